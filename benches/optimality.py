@@ -1,0 +1,75 @@
+"""The optimality (KKT) conditions of glmnet's objective, in plain NumPy."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+Family = Literal["gaussian", "binomial", "multinomial", "poisson", "cox"]
+Matrix = np.ndarray | sparse.csr_array
+
+
+class Solutions(NamedTuple):
+    """A path in the data's units: `intercept` is λ x outputs, `coef` is λ x outputs x columns."""
+
+    intercept: np.ndarray
+    coef: np.ndarray
+
+
+def center_and_scale(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and SD, with an SD of 1 for a constant column."""
+    center = X.mean(axis=0)
+    variance = X.power(2).mean(axis=0) - center**2 if sparse.issparse(X) else X.var(axis=0)
+    return center, np.sqrt(np.where(variance > 0, variance, 1))
+
+
+def largest_null_score(family: Family, X: Matrix, y: np.ndarray) -> float:
+    """Return the lasso's λ_max."""
+    outputs = y.max() + 1 if family == "multinomial" else 1
+    # The intercept only shifts the residual, which centred columns do not see.
+    residual = _residual(family, y, np.zeros((len(y), outputs)))
+    return float(np.abs(_score(X, *center_and_scale(X), residual)).max())
+
+
+def worst_violation(
+    family: Family, l1_ratio: float, X: Matrix, y: np.ndarray, grid: np.ndarray, path: Solutions
+) -> float:
+    """Return the largest violation over columns, intercepts and the penalties that were solved.
+
+    It is relative to the L1 strength plus the L2 strength times the largest standardized |b|.
+    """
+    center, scale = center_and_scale(X)
+    spread = y.std() if family == "gaussian" else 1.0
+    violations = []
+    for penalty, intercept, coef in zip(grid, *path, strict=False):
+        l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio) / spread
+        residual = _residual(family, y, X @ coef.T + intercept)
+        b = coef * scale
+        pull = _score(X, center, scale, residual) - l2 * b
+        columns = np.where(b == 0, np.abs(pull) - l1, np.abs(pull - l1 * np.sign(b)))
+        worst = max(columns.max(), np.abs(residual.mean(axis=0)).max())
+        violations.append(worst / (l1 + l2 * np.abs(b).max()))
+    return float(np.max(violations))
+
+
+def _score(X: Matrix, center: np.ndarray, scale: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """Return minus the loss's gradient in the standardized coefficients, outputs x columns."""
+    return ((X.T @ residual).T / len(residual) - np.outer(residual.mean(axis=0), center)) / scale
+
+
+def _residual(family: Family, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    """Return the log-likelihood's gradient in the linear predictor, rows x outputs."""
+    if family == "gaussian":
+        return y[:, None] - eta
+    if family == "binomial":
+        return y[:, None] - special.expit(eta)
+    if family == "poisson":
+        return y[:, None] - np.exp(eta)
+    if family == "multinomial":
+        return np.eye(eta.shape[1])[y] - special.softmax(eta, axis=1)
+    order = np.argsort(y[:, 0])  # The times are untied.
+    event, risk = y[order, 1], np.exp(eta[order, 0] - eta.max())
+    at_risk = np.cumsum(risk[::-1])[::-1]
+    return (event - risk * np.cumsum(event / at_risk))[np.argsort(order), None]

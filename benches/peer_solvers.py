@@ -1,0 +1,117 @@
+"""One path from each Python peer, at its default tolerance, on glmnet's objective.
+
+A solver may overwrite its X, a copy of the training rows. Each imports its own library,
+since they do not all install into one environment.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+from optimality import Family, Matrix, center_and_scale
+from scipy import sparse
+
+
+class Fit(NamedTuple):
+    """A path whose coefficients (columns x λ) are the product of `factors`.
+
+    Ridge predicts faster from its dual form than by multiplying it out.
+    """
+
+    intercept: np.ndarray
+    factors: list[np.ndarray]
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        """Return the linear predictor, rows x λ."""
+        return reduce(lambda left, right: left @ right, self.factors, X) + self.intercept
+
+
+def glmnet_rs(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
+    """Fit with glmnet-rs, which standardizes by itself."""
+    import glmnetrs
+
+    path = glmnetrs.glmnet(X, y, family=family, alpha=l1_ratio, lambda_=grid)
+    return Fit(path.a0, [path.beta])
+
+
+def scikit_learn(
+    X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray
+) -> Fit:
+    """Fit with `enet_path`, on the Gram matrix when X is tall."""
+    from sklearn.linear_model import enet_path
+
+    center, scale = _standardize(X)
+    spread = y.std()
+    target = (y - y.mean()) / spread
+    gram = {"precompute": X.T @ X, "Xy": target @ X} if len(X) > X.shape[1] else {}
+    _, coef, _ = enet_path(
+        X, target, l1_ratio=l1_ratio, alphas=grid / spread, copy_X=False, check_input=False, **gram
+    )
+    return _in_data_units(y.mean(), [coef], center, scale / spread)
+
+
+def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
+    """Fit with `grpnet`, one column a group."""
+    import adelie as ad
+
+    if sparse.issparse(X):
+        center, scale = center_and_scale(X)
+        X = ad.matrix.standardize(ad.matrix.sparse(sparse.csc_matrix(X)), center, scale)
+    else:
+        center, scale = _standardize(X)
+    spread = y.std() if family == "gaussian" else 1.0
+    if family == "cox":
+        glm = ad.glm.cox(np.zeros(len(y)), y[:, 0].copy(), y[:, 1].copy())
+    else:
+        glm = getattr(ad.glm, family)(y / spread)
+    state = ad.grpnet(
+        X,
+        glm,
+        alpha=l1_ratio,
+        lmda_path=grid / spread,
+        intercept=family != "cox",
+        early_exit=False,
+        progress_bar=False,
+    )
+    coef = state.betas.T.toarray()
+    return _in_data_units(state.intercepts * spread, [coef], center, scale / spread)
+
+
+def numpy_ridge(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
+    """Solve wide ridge at every λ from one eigendecomposition of XXᵀ."""
+    center, scale = _standardize(X)
+    values, vectors = np.linalg.eigh(X @ X.T)
+    rotated = (y - y.mean()) @ vectors
+    dual = vectors @ (rotated[:, None] / (values[:, None] + len(y) * grid / y.std()))
+    return _in_data_units(y.mean(), [X.T, dual], center, scale)
+
+
+SOLVERS = {
+    "glmnet-rs": glmnet_rs,
+    "scikit-learn": scikit_learn,
+    "adelie": adelie,
+    "numpy": numpy_ridge,
+}
+
+
+def best_order(peer: str, rows: int, columns: int) -> Literal["C", "F"]:
+    """Return the memory order a peer is quickest with: rows, unless it descends on X in place."""
+    return "F" if peer == "adelie" or (peer == "scikit-learn" and rows <= columns) else "C"
+
+
+def _standardize(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standardize in place, with no temporary the size of X."""
+    center = X.mean(axis=0)
+    X -= center
+    scale = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+    X *= 1 / scale
+    return center, scale
+
+
+def _in_data_units(
+    intercept: np.ndarray | float, factors: list[np.ndarray], center: np.ndarray, scale: np.ndarray
+) -> Fit:
+    factors[0] *= 1 / scale[:, None]
+    return Fit(Fit(intercept, factors).predict(-center), factors)

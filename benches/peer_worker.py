@@ -1,0 +1,92 @@
+"""Serve one Python peer: `peer_worker.py DIRECTORY PEER`. `peers.py` gives the protocol."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from optimality import Matrix
+from peer_solvers import SOLVERS, Fit, best_order
+from scipy import sparse
+
+
+class Worker:
+    """A problem in memory, and the peer that fits it."""
+
+    def __init__(self, directory: Path, peer: str) -> None:
+        self.directory, self.solve = directory, SOLVERS[peer]
+        header = json.loads((directory / "problem.json").read_text())
+        self.family, self.l1_ratio = header["family"], header["l1_ratio"]
+        self.grid, self.folds = self._read("grid"), self._read("folds")
+        self.y = self._read("y").reshape(len(self.folds), -1, order="F").squeeze()
+        if header["sparse"]:
+            arrays = self._read("X"), *(self._read(a).astype(np.int32) for a in ("rows", "starts"))
+            self.X = sparse.csc_array(arrays, shape=header["shape"])
+        else:
+            self.X = self._read("X").reshape(header["shape"], order="F")
+            self.X = np.asarray(self.X, order=best_order(peer, *self.X.shape))
+
+    def answer(self, request: dict) -> dict:
+        """Run a request's tasks, timing everything from the choice of rows to the losses."""
+        losses, start = [], time.perf_counter()
+        for task in request["tasks"]:
+            train = np.ones(len(self.folds), dtype=bool)
+            for fold in task["without"]:
+                train &= self.folds != fold
+            grid = self.grid[: task["lambdas"]]
+            fit = self.solve(self._rows(train), self.y[train], self.family, self.l1_ratio, grid)
+            losses.append(self._loss(fit, train, task["without"][0]) if task["without"] else [])
+        seconds = time.perf_counter() - start
+        if request["save"]:
+            coef = np.linalg.multi_dot(fit.factors) if len(fit.factors) > 1 else fit.factors[0]
+            np.vstack([fit.intercept, coef]).T.tofile(self.directory / "path")
+        return {"seconds": seconds, "losses": [list(loss) for loss in losses]}
+
+    def _read(self, name: str) -> np.ndarray:
+        return np.fromfile(self.directory / name)
+
+    def _rows(self, mask: np.ndarray) -> Matrix:
+        if sparse.issparse(self.X) or self.X.flags.c_contiguous:
+            return self.X[mask]
+        return self.X.T.take(np.flatnonzero(mask), axis=1, mode="clip").T
+
+    def _loss(self, fit: Fit, train: np.ndarray, fold: int) -> np.ndarray:
+        """Return the fold's summed loss at each λ, on the scale of nestnet's default scoring."""
+        test = self.folds == fold
+        if self.family == "cox":
+            eta, both = fit.predict(self.X), train | test
+            return _cox_deviance(self.y[both], eta[both]) - _cox_deviance(self.y[train], eta[train])
+        y, eta = self.y[test, None], fit.predict(self._rows(test))
+        if self.family == "gaussian":
+            return ((y - eta) ** 2).sum(axis=0)
+        if self.family == "binomial":
+            return (np.log1p(np.exp(eta)) - y * eta).sum(axis=0)
+        return 2 * (y * (np.log(np.maximum(y, 1)) - eta) - y + np.exp(eta)).sum(axis=0)
+
+
+def _cox_deviance(y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    latest_first = np.argsort(-y[:, 0])
+    eta = eta[latest_first] - eta.max(axis=0)
+    return 2 * y[latest_first, 1] @ (np.log(np.cumsum(np.exp(eta), axis=0)) - eta)
+
+
+def main(directory: str, peer: str) -> None:
+    """Announce the peer's version, then answer requests until the input closes."""
+    if peer == "adelie" and hasattr(os, "sched_getaffinity"):
+        cores = os.sched_getaffinity(0)
+        import adelie  # noqa: F401
+
+        os.sched_setaffinity(0, cores)  # The import pins every worker to the same core.
+    worker = Worker(Path(directory), peer)
+    print(json.dumps({"version": metadata.version(peer)}), flush=True)
+    for line in sys.stdin:
+        print(json.dumps(worker.answer(json.loads(line))), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,118 @@
+"""Time the steps learned inside every fold (imputation and screening), and data frames."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import measure
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Lasso
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from workloads import N_FOLDS, N_LAMBDAS, WORKLOADS, Problem, generate, make_model
+
+MISSING = 0.05
+# For each workload: the columns kept, and the most that the steps may cost over the plain run.
+CASES = {"wide": (500, 2), "tall": (100, 5)}
+FRAME_LIMIT = 1.25
+PIPELINE_TARGET = 30
+PIPELINE_STRIDE = 10
+
+
+def nested_seconds(name: str, problem: Problem, **settings: Any) -> float:
+    """Time nestnet's nested job."""
+    from nestnet import nested_cv
+
+    model = make_model(WORKLOADS[name].spec, lambdas=problem.grid, **settings)
+    job = partial(nested_cv, model, problem.X, problem.y, cv=problem.folds)
+    return measure.median(partial(measure.clock, job)).seconds
+
+
+def pipeline_seconds(problem: Problem, screen: int) -> float:
+    """Estimate the nested `GridSearchCV` from one outer fold at every tenth penalty.
+
+    Each fit starts cold and repeats every step, so the cost is proportional to their number.
+    """
+    train = problem.folds != 0
+    X, y, inner = problem.X[train], problem.y[train], PredefinedSplit(problem.folds[train])
+    steps = SimpleImputer(), SelectKBest(f_regression, k=screen), StandardScaler(), Lasso()
+    search = partial(
+        GridSearchCV,
+        make_pipeline(*steps),
+        cv=inner,
+        scoring="neg_mean_squared_error",
+        n_jobs=measure.CORES,
+        refit=False,
+    )
+    penalties = problem.grid[PIPELINE_STRIDE // 2 :: PIPELINE_STRIDE]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        search({"lasso__alpha": problem.grid[:1]}).fit(X, y)  # Starts the worker processes.
+        part = measure.clock(partial(search({"lasso__alpha": penalties}).fit, X, y))
+    all_fits = N_LAMBDAS * N_FOLDS**2  # 10 x 9 inner folds, and 10 for the final model.
+    return part.seconds * all_fits / (len(penalties) * inner.get_n_splits())
+
+
+def measure_case(name: str) -> list[list[str]]:
+    """Return a workload's rows of the table."""
+    screen, limit = CASES[name]
+    problem = generate(WORKLOADS[name].spec)
+    missing = np.random.default_rng(0).random(problem.X.shape) < MISSING
+    gappy = problem._replace(X=np.where(missing, np.nan, problem.X))
+    plain = nested_seconds(name, problem)
+    steps = nested_seconds(name, gappy, impute="mean", screen=screen)
+    rows = [_row(f"{name}: impute and screen={screen}", steps, "plain run", plain, at_most=limit)]
+    for library in filter(find_spec, ("pandas", "polars")):
+        columns = {f"x{j}": column for j, column in enumerate(problem.X.T)}
+        frame = nested_seconds(name, problem._replace(X=import_module(library).DataFrame(columns)))
+        rows.append(_row(f"{name}: {library} frame", frame, "array", plain, at_most=FRAME_LIMIT))
+    if name == "wide":
+        label, seconds = "wide: Pipeline in GridSearchCV", pipeline_seconds(gappy, screen)
+        rows.append(_row(label, seconds, "impute and screen", steps, at_least=PIPELINE_TARGET))
+    return rows
+
+
+def _row(
+    label: str,
+    seconds: float,
+    against: str,
+    reference: float,
+    *,
+    at_least: float = 0,
+    at_most: float = np.inf,
+) -> list[str]:
+    ratio = seconds / reference
+    target = f"at least {at_least}x" if at_least else f"at most {at_most}x"
+    return [
+        label,
+        measure.duration(seconds),
+        f"{against} {measure.duration(reference)}",
+        f"{ratio:,.2f}x",
+        measure.verdict(target, met=at_least <= ratio <= at_most),
+    ]
+
+
+def main() -> None:
+    """Run the command line."""
+    names = measure.parse_names(argparse.ArgumentParser(description=__doc__), CASES).names
+    measure.require_release_build()
+    rows = [row for name in names for row in measure_case(name)]
+    print(measure.table(["Nested run", "Time", "Against", "Ratio", "Target"], rows))
+    print(
+        f"\nImputing runs have {MISSING:.0%} of their cells missing. The Pipeline's time is scaled "
+        f"up from one outer fold at every {PIPELINE_STRIDE}th penalty, and leaves out its refits."
+        f"\n\n{measure.environment()}"
+    )
+
+
+if __name__ == "__main__":
+    main()

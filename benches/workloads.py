@@ -1,0 +1,159 @@
+"""Seeded synthetic problems: `load` gives a named workload, `generate` any other shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from optimality import Family, Matrix, center_and_scale, largest_null_score
+from scipy import sparse, special
+
+N_FOLDS = 10
+N_LAMBDAS = 100
+N_CLASSES = 4
+N_FACTORS = 5
+# The SD of the true linear predictor. With unit noise, the Gaussian one gives R² = 0.7.
+STRENGTH = {"gaussian": 1.53, "binomial": 2.5, "multinomial": 2.0, "poisson": 0.6, "cox": 1.2}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A problem's shape and difficulty.
+
+    `signal` columns have a true coefficient. Dense columns are AR(1) with `correlation`, plus
+    shared factors; with `words`, X is instead sparse, with that many Zipf draws a row.
+    """
+
+    rows: int
+    columns: int
+    family: Family = "gaussian"
+    l1_ratio: float = 1.0
+    signal: int = 20
+    correlation: float = 0.5
+    words: int | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A problem, its nested speed-up target, and the peers worth timing, the quickest first."""
+
+    spec: Spec
+    target: float
+    peers: tuple[str, ...]
+    headline: bool = True
+
+
+# Peers are shortlisted by their single-path times. glmnet is shown everywhere but on cox, where
+# it needs ten seconds a path. adelie's multinomial penalty is grouped, so it fits another model.
+PORT_FIRST = ("glmnet-rs", "glmnet")
+WORKLOADS = {
+    "small": Workload(Spec(442, 10, signal=5), 10, (*PORT_FIRST, "scikit-learn", "adelie")),
+    "tall": Workload(Spec(100_000, 200, signal=40), 80, ("scikit-learn", "glmnet")),
+    "square": Workload(Spec(2_000, 1_000, signal=100), 10, ("adelie", *PORT_FIRST)),
+    "wide": Workload(Spec(200, 20_000), 20, PORT_FIRST),
+    "wide-enet": Workload(Spec(500, 10_000, l1_ratio=0.5, signal=50), 10, (*PORT_FIRST, "adelie")),
+    "wide-ridge": Workload(Spec(300, 10_000, l1_ratio=0.0, signal=500), 3, ("numpy", "glmnet")),
+    "tall-logistic": Workload(Spec(20_000, 100, "binomial"), 15, ("adelie", *PORT_FIRST)),
+    "wide-logistic": Workload(Spec(200, 20_000, "binomial", signal=10), 12, PORT_FIRST),
+    "sparse-logistic": Workload(
+        Spec(5_000, 30_000, "binomial", signal=100, words=80), 4, ("glmnet",)
+    ),
+    "poisson": Workload(Spec(20_000, 100, "poisson"), 15, PORT_FIRST),
+    "multinomial": Workload(Spec(200, 5_000, "multinomial", signal=10), 8, ("glmnet",)),
+    "cox": Workload(Spec(300, 5_000, "cox", signal=10), 15, ("adelie",)),
+    "sparse-gaussian": Workload(
+        Spec(5_000, 30_000, signal=100, words=80), 4, PORT_FIRST, headline=False
+    ),
+    "wide-ridge-logistic": Workload(
+        Spec(300, 10_000, "binomial", l1_ratio=0.0, signal=500), 4, PORT_FIRST, headline=False
+    ),
+}
+
+
+class Problem(NamedTuple):
+    """What every side is given. `grid` descends, and `folds` labels each row from 0 to 9."""
+
+    X: Matrix
+    y: np.ndarray
+    grid: np.ndarray
+    folds: np.ndarray
+
+
+def load(name: str) -> tuple[Matrix, np.ndarray, np.ndarray, np.ndarray, Any]:
+    """Return a workload's X, y, grid, fold labels and unfitted nestnet model."""
+    spec = WORKLOADS[name].spec
+    problem = generate(spec)
+    return (*problem, make_model(spec, lambdas=problem.grid))
+
+
+def generate(spec: Spec) -> Problem:
+    """Draw the data and folds, and lay the grid down from λ_max."""
+    rng = np.random.default_rng(spec.seed)
+    X = _word_counts(spec, rng) if spec.words else _correlated_columns(spec, rng)
+    y = _response(spec.family, _true_predictor(spec, X, rng), rng)
+    lambda_max = largest_null_score(spec.family, X, y) / max(spec.l1_ratio, 1e-3)
+    depth = 1e-4 if spec.rows > spec.columns or spec.l1_ratio == 0 else 1e-2
+    grid = lambda_max * np.geomspace(1, depth, N_LAMBDAS)
+    return Problem(X, y, grid, rng.permutation(spec.rows) % N_FOLDS)
+
+
+def make_model(spec: Spec, **settings: Any) -> Any:
+    """Return the nestnet model for `spec`; with no `lambdas` it uses the automatic grid."""
+    import nestnet  # Here, so that data and peers need no build.
+
+    if spec.family == "cox":
+        return nestnet.CoxNetCV(l1_ratio=spec.l1_ratio, **settings)
+    if spec.family in ("binomial", "multinomial"):
+        return nestnet.LogisticNetCV(l1_ratio=spec.l1_ratio, **settings)
+    return nestnet.ElasticNetCV(l1_ratio=spec.l1_ratio, family=spec.family, **settings)
+
+
+def _correlated_columns(spec: Spec, rng: np.random.Generator) -> np.ndarray:
+    X = rng.standard_normal((spec.rows, spec.columns))
+    loadings = 0.3 * rng.standard_normal((N_FACTORS, spec.columns))
+    innovation = np.sqrt(1 - spec.correlation**2)
+    # Blocks of rows keep the column recursion in cache and the temporaries small.
+    for block in np.array_split(X, -(-spec.rows // 2_000)):
+        for j in range(1, spec.columns):
+            block[:, j] = spec.correlation * block[:, j - 1] + innovation * block[:, j]
+        block += rng.standard_normal((len(block), N_FACTORS)) @ loadings
+    X *= rng.lognormal(0, 1, spec.columns)
+    X += rng.normal(0, 3, spec.columns)
+    return X
+
+
+def _word_counts(spec: Spec, rng: np.random.Generator) -> sparse.csr_array:
+    frequency = 1 / np.arange(1, spec.columns + 1)
+    words = rng.choice(spec.columns, (spec.rows, spec.words), p=frequency / frequency.sum())
+    rows = np.repeat(np.arange(spec.rows, dtype=np.int32), spec.words)
+    entries = np.ones(words.size), (rows, words.ravel().astype(np.int32))
+    return sparse.csr_array(entries, shape=(spec.rows, spec.columns))
+
+
+def _true_predictor(spec: Spec, X: Matrix, rng: np.random.Generator) -> np.ndarray:
+    outputs = N_CLASSES if spec.family == "multinomial" else 1
+    if spec.signal == 0:
+        return np.zeros((spec.rows, outputs))
+    # Only common words carry signal: a rare one could not be learned.
+    candidates = min(spec.columns, 10 * spec.signal) if spec.words else spec.columns
+    chosen = X[:, rng.choice(candidates, spec.signal, replace=False)]
+    _, scale = center_and_scale(chosen)
+    eta = chosen @ (rng.standard_normal((spec.signal, outputs)) / scale[:, None])
+    return STRENGTH[spec.family] * (eta - eta.mean(axis=0)) / eta.std(axis=0)
+
+
+def _response(family: Family, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if family == "multinomial":
+        return np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)
+    eta = eta[:, 0]
+    if family == "gaussian":
+        return eta + rng.standard_normal(len(eta))
+    if family == "binomial":
+        return rng.binomial(1, special.expit(eta))
+    if family == "poisson":
+        return rng.poisson(np.exp(0.5 + eta)).astype(float)
+    # Continuous times have no ties, so Efron's and Breslow's likelihoods are the same.
+    death, censoring = rng.exponential(np.exp(-eta)), rng.exponential(3, len(eta))
+    return np.column_stack([np.minimum(death, censoring), death <= censoring])

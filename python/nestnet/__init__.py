@@ -1,0 +1,39 @@
+"""Ridge, lasso and elastic net, tuned by cross-validation and assessed by nested cross-validation."""
+
+from importlib.metadata import version
+
+from ._assessment import Assessment, Fold
+from ._base import PenalisedCV
+from ._classification import LogisticNetCV
+from ._curve import Curve
+from ._diagnostics import Diagnostic
+from ._encoding import Encoding
+from ._nested import nested_cv
+from ._path import Path
+from ._regression import ElasticNetCV, LassoCV, RidgeCV
+from ._splits import Splits
+from ._survival import CoxNetCV
+from ._time_folds import TimeFolds
+
+__version__ = version("nestnet")
+__all__ = [
+    "Assessment",
+    "CoxNetCV",
+    "Curve",
+    "Diagnostic",
+    "ElasticNetCV",
+    "Encoding",
+    "Fold",
+    "LassoCV",
+    "LogisticNetCV",
+    "Path",
+    "PenalisedCV",
+    "RidgeCV",
+    "Splits",
+    "TimeFolds",
+    "nested_cv",
+]
+
+# Pickles name the public classes, so they do not depend on how the package is divided into files.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,125 @@
+"""The result of a nested run."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._diagnostics import Diagnostic
+from ._splits import Splits
+from ._types import Floats, Positions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fold:
+    """One outer split.
+
+    Attributes
+    ----------
+    train, test : row positions, ascending.
+    model : the estimator that was tuned and fitted on `train`.
+    predictions : its predictions for `test`.
+    score, baseline : its score there and the intercept-only model's, or NaN if there is none.
+    repeat : the repeat that the fold belongs to, from 0.
+    """
+
+    splits: Splits
+    index: int
+    repeat: int
+    model: Any
+    predictions: Floats
+    score: float
+    baseline: float
+
+    @property
+    def train(self) -> Positions:
+        return np.flatnonzero(~self.splits.mask(self.splits.pairs[self.index][0]))
+
+    @property
+    def test(self) -> Positions:
+        return np.flatnonzero(self.splits.mask(self.splits.pairs[self.index][1]))
+
+    def __repr__(self) -> str:
+        return f"<Fold: {len(self.train)} training rows, {len(self.test)} test rows, score {self.score:.4g}>"
+
+
+@dataclass(eq=False, repr=False)
+class Assessment:
+    """How a whole procedure, tuning included, predicts rows that it never saw.
+
+    Attributes
+    ----------
+    score : the nested score, in the metric named by `scoring`: the mean of `repeat_scores`.
+    scores, baseline : dicts by metric, for the procedure and for the intercept-only model.
+    folds : a `Fold` for each outer split, one repeat after another.
+    model : the procedure, tuned and fitted on all rows; with a single split, that fold's model.
+    tuning_score : that model's score in its own tuning, which is optimistic. None if not tuned.
+    interval, interval_level, interval_method : (low, high) for the final model's error on new
+        data, with its level and method, if it was asked for.
+    diagnostics : a list of `Diagnostic`.
+    y : the responses: numbers, labels, or (time, event) columns.
+    n_groups : the number of groups, or None.
+    """
+
+    score: float
+    scoring: str
+    greater_is_better: bool
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    repeat_scores: Floats
+    folds: list[Fold]
+    model: Any
+    tuning_score: float | None
+    diagnostics: list[Diagnostic]
+    y: NDArray[Any]
+    n_groups: int | None
+    interval: tuple[float, float] | None = None
+    interval_level: float | None = None
+    interval_method: str | None = None
+
+    @property
+    def predictions(self) -> Floats:
+        """Out-of-fold predictions in the input's row order: probabilities, for a classifier.
+
+        They are averaged where a row was held out more than once, and NaN where it never was.
+        """
+        total = np.zeros((len(self.y), *self.folds[0].predictions.shape[1:]))
+        counts = np.zeros(len(self.y))
+        for fold in self.folds:
+            test = fold.test
+            total[test] += fold.predictions
+            counts[test] += 1
+        return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
+
+    @property
+    def selection_frequency(self) -> dict[str, float]:
+        """The share of the outer folds' models in which each column has a nonzero coefficient."""
+        names = self.model.path_.feature_names
+        counts = Counter(dict.fromkeys(names, 0))
+        for fold in self.folds:
+            path = fold.model._chosen
+            own = names if path.encoding is self.model.path_.encoding else path.feature_names
+            counts.update(own[j] for j in path.columns[path.values[0].any(axis=0)].tolist())
+        return {name: count / len(self.folds) for name, count in counts.items()}
+
+    def to_frame(self, table: str = "folds") -> Any:
+        """One of the report's tables as a data frame."""
+        from ._tables import assessment_frame
+
+        return assessment_frame(self, table)
+
+    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> Any:
+        """Draws one view of the assessment, or all that apply."""
+        from ._plots import plot_assessment
+
+        return plot_assessment(self, kind, ax)
+
+    def __repr__(self) -> str:
+        from ._report import text
+
+        return text(self)

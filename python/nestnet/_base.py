@@ -1,0 +1,229 @@
+"""What all the estimators share: their parameters, fitting, and fitted attributes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from . import _diagnostics, _folds
+from ._curve import Curve
+from ._data import Data
+from ._engine import Engine
+from ._options import Options
+from ._path import Path, linear_predictors
+from ._progress import Progress
+from ._resources import default_threads
+from ._tuning import Tuned, trace_alone, tune
+from ._types import Floats, Loss
+
+Model = TypeVar("Model", bound="PenalisedCV")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PenalisedCV(BaseEstimator):  # type: ignore[misc]
+    """The base of every nestnet estimator. `docs/reference.md` has the details.
+
+    Parameters
+    ----------
+    lambdas : candidate penalties in any order, or None for the automatic grid.
+    cv : the tuning folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
+    rule : "min", "1se", or a function from a `Curve` to an index.
+    scoring : a metric's name, or `loss(y, predictions)` giving each row's loss.
+    weighting : "observation" pools held-out rows, and "fold" weighs folds equally.
+    standardize, fit_intercept : whether to scale the columns, and to have an intercept.
+    impute : None, "mean" or "median".
+    screen, screen_by : keep the top k columns (a list is tuned), by "association" or "variance".
+    preprocess : a scikit-learn transformer, fitted on every training set.
+    penalty_factor : for each column, as an array or a mapping by name. 0 is unpenalised.
+    bounds : (lower, upper) on the coefficients, each a number, an array or a mapping by name.
+    relax : blends to tune, from 1 (the penalised fit) to 0 (its unpenalised refit).
+    convention : the meaning of λ: "glmnet", "sklearn" or "textbook".
+    tol, max_iter : the accuracy relative to the penalty, and the most solver rounds at one λ.
+    n_threads, random_state, progress : threads (all usable cores), the folds' seed, and the bar.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the data's units, shaped as in scikit-learn.
+    lambda_, l1_ratio_ : the chosen candidate, with `screen_` and `relax_` where they apply.
+    center_, scale_ : (columns,) arrays that standardize the encoded columns.
+    curve_, path_, folds_ : the `Curve` (None if nothing was tuned), the `Path`, the tuning pairs.
+    n_iter_, diagnostics_ : the solver's rounds on all rows, and a list of `Diagnostic`.
+    feature_names_, fill_, screened_, preprocess_ : where they apply.
+    """
+
+    lambdas: Any = None
+    cv: Any = None
+    rule: str | Callable[[Curve], int] = "min"
+    scoring: str | Loss | None = None
+    weighting: str = "observation"
+    standardize: bool = True
+    fit_intercept: bool = True
+    impute: str | None = None
+    screen: Any = None
+    screen_by: str = "association"
+    preprocess: Any = None
+    penalty_factor: Any = None
+    bounds: Any = None
+    relax: Any = None
+    convention: str = "glmnet"
+    tol: float = 1e-3
+    max_iter: int = 10_000
+    n_threads: int | None = None
+    random_state: Any = 0
+    progress: bool | str = "auto"
+
+    #: The family, for estimators that have no `family` parameter.
+    _kind: ClassVar[str | None] = None
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("sample_weight", "groups", "time", "offset"), True
+    )
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True, "offset": True}
+
+    def fit(
+        self: Model,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+    ) -> Model:
+        """Tunes by cross-validation, then refits on all rows.
+
+        Parameters
+        ----------
+        X : (rows, columns) array, sparse matrix or data frame; anything that `preprocess` takes.
+        y : (rows,) responses or labels, or (rows, 2) times and events.
+        sample_weight : (rows,) weights. Integer weights equal repeated rows.
+        groups : (rows,) labels. Folds hold out whole groups.
+        time : (rows,) numbers or datetimes. Folds go forward in time.
+        offset : (rows,) terms added to the linear predictor, or (rows, classes) for multinomial.
+        """
+        options = Options.of(self)
+        data = Data.read(options, X, y, sample_weight, groups, time, offset)
+        with Progress(options.progress) as progress:
+            engine = Engine(data, options, progress)
+            ((tuned,),) = tune(engine, [_folds.tuning_splits(data, options, options.cv)])
+        diagnostics = _diagnostics.of_fit(engine, tuned)
+        state = self._learned(data, options, tuned, diagnostics)
+        _diagnostics.warn(diagnostics)
+        # Nothing above touched the estimator, so a failure leaves it as it was.
+        self.__dict__ = self._parameters() | state
+        return self
+
+    def path(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Path:
+        """Fits every λ on all rows, to `tol`, with no cross-validation. The estimator is unchanged."""
+        options = Options.of(self)
+        if len(options.settings) > 1 or len(options.blends) > 1:
+            raise ValueError(
+                "A path has one l1_ratio, screen and relax. Give single values, or call fit."
+            )
+        data = Data.read(options, X, y, sample_weight, offset=offset)
+        with Progress(options.progress) as progress:
+            path = trace_alone(Engine(data, options, progress))
+        _diagnostics.warn(_diagnostics.not_converged(path.violation.max() / options.tol))
+        return path
+
+    def _parameters(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k != "_model" and not k.endswith("_")}
+
+    def _learned(
+        self, data: Data, options: Options, tuned: Tuned, diagnostics: list[_diagnostics.Diagnostic]
+    ) -> dict[str, Any]:
+        """The fitted attributes."""
+        encoding, (center, scale, fill) = tuned.model.encoding, tuned.description
+        state = {
+            "_model": tuned.model,
+            "lambda_": float(tuned.model.lambdas[0]),
+            "l1_ratio_": tuned.l1_ratio,
+            "center_": center,
+            "scale_": scale,
+            "curve_": tuned.curve,
+            "path_": tuned.path,
+            "folds_": tuned.splits,
+            "n_iter_": max(1, tuned.iterations),
+            "diagnostics_": diagnostics,
+        }
+        if options.impute is not None:
+            state["fill_"] = fill
+        if tuned.screened is not None:
+            state["screen_"] = tuned.screen
+            state["screened_"] = np.bincount(tuned.screened, minlength=len(center)) > 0
+        if tuned.blend is not None:
+            state["relax_"] = tuned.blend
+        if encoding.transformer is not None:
+            state["preprocess_"] = encoding.transformer
+        return state
+
+    def _fitted_copy(
+        self: Model,
+        data: Data,
+        options: Options,
+        tuned: Tuned,
+        diagnostics: list[_diagnostics.Diagnostic],
+    ) -> Model:
+        copy = object.__new__(type(self))
+        copy.__dict__ = self._parameters() | self._learned(data, options, tuned, diagnostics)
+        return copy
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    @property
+    def _chosen(self) -> Path:
+        """The chosen model, as a path of one λ."""
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return vars(self)["_model"]  # type: ignore[no-any-return]
+
+    @property
+    def coef_(self) -> Floats:
+        coef = self._chosen.coef
+        return coef if self._chosen.family == "binomial" else coef[0]
+
+    @property
+    def intercept_(self) -> Any:
+        intercept = self._chosen.intercept
+        return intercept if self._chosen.family == "binomial" else intercept[0]
+
+    @property
+    def feature_names_(self) -> NDArray[Any]:
+        return np.array(self._chosen.feature_names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        encoding = self._chosen.encoding
+        return int(
+            encoding.width if encoding.transformer is None else encoding.transformer.n_features_in_
+        )
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        encoding = self._chosen.encoding
+        names = (
+            encoding.names
+            if encoding.transformer is None
+            else encoding.transformer.feature_names_in_
+        )
+        if names is None:
+            raise AttributeError("feature_names_in_ needs a model that was fitted on a data frame.")
+        return np.array(names, dtype=object)
+
+    def _linear_predictors(self, X: Any, offset: Any) -> Floats:
+        """outputs × rows."""
+        threads = default_threads() if self.n_threads in (None, -1) else self.n_threads
+        return np.asarray(
+            linear_predictors(self._chosen, X, offset, type(self).__name__, threads or 1)[0]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.impute is not None
+        tags.target_tags.required = True
+        return tags

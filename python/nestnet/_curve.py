@@ -1,0 +1,203 @@
+"""The cross-validation curve, and the rules that choose from it."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _metrics, _response, _vectors
+from ._metrics import Metric
+from ._options import choice
+from ._types import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """The held-out score of each candidate, with λ descending within each setting.
+
+    Attributes
+    ----------
+    lambdas, l1_ratios : (candidates,) arrays.
+    screens, relax : (candidates,) arrays of the other settings, or None if they are not in use.
+    mean, se : (candidates,) arrays: the pooled score, and its standard error over folds.
+    fold_scores : (folds, candidates) array, NaN for a fold that could not be scored.
+    scoring : the name of the score.
+    greater_is_better : whether a higher score is better.
+    """
+
+    lambdas: Floats
+    l1_ratios: Floats
+    screens: NDArray[np.intp] | None
+    relax: Floats | None
+    mean: Floats
+    se: Floats
+    fold_scores: Floats
+    scoring: str
+    greater_is_better: bool
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        predictions: Any,
+        lambdas: Any,
+        folds: Any,
+        *,
+        scoring: Any = "mse",
+        weighting: str = "observation",
+        sample_weight: Any = None,
+        l1_ratios: Any = 1.0,
+    ) -> "Curve":
+        """Builds a curve from anybody's held-out predictions.
+
+        Parameters
+        ----------
+        y : (rows,) responses, or labels of two classes for a classification score.
+        predictions : (rows, candidates) predictions, or probabilities of the second class.
+        lambdas : (candidates,) penalties, in any order. The curve sorts them.
+        folds : (rows,) fold labels.
+        l1_ratios : a number, or one for each candidate.
+        """
+        rows = len(y)
+        ranks = (
+            isinstance(scoring, str)
+            and scoring != "deviance"
+            and scoring in [m.name for m in _metrics.family_metrics("logistic")]
+        )
+        metric = _metrics.find_metric(scoring, "logistic" if ranks else "gaussian")
+        weights = np.ones(rows) if sample_weight is None else _vectors.weights(sample_weight, rows)
+        values = _vectors.numbers("predictions", predictions, rows, flat=False).reshape(rows, -1)
+        penalties = np.asarray(lambdas, dtype=np.float64).ravel()
+        if len(penalties) != values.shape[1]:
+            raise ValueError(
+                f"lambdas has {len(penalties)} values, but predictions has {values.shape[1]} "
+                "columns. Give predictions as rows × candidates."
+            )
+        ratios = np.broadcast_to(np.asarray(l1_ratios, dtype=np.float64), penalties.shape)
+        order = np.lexsort((-penalties, ratios))
+        values = values.T[order]
+        if ranks:
+            truth, classes = _response.classification(y, rows, None)
+            if len(classes) > 2 or values.min() < 0 or values.max() > 1:
+                raise ValueError(
+                    f"scoring={scoring!r} needs two classes, and probabilities as predictions."
+                )
+            with np.errstate(divide="ignore"):
+                values = np.log(values) - np.log1p(-values)
+        else:
+            truth = _vectors.numbers("y", y, rows)[None]
+        labels = _vectors.labels("folds", folds, rows)[1]
+        tests = [np.flatnonzero(labels == k).astype(np.uint32) for k in range(labels.max() + 1)]
+
+        def score(test: Any) -> Any:
+            if metric.loss is not None:
+                losses = (
+                    _metrics.custom_losses(metric.loss, truth[0, test], own[test]) for own in values
+                )
+                return [_metrics.average(own, weights[test]) for own in losses]
+            known = (("binomial" if ranks else "gaussian", 1, 0.0), (truth, weights, None), 0)
+            return _core.score(known, test, values.take(test, 1), [str(metric.base)])[:, 0]
+
+        weighting = choice("weighting", weighting, ("observation", "fold"))
+        return make_curve(
+            (penalties[order], ratios[order], None, None),
+            (metric, weighting),
+            np.array([score(test) for test in tests]),
+            np.array([weights[test].sum() for test in tests]),
+            _metrics.response_variance(truth[0], weights, tests, weighting),
+        )
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def losses(self) -> Floats:
+        """`mean`, with its sign changed if need be so that lower is better. NaN counts as worst."""
+        return np.fmin(-self.mean if self.greater_is_better else self.mean, np.inf)
+
+    def alike(self, index: int) -> NDArray[np.intp]:
+        """The candidates that differ from this one in λ alone."""
+        same = self.l1_ratios == self.l1_ratios[index]
+        for setting in (self.screens, self.relax):
+            if setting is not None:
+                same &= setting == setting[index]
+        return np.flatnonzero(same)
+
+    def select(self, rule: str | Callable[["Curve"], int] = "min") -> int:
+        """The index of the candidate that `rule` chooses.
+
+        "min" is the best, with the largest λ on a tie. "1se" is the largest λ within one standard
+        error of it, at its other settings. A function is given the curve and returns an index.
+        """
+        if callable(rule):
+            index = rule(self)
+            if not isinstance(index, numbers.Integral) or not -len(self) <= index < len(self):
+                raise ValueError(
+                    f"rule must return an index from 0 to {len(self) - 1}, not {index!r}."
+                )
+            return int(index) % len(self)
+        losses = self.losses()
+        least = losses.min()
+        # Scores that differ only by the order of a sum are tied.
+        tied = losses <= least + 1e-14 * abs(least) if np.isfinite(least) else losses == least
+        best = int(np.where(tied, self.lambdas, -1.0).argmax())
+        if rule == "min":
+            return best
+        choice("rule", rule, ("min", "1se"))
+        if np.isfinite(least) and np.isnan(self.se[best]):
+            raise ValueError(
+                'rule="1se" needs a standard error, and one fold has none. Use rule="min", or at '
+                "least two folds."
+            )
+        alike = self.alike(best)
+        return int(alike[(losses[alike] <= losses[best] + self.se[best]).argmax()])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the scores against λ, with their standard errors and the choice of both rules."""
+        from ._plots import plot_curve
+
+        return plot_curve(self, ax)
+
+    def __repr__(self) -> str:
+        best = self.select()
+        return (
+            f"<Curve: {len(self)} candidates, {len(self.fold_scores)} folds, best {self.scoring} "
+            f"{self.mean[best]:.4g} at lambda {self.lambdas[best]:.4g}>"
+        )
+
+
+def make_curve(
+    candidates: tuple[Floats, Floats, Any, Any],
+    scoring: tuple[Metric, str],
+    scores: Floats,
+    totals: Floats,
+    variance: float,
+) -> Curve:
+    """Pools folds × candidates of a metric's base. `totals` is the weight of each fold's rows."""
+    metric, weighting = scoring
+    weights = _metrics.fold_weights(metric, scores, totals, weighting)
+    if not weights.any():
+        raise unscorable(metric)
+    base, se = _metrics.pool(scores, weights)
+    # With a constant y, R² is undefined, but the squared error still ranks the candidates.
+    variance = variance or 1.0
+    mean = _metrics.derive(metric, base, variance)
+    if metric.name in ("rmse", "r2"):
+        # The distance at which the MSE is one standard error worse, so "1se" chooses alike.
+        se = np.abs(_metrics.derive(metric, base + se, variance) - mean)
+    fold_scores = _metrics.derive(metric, scores, variance)
+    return Curve(*candidates, mean, se, fold_scores, metric.name, metric.greater_is_better)
+
+
+def unscorable(metric: Metric) -> ValueError:
+    if metric.pairwise:
+        return ValueError(
+            f"{metric.name} compares pairs of rows within a fold, and no fold has such a pair. Use "
+            "fewer, larger folds, or another scoring."
+        )
+    return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")

@@ -1,0 +1,116 @@
+"""The data of one call, checked and in the core's form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+from . import _frames, _response, _vectors
+from ._options import Options
+from ._table import Table, count_rows
+from ._types import Floats, Positions
+
+
+@dataclass
+class Data:
+    """`y` is targets × rows, or the times and then the events. `table` is None under `preprocess`."""
+
+    X: Any
+    table: Table | None
+    rows: int
+    y: Floats
+    classes: NDArray[Any] | None
+    family: str
+    core_family: tuple[str, int, float]
+    weights: Floats | None
+    offset: Floats | None
+    groups: Positions | None
+    time: NDArray[Any] | None
+
+    @classmethod
+    def read(
+        cls,
+        options: Options,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+    ) -> "Data":
+        if y is None:
+            raise ValueError(f"{options.name} requires y to be passed, but the target y is None.")
+        table = Table.read(X) if options.preprocess is None else None
+        rows = count_rows(X) if table is None else table.rows
+        others = {"sample_weight": sample_weight, "groups": groups, "time": time, "offset": offset}
+        _vectors.check_aligned(_vectors.pandas_index(X), y=y, **others)
+        if rows < 2:
+            raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
+        weights = None if sample_weight is None else _vectors.weights(sample_weight, rows)
+        family, classes, outputs = options.family, None, 1
+        core_name = "gaussian" if family == "gaussian" else "tweedie"
+        if family == "cox":
+            values, core_name = _response.survival(y, rows), options.ties
+            if not values[1].any():
+                raise ValueError("y has no event. A Cox model needs rows whose event is 1.")
+        elif family == "logistic":
+            values, classes = _response.classification(y, rows, weights)
+            family, outputs = (
+                ("binomial", 1) if len(classes) == 2 else ("multinomial", len(classes))
+            )
+            core_name = family
+        else:
+            values = _response.regression(y, rows, family, options.power)
+        return cls(
+            X=X,
+            table=table,
+            rows=rows,
+            y=values,
+            classes=classes,
+            family=family,
+            core_family=(core_name, outputs, options.power),
+            weights=weights,
+            offset=None if offset is None else _response.offsets(offset, rows, outputs),
+            groups=None if groups is None else _vectors.labels("groups", groups, rows)[1],
+            time=None if time is None else _vectors.times(time, rows),
+        )
+
+    @property
+    def targets(self) -> int:
+        return 1 if self.family == "cox" else len(self.y)
+
+    @property
+    def strata(self) -> Positions | None:
+        """What folds are balanced on: the class, or the event."""
+        return None if self.family in _response.REGRESSION else self.y[-1].astype(np.intp)
+
+    def outcomes(self, rows: Any = None) -> tuple[Floats, Floats | None, Floats | None]:
+        if rows is None:
+            return self.y, self.weights, self.offset
+        weights = None if self.weights is None else self.weights[rows]
+        return (
+            self.y.take(rows, 1),
+            weights,
+            None if self.offset is None else self.offset.take(rows, 1),
+        )
+
+    def weight_of(self, rows: Any) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def observed(self, rows: Any, target: int = 0) -> NDArray[Any]:
+        """y as users' functions get it: numbers, labels, or (time, event) columns."""
+        if self.family == "cox":
+            return self.y.T[rows]
+        values = self.y[target, rows]
+        return values if self.classes is None else self.classes[values.astype(np.intp)]
+
+    def raw(self, rows: Any) -> Any:
+        """Some rows of X, in the form in which it was given."""
+        if sp.issparse(self.X) and self.X.format != "csr":
+            self.X = self.X.tocsr()
+        if _frames.is_frame(self.X) and _vectors.pandas_index(self.X) is None:
+            return _frames.take_rows(self.X, rows)
+        return _safe_indexing(self.X, rows)

@@ -1,0 +1,113 @@
+"""Predictions and scores of tuned models on rows that they never saw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import _core, _metrics, _response
+from ._data import Data
+from ._engine import DESCRIPTION, Engine
+from ._features import core_settings
+from ._metrics import Metric
+from ._path import Path, core_form
+from ._splits import Splits
+from ._types import Floats, Positions
+
+
+def linear_predictors(
+    engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]]
+) -> list[Floats]:
+    """For each (models of one training set, rows): models × outputs × rows, without offsets."""
+    options, data, calls, counts = engine.options, engine.data, [], []
+    results: list[Floats] = []
+    for models, rows in jobs:
+        if engine.source.fixed is not None:
+            matrix, positions = engine.source.fixed.matrix, rows.astype(np.uint32)
+        else:
+            matrix, _ = models[0].encoding.matrix(data.raw(rows), options.name, options.threads)
+            positions = np.arange(len(rows), dtype=np.uint32)
+        forms = [core_form(model) for model in models]
+        if len(forms) > 1 and all(np.array_equal(form[0], forms[0][0]) for form in forms):
+            # Models on the same columns share one pass over the rows.
+            forms = [
+                (
+                    *forms[0][:3],
+                    np.concatenate([f[3] for f in forms]),
+                    np.concatenate([f[4] for f in forms]),
+                )
+            ]
+        calls += [(matrix, positions, form) for form in forms]
+        counts.append(len(forms))
+    etas = iter(_core.predict(calls, options.threads))
+    for count in counts:
+        results.append(
+            next(etas) if count == 1 else np.concatenate([next(etas) for _ in range(count)])
+        )
+    return results
+
+
+def intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
+    """For each split, the intercept-only model of each target: targets × outputs."""
+    data, options = engine.data, engine.options
+    settings = core_settings(data, options, []) | {
+        "intercept": True,
+        "convention": "glmnet",
+        "blends": (),
+    }
+    nothing, penalty = _core.Matrix.dense(np.empty((data.rows, 0))), np.zeros(1)
+    requests = [(target, 1.0, None, penalty, None, options.tol) for target in range(data.targets)]
+    tasks = []
+    for splits in outer:
+        problem = _core.Problem(nothing, data.outcomes(), splits.labels, settings)
+        tasks += [(problem, left_out, [], requests, DESCRIPTION) for left_out, _ in splits.pairs]
+    reports = _core.run(tasks, options.threads, options.threads, None)
+    return [np.concatenate([legs[0][5][3] for _, legs, *_ in report[0]]) for report in reports]  # type: ignore[index]
+
+
+def predictions(data: Data, rows: Positions, eta: Floats) -> Floats:
+    """From outputs × rows without offsets, predictions as users get them."""
+    return _response.mean(data.family, eta if data.offset is None else eta + data.offset[:, rows])
+
+
+def row_losses(data: Data, metric: Metric, target: int, rows: Positions, eta: Floats) -> Floats:
+    """Each row's loss under the metric's base, for models × outputs × rows."""
+    if metric.loss is None:
+        truth = (data.core_family, data.outcomes(), target)
+        return _core.row_losses(truth, rows.astype(np.uint32), eta, str(metric.base))
+    y = data.observed(rows, target)
+    return np.array(
+        [_metrics.custom_losses(metric.loss, y, predictions(data, rows, own)) for own in eta]
+    )
+
+
+def scored_rows(
+    data: Data, splits: Splits, left_out: tuple[int, ...], test: Positions
+) -> Positions:
+    """The rows that scoring a fold needs: its test rows, and for Cox its training rows after them."""
+    return np.r_[test, np.flatnonzero(~splits.mask(left_out))] if data.family == "cox" else test
+
+
+def fold_scores(
+    data: Data, metrics: Sequence[Metric], target: int, rows: Positions, tested: int, eta: Floats
+) -> Floats:
+    """The base of each metric on a fold, as models × metrics.
+
+    `eta` is models × outputs × `rows`, which are the `scored_rows`; the first `tested` are held out.
+    """
+    truth, codes = (data.core_family, data.outcomes(), target), rows.astype(np.uint32)
+    bases = list(dict.fromkeys(metric.base for metric in metrics if metric.base))
+    own = np.ascontiguousarray(eta[..., :tested])
+    columns = dict(zip(bases, _core.score(truth, codes[:tested], own, bases).T, strict=True))
+    if data.family == "cox" and "deviance" in columns:
+        weights, train = data.weight_of(rows), np.ascontiguousarray(eta[..., tested:])
+        both = _core.score(truth, codes, eta, ["deviance"])[:, 0] * weights.sum()
+        alone = (
+            _core.score(truth, codes[tested:], train, ["deviance"])[:, 0] * weights[tested:].sum()
+        )
+        columns["deviance"] = (both - alone) / (weights[:tested].sum() or np.nan)
+
+    def custom(metric: Metric) -> list[float]:
+        losses = row_losses(data, metric, target, rows[:tested], own)
+        return [_metrics.average(values, data.weight_of(rows[:tested])) for values in losses]
+
+    return np.array([columns[m.base] if m.base else custom(m) for m in metrics]).T

@@ -1,0 +1,123 @@
+"""The scores, and how the scores of folds are pooled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._response import REGRESSION
+from ._types import Floats, Loss
+
+_CLASSES = ("logistic",)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`base` is the core's name for what is averaged within a fold, or None for a custom `loss`."""
+
+    name: str
+    label: str
+    base: str | None
+    families: tuple[str, ...] = ()
+    greater_is_better: bool = False
+    loss: Loss | None = None
+
+    @property
+    def pairwise(self) -> bool:
+        return self.base in ("auc", "concordance")
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("mse", "MSE", "mse", REGRESSION),
+        Metric("rmse", "RMSE", "mse", REGRESSION),
+        Metric("mae", "MAE", "mae", REGRESSION),
+        Metric("r2", "R²", "mse", REGRESSION, greater_is_better=True),
+        Metric("log_loss", "log loss", "log_loss", _CLASSES),
+        Metric("error", "error rate", "error", _CLASSES),
+        Metric("brier", "Brier score", "brier", _CLASSES),
+        Metric("auc", "AUC", "auc", _CLASSES, greater_is_better=True),
+        Metric("deviance", "deviance", "deviance", (*REGRESSION, *_CLASSES, "cox")),
+        Metric("concordance", "concordance", "concordance", ("cox",), greater_is_better=True),
+    )
+}
+
+
+def default_scoring(family: str) -> str:
+    return {"gaussian": "mse", "logistic": "log_loss"}.get(family, "deviance")
+
+
+def family_metrics(family: str) -> list[Metric]:
+    return [metric for metric in METRICS.values() if family in metric.families]
+
+
+def find_metric(value: Any, family: str, argument: str = "scoring") -> Metric:
+    if callable(value):
+        name = getattr(value, "__name__", "<lambda>")
+        name = "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
+        return Metric(name, name, None, loss=value)
+    if isinstance(value, str) and value in METRICS and family in METRICS[value].families:
+        return METRICS[value]
+    names = ", ".join(repr(metric.name) for metric in family_metrics(family))
+    raise ValueError(
+        f"{argument} must be one of {names} for this model, or a function loss(y, predictions), "
+        f"not {value!r}."
+    )
+
+
+def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
+    losses = np.asarray(loss(y, predictions), dtype=np.float64)
+    if losses.shape != (len(y),):
+        raise ValueError(
+            f"A custom scoring function must return each row's loss, with shape {(len(y),)}, but "
+            f"it returned shape {losses.shape}. Leave out the averaging."
+        )
+    return losses
+
+
+def average(values: Floats, weights: Floats) -> float:
+    """The weighted mean, or NaN if nothing has weight."""
+    used = weights > 0
+    return float(values[used] @ weights[used] / weights.sum()) if used.any() else np.nan
+
+
+def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
+    """What each fold counts for. One with no weight, or with no pair to rank, counts for 0."""
+    weights = totals if weighting == "observation" else np.sign(totals)
+    return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.pairwise else weights
+
+
+def pool(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """From folds × candidates, each candidate's weighted mean and its standard error."""
+    if not weights.all():
+        scores, weights = scores[weights > 0], weights[weights > 0]
+    if not len(weights):
+        return np.full(scores.shape[1], np.nan), np.full(scores.shape[1], np.nan)
+    # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
+    shares = (weights / weights.sum())[:, None]
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        mean = (shares * scores).sum(axis=0)
+        size = np.abs(mean) + 1e-300
+        return mean, size * np.sqrt(
+            (shares * ((scores - mean) / size) ** 2).sum(axis=0) / (len(weights) - 1.0)
+            if len(weights) > 1
+            else np.nan
+        )
+
+
+def response_variance(y: Floats, weights: Floats, folds: list[Any], weighting: str) -> float:
+    """The variance of the held-out responses, pooled as their losses are."""
+    parts = [weights[rows] for rows in folds]
+    if weighting == "fold":
+        parts = [part / (part.sum() or 1.0) for part in parts]
+    values, pooled = y[np.concatenate(folds)], np.concatenate(parts)
+    values = values - values[0]
+    return average((values - average(values, pooled)) ** 2, pooled)
+
+
+def derive(metric: Metric, values: Any, variance: float) -> Any:
+    """The metric from its base. R² needs the `variance` of y, and is NaN if there is none."""
+    if metric.name == "r2":
+        return 1 - values / (variance or np.nan)
+    return np.sqrt(values) if metric.name == "rmse" else values

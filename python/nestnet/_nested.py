@@ -1,0 +1,209 @@
+"""Nested cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from . import _diagnostics, _folds, _held_out, _metrics
+from ._assessment import Assessment, Fold
+from ._base import PenalisedCV
+from ._curve import unscorable
+from ._data import Data
+from ._engine import Engine
+from ._metrics import Metric
+from ._options import Options, seed
+from ._progress import Progress
+from ._splits import Splits
+from ._tuning import Tuned, tune
+from ._types import Floats, Positions
+
+
+def nested_cv(
+    model: PenalisedCV,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    metrics: Any = None,
+    repeats: int = 1,
+    interval: float | None = None,
+    random_state: Any = 0,
+) -> Assessment:
+    """Assesses a model's whole procedure, tuning included, on rows that no part of it saw.
+
+    Parameters
+    ----------
+    model : a nestnet estimator. It is not changed.
+    X, y, groups, time, sample_weight, offset : as in `fit`. Groups and time govern both levels.
+    cv : the outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
+    metrics : names or loss functions to report beside the model's `scoring`. By default, all that
+        suit the family.
+    repeats : how many times to draw shuffled outer folds.
+    interval : a level such as 0.95, to compute an interval for the final model's error.
+    random_state : the seed of the outer folds.
+    """
+    options = read_options(model)
+    data = Data.read(options, X, y, sample_weight, groups, time, offset)
+    plan = _folds.plan(data, options, cv, repeats, seed(random_state))
+    with Progress(options.progress) as progress:
+        (result,) = assess(
+            model, Engine(data, options, progress), plan, read_metrics(metrics, options)
+        )
+    _diagnostics.warn(result.diagnostics)
+    return result
+
+
+def read_options(model: Any) -> Options:
+    if isinstance(model, Pipeline):
+        *steps, last = (step for _, step in model.steps)
+        listed = ", ".join(" ".join(repr(step).split()) for step in steps)
+        call = type(last).__name__ if isinstance(last, PenalisedCV) else "LassoCV"
+        raise TypeError(
+            "A Pipeline fits its steps outside the model's tuning folds, which leaks. Give them to "
+            f"the model instead: nested_cv({call}(preprocess="
+            f"{listed if len(steps) == 1 else f'make_pipeline({listed})'}), X, y)."
+        )
+    if not isinstance(model, PenalisedCV):
+        raise TypeError(
+            f"model must be a nestnet estimator such as nestnet.LassoCV(), not {model!r}."
+        )
+    return Options.of(model)
+
+
+def read_metrics(metrics: Any, options: Options) -> list[Metric]:
+    """The metrics to report, with the model's own first."""
+    if metrics is None:
+        redundant = options.family in ("gaussian", "logistic")
+        others = [
+            m
+            for m in _metrics.family_metrics(options.family)
+            if not (redundant and m.name == "deviance")
+        ]
+    else:
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+        others = [_metrics.find_metric(metric, options.family, "metrics") for metric in listed]
+    chosen: dict[str, Metric] = {}
+    for metric in (options.scoring, *others):
+        if chosen.setdefault(metric.name, metric) != metric:
+            raise ValueError(
+                f"metrics has two different losses named {metric.name!r}. Define them with def."
+            )
+    return list(chosen.values())
+
+
+@dataclass
+class _Tested:
+    """One outer split, with each target's outcome. `eta` covers `rows`, the test rows first."""
+
+    repeat: int
+    splits: Splits
+    index: int
+    test: Positions
+    rows: Positions
+    tuned: list[Tuned]
+    eta: Floats
+    intercepts: Floats
+
+
+def assess(
+    model: PenalisedCV, engine: Engine, plan: _folds.Plan, metrics: Sequence[Metric]
+) -> list[Assessment]:
+    """An assessment for each of the engine's targets."""
+    data = engine.data
+    runs = [inner for inners in plan.inner for inner in inners]
+    outcomes = tune(engine, runs if plan.final is None else [*runs, plan.final])
+    places = [
+        (repeat, splits, k) for repeat, splits in enumerate(plan.outer) for k in range(len(splits))
+    ]
+    tests = [np.flatnonzero(splits.mask(splits.pairs[k][1])) for _, splits, k in places]
+    rows = [
+        _held_out.scored_rows(data, s, s.pairs[k][0], test)
+        for (_, s, k), test in zip(places, tests, strict=True)
+    ]
+    etas = _held_out.linear_predictors(
+        engine,
+        [([t.model for t in tuned], own) for tuned, own in zip(outcomes, rows, strict=False)],
+    )
+    parts = zip(tests, rows, outcomes, etas, _held_out.intercepts(engine, plan.outer), strict=False)
+    tested = [_Tested(*place, *part) for place, part in zip(places, parts, strict=True)]
+    checks = _diagnostics.Checks(engine, plan)
+    return [
+        _assessment(model, engine, tested, outcomes[-1][t], t, metrics, checks)
+        for t in range(data.targets)
+    ]
+
+
+def _assessment(
+    model: PenalisedCV,
+    engine: Engine,
+    tested: list[_Tested],
+    final: Tuned,
+    target: int,
+    metrics: Sequence[Metric],
+    checks: _diagnostics.Checks,
+) -> Assessment:
+    data, options = engine.data, engine.options
+    by_fold, means = _scores(data, options, tested, target, metrics)
+    folds = []
+    for own, (score, baseline) in zip(tested, by_fold.tolist(), strict=True):
+        tuned = own.tuned[target]
+        fitted = model._fitted_copy(data, options, tuned, _diagnostics.of_choice(tuned))
+        predictions = _held_out.predictions(data, own.test, own.eta[target, :, : len(own.test)])
+        folds.append(Fold(own.splits, own.index, own.repeat, fitted, predictions, score, baseline))
+    single = final is tested[0].tuned[target]
+    names, (scores, baselines) = [metric.name for metric in metrics], means.mean(axis=0).tolist()
+    result = Assessment(
+        score=scores[0],
+        scoring=names[0],
+        greater_is_better=metrics[0].greater_is_better,
+        scores=dict(zip(names, scores, strict=True)),
+        baseline=dict(zip(names, baselines, strict=True)),
+        repeat_scores=means[:, 0, 0].copy(),
+        folds=folds,
+        model=folds[0].model
+        if single
+        else model._fitted_copy(data, options, final, _diagnostics.of_choice(final)),
+        tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
+        diagnostics=[],
+        y=data.observed(np.arange(data.rows), target),
+        n_groups=None if data.groups is None else int(data.groups.max()) + 1,
+    )
+    result.diagnostics = checks.of_assessment(
+        result, [*(own.tuned[target] for own in tested), final], target
+    )
+    return result
+
+
+def _scores(
+    data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
+) -> tuple[Floats, Floats]:
+    """Of the model and the baseline: folds × 2 in the first metric, and repeats × 2 × metrics."""
+    by_fold, means, weights = [], [], data.weight_of(range(data.rows))
+    for repeat in range(tested[-1].repeat + 1):
+        folds, bases = [own for own in tested if own.repeat == repeat], []
+        for own in folds:
+            eta = np.empty((2, *own.eta.shape[1:]))
+            eta[0], eta[1] = own.eta[target], own.intercepts[target, :, None]
+            bases.append(_held_out.fold_scores(data, metrics, target, own.rows, len(own.test), eta))
+        scores, tests = np.array(bases), [own.test for own in folds]
+        totals, variance = np.array([weights[test].sum() for test in tests]), np.nan
+        if any(metric.name == "r2" for metric in metrics):
+            variance = _metrics.response_variance(data.y[target], weights, tests, options.weighting)
+        pooled = []
+        for k, metric in enumerate(metrics):
+            shares = _metrics.fold_weights(metric, scores[..., k], totals, options.weighting)
+            if k == 0 and not shares.any():
+                raise unscorable(metric)
+            pooled.append(
+                _metrics.derive(metric, _metrics.pool(scores[..., k], shares)[0], variance)
+            )
+        by_fold.append(_metrics.derive(metrics[0], scores[..., 0], variance))
+        means.append(np.transpose(pooled))
+    return np.concatenate(by_fold), np.array(means)

@@ -1,0 +1,135 @@
+"""Models along a path of penalties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core, _response, _vectors
+from ._encoding import Encoding
+from ._resources import default_threads
+from ._types import Codes, Coefficients, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """A model for each λ, in descending order. Only the columns that some model uses are stored.
+
+    Attributes
+    ----------
+    lambdas : (λ,) array.
+    coef : (λ, columns) array in the data's units, or (λ, classes, columns) for multinomial models.
+    intercept : (λ,) array, or (λ, classes).
+    violation : (λ,) array: the worst violation of the optimality conditions, relative to the
+        penalty. The accuracy asked for was met where it is at most `tol`.
+    """
+
+    lambdas: Floats
+    violation: Floats
+    family: str
+    encoding: Encoding
+    uses_offset: bool
+    #: The columns in use, their centres and fills, and each model's value at the centres
+    #: (λ × outputs) and coefficients (λ × outputs × columns in use).
+    columns: Codes
+    center: Floats
+    fill: Floats
+    levels: Floats
+    values: Floats
+
+    @property
+    def coef(self) -> Floats:
+        width = self.encoding.width + sum(len(known) - 1 for known in self.encoding.levels.values())
+        dense = np.zeros((*self.levels.shape, width))
+        dense[..., self.columns] = self.values
+        return dense if self.family == "multinomial" else dense[:, 0]
+
+    @property
+    def intercept(self) -> Floats:
+        intercept = self.levels - (self.values * self.center).sum(axis=-1)
+        return np.asarray(intercept if self.family == "multinomial" else intercept[:, 0])
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """The names of the columns of `coef`."""
+        return self.encoding.feature_names()
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def __getitem__(self, index: slice) -> "Path":
+        parts = {
+            name: getattr(self, name)[index].copy()
+            for name in ("lambdas", "violation", "levels", "values")
+        }
+        return replace(self, **parts)
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """Predictions as (rows, λ): means, log risks, or probabilities of the second class.
+
+        For multinomial models they are probabilities, as (rows, λ, classes).
+        """
+        eta = linear_predictors(self, X, offset, "Path", default_threads())
+        means = _response.mean(self.family, eta.transpose(1, 0, 2))
+        if self.family == "multinomial":
+            return means
+        return (means[..., 1] if self.family == "binomial" else means).T
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the coefficients against λ, naming the leading ones."""
+        from ._plots import plot_path
+
+        return plot_path(self, ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Path: {self.family}, {len(self)} lambdas from {self.lambdas[0]:.4g} to "
+            f"{self.lambdas[-1]:.4g}>"
+        )
+
+
+def core_form(path: Path) -> Coefficients:
+    return path.columns, path.center, path.fill, path.levels, path.values
+
+
+def linear_predictors(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
+    """For new rows, with their offsets: λ × outputs × rows."""
+    if path.uses_offset and offset is None:
+        raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
+    _vectors.check_aligned(_vectors.pandas_index(X), offset=offset)
+    matrix, rows = path.encoding.matrix(X, owner, threads)
+    (eta,) = _core.predict([(matrix, np.arange(rows, dtype=np.uint32), core_form(path))], threads)
+    return eta if offset is None else eta + _response.offsets(offset, rows, eta.shape[1])
+
+
+def join(parts: Sequence[Coefficients]) -> Coefficients:
+    """The models of all `parts`, which were fitted on one training set."""
+    if len(parts) == 1:
+        return parts[0]
+    columns, first = np.unique(np.concatenate([part[0] for part in parts]), return_index=True)
+    center, fill, levels = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))
+    values, at = np.zeros((*levels.shape, len(columns))), 0
+    for own, *_, block in parts:
+        places = slice(None) if len(own) == len(columns) else np.searchsorted(columns, own)
+        values[at : at + len(block), :, places] = block
+        at += len(block)
+    return columns, center[first], fill[first], levels, values
+
+
+def take(models: Coefficients, index: Any) -> Coefficients:
+    return (*models[:3], models[3][index], models[4][index])
+
+
+def blend(models: Coefficients, share: float | None) -> Coefficients:
+    """Mixes models with their unpenalised refits, which follow them. None means there are none."""
+    if share is None:
+        return models
+    half = len(models[3]) // 2
+    levels, values = (
+        part[:half] + (1 - share) * (part[half:] - part[:half]) for part in models[3:]
+    )
+    return (*models[:3], levels, values)

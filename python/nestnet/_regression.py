@@ -1,0 +1,66 @@
+"""Estimators for numbers and counts."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from . import _response
+from ._base import PenalisedCV
+from ._types import Floats
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Regressor(RegressorMixin, PenalisedCV):  # type: ignore[misc]
+    family: str = "gaussian"
+    power: float | None = None
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The predicted mean of each row, as a (rows,) array."""
+        return _response.mean(self._chosen.family, self._linear_predictors(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The R² of the predictions."""
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ElasticNetCV(_Regressor):
+    """The elastic net, with λ and the mixing a chosen by cross-validation.
+
+    On the training set's standardized columns, with weights w and penalty factors v, it minimises
+
+        Σ w·deviance / (2 Σ w) + λ Σ v (a |b| + (1 − a) b² / (2 s))
+
+    where s is the standard deviation of a Gaussian y, and otherwise 1.
+
+    Parameters
+    ----------
+    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
+    family : "gaussian", or "poisson", "gamma" or "tweedie", which have the log link.
+    power : for "tweedie", the power of the mean in the variance: 1 or more.
+
+    `PenalisedCV` lists the other parameters and the attributes. `coef_` has shape (columns,).
+    """
+
+    l1_ratio: Any = 0.5
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LassoCV(_Regressor):
+    """The lasso: `ElasticNetCV` with the penalty λ Σ v |b|."""
+
+    l1_ratio: ClassVar[float] = 1.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RidgeCV(_Regressor):
+    """Ridge regression: `ElasticNetCV` with the penalty λ Σ v b² / (2 s)."""
+
+    l1_ratio: ClassVar[float] = 0.0

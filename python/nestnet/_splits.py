@@ -1,0 +1,106 @@
+"""A compact list of (train, test) pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._types import Cells, Codes, Positions
+
+Pair = tuple[Positions, Positions]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Splits(Sequence[Pair]):
+    """A sequence of (train, test) row positions, which are worked out when asked for.
+
+    Each row has a *cell*, given by `labels`, and every set is a union of cells. `pairs` lists for
+    each split the cells left out of training and the cells tested. The cells `outside` are in no
+    split, and positions count only the other rows. `design` says how the splits were made.
+    """
+
+    labels: Codes
+    cells: int
+    pairs: tuple[tuple[Cells, Cells], ...]
+    outside: Cells = ()
+    design: str = "given"
+
+    @classmethod
+    def whole(cls, rows: int) -> "Splits":
+        """All rows, with no split."""
+        return cls(np.zeros(rows, np.uint32), 1, ())
+
+    @classmethod
+    def of_labels(cls, labels: Any, design: str) -> "Splits":
+        """Holds out each label in turn. The labels count from 0."""
+        cells = int(labels.max()) + 1
+        pairs = tuple(((cell,), (cell,)) for cell in range(cells))
+        return cls(labels.astype(np.uint32), cells, pairs, design=design)
+
+    @classmethod
+    def of_pairs(cls, pairs: Sequence[Pair], rows: int, design: str) -> "Splits":
+        """Puts rows in one cell if every pair treats them alike."""
+        labels = np.zeros(rows, np.intp)
+        for train, test in pairs:
+            labels *= 3
+            labels[train] += 1
+            labels[test] += 2
+            labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        # Number the cells by the first split that tests them.
+        first = np.full(labels.max() + 1, len(pairs))
+        for k, (_, test) in reversed(list(enumerate(pairs))):
+            first[labels[test]] = k
+        labels = np.argsort(np.argsort(first, kind="stable"))[labels]
+
+        def cells(rows: Positions, inside: bool) -> Cells:
+            return tuple(
+                np.flatnonzero(
+                    (np.bincount(labels[rows], minlength=len(first)) > 0) == inside
+                ).tolist()
+            )
+
+        described = tuple((cells(train, False), cells(test, True)) for train, test in pairs)
+        return cls(labels.astype(np.uint32), len(first), described, design=design)
+
+    def mask(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which of all the rows are in `cells`."""
+        if len(cells) == 1:
+            return np.asarray(self.labels == cells[0])
+        chosen = np.zeros(self.cells, dtype=bool)
+        chosen[list(cells)] = True
+        return chosen[self.labels]
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether each cell is tested once, after training on all the others."""
+        return self.pairs == tuple(((cell,), (cell,)) for cell in range(self.cells))
+
+    def without(self, cells: Cells) -> "Splits":
+        """The other folds of a partition, with `cells` set aside."""
+        outside = tuple(sorted((*self.outside, *cells)))
+        pairs = tuple(
+            (tuple(sorted(outside + test)), test) for _, test in self.pairs if test[0] not in cells
+        )
+        return Splits(self.labels, self.cells, pairs, outside, "the other outer folds")
+
+    def placed(self, rows: Positions, total: int) -> "Splits":
+        """These splits of `rows`, among `total` rows of which the rest are outside."""
+        labels = np.full(total, self.cells, np.uint32)
+        labels[rows] = self.labels
+        pairs = tuple(((*left_out, self.cells), test) for left_out, test in self.pairs)
+        return Splits(labels, self.cells + 1, pairs, (self.cells,), self.design)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[k] for k in range(len(self))[index]]
+        left_out, test = self.pairs[index]
+        inside = ~self.mask(self.outside) if self.outside else slice(None)
+        return np.flatnonzero(~self.mask(left_out)[inside]), np.flatnonzero(self.mask(test)[inside])
+
+    def __repr__(self) -> str:
+        return f"<Splits: {len(self)} (train, test) pairs, {self.design}>"

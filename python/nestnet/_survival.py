@@ -1,0 +1,82 @@
+"""The estimator for survival times."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from . import _core, _response, _vectors
+from ._base import PenalisedCV
+from ._curve import unscorable
+from ._data import Data
+from ._metrics import METRICS
+from ._options import Options
+from ._tuning import Tuned
+from ._types import Floats
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CoxNetCV(PenalisedCV):
+    """The penalised Cox model. `y` is (time, event) columns, or a scikit-survival array.
+
+    On the training set's standardized columns, with weights w and penalty factors v, it minimises
+
+        −(log partial likelihood) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)
+
+    Parameters
+    ----------
+    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
+    ties : "efron" or "breslow".
+
+    `PenalisedCV` lists the other parameters and the attributes. `coef_` has shape (columns,), and
+    `intercept_` only centres the log risk. `event_times_` and `log_hazard_` hold Breslow's
+    estimate of the cumulative hazard at a log risk of 0.
+    """
+
+    l1_ratio: Any = 1.0
+    ties: str = "efron"
+
+    _kind: ClassVar[str | None] = "cox"
+
+    def _learned(self, data: Data, options: Options, tuned: Tuned, *rest: Any) -> dict[str, Any]:  # type: ignore[override]
+        rows = np.flatnonzero(~tuned.splits.mask(tuned.splits.outside))
+        assert tuned.fitted is not None
+        risk = tuned.fitted + (0.0 if data.offset is None else data.offset[0, rows])
+        (time, event), weights = data.y[:, rows], data.weight_of(rows)
+        order = np.argsort(-time, kind="stable")
+        order = order[weights[order] > 0]
+        time, deaths = time[order], (event * weights)[order]
+        # On the log scale, since risks can be too far apart to add otherwise.
+        at_risk = np.logaddexp.accumulate(risk[order] + np.log(weights[order]))
+        times, which = np.unique(time[deaths > 0], return_inverse=True)
+        steps = (
+            np.log(np.bincount(which, deaths[deaths > 0]))
+            - at_risk[np.searchsorted(-time, -times, "right") - 1]
+        )
+        baseline = {"event_times_": times, "log_hazard_": np.logaddexp.accumulate(steps)}
+        return super()._learned(data, options, tuned, *rest) | baseline
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The log risk of each row, relative to the mean of the training rows."""
+        return _response.mean("cox", self._linear_predictors(X, offset))
+
+    def predict_survival(self, X: Any, times: Any, offset: Any = None) -> Floats:
+        """The probability of surviving past each of `times`, as (rows, times)."""
+        risk, times = self.predict(X, offset), np.atleast_1d(times)
+        at = np.searchsorted(
+            self.event_times_, _vectors.numbers("times", times, len(times)), "right"
+        )
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(-np.exp(risk[:, None] + np.r_[-np.inf, self.log_hazard_][at])))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Harrell's concordance of the predictions."""
+        risk = self.predict(X, offset)
+        weights = None if sample_weight is None else _vectors.weights(sample_weight, len(risk))
+        truth = (("breslow", 1, 0.0), (_response.survival(y, len(risk)), weights, None), 0)
+        score = _core.score(
+            truth, np.arange(len(risk), dtype=np.uint32), risk[None], ["concordance"]
+        )
+        if np.isnan(score[0, 0]):
+            raise unscorable(METRICS["concordance"])
+        return float(score[0, 0])

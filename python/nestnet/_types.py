@@ -1,0 +1,16 @@
+"""Names for the kinds of array that pass between modules."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Positions: TypeAlias = NDArray[np.intp]
+Codes: TypeAlias = NDArray[np.uint32]
+Cells: TypeAlias = tuple[int, ...]
+Loss: TypeAlias = Callable[[Any, Any], Any]
+#: The core's linear models: columns, their centres, their fills, the intercepts at the centres
+#: (models × outputs) and the coefficients (models × outputs × columns).
+Coefficients: TypeAlias = tuple[Codes, Floats, Floats, Floats, Floats]

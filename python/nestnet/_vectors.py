@@ -1,0 +1,139 @@
+"""Reads the arguments that give one value for each row."""
+
+import datetime
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from ._types import Floats, Positions
+
+
+def pandas_index(value: Any) -> Any:
+    """The index of a pandas frame or series, or None."""
+    is_pandas = nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(
+        value
+    )
+    return value.index if is_pandas else None
+
+
+def check_aligned(index: Any, **arguments: Any) -> None:
+    """Rows are matched by position, which pandas users do not expect if the indexes differ."""
+    for name, value in arguments.items():
+        own = None if index is None else pandas_index(value)
+        if own is not None and len(own) == len(index) and not own.equals(index):
+            raise ValueError(
+                f"The pandas index of {name} differs from that of X, so their rows may not match. "
+                f"Pass {name}.loc[X.index] to match by label, or {name}.to_numpy() to match by "
+                "position."
+            )
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """An array in which every kind of missing value is one that `missing` finds."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), None, value.data.astype(object))
+    array = np.asarray(value)
+    if array.dtype.kind == "O" and pandas_index(value) is not None:
+        return np.where(value.isna().to_numpy(), None, array)
+    if array.dtype.kind == "U" and isinstance(value, list | tuple) and (array == "nan").any():
+        return np.array(value, dtype=object)
+    return array
+
+
+def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
+    if array.dtype.kind == "O":
+        flags = [
+            item is None or (item == item) is False or str(item) == "<NA>" for item in array.flat
+        ]
+        return np.array(flags, dtype=bool).reshape(array.shape)
+    return np.isnan(array) if array.dtype.kind in "fmM" else np.zeros(array.shape, dtype=bool)
+
+
+def _complete(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
+    if array.ndim == 0 or len(array) != rows:
+        found = f"{len(array)} values" if array.ndim else "a single value"
+        raise ValueError(f"{name} has {found}, but X has {rows} rows. Give one for each row.")
+    if (gaps := missing(array)).any():
+        raise ValueError(
+            f"{name} has {gaps.sum()} missing values (NaN), the first in row "
+            f"{np.argwhere(gaps)[0, 0]}. Drop those rows, or fill them in."
+        )
+    return array
+
+
+def _flat(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    if array.ndim > 1 and array.shape[1:] != (1,):
+        raise ValueError(f"{name} has shape {array.shape}. Give one value for each row.")
+    return array.reshape(len(array))
+
+
+def numbers(name: str, value: Any, rows: int, *, flat: bool = True) -> Floats:
+    """Finite numbers, one for each row or, if not `flat`, several."""
+    array = _complete(name, as_array(value), rows)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind not in "biuf":
+        wrong = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+        example = next((item for item in array.flat if isinstance(item, wrong)), None)
+        if example is not None:
+            raise ValueError(
+                f"{name} must hold numbers, but it holds {str(example)!r}. Convert it to numbers"
+                + (", or use LogisticNetCV for class labels." if name == "y" else ".")
+            )
+    array = np.asarray(array, dtype=np.float64)
+    if np.isinf(array).any():
+        raise ValueError(
+            f"{name} has an infinite value (inf) in row {np.argwhere(np.isinf(array))[0, 0]}. "
+            "Drop that row, or give it a finite value."
+        )
+    return np.require(_flat(name, array), requirements="CAE") if flat else array
+
+
+def weights(value: Any, rows: int) -> Floats:
+    array = numbers("sample_weight", np.full(rows, value) if np.isscalar(value) else value, rows)
+    if array.min() < 0:
+        raise ValueError(
+            f"sample_weight is negative in row {array.argmin()}. Weights must be 0 or more."
+        )
+    if not array.any():
+        raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    return array
+
+
+def labels(name: str, value: Any, rows: int) -> tuple[NDArray[Any], Positions]:
+    """The distinct labels, sorted, and each row's position among them."""
+    array = _flat(name, _complete(name, as_array(value), rows))
+    if array.dtype.kind != "O":
+        return np.unique(array, return_inverse=True)
+    try:
+        distinct = sorted(set(array))
+    except TypeError:
+        kinds = " and ".join(sorted({type(item).__name__ for item in array}))
+        raise ValueError(
+            f"{name} mixes labels of types {kinds}. Convert them to one type."
+        ) from None
+    codes = np.fromiter(map({label: k for k, label in enumerate(distinct)}.get, array), np.intp)
+    return np.fromiter(distinct, dtype=object), codes
+
+
+def times(value: Any, rows: int) -> NDArray[Any]:
+    """Numbers, or NumPy datetimes or durations."""
+    array = _flat("time", _complete("time", as_array(value), rows))
+    if array.dtype.kind == "O" and all(isinstance(item, datetime.date) for item in array):
+        naive = [
+            item.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+            if getattr(item, "tzinfo", None)
+            else item
+            for item in array
+        ]
+        return np.array(naive, dtype="datetime64[us]")
+    if array.dtype.kind in "mMi":
+        return array
+    if array.dtype.kind in "USO" and any(isinstance(item, str | bytes) for item in array):
+        raise ValueError(
+            f"time holds text, such as {str(array[0])!r}, which can sort wrongly. Convert it to "
+            "datetimes (pandas.to_datetime) or to numbers."
+        )
+    return numbers("time", array, rows)

@@ -1,0 +1,192 @@
+//! Families with one linear predictor and independent rows.
+
+use std::ops::Range;
+
+use super::{IMPOSSIBLE, LEAST_CURVATURE, Loss, Sample, Start};
+use crate::kernels::{dot, exp, larger, ln_1p, sum, vectorized};
+use crate::training::{centre, is_constant};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Gaussian,
+    Binomial,
+    Poisson,
+    Gamma,
+    Tweedie(f64),
+}
+
+/// One row's loss, negative gradient and curvature.
+type Terms = (f64, f64, f64);
+
+#[inline(always)]
+fn gaussian(y: f64, eta: f64) -> Terms {
+    (0.5 * (y - eta) * (y - eta), y - eta, 1.0)
+}
+
+#[inline(always)]
+fn binomial(y: f64, eta: f64) -> Terms {
+    let sign = 2.0 * y - 1.0;
+    let (margin, odds) = (sign * eta, exp(-eta.abs()));
+    let likelier = 1.0 / (1.0 + odds);
+    let miss = if margin > 0.0 { odds * likelier } else { likelier };
+    let curvature = larger(odds * likelier * likelier, LEAST_CURVATURE);
+    (larger(-margin, 0.0) + ln_1p(odds), sign * miss, curvature)
+}
+
+#[inline(always)]
+fn poisson(y: f64, eta: f64) -> Terms {
+    let mean = exp(eta);
+    (mean - y * eta, y - mean, mean)
+}
+
+#[inline(always)]
+fn gamma(y: f64, eta: f64) -> Terms {
+    let ratio = y * exp(-eta);
+    (ratio + eta, ratio - 1.0, ratio)
+}
+
+#[inline(always)]
+fn tweedie(y: f64, eta: f64, power: f64) -> Terms {
+    let (fitted, seen) = (exp((2.0 - power) * eta), y * exp((1.0 - power) * eta));
+    // Past 2 the loss is not convex, and the observed curvature can be negative.
+    let observed = (2.0 - power) * fitted + (power - 1.0) * seen;
+    let curvature = if power > 2.0 { larger(observed, 0.25 * fitted) } else { observed };
+    (fitted / (2.0 - power) - seen / (1.0 - power), seen - fitted, curvature)
+}
+
+pub struct Glm {
+    kind: Kind,
+    y: Vec<f64>,
+    weight: Vec<f64>,
+    /// The offset plus the starting intercept.
+    shift: Vec<f64>,
+}
+
+impl Glm {
+    fn new(kind: Kind, sample: Sample, intercept: f64) -> Self {
+        let shift = sample.offsets(0).iter().map(|offset| offset + intercept).collect();
+        Self { kind, y: sample.y, weight: sample.weight, shift }
+    }
+
+    /// The response is centred here, once, so that a large mean costs no precision later.
+    pub(super) fn gaussian(mut sample: Sample, intercept: bool) -> (Self, Start) {
+        let offset = std::mem::take(&mut sample.offset);
+        sample.y.iter_mut().zip(offset).for_each(|(y, offset)| *y -= offset);
+        let mean = if intercept { centre(&mut sample.y, &sample.weight, 1.0) } else { 0.0 };
+        let variance: f64 = sample.y.iter().zip(&sample.weight).map(|(y, w)| w * y * y).sum();
+        (
+            Self::new(Kind::Gaussian, sample, 0.0),
+            Start::single(mean, is_constant(mean, variance.sqrt())),
+        )
+    }
+
+    pub(super) fn binomial(sample: Sample, intercept: bool) -> (Self, Start) {
+        let ones = dot(&sample.weight, &sample.y);
+        let zeros: f64 = sample.y.iter().zip(&sample.weight).map(|(y, w)| w * (1.0 - y)).sum();
+        let start = if ones == 0.0 || zeros == 0.0 {
+            Start::single(if ones == 0.0 { IMPOSSIBLE } else { -IMPOSSIBLE }, true)
+        } else if intercept {
+            Start::single((ones / zeros).ln() - dot(&sample.weight, &sample.offsets(0)), false)
+        } else {
+            Start::single(0.0, false)
+        };
+        (Self::new(Kind::Binomial, sample, start.intercepts[0]), start)
+    }
+
+    pub(super) fn tweedie(sample: Sample, intercept: bool, power: f64) -> (Self, Start) {
+        // The best intercept is ln(Σ w y e^((1-p) o) / Σ w e^((2-p) o)), here about the mean offset.
+        let offsets = sample.offsets(0);
+        let level = dot(&sample.weight, &offsets);
+        let (mut seen, mut fitted) = (0.0, 0.0);
+        for ((y, w), offset) in sample.y.iter().zip(&sample.weight).zip(offsets) {
+            seen += w * y * exp((1.0 - power) * (offset - level));
+            fitted += w * exp((2.0 - power) * (offset - level));
+        }
+        let rate = if seen > 0.0 { seen / fitted } else { f64::EPSILON };
+        let mut start = Start::single(0.0, intercept && seen == 0.0);
+        if intercept {
+            start.intercepts[0] = rate.ln() - level;
+            start.noise =
+                8.0 * f64::EPSILON * (2.0 + rate.ln().abs()) * rate.powf(2.0 - power) * fitted;
+        }
+        let kind = match power {
+            1.0 => Kind::Poisson,
+            2.0 => Kind::Gamma,
+            _ => Kind::Tweedie(power),
+        };
+        (Self::new(kind, sample, start.intercepts[0]), start)
+    }
+
+    #[inline(always)]
+    fn apply(
+        &self,
+        rows: Range<usize>,
+        eta: &mut [f64],
+        state: &mut [f64],
+        terms: impl Fn(f64, f64) -> Terms,
+    ) -> f64 {
+        let n = rows.len();
+        let (y, weight) = (&self.y[rows.start..][..n], &self.weight[rows.start..][..n]);
+        let (shift, eta) = (&self.shift[rows.start..][..n], &mut eta[..n]);
+        let (curvatures, losses) = state.split_at_mut(n);
+        let losses = &mut losses[..n];
+        for i in 0..n {
+            let (loss, residual, curvature) = terms(y[i], eta[i] + shift[i]);
+            losses[i] = weight[i] * loss;
+            eta[i] = weight[i] * residual;
+            curvatures[i] = weight[i] * curvature;
+        }
+        sum(losses)
+    }
+}
+
+impl Loss for Glm {
+    fn weights(&self) -> &[f64] {
+        &self.weight
+    }
+
+    fn state_width(&self) -> usize {
+        2
+    }
+
+    fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        vectorized(
+            #[inline(always)]
+            || match self.kind {
+                Kind::Gaussian => self.apply(rows, eta, state, gaussian),
+                Kind::Binomial => self.apply(rows, eta, state, binomial),
+                Kind::Poisson => self.apply(rows, eta, state, poisson),
+                Kind::Gamma => self.apply(rows, eta, state, gamma),
+                Kind::Tweedie(power) => self.apply(
+                    rows,
+                    eta,
+                    state,
+                    #[inline(always)]
+                    |y, eta| tweedie(y, eta, power),
+                ),
+            },
+        )
+    }
+
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
+        out.copy_from_slice(&state[..rows.len()]);
+    }
+
+    fn curve(
+        &self,
+        _: Range<usize>,
+        state: &[f64],
+        _: (usize, usize),
+        vector: &[f64],
+        out: &mut [f64],
+    ) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((out, value), curvature) in out.iter_mut().zip(vector).zip(state) {
+                    *out = curvature * value;
+                }
+            },
+        );
+    }
+}

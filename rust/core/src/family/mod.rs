@@ -1,0 +1,168 @@
+//! Families: a loss, its gradient and its curvature in the linear predictor η. None sees X.
+
+mod cox;
+mod glm;
+mod multinomial;
+
+use std::ops::Range;
+
+pub use cox::{Cox, risk_order};
+pub use glm::Glm;
+pub use multinomial::{Multinomial, softmax};
+
+use crate::kernels::{padded, sum};
+
+/// The distribution of the response, with its link.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Family {
+    /// Least squares.
+    Gaussian,
+    /// Two classes, coded 0 and 1, with the logit link.
+    Binomial,
+    /// Classes coded `0..classes`, with one linear predictor each.
+    Multinomial {
+        /// The number of classes.
+        classes: usize,
+    },
+    /// Variance μ^`power` with the log link: 1 is Poisson and 2 is gamma.
+    Tweedie {
+        /// At least 1.
+        power: f64,
+    },
+    /// Proportional hazards. The response is all the times, then all the event indicators.
+    Cox {
+        /// Efron's correction for tied times, or else Breslow's.
+        efron: bool,
+    },
+}
+
+impl Family {
+    /// The number of linear predictors for each row.
+    #[must_use]
+    pub fn outputs(self) -> usize {
+        if let Self::Multinomial { classes } = self { classes } else { 1 }
+    }
+
+    pub(crate) fn classes(self) -> Option<usize> {
+        match self {
+            Self::Binomial => Some(2),
+            Self::Multinomial { classes } => Some(classes),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_cox(self) -> bool {
+        matches!(self, Self::Cox { .. })
+    }
+
+    /// The number of response values for each row.
+    pub(crate) fn response_width(self) -> usize {
+        if self.is_cox() { 2 } else { 1 }
+    }
+
+    /// The mean loss on a training sample, whose rows are in [`risk_order`] for Cox.
+    pub(crate) fn loss(self, sample: Sample, intercept: bool) -> (Box<dyn Loss>, Start) {
+        fn boxed<L: Loss + 'static>((loss, start): (L, Start)) -> (Box<dyn Loss>, Start) {
+            (Box::new(loss), start)
+        }
+        let sample = sample.for_training();
+        match self {
+            Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
+            Self::Binomial => boxed(Glm::binomial(sample, intercept)),
+            Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
+            Self::Multinomial { classes } => boxed(Multinomial::new(&sample, intercept, classes)),
+            Self::Cox { efron } => {
+                let settled = !sample.event.contains(&1.0);
+                boxed((Cox::new(sample, efron), Start::single(0.0, settled)))
+            }
+        }
+    }
+}
+
+/// The responses, weights and offsets of some rows.
+#[derive(Debug, Clone, Default)]
+pub struct Sample {
+    /// The responses: class codes for classes, and times for Cox.
+    pub y: Vec<f64>,
+    /// For Cox, 1 for an event and 0 for censoring. Empty otherwise.
+    pub event: Vec<f64>,
+    /// The weight of each row.
+    pub weight: Vec<f64>,
+    /// The offsets of all rows for each output in turn, or empty.
+    pub offset: Vec<f64>,
+}
+
+impl Sample {
+    /// Scales the weights to sum to 1, and pads with rows that weigh nothing.
+    fn for_training(mut self) -> Self {
+        let (n, total) = (self.y.len(), sum(&self.weight));
+        let pad = |values: &[f64]| -> Vec<f64> {
+            let repeats = |part: &[f64]| std::iter::repeat_n(part[0], padded(n) - n);
+            values.chunks(n).flat_map(|part| part.iter().copied().chain(repeats(part))).collect()
+        };
+        self.weight.iter_mut().for_each(|weight| *weight /= total);
+        self.weight.resize(padded(n), 0.0);
+        if !self.event.is_empty() {
+            self.event.resize(padded(n), 0.0);
+        }
+        Self { y: pad(&self.y), offset: pad(&self.offset), ..self }
+    }
+
+    /// The offsets of one output, zeros if there are none.
+    fn offsets(&self, output: usize) -> Vec<f64> {
+        let n = self.y.len();
+        self.offset.chunks(n.max(1)).nth(output).map_or_else(|| vec![0.0; n], <[f64]>::to_vec)
+    }
+}
+
+/// An intercept so low that a class with it has probability exactly 0.
+const IMPOSSIBLE: f64 = -1e4;
+/// The least curvature of a class probability, which keeps Newton steps finite.
+const LEAST_CURVATURE: f64 = 1e-14;
+
+/// Where the fit of a loss starts.
+#[derive(Debug, Clone)]
+pub struct Start {
+    /// The intercept of each of the family's outputs, already part of the loss.
+    pub intercepts: Vec<f64>,
+    /// The family's outputs that the loss fits. Classes absent from the sample are left out.
+    pub outputs: Vec<usize>,
+    /// There is nothing to learn: a constant response, one class, no counts or no events.
+    pub settled: bool,
+    /// The rounding error of a residual, below which no gradient can be driven.
+    pub noise: f64,
+}
+
+impl Start {
+    pub fn single(intercept: f64, settled: bool) -> Self {
+        Self { intercepts: vec![intercept], outputs: vec![0], settled, noise: 0.0 }
+    }
+}
+
+/// Half the mean deviance of a sample, up to a constant, as a function of η.
+///
+/// A slice over `rows` holds the first output's values for those rows, then the second's.
+pub trait Loss: Sync {
+    /// The weights of the rows: they sum to 1, and are 0 on padding.
+    fn weights(&self) -> &[f64];
+
+    /// The values per row that `evaluate` leaves in `state`.
+    fn state_width(&self) -> usize;
+
+    /// Returns the loss of `rows`, replaces η by the negative gradient, and records in `state`
+    /// what the curvature needs. Cox takes all rows at once.
+    fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;
+
+    /// The second derivatives in each η of `output`.
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]);
+
+    /// Multiplies `vector`, a change in output `from`, by the Hessian, and writes output `to`.
+    fn curve(
+        &self,
+        rows: Range<usize>,
+        state: &[f64],
+        outputs: (usize, usize),
+        vector: &[f64],
+        out: &mut [f64],
+    );
+}

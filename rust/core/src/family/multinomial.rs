@@ -1,0 +1,132 @@
+//! The multinomial family, with one linear predictor for each class present.
+
+use std::ops::Range;
+
+use super::{IMPOSSIBLE, LEAST_CURVATURE, Loss, Sample, Start};
+use crate::kernels::{dot, exp, larger, ln, vectorized};
+
+/// Turns the η of each class, for as many rows as `normalizer` has, into probabilities. Leaves
+/// ln Σₖ exp ηₖ in `normalizer`.
+#[inline(always)]
+pub fn softmax(eta: &[f64], probability: &mut [f64], normalizer: &mut [f64], total: &mut [f64]) {
+    let n = normalizer.len();
+    let total = &mut total[..n];
+    normalizer.fill(f64::NEG_INFINITY);
+    total.fill(0.0);
+    for eta in eta.chunks_exact(n) {
+        for i in 0..n {
+            normalizer[i] = larger(eta[i], normalizer[i]);
+        }
+    }
+    for (eta, probability) in eta.chunks_exact(n).zip(probability.chunks_exact_mut(n)) {
+        for i in 0..n {
+            probability[i] = exp(eta[i] - normalizer[i]);
+            total[i] += probability[i];
+        }
+    }
+    for i in 0..n {
+        normalizer[i] += ln(total[i]);
+        total[i] = 1.0 / total[i];
+    }
+    for probability in probability.chunks_exact_mut(n) {
+        for i in 0..n {
+            probability[i] *= total[i];
+        }
+    }
+}
+
+pub struct Multinomial {
+    weight: Vec<f64>,
+    /// For each class, the weight of its own rows and 0 elsewhere.
+    members: Vec<Vec<f64>>,
+    /// For each class, the offset plus the starting intercept.
+    shift: Vec<Vec<f64>>,
+}
+
+impl Multinomial {
+    pub(super) fn new(sample: &Sample, intercept: bool, classes: usize) -> (Self, Start) {
+        let mut loss =
+            Self { weight: sample.weight.clone(), members: Vec::new(), shift: Vec::new() };
+        let mut start = Start::single(0.0, false);
+        (start.intercepts, start.outputs) = (vec![IMPOSSIBLE; classes], Vec::new());
+        for class in 0..classes {
+            let own = |(&y, &weight): (&f64, &f64)| if y == class as f64 { weight } else { 0.0 };
+            let members: Vec<f64> = sample.y.iter().zip(&sample.weight).map(own).collect();
+            let share: f64 = members.iter().sum();
+            if share > 0.0 {
+                let offsets = sample.offsets(class);
+                let level =
+                    if intercept { share.ln() - dot(&sample.weight, &offsets) } else { 0.0 };
+                start.intercepts[class] = level;
+                start.outputs.push(class);
+                loss.members.push(members);
+                loss.shift.push(offsets.iter().map(|offset| offset + level).collect());
+            }
+        }
+        start.settled = start.outputs.len() < 2;
+        (loss, start)
+    }
+}
+
+impl Loss for Multinomial {
+    fn weights(&self) -> &[f64] {
+        &self.weight
+    }
+
+    fn state_width(&self) -> usize {
+        self.members.len() + 2
+    }
+
+    fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        let n = rows.len();
+        let weight = &self.weight[rows.start..][..n];
+        let (probability, spare) = state.split_at_mut(eta.len());
+        let (normalizer, total) = spare.split_at_mut(n);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (eta, shift) in eta.chunks_exact_mut(n).zip(&self.shift) {
+                    eta.iter_mut().zip(&shift[rows.start..]).for_each(|(eta, shift)| *eta += shift);
+                }
+                softmax(eta, probability, normalizer, total);
+                let mut loss = dot(weight, normalizer);
+                for (k, eta) in eta.chunks_exact_mut(n).enumerate() {
+                    let members = &self.members[k][rows.start..][..n];
+                    let probability = &probability[k * n..][..n];
+                    loss -= dot(members, eta);
+                    for i in 0..n {
+                        eta[i] = members[i] - weight[i] * probability[i];
+                    }
+                }
+                loss
+            },
+        )
+    }
+
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]) {
+        let ones = vec![1.0; rows.len()];
+        self.curve(rows, state, (output, output), &ones, out);
+    }
+
+    fn curve(
+        &self,
+        rows: Range<usize>,
+        state: &[f64],
+        (from, to): (usize, usize),
+        vector: &[f64],
+        out: &mut [f64],
+    ) {
+        let n = rows.len();
+        let (weight, vector, out) = (&self.weight[rows.start..][..n], &vector[..n], &mut out[..n]);
+        let (p_from, p_to) = (&state[from * n..][..n], &state[to * n..][..n]);
+        let (same, least) = if from == to { (1.0, LEAST_CURVATURE) } else { (0.0, 0.0) };
+        vectorized(
+            #[inline(always)]
+            || {
+                for i in 0..n {
+                    out[i] = weight[i] * (p_to[i] * (same - p_from[i]) + least) * vector[i];
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! `exp` and `ln` without branches or tables, so that loops over them vectorise.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use super::{larger, smaller};
+
+/// ln 2 in two parts. The first has 32 trailing zero bits, so its integer multiples are exact.
+const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !0xFFFF_FFFF);
+const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
+/// Adding 1.5 × 2⁵² rounds to an integer and leaves it in the low bits.
+const ROUNDER: f64 = 6_755_399_441_055_744.0;
+
+const INVERSE_FACTORIALS: [f64; 14] = {
+    let mut terms = [1.0; 14];
+    let mut k = 1;
+    while k < terms.len() {
+        terms[k] = terms[k - 1] / k as f64;
+        k += 1;
+    }
+    terms
+};
+
+const INVERSE_ODDS: [f64; 10] = {
+    let mut terms = [1.0; 10];
+    let mut k = 1;
+    while k < terms.len() {
+        terms[k] = 1.0 / (2 * k + 1) as f64;
+        k += 1;
+    }
+    terms
+};
+
+/// Horner's rule on the even and the odd terms apart, which halves the chain of dependencies.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f64, terms: &[f64; N]) -> f64 {
+    let square = x * x;
+    let (mut even, mut odd) = (terms[N - 2], terms[N - 1]);
+    for k in (0..N / 2 - 1).rev() {
+        even = even * square + terms[2 * k];
+        odd = odd * square + terms[2 * k + 1];
+    }
+    even + odd * x
+}
+
+/// eˣ within a few units in the last place. It is 0 below -708 and stops growing at 700.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    let clamped = smaller(700.0, larger(-708.0, x));
+    let rounded = clamped * LOG2_E + ROUNDER;
+    let k = rounded - ROUNDER;
+    let remainder = (clamped - k * LN_2_HIGH) - k * LN_2_LOW;
+    let power = f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+    if x < -708.0 { 0.0 } else { polynomial(remainder, &INVERSE_FACTORIALS) * power }
+}
+
+/// k ln 2 + ln((1 + s) / (1 - s)), for |s| ≤ 0.172.
+#[inline(always)]
+fn logarithm(k: f64, s: f64) -> f64 {
+    k * LN_2 + 2.0 * s * polynomial(s * s, &INVERSE_ODDS)
+}
+
+/// ln x, for positive normal x.
+#[inline(always)]
+pub fn ln(x: f64) -> f64 {
+    // x = 2ᵏ m, with m in [√½, √2).
+    let lowest = FRAC_1_SQRT_2.to_bits();
+    let shifted = x.to_bits().wrapping_add(1f64.to_bits() - lowest);
+    let k = f64::from_bits(ROUNDER.to_bits() | (shifted >> 52)) - (ROUNDER + 1023.0);
+    let m = f64::from_bits((shifted & ((1 << 52) - 1)) + lowest);
+    logarithm(k, (m - 1.0) / (m + 1.0))
+}
+
+/// ln(1 + x), for x in [0, 1], accurate for tiny x.
+#[inline(always)]
+pub fn ln_1p(x: f64) -> f64 {
+    let k = if x > 0.414 { 1.0 } else { 0.0 };
+    logarithm(k, (x - k) / (x + 2.0 + k))
+}

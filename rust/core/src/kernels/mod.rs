@@ -1,0 +1,60 @@
+//! The inner loops, compiled for each vector instruction set and chosen at run time.
+
+mod elementary;
+mod products;
+mod scan;
+mod sparse;
+#[cfg(test)]
+mod tests;
+mod triangular;
+
+use aligned_vec::{AVec, ConstAlign};
+pub use elementary::{exp, ln, ln_1p};
+pub use products::{Strided, axpy, combine, cross, dot, max_of, sum};
+use pulp::Arch;
+pub use scan::{PANEL, SCAN_GROUP, scan_panel};
+pub use sparse::{gather_dot, scatter_add};
+pub use triangular::{rotate_out, solve_lower, solve_upper};
+
+/// Vectors are padded to a multiple of this, so that loops have no remainder.
+pub const LANES: usize = 8;
+
+/// A vector that starts on a cache line.
+pub type Buffer<T = f64> = AVec<T, ConstAlign<64>>;
+
+pub fn zeros<T: Copy + Default>(len: usize) -> Buffer<T> {
+    let mut buffer = Buffer::with_capacity(64, len);
+    buffer.resize(len, T::default());
+    buffer
+}
+
+pub fn padded(len: usize) -> usize {
+    len.next_multiple_of(LANES)
+}
+
+#[inline(always)]
+fn arch() -> Arch {
+    #[cfg(test)]
+    if let Some(level) = tests::LEVEL.get() {
+        return level;
+    }
+    Arch::new()
+}
+
+/// Runs plain loops with the widest instructions at hand. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
+    arch().dispatch(body)
+}
+
+/// The larger value, in one instruction: unlike `f64::max` it returns `b` if either is NaN.
+#[inline(always)]
+pub fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+/// The counterpart of [`larger`].
+#[inline(always)]
+pub fn smaller(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}

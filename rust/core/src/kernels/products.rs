@@ -1,0 +1,194 @@
+//! Products of vectors, and of chosen columns of a matrix.
+
+use std::array::from_fn;
+
+use pulp::Simd;
+
+use super::{arch, larger};
+
+/// Vectors of `len` values that lie one after another.
+#[derive(Clone, Copy)]
+pub struct Strided<'a> {
+    pub data: &'a [f64],
+    pub len: usize,
+}
+
+impl<'a> Strided<'a> {
+    pub fn single(data: &'a [f64]) -> Self {
+        Self { data, len: data.len() }
+    }
+
+    pub fn count(self) -> usize {
+        self.data.len().checked_div(self.len).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: usize) -> &'a [f64] {
+        &self.data[index * self.len..][..self.len]
+    }
+
+    /// A vector as registers. Its length must be [`padded`](super::padded).
+    #[inline(always)]
+    fn registers<S: Simd>(self, index: usize) -> &'a [S::f64s] {
+        debug_assert_eq!(self.len % super::LANES, 0);
+        &S::as_simd_f64s(self.get(index)).0[..self.len / S::F64_LANES]
+    }
+}
+
+#[pulp::with_simd(dot = arch())]
+#[inline(always)]
+pub fn dot_with<'a, S: Simd>(simd: S, a: &'a [f64], b: &'a [f64]) -> f64 {
+    let ((b, b_rest), (a, a_rest)) = (S::as_simd_f64s(&b[..a.len()]), S::as_simd_f64s(a));
+    let ((a_fours, a), (b_fours, b)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [simd.splat_f64s(0.0); 4];
+    for (a, b) in a_fours.iter().zip(b_fours) {
+        for k in 0..4 {
+            sums[k] = simd.mul_add_e_f64s(a[k], b[k], sums[k]);
+        }
+    }
+    for (&a, &b) in a.iter().zip(b) {
+        sums[0] = simd.mul_add_e_f64s(a, b, sums[0]);
+    }
+    let total = simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+    a_rest.iter().zip(b_rest).fold(simd.reduce_sum_f64s(total), |sum, (a, b)| sum + a * b)
+}
+
+#[pulp::with_simd(sum = arch())]
+#[inline(always)]
+pub fn sum_with<'a, S: Simd>(simd: S, values: &'a [f64]) -> f64 {
+    let (registers, rest) = S::as_simd_f64s(values);
+    let mut total = simd.splat_f64s(0.0);
+    for &register in registers {
+        total = simd.add_f64s(total, register);
+    }
+    rest.iter().fold(simd.reduce_sum_f64s(total), |sum, value| sum + value)
+}
+
+/// The largest of `values` and 0.
+#[pulp::with_simd(max_of = arch())]
+#[inline(always)]
+pub fn max_of_with<'a, S: Simd>(simd: S, values: &'a [f64]) -> f64 {
+    let (registers, rest) = S::as_simd_f64s(values);
+    let mut most = simd.splat_f64s(0.0);
+    for &register in registers {
+        most = simd.max_f64s(most, register);
+    }
+    rest.iter().fold(simd.reduce_max_f64s(most), |most, &value| larger(most, value))
+}
+
+/// `y += factor × x`.
+#[pulp::with_simd(axpy = arch())]
+#[inline(always)]
+pub fn axpy_with<'a, S: Simd>(_simd: S, factor: f64, x: &'a [f64], y: &'a mut [f64]) {
+    for (y, x) in y.iter_mut().zip(x) {
+        *y += factor * x;
+    }
+}
+
+#[inline(always)]
+fn add_columns<S: Simd, const N: usize>(
+    simd: S,
+    columns: Strided,
+    terms: &[(u32, f64); N],
+    out: &mut [S::f64s],
+) {
+    let mut vectors: [&[S::f64s]; N] = [&[]; N];
+    let mut factors = [simd.splat_f64s(0.0); N];
+    for k in 0..N {
+        vectors[k] = &columns.registers::<S>(terms[k].0 as usize)[..out.len()];
+        factors[k] = simd.splat_f64s(terms[k].1);
+    }
+    for i in 0..out.len() {
+        for k in 0..N {
+            out[i] = simd.mul_add_e_f64s(vectors[k][i], factors[k], out[i]);
+        }
+    }
+}
+
+/// Adds `factor × columns[index]` to `out` for each `(index, factor)` in `terms`.
+#[pulp::with_simd(combine = arch())]
+#[inline(always)]
+pub fn combine_with<'a, S: Simd>(
+    simd: S,
+    columns: Strided<'a>,
+    terms: &'a [(u32, f64)],
+    out: &'a mut [f64],
+) {
+    let out = S::as_mut_simd_f64s(out).0;
+    let (groups, rest) = terms.as_chunks::<6>();
+    for group in groups {
+        add_columns(simd, columns, group, out);
+    }
+    for &term in rest {
+        add_columns(simd, columns, &[term], out);
+    }
+}
+
+/// All R × C inner products, each summed in the same order whatever R and C are.
+#[inline(always)]
+fn block<S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    (columns, chosen): (Strided, &[u32]),
+    (vectors, first): (Strided, usize),
+    out: &mut [f64],
+    stride: usize,
+) {
+    let len = columns.len / S::F64_LANES;
+    let mut left: [&[S::f64s]; R] = [&[]; R];
+    let mut right: [&[S::f64s]; C] = [&[]; C];
+    for r in 0..R {
+        left[r] = &columns.registers::<S>(chosen[r.min(chosen.len() - 1)] as usize)[..len];
+    }
+    for c in 0..C {
+        right[c] = &vectors.registers::<S>(first + c)[..len];
+    }
+    let zero = simd.splat_f64s(0.0);
+    let mut sums: [[S::f64s; R]; C] = from_fn(|_| [zero; R]);
+    for i in 0..len {
+        for c in 0..C {
+            for r in 0..R {
+                sums[c][r] = simd.mul_add_e_f64s(left[r][i], right[c][i], sums[c][r]);
+            }
+        }
+    }
+    for c in 0..C {
+        let mut totals = [0.0; R];
+        for r in 0..R {
+            totals[r] = simd.reduce_sum_f64s(sums[c][r]);
+        }
+        let out = &mut out[(first + c) * stride..];
+        if chosen.len() == R {
+            out[..R].copy_from_slice(&totals);
+        } else {
+            out[..chosen.len()].copy_from_slice(&totals[..chosen.len()]);
+        }
+    }
+}
+
+/// `out[c × chosen.len() + r] = columns[chosen[r]] · vectors[c]`.
+#[pulp::with_simd(cross = arch())]
+#[inline(always)]
+pub fn cross_with<'a, S: Simd>(
+    simd: S,
+    columns: Strided<'a>,
+    chosen: &'a [u32],
+    vectors: Strided<'a>,
+    out: &'a mut [f64],
+) {
+    let (count, stride) = (vectors.count(), chosen.len());
+    for (at, group) in chosen.chunks(4).enumerate() {
+        let (left, out) = ((columns, group), &mut out[4 * at..]);
+        let mut c = 0;
+        while S::REGISTER_COUNT >= 32 && c + 4 <= count {
+            block::<S, 4, 4>(simd, left, (vectors, c), out, stride);
+            c += 4;
+        }
+        while c + 2 <= count {
+            block::<S, 4, 2>(simd, left, (vectors, c), out, stride);
+            c += 2;
+        }
+        if c < count {
+            block::<S, 4, 1>(simd, left, (vectors, c), out, stride);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Solves and rotations on a lower-triangular factor L, stored by columns.
+//!
+//! `inverse` holds the reciprocals of the diagonal, and its length is the size of L. The columns
+//! and `x` are padded; the padding of L holds finite leftovers.
+
+use pulp::Simd;
+
+use super::{LANES, Strided, arch, padded};
+
+/// The part of `LANES` columns that lies below their diagonal block.
+#[inline(always)]
+fn below<S: Simd>(factor: Strided<'_>, first: usize, registers: usize) -> [&[S::f64s]; LANES] {
+    let mut columns: [&[S::f64s]; LANES] = [&[]; LANES];
+    for k in 0..LANES {
+        columns[k] = &S::as_simd_f64s(&factor.get(first + k)[first + LANES..]).0[..registers];
+    }
+    columns
+}
+
+/// `x ← L⁻¹ x`.
+#[pulp::with_simd(solve_lower = arch())]
+#[inline(always)]
+pub fn solve_lower_with<'a, S: Simd>(
+    simd: S,
+    factor: Strided<'a>,
+    inverse: &'a [f64],
+    x: &'a mut [f64],
+) {
+    let size = inverse.len();
+    let x = &mut x[..padded(size)];
+    for first in (0..size).step_by(LANES) {
+        let (head, rest) = x[first..].split_at_mut(LANES);
+        let mut block = [0.0; LANES];
+        block.copy_from_slice(head);
+        for k in 0..LANES {
+            if first + k < size {
+                let column = &factor.get(first + k)[first..first + LANES];
+                block[k] *= inverse[first + k];
+                for i in k + 1..LANES {
+                    block[i] -= column[i] * block[k];
+                }
+            }
+        }
+        head.copy_from_slice(&block);
+        let rest = S::as_mut_simd_f64s(rest).0;
+        if !rest.is_empty() {
+            let columns = below::<S>(factor, first, rest.len());
+            for i in 0..rest.len() {
+                for k in 0..LANES {
+                    rest[i] =
+                        simd.mul_add_e_f64s(columns[k][i], simd.splat_f64s(-block[k]), rest[i]);
+                }
+            }
+        }
+    }
+    x[size..].fill(0.0);
+}
+
+/// `x ← L⁻ᵀ x`. The padding of `x` must be 0.
+#[pulp::with_simd(solve_upper = arch())]
+#[inline(always)]
+pub fn solve_upper_with<'a, S: Simd>(
+    simd: S,
+    factor: Strided<'a>,
+    inverse: &'a [f64],
+    x: &'a mut [f64],
+) {
+    let size = inverse.len();
+    let x = &mut x[..padded(size)];
+    for first in (0..size).step_by(LANES).rev() {
+        let (head, rest) = x[first..].split_at_mut(LANES);
+        let mut block = [0.0; LANES];
+        block.copy_from_slice(head);
+        let rest = S::as_simd_f64s(rest).0;
+        if !rest.is_empty() {
+            let columns = below::<S>(factor, first, rest.len());
+            let mut sums = [simd.splat_f64s(0.0); LANES];
+            for i in (0..rest.len()).rev() {
+                for k in 0..LANES {
+                    sums[k] = simd.mul_add_e_f64s(columns[k][i], rest[i], sums[k]);
+                }
+            }
+            for k in 0..LANES {
+                block[k] -= simd.reduce_sum_f64s(sums[k]);
+            }
+        }
+        for k in (0..LANES).rev() {
+            if first + k < size {
+                let column = &factor.get(first + k)[first..first + LANES];
+                for i in (k + 1..LANES).rev() {
+                    block[k] -= column[i] * block[i];
+                }
+                block[k] *= inverse[first + k];
+            }
+        }
+        head.copy_from_slice(&block);
+    }
+}
+
+/// Deletes row and column `index` of L Lᵀ. Givens rotations fold that column of L into the later
+/// ones, which move up and left by one as they are rotated. `spare` holds a column.
+#[pulp::with_simd(rotate_out = arch())]
+#[inline(always)]
+pub fn rotate_out_with<'a, S: Simd>(
+    _simd: S,
+    data: &'a mut [f64],
+    stride: usize,
+    inverse: &'a mut [f64],
+    index: usize,
+    spare: &'a mut [f64],
+) {
+    let size = inverse.len();
+    for column in data.chunks_exact_mut(stride).take(index) {
+        column.copy_within(index + 1..size, index);
+    }
+    spare[..size].copy_from_slice(&data[index * stride..][..size]);
+    for j in index + 1..size {
+        let (left, right) = data[(j - 1) * stride..].split_at_mut(stride);
+        let reciprocal = 1.0 / (right[j] * right[j] + spare[j] * spare[j]).sqrt();
+        let (cos, sin) = (right[j] * reciprocal, spare[j] * reciprocal);
+        inverse[j - 1] = reciprocal;
+        let pairs = right[j..size].iter().zip(&mut spare[j..size]);
+        for (new, (&old, folded)) in left[j - 1..size - 1].iter_mut().zip(pairs) {
+            *new = cos * old + sin * *folded;
+            *folded = cos * *folded - sin * old;
+        }
+    }
+}

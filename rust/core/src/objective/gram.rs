@@ -1,0 +1,118 @@
+//! Least squares from cross-products alone, at no cost in the number of rows.
+
+use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use crate::kernels::{Buffer, Strided, combine, dot, padded, zeros};
+use crate::parallel::spans;
+
+/// ZᵀWZ, whole and symmetric, with padded columns.
+pub struct Gram {
+    pub data: Buffer,
+    pub size: usize,
+}
+
+impl Gram {
+    pub fn zeros(size: usize) -> Self {
+        Self { data: zeros(size * padded(size)), size }
+    }
+
+    pub fn columns(&self) -> Strided<'_> {
+        Strided { data: &self.data, len: padded(self.size) }
+    }
+
+    /// Copies the lower triangle to the upper, a band of rows at a time to stay in cache.
+    pub fn mirror(&mut self) {
+        let stride = padded(self.size);
+        for band in spans(self.size, 16) {
+            for j in band.start..self.size {
+                (band.start..band.end.min(j))
+                    .for_each(|i| self.data[j * stride + i] = self.data[i * stride + j]);
+            }
+        }
+    }
+
+    pub fn subset(&self, positions: &[usize]) -> Self {
+        let mut subset = Self::zeros(positions.len());
+        for (out, &j) in subset.data.chunks_exact_mut(padded(positions.len()).max(1)).zip(positions)
+        {
+            let column = self.columns().get(j);
+            out.iter_mut().zip(positions).for_each(|(out, &i)| *out = column[i]);
+        }
+        subset
+    }
+}
+
+/// ½ (yᵀWy - 2 bᵀZᵀWy + bᵀZᵀWZ b).
+pub struct LeastSquares<'a> {
+    gram: &'a Gram,
+    products: Vec<f64>,
+    square: f64,
+    chosen: Vec<usize>,
+    terms: Vec<(u32, f64)>,
+    slope: Buffer,
+    loss: f64,
+}
+
+impl<'a> LeastSquares<'a> {
+    /// `products` is ZᵀWy and `square` is yᵀWy.
+    pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
+        products.resize(padded(gram.size), 0.0);
+        let slope = zeros(products.len());
+        Self { gram, products, square, chosen: Vec::new(), terms: Vec::new(), slope, loss: 0.0 }
+    }
+}
+
+impl Objective for LeastSquares<'_> {
+    fn hessian(&self) -> Hessian {
+        Hessian::Constant
+    }
+
+    fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
+        self.chosen = coordinates.iter().map(|coordinate| coordinate.column as usize).collect();
+        Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8 }
+    }
+
+    fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {
+        self.terms.clear();
+        let terms = self.chosen.iter().zip(b).filter(|(_, b)| **b != 0.0);
+        self.terms.extend(terms.map(|(&j, b)| (j as u32, -b)));
+        self.slope.copy_from_slice(&self.products);
+        combine(self.gram.columns(), &self.terms, &mut self.slope);
+        let mut explained = 0.0;
+        if self.chosen.len() == self.gram.size {
+            slope.copy_from_slice(&self.slope[..b.len()]);
+            explained = dot(b, &self.products);
+        } else {
+            for ((slope, &j), b) in slope.iter_mut().zip(&self.chosen).zip(b) {
+                *slope = self.slope[j];
+                explained += b * self.products[j];
+            }
+        }
+        self.loss = 0.5 * (self.square - explained - dot(b, slope));
+        self.loss
+    }
+
+    fn anchor(&mut self) {}
+
+    fn curvature(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
+        for (out, &j) in out.chunks_mut(stride).zip(columns) {
+            let column = self.gram.columns().get(self.chosen[j]);
+            out.iter_mut().zip(rows).for_each(|(out, &i)| *out = column[self.chosen[i]]);
+        }
+    }
+
+    fn diagonal(&self, out: &mut [f64]) {
+        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = self.gram.columns().get(j)[j]);
+    }
+
+    fn residual_size(&self) -> f64 {
+        (2.0 * self.loss).max(0.0).sqrt()
+    }
+
+    fn full_slope(&self) -> Vec<f64> {
+        self.slope[..self.gram.size].to_vec()
+    }
+
+    fn scanner(&mut self) -> Option<&mut dyn Scanner> {
+        None
+    }
+}

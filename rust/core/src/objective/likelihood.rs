@@ -1,0 +1,246 @@
+//! Any family's loss on any design, evaluated from the rows a tile at a time.
+
+use std::ops::Range;
+
+use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use crate::design::{Design, Scan};
+use crate::family::Loss;
+use crate::kernels::{Buffer, Strided, axpy, dot, sum, zeros};
+use crate::parallel::{for_each, map_spans, spans};
+
+/// The values per row that a loss costs, beside the products.
+const ROW_COST: usize = 24;
+
+struct Tile {
+    rows: Range<usize>,
+    residual: Buffer,
+    state: Buffer,
+    anchor: Buffer,
+    slope: Vec<f64>,
+    loss: f64,
+}
+
+pub struct Likelihood<'a, 'd> {
+    design: &'a mut (dyn Design + 'd),
+    loss: Box<dyn Loss>,
+    hessian: Hessian,
+    tiles: Vec<Tile>,
+    /// The slot and the output of each coordinate, and the coordinates of each output.
+    slots: Vec<u32>,
+    output_of: Vec<usize>,
+    spans: Vec<Range<usize>>,
+    terms: Vec<Vec<(u32, f64)>>,
+    costs: Costs,
+    inverse_root_weights: Vec<f64>,
+    remembered: Vec<f64>,
+}
+
+impl<'a, 'd> Likelihood<'a, 'd> {
+    pub fn new(
+        design: &'a mut (dyn Design + 'd),
+        loss: Box<dyn Loss>,
+        outputs: usize,
+        hessian: Hessian,
+    ) -> Self {
+        let tile = |rows: &Range<usize>| Tile {
+            rows: rows.clone(),
+            residual: zeros(outputs * rows.len()),
+            state: zeros(loss.state_width() * rows.len()),
+            anchor: zeros(loss.state_width() * rows.len()),
+            slope: Vec::new(),
+            loss: 0.0,
+        };
+        let inverse_root = |&weight: &f64| if weight > 0.0 { 1.0 / weight.sqrt() } else { 0.0 };
+        Self {
+            tiles: design.tiles().iter().map(tile).collect(),
+            inverse_root_weights: loss.weights().iter().map(inverse_root).collect(),
+            design,
+            loss,
+            hessian,
+            slots: Vec::new(),
+            output_of: Vec::new(),
+            spans: vec![0..0; outputs],
+            terms: vec![Vec::new(); outputs],
+            costs: Costs::default(),
+            remembered: Vec::new(),
+        }
+    }
+
+    /// The residuals of all rows, for each output in turn.
+    fn append_residuals(&self, out: &mut Vec<f64>) {
+        for output in 0..self.spans.len() {
+            for tile in &self.tiles {
+                out.extend_from_slice(
+                    &tile.residual[output * tile.rows.len()..][..tile.rows.len()],
+                );
+            }
+        }
+    }
+
+    /// √(Σ r²/w) of each vector. By Cauchy-Schwarz it bounds Σ|z r| for a column of norm 1.
+    fn sizes(&self, residuals: &[f64]) -> Vec<f64> {
+        let size = |residual: &[f64]| {
+            let scaled =
+                residual.iter().zip(&self.inverse_root_weights).map(|(r, factor)| r * factor);
+            let scaled: Vec<f64> = scaled.collect();
+            dot(&scaled, &scaled).sqrt()
+        };
+        residuals.chunks_exact(self.inverse_root_weights.len()).map(size).collect()
+    }
+
+    /// Adds the share of some tiles in a block of the Hessian. The block's rows all belong to
+    /// output `to`, and it is stored column after column.
+    fn block(&self, tiles: Range<usize>, to: usize, rows: &[u32], columns: &[usize]) -> Vec<f64> {
+        let longest = self.tiles[0].rows.len();
+        let batch = ((1 << 17) / longest).clamp(1, columns.len());
+        let mut total = vec![0.0; rows.len() * columns.len()];
+        let (mut column, mut curved) = (zeros(longest), zeros(batch * longest));
+        let mut products = vec![0.0; rows.len() * batch];
+        for t in tiles {
+            let (tile, len) = (&self.tiles[t], self.tiles[t].rows.len());
+            for part in spans(columns.len(), batch) {
+                for (out, &j) in curved.chunks_exact_mut(len).zip(&columns[part.clone()]) {
+                    let column = &mut column[..len];
+                    column.fill(0.0);
+                    self.design.predict(t, &[(self.slots[j], 1.0)], column);
+                    self.loss.curve(
+                        tile.rows.clone(),
+                        &tile.anchor,
+                        (self.output_of[j], to),
+                        column,
+                        out,
+                    );
+                }
+                let vectors = Strided { data: &curved[..part.len() * len], len };
+                self.design.cross(t, rows, vectors, &mut products);
+                axpy(1.0, &products, &mut total[part.start * rows.len()..part.end * rows.len()]);
+            }
+        }
+        total
+    }
+}
+
+impl Objective for Likelihood<'_, '_> {
+    fn hessian(&self) -> Hessian {
+        self.hessian
+    }
+
+    fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
+        let columns: Vec<u32> = coordinates.iter().map(|coordinate| coordinate.column).collect();
+        self.slots = self.design.load(&columns);
+        self.output_of = coordinates.iter().map(|coordinate| coordinate.output as usize).collect();
+        for (output, span) in self.spans.iter_mut().enumerate() {
+            let first = |output: usize| self.output_of.partition_point(|&own| own < output);
+            *span = first(output)..first(output + 1);
+        }
+        self.tiles.iter_mut().for_each(|tile| tile.slope.resize(coordinates.len(), 0.0));
+        let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
+        self.costs = Costs {
+            evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
+            // Blocked products reuse each element, and so run about three times as fast.
+            hessian_entry: 8 + pass / (3 * coordinates.len().max(1)),
+        };
+        self.costs
+    }
+
+    fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {
+        for (terms, span) in self.terms.iter_mut().zip(&self.spans) {
+            terms.clear();
+            let all = self.slots[span.clone()].iter().copied().zip(b[span.clone()].iter().copied());
+            terms.extend(all.filter(|&(_, b)| b != 0.0));
+        }
+        let design = &*self.design;
+        for_each(&mut self.tiles, self.costs.evaluation, |t, tile| {
+            let len = tile.rows.len();
+            tile.residual.fill(0.0);
+            for (eta, terms) in tile.residual.chunks_exact_mut(len).zip(&self.terms) {
+                design.predict(t, terms, eta);
+            }
+            tile.loss = self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
+            for (residual, span) in tile.residual.chunks_exact(len).zip(&self.spans) {
+                let (slots, out) = (&self.slots[span.clone()], &mut tile.slope[span.clone()]);
+                design.cross(t, slots, Strided::single(residual), out);
+            }
+        });
+        slope.copy_from_slice(&self.tiles[0].slope);
+        self.tiles[1..].iter().for_each(|tile| axpy(1.0, &tile.slope, slope));
+        self.tiles.iter().map(|tile| tile.loss).sum()
+    }
+
+    fn anchor(&mut self) {
+        self.tiles.iter_mut().for_each(|tile| tile.anchor.copy_from_slice(&tile.state));
+    }
+
+    fn curvature(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
+        for to in 0..self.spans.len() {
+            let places: Vec<usize> =
+                (0..rows.len()).filter(|&r| self.output_of[rows[r]] == to).collect();
+            let slots: Vec<u32> = places.iter().map(|&r| self.slots[rows[r]]).collect();
+            if slots.is_empty() {
+                continue;
+            }
+            let work = self.costs.hessian_entry * slots.len() * columns.len();
+            let together = self.tiles.len().div_ceil(16);
+            let mut parts = map_spans(self.tiles.len(), together, work, |tiles| {
+                self.block(tiles, to, &slots, columns)
+            });
+            let mut total = parts.swap_remove(0);
+            parts.iter().for_each(|part| axpy(1.0, part, &mut total));
+            for (out, column) in out.chunks_mut(stride).zip(total.chunks_exact(slots.len())) {
+                places.iter().zip(column).for_each(|(&r, &value)| out[r] = value);
+            }
+        }
+    }
+
+    fn diagonal(&self, out: &mut [f64]) {
+        out.fill(0.0);
+        for (t, tile) in self.tiles.iter().enumerate() {
+            let mut weights = zeros(tile.rows.len());
+            for (output, span) in self.spans.iter().enumerate() {
+                self.loss.diagonal(tile.rows.clone(), &tile.anchor, output, &mut weights);
+                let total = sum(&weights);
+                for j in span.clone() {
+                    out[j] += self.design.square(t, self.slots[j], &weights, total);
+                }
+            }
+        }
+    }
+
+    fn residual_size(&self) -> f64 {
+        let mut residuals = Vec::new();
+        self.append_residuals(&mut residuals);
+        let sizes = self.sizes(&residuals);
+        (dot(&sizes, &sizes) / sizes.len() as f64).sqrt()
+    }
+
+    fn full_slope(&self) -> Vec<f64> {
+        let mut residuals = Vec::new();
+        self.append_residuals(&mut residuals);
+        let outputs = residuals.chunks_exact(self.inverse_root_weights.len());
+        outputs.flat_map(|residual| self.design.correlate(residual)).collect()
+    }
+
+    fn scanner(&mut self) -> Option<&mut dyn Scanner> {
+        Some(self)
+    }
+}
+
+impl Scanner for Likelihood<'_, '_> {
+    fn window(&self) -> usize {
+        self.design.window()
+    }
+
+    fn remember(&mut self) {
+        let mut remembered = std::mem::take(&mut self.remembered);
+        self.append_residuals(&mut remembered);
+        self.remembered = remembered;
+    }
+
+    fn scan(&mut self, scan: &mut Scan) {
+        scan.scales = self.sizes(&self.remembered);
+        scan.scales.iter_mut().for_each(|scale| *scale = scale.max(f64::MIN_POSITIVE));
+        self.design
+            .scan(Strided { data: &self.remembered, len: self.inverse_root_weights.len() }, scan);
+        self.remembered.clear();
+    }
+}

@@ -1,0 +1,157 @@
+//! Reads a scan: which solutions hold for all columns, and which columns to work on next.
+
+use crate::design::Scan;
+use crate::kernels::{larger, max_of, vectorized};
+use crate::objective::Coordinate;
+use crate::solver::{Penalty, Point};
+
+/// The fewest columns that a working set takes in beside the nonzero ones.
+pub const FEWEST: usize = 64;
+/// A column is a candidate if its slope is expected to reach this share of its penalty.
+const LIKELY: f64 = 0.9;
+/// A member this close to its penalty stays, since it would fail the next scan from outside.
+const TIED: f64 = 0.99;
+
+pub struct Candidates {
+    width: usize,
+    outputs: usize,
+    /// For each column, 1 / (its L1 factor) if it may become positive, and else 0.
+    rising: Vec<f64>,
+    falling: Vec<f64>,
+    /// The rounding error of its slope, in the same units, per unit of the scan's error.
+    doubt: Vec<f64>,
+    /// For each coordinate, its largest slope as a share of its penalty, from the first unsound
+    /// solution on.
+    score: Vec<f64>,
+    ratio: Vec<f64>,
+}
+
+/// `coordinates` and those of `point`, sorted.
+pub fn union(coordinates: &[Coordinate], point: &Point) -> Vec<Coordinate> {
+    let mut all: Vec<Coordinate> =
+        point.iter().map(|term| term.0).chain(coordinates.iter().copied()).collect();
+    all.sort();
+    all.dedup();
+    all
+}
+
+impl Candidates {
+    pub fn new(penalty: &Penalty, outputs: usize) -> Self {
+        let width = penalty.columns.len();
+        let (mut rising, mut falling, mut doubt) =
+            (vec![0.0; width], vec![0.0; width], vec![0.0; width]);
+        for (j, column) in
+            penalty.columns.iter().enumerate().filter(|(_, column)| column.factor > 0.0)
+        {
+            let inverse = column.unit / column.factor;
+            rising[j] = if column.upper > 0.0 { inverse } else { 0.0 };
+            falling[j] = if column.lower < 0.0 { inverse } else { 0.0 };
+            doubt[j] = column.norm * inverse;
+        }
+        let (score, ratio) = (vec![0.0; width * outputs], vec![0.0; width * outputs]);
+        Self { width, outputs, rising, falling, doubt, score, ratio }
+    }
+
+    fn index(&self, coordinate: Coordinate) -> Option<usize> {
+        let column = coordinate.column as usize;
+        (column < self.width).then_some(coordinate.output as usize * self.width + column)
+    }
+
+    /// Writes to `ratio` an upper bound on each slope as a share of the penalty `l1`. The slopes
+    /// are those of scanned point `m`, carried on by `reach` times their change since point `base`.
+    fn write_ratios(&mut self, scan: &Scan, m: usize, (base, reach): (usize, f64), l1: f64) {
+        let p = self.width;
+        let (rising, falling, doubt) = (&self.rising[..p], &self.falling[..p], &self.doubt[..p]);
+        for (output, ratio) in self.ratio.chunks_exact_mut(p).enumerate() {
+            let [(now, scale), (before, base_scale)] = [m, base].map(|point| {
+                let vector = point * self.outputs + output;
+                (&scan.products[vector * scan.stride..][..p], scan.scales[vector] / l1)
+            });
+            let (forward, back, error) =
+                (scale * (1.0 + reach), base_scale * reach, scale * scan.error);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for j in 0..p {
+                        let slope = forward * f64::from(now[j]) - back * f64::from(before[j]);
+                        ratio[j] =
+                            larger(slope * rising[j], -slope * falling[j]) + error * doubt[j];
+                    }
+                },
+            );
+        }
+    }
+
+    fn raise_scores(&mut self, weight: f64) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (score, &ratio) in self.score.iter_mut().zip(&self.ratio) {
+                    *score = larger(if ratio > 1.0 { weight * ratio } else { ratio }, *score);
+                }
+            },
+        );
+    }
+
+    /// Counts the scanned solutions, at the strengths `l1`, before the first at which a coordinate
+    /// outside `members` may violate the optimality conditions.
+    pub fn review(&mut self, scan: &Scan, l1: &[f64], members: &[Coordinate]) -> usize {
+        let members: Vec<usize> = members.iter().filter_map(|&member| self.index(member)).collect();
+        let mut sound = l1.len();
+        self.score.fill(0.0);
+        for m in 0..l1.len() {
+            self.write_ratios(scan, m, (m, 0.0), l1[m]);
+            if m < sound {
+                let own: Vec<f64> =
+                    members.iter().map(|&j| std::mem::take(&mut self.ratio[j])).collect();
+                sound = if max_of(&self.ratio) > 1.0 { m } else { sound };
+                members.iter().zip(own).for_each(|(&j, ratio)| self.ratio[j] = ratio);
+            }
+            if m >= sound || m + 1 == l1.len() {
+                // Those that spoilt the first solution go to the head of the queue.
+                self.raise_scores(if m == sound { 1e3 } else { 1.0 });
+            }
+        }
+        sound
+    }
+
+    /// The next working set, for penalties down to `goal`: the `required` coordinates and the
+    /// likeliest others. After `retries` failures at one penalty it only grows, ever faster.
+    pub fn choose(
+        &mut self,
+        scan: &Scan,
+        l1: &[f64],
+        goal: f64,
+        mut required: Vec<Coordinate>,
+        members: &[Coordinate],
+        retries: usize,
+    ) -> Vec<Coordinate> {
+        let room = FEWEST.max(required.len()).max(self.score.len() / 64) << retries.min(16);
+        let tied =
+            |member: &&Coordinate| self.index(**member).is_some_and(|j| self.score[j] > TIED);
+        required.extend(members.iter().filter(|member| retries > 0 || tied(member)));
+
+        let (last, base) = (l1.len() - 1, l1.len().saturating_sub(5));
+        let reach =
+            if l1[base] > l1[last] { (l1[last] - goal) / (l1[base] - l1[last]) } else { 0.0 };
+        self.write_ratios(scan, last, (base, reach.clamp(0.0, 2.0)), goal);
+        self.raise_scores(1.0);
+        for &coordinate in &required {
+            self.index(coordinate).into_iter().for_each(|j| self.score[j] = 0.0);
+        }
+        let mut likely: Vec<usize> =
+            (0..self.score.len()).filter(|&j| self.score[j] > LIKELY).collect();
+        if likely.len() > room {
+            likely.select_nth_unstable_by(room, |&a, &b| {
+                self.score[b].total_cmp(&self.score[a]).then(a.cmp(&b))
+            });
+            likely.truncate(room);
+        }
+        let coordinate =
+            |j| Coordinate { output: (j / self.width) as u32, column: (j % self.width) as u32 };
+        required.extend(likely.into_iter().map(coordinate));
+        required.sort();
+        required.dedup();
+        required
+    }
+}

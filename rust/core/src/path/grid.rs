@@ -1,0 +1,151 @@
+//! What λ means on a training set, and which values of it a path visits.
+
+use super::Null;
+use crate::solver::{Penalty, Strength};
+
+/// The map from λ to the penalty: see `docs/objective.md`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Convention {
+    /// Mean loss, with the L2 term divided by the Gaussian response's standard deviation.
+    Glmnet,
+    /// Mean loss, as scikit-learn's `ElasticNet`.
+    Sklearn,
+    /// Summed deviance, on columns scaled by their sample standard deviation.
+    Textbook,
+}
+
+/// Lattice points per decade.
+const DECADE: i32 = 25;
+/// The first leg reaches this many points past both ends of its stretch, since the λ max of a
+/// tuning run differs a little from those of its training sets.
+const MARGIN: i32 = 5;
+/// Ridge starts where an elastic net with this mixing would.
+const RIDGE_MIXING: f64 = 1e-3;
+/// A path never lets the L1 strength fall further than this in one step.
+const LONGEST_STEP: f64 = 0.75;
+
+/// The λ of the lattice with index `k`: 10^(k / 25).
+#[must_use]
+pub fn lattice_value(k: i32) -> f64 {
+    10f64.powf(f64::from(k) / f64::from(DECADE))
+}
+
+/// The meaning of λ on one training set.
+#[derive(Debug, Clone, Copy)]
+pub struct Scale {
+    per_lambda: Strength,
+    l1_ratio: f64,
+    /// The standard deviation of a Gaussian response, and 1 for other families.
+    response: f64,
+    /// The L1 strength at which the first penalised column enters.
+    pub entry: f64,
+}
+
+/// Where a training set's own stretch of the lattice lies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lattice {
+    /// The least index whose λ is at least λ max.
+    pub top: i32,
+    /// The points that the stretch covers below `top`, before any extension.
+    pub depth: i32,
+}
+
+/// The slope of each penalised coordinate at the null model, if its bounds let it move that way.
+fn pulls<'a>(null: &'a Null, penalty: &'a Penalty) -> impl Iterator<Item = (f64, f64, f64)> + 'a {
+    let columns = null.slope.iter().zip(penalty.columns.iter().cycle());
+    columns.filter(|(_, column)| column.factor > 0.0).map(|(&slope, column)| {
+        let room = if slope > 0.0 { column.upper } else { column.lower };
+        (if room == 0.0 { 0.0 } else { slope.abs() }, column.unit, column.factor)
+    })
+}
+
+impl Scale {
+    pub fn new(
+        (convention, l1_ratio): (Convention, f64),
+        (total_weight, response): (f64, f64),
+        null: &Null,
+        penalty: &Penalty,
+    ) -> Self {
+        let (l1, l2) = match convention {
+            Convention::Glmnet => (1.0, 1.0 / response),
+            Convention::Sklearn => (1.0, 1.0),
+            Convention::Textbook => (0.5 / total_weight, 1.0 / total_weight),
+        };
+        let entry = pulls(null, penalty)
+            .map(|(pull, unit, factor)| pull * unit / factor)
+            .fold(0.0, f64::max);
+        Self {
+            per_lambda: Strength { l1: l1 * l1_ratio, l2: l2 * (1.0 - l1_ratio) },
+            l1_ratio,
+            response,
+            entry,
+        }
+    }
+
+    pub fn strength(&self, lambda: f64) -> Strength {
+        Strength { l1: lambda * self.per_lambda.l1, l2: lambda * self.per_lambda.l2 }
+    }
+
+    /// `None` if no column can enter, so that the null model is the answer at every λ.
+    pub fn lattice(&self, null: &Null, penalty: &Penalty) -> Option<Lattice> {
+        let steepest = pulls(null, penalty).map(|(pull, ..)| pull).fold(0.0, f64::max);
+        if steepest <= null.floor {
+            return None;
+        }
+        // The λ at which each part of the penalty matters to a column with a given slope. The L2
+        // part is measured against the response, so that neither end depends on any unit.
+        let (mixing, ridge) = (self.l1_ratio.max(RIDGE_MIXING), self.l1_ratio < RIDGE_MIXING);
+        let l2_reach = (1.0 - self.l1_ratio) / (mixing * self.response * self.per_lambda.l2);
+        let by_l1 = |pull: f64, unit: f64, factor: f64| pull * unit / (factor * self.per_lambda.l1);
+        let by_l2 = |pull: f64, unit: f64, factor: f64| pull * unit * unit / factor * l2_reach;
+        let (mut highest, mut lowest) = (0f64, f64::INFINITY);
+        for (pull, unit, factor) in pulls(null, penalty) {
+            highest = highest.max(if ridge {
+                by_l2(pull, unit, factor)
+            } else {
+                by_l1(pull, unit, factor)
+            });
+            // `min` passes over the NaN of a part that is absent.
+            lowest = lowest.min(by_l1(steepest, unit, factor)).min(by_l2(steepest, unit, factor));
+        }
+        let points = |ratio: f64| ratio.log10() * f64::from(DECADE);
+        let spread = points(highest / lowest).round().clamp(0.0, f64::from(40 * DECADE)) as i32;
+        Some(Lattice {
+            top: points(highest).ceil() as i32,
+            depth: spread + DECADE * if ridge { 6 } else { 2 },
+        })
+    }
+
+    /// The strengths to solve, from the strength `from`, and the position of each of `lambdas`
+    /// among them. Long steps get stops in between, since a path is quicker than a leap.
+    pub fn schedule(&self, from: Strength, lambdas: &[f64]) -> (Vec<Strength>, Vec<usize>) {
+        let (mut strengths, mut positions, mut l1) = (Vec::new(), Vec::new(), from.l1);
+        for &lambda in lambdas {
+            let goal = self.strength(lambda);
+            l1 = l1.min(self.entry);
+            while self.per_lambda.l1 > 0.0 && l1 * LONGEST_STEP > goal.l1.max(1e-5 * self.entry) {
+                l1 *= LONGEST_STEP;
+                strengths.push(self.strength(l1 / self.per_lambda.l1));
+            }
+            positions.push(strengths.len());
+            strengths.push(goal);
+            l1 = goal.l1;
+        }
+        (strengths, positions)
+    }
+}
+
+impl Lattice {
+    /// The indices of a leg, descending. A path is solved in whole legs, each from the end of the
+    /// one before, so that its value at a λ does not depend on how much of it was asked for.
+    /// Leg 0 holds the stretch, later legs go down a decade each, and negative ones go up.
+    pub fn leg(self, leg: i32) -> impl Iterator<Item = i32> + Clone {
+        let (high, low) = (self.top + MARGIN, self.top - self.depth - MARGIN);
+        let indices = match leg {
+            0 => low..=high,
+            1.. => low - leg * DECADE..=low - (leg - 1) * DECADE - 1,
+            _ => high - (leg + 1) * DECADE + 1..=high - leg * DECADE,
+        };
+        indices.rev()
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs tasks in parallel, on the current rayon pool.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::error::require;
+use crate::score::HeldOut;
+use crate::solver::LARGEST_FACTOR;
+use crate::training::Moments;
+use crate::{Control, Lambdas, Problem, Report, Request, Result, Task};
+
+/// Applies `work` to each item in order, at most `lanes` at a time, and stops after a failure.
+/// The error is that of the first item to fail, whichever thread met it.
+fn in_lanes<T: Sync, R: Send + Sync>(
+    items: &[T],
+    lanes: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let (next, results): (_, Vec<OnceLock<Result<R>>>) =
+        (AtomicUsize::new(0), items.iter().map(|_| OnceLock::new()).collect());
+    let lane = || {
+        loop {
+            let at = next.fetch_add(1, Relaxed);
+            let Some(item) = items.get(at) else { return };
+            if results[at].get_or_init(|| work(item)).is_err() {
+                next.store(items.len(), Relaxed);
+            }
+        }
+    };
+    rayon::in_place_scope(|scope| {
+        (1..lanes.min(items.len())).for_each(|_| scope.spawn(|_| lane()));
+        lane();
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+fn validate(problem: &Problem, request: &Request) -> Result<()> {
+    require(request.target < problem.targets(), "there is no such target")?;
+    require((0.0..=1.0).contains(&request.l1_ratio), "l1_ratio must be between 0 and 1")?;
+    require(request.tol > 0.0, "tol must be positive")?;
+    if let Lambdas::Given(lambdas) = &request.lambdas {
+        let descending = lambdas.is_sorted_by(|a, b| a >= b) && lambdas.last() >= Some(&0.0);
+        require(
+            descending && lambdas[0].is_finite(),
+            "lambdas must be finite, descending and not negative",
+        )?;
+    }
+    request.start.iter().try_for_each(|start| {
+        require(
+            start.intercepts.len() == problem.settings.family.outputs(),
+            "start must be one model",
+        )?;
+        start.validate(problem.x.columns())
+    })
+}
+
+/// Answers each task on its problem, running at most `lanes` of them at once.
+///
+/// A report depends on its task's training and test rows alone, and a model on its training rows
+/// alone, bit for bit: not on the other tasks, nor on `lanes` or the number of threads.
+///
+/// # Errors
+/// If a request or a training set cannot be fitted, or `control` is cancelled.
+pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Result<Vec<Report>> {
+    let mut cells = Vec::new();
+    for (problem, task) in tasks {
+        problem
+            .settings
+            .metrics
+            .iter()
+            .try_for_each(|metric| metric.check(problem.settings.family))?;
+        task.requests.iter().try_for_each(|request| validate(problem, request))?;
+        if problem.merges(&task.train) {
+            let tests = task
+                .tests
+                .iter()
+                .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
+            let missing = |cell: &&u32| {
+                problem.moments.get(**cell as usize).is_some_and(|slot| slot.get().is_none())
+            };
+            cells.extend(
+                task.train
+                    .iter()
+                    .chain(tests.flatten())
+                    .filter(missing)
+                    .map(|&cell| (*problem, cell)),
+            );
+        }
+    }
+    cells.sort_by_key(|&(problem, cell)| (std::ptr::from_ref(problem), cell));
+    cells.dedup_by_key(|&mut (problem, cell)| (std::ptr::from_ref(problem), cell));
+    let moments =
+        in_lanes(&cells, lanes, |&(problem, cell)| Moments::of_cells(problem, &[cell], control))?;
+    for (&(problem, cell), moments) in cells.iter().zip(moments) {
+        problem.moments[cell as usize].get_or_init(|| moments);
+    }
+
+    // The longest go first, so that no thread is left alone with one at the end.
+    let mut order: Vec<usize> = (0..tasks.len()).collect();
+    order.sort_by_cached_key(|&at| {
+        let (problem, task) = &tasks[at];
+        std::cmp::Reverse(problem.size(&task.train) * problem.x.columns() * task.requests.len())
+    });
+    let reports =
+        in_lanes(&order, lanes, |&at| crate::fit::answer(tasks[at].0, &tasks[at].1, control))?;
+    let mut reports: Vec<_> = order.into_iter().zip(reports).collect();
+    reports.sort_by_key(|&(at, _)| at);
+    Ok(reports.into_iter().map(|(_, report)| report).collect())
+}
+
+/// An estimate of the memory that a run needs beyond its input and its reports, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Footprint {
+    /// What the problem keeps for all its tasks.
+    pub shared: usize,
+    /// What a task holds while it runs.
+    pub running: usize,
+    /// The coefficients of one model along a path, per value of λ.
+    pub per_lambda: usize,
+}
+
+impl Problem<'_> {
+    /// The memory for fitting the cells `train`, with mixings down to `l1_ratio`.
+    #[must_use]
+    pub fn footprint(&self, train: &[u32], l1_ratio: f64) -> Footprint {
+        let (n, p, outputs) = (self.size(train), self.x.columns(), self.settings.family.outputs());
+        // A lasso uses at most n columns at a time, and the L2 part lifts that limit.
+        let active = p.min((2.0 * n as f64 / l1_ratio.max(1e-9)) as usize);
+        let factor = |size: usize| 3 * size.min(LARGEST_FACTOR).pow(2) / 2;
+        let vectors = 24 * p * outputs + 128 * active * outputs;
+        let (shared, running) = if self.is_tall(train) {
+            let square = p * p * if self.settings.impute.is_some() { 4 } else { 1 };
+            let (cells, rows) = (self.moments.len(), n * (4 + self.targets()));
+            if self.merges(train) {
+                (cells * square, rows / train.len().max(1) + 2 * square + factor(p))
+            } else {
+                (0, rows + 3 * square + factor(p))
+            }
+        } else {
+            let copy = if self.x.is_sparse() {
+                4 * self.x.stored()
+            } else {
+                n * p / 2 + n * active.min(p / 2 + 64)
+            };
+            let newton = if self.x.is_sparse() {
+                factor(active.min(self.x.stored().isqrt() * 4))
+            } else {
+                factor(active.min(2 * n) * outputs)
+            };
+            (0, copy + newton + 24 * n * outputs)
+        };
+        Footprint {
+            shared: 8 * shared,
+            running: 8 * (running + vectors),
+            per_lambda: 8 * active * outputs,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Scores the models of a path on a task's test sets.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::{Accum, Mat, MatRef, Par};
+
+use super::{Metric, Scorer};
+use crate::data::Rows;
+use crate::kernels::{axpy, dot, sum};
+use crate::parallel::spans;
+use crate::training::{Moments, TrainingSet};
+use crate::{Coefficients, Matrix, Problem};
+
+/// A squared error below this share of the terms it is the difference of has lost its digits.
+const CANCELLED: f64 = 1e-6;
+/// The most linear predictors that are held at once.
+const PREDICTIONS: usize = 1 << 20;
+
+pub struct HeldOut<'a> {
+    problem: &'a Problem<'a>,
+    set: &'a TrainingSet<'a>,
+    train: &'a [u32],
+    cells: &'a [u32],
+    rows: OnceCell<Rows<'a>>,
+    /// The moments of the test set, if its squared error is quicker to find from them.
+    moments: Option<Cow<'a, Moments>>,
+}
+
+impl<'a> HeldOut<'a> {
+    /// Whether the test set `cells` of the training set `train` is scored from its moments.
+    pub fn uses_moments(problem: &Problem, train: &[u32], cells: &[u32]) -> bool {
+        let squared = problem
+            .settings
+            .metrics
+            .iter()
+            .all(|metric| matches!(metric, Metric::Deviance | Metric::Mse));
+        squared
+            && cells.len() == 1
+            && problem.merges(train)
+            && problem.size(cells) > problem.x.columns()
+    }
+
+    pub fn new(
+        problem: &'a Problem<'a>,
+        set: &'a TrainingSet<'a>,
+        train: &'a [u32],
+        cells: &'a [u32],
+    ) -> Self {
+        let kept = Self::uses_moments(problem, train, cells)
+            .then(|| problem.moments[cells[0] as usize].get())
+            .flatten();
+        let moments = kept
+            .filter(|moments| moments.count > 0)
+            .map(|moments| moments.filled(&set.scaling.fill));
+        Self { problem, set, train, cells, rows: OnceCell::new(), moments }
+    }
+
+    pub fn rows(&self) -> &Rows<'a> {
+        self.rows.get_or_init(|| Rows::new(self.problem.x, self.set.ordered(self.cells)))
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.moments.as_ref().map_or_else(
+            || sum(&self.set.weighted(0, self.rows().list()).weight),
+            |moments| moments.weight,
+        )
+    }
+
+    /// Appends the scores by metric, blend and λ. `models` has `count` models, then their refits
+    /// if there are blends. They apply to `rotated` if it is given, and else to X.
+    pub fn score(
+        &self,
+        target: usize,
+        models: &Coefficients,
+        count: usize,
+        rotated: Option<Matrix>,
+        out: &mut Vec<f64>,
+    ) {
+        let settings = &self.problem.settings;
+        let blended = (!settings.blends.is_empty()).then(|| blend(models, &settings.blends));
+        let (models, count) = blended
+            .as_ref()
+            .map_or((models, count), |models| (models, count * settings.blends.len()));
+        match self.moments.as_ref().and_then(|moments| squared_errors(moments, target, models)) {
+            Some(errors) => settings.metrics.iter().for_each(|_| out.extend(&errors)),
+            None => out.extend(self.score_rows(target, models, count, rotated)),
+        }
+    }
+
+    fn score_rows(
+        &self,
+        target: usize,
+        models: &Coefficients,
+        count: usize,
+        rotated: Option<Matrix>,
+    ) -> Vec<f64> {
+        let (settings, test) = (&self.problem.settings, self.rows().list());
+        let (family, outputs) = (settings.family, settings.family.outputs());
+        let scorer = |rows: &[u32]| Scorer::new(family, self.set.weighted(target, rows));
+        let mut own = scorer(test);
+        // A Cox fold's deviance is that of the training and test rows, less that of the training rows.
+        let mut list = test.to_vec();
+        let mut cox =
+            (family.is_cox() && settings.metrics.contains(&Metric::Deviance)).then(|| {
+                list.extend(self.set.ordered(self.train));
+                (scorer(&list), scorer(&list[test.len()..]))
+            });
+        let moved = (cox.is_some() || rotated.is_some())
+            .then(|| Rows::new(rotated.unwrap_or(self.problem.x), list));
+        let rows = moved.as_ref().unwrap_or_else(|| self.rows());
+
+        let mut scores = vec![f64::NAN; settings.metrics.len() * count];
+        let len = rows.len() * outputs;
+        for part in spans(count, (PREDICTIONS / len.max(1)).max(8)).filter(|_| !test.is_empty()) {
+            let etas = models.predict_rows(rows, part.start * outputs..part.end * outputs, false);
+            for (m, eta) in part.zip(etas.chunks_exact(len)) {
+                for (k, &metric) in settings.metrics.iter().enumerate() {
+                    scores[k * count + m] = match &mut cox {
+                        Some((both, train)) if metric == Metric::Deviance => {
+                            let total = |scorer: &mut Scorer, eta| {
+                                scorer.score(metric, eta) * scorer.weight()
+                            };
+                            (total(both, eta) - total(train, &eta[test.len()..])) / own.weight()
+                        }
+                        _ => own.score(metric, &eta[..test.len() * outputs]),
+                    };
+                }
+            }
+        }
+        scores
+    }
+}
+
+/// For each share γ in turn, γ × each model + (1 - γ) × its refit.
+fn blend(models: &Coefficients, shares: &[f64]) -> Coefficients {
+    let mix = |values: &[f64]| {
+        let (penalised, refitted) = values.split_at(values.len() / 2);
+        let mixed = |share: &f64| {
+            penalised.iter().zip(refitted).map({
+                let share = *share;
+                move |(b, refit)| b + (1.0 - share) * (refit - b)
+            })
+        };
+        shares.iter().flat_map(mixed).collect()
+    };
+    Coefficients {
+        intercepts: mix(&models.intercepts),
+        values: mix(&models.values),
+        ..models.only(0..0)
+    }
+}
+
+/// The mean squared error of each model, or `None` if cancellation has spoilt any.
+fn squared_errors(moments: &Moments, target: usize, models: &Coefficients) -> Option<Vec<f64>> {
+    let (response, used, count) =
+        (&moments.responses[target], models.columns.len(), models.intercepts.len());
+    let columns = || models.columns.iter().map(|&j| j as usize);
+    let products: Vec<f64> = columns().map(|j| response.products[j]).collect();
+    let shifts: Vec<f64> = columns()
+        .zip(&models.center)
+        .map(|(j, center)| (moments.origin[j] - center) + moments.means[j])
+        .collect();
+    // With the diagonal halved, bᵀ S b is twice bᵀ (the lower triangle) b.
+    let mut lower = Mat::zeros(used, used);
+    for (k, j) in columns().enumerate() {
+        let (scatter, out) = (moments.scatter.col_as_slice(j), &mut lower.col_as_slice_mut(k)[k..]);
+        out.iter_mut().zip(columns().skip(k)).for_each(|(out, i)| *out = scatter[i]);
+        out[0] *= 0.5;
+    }
+    let (mut halves, whole) = (Mat::zeros(used, count), BlockStructure::Rectangular);
+    let values = MatRef::from_column_major_slice(&models.values, used, count);
+    matmul(
+        &mut halves,
+        whole,
+        Accum::Replace,
+        &lower,
+        BlockStructure::TriangularLower,
+        values,
+        whole,
+        1.0,
+        Par::Seq,
+    );
+    let diagonal: Vec<f64> = (0..used).map(|k| 2.0 * lower[(k, k)]).collect();
+    let error = |m: usize| {
+        let (b, half) = (models.of(m..m + 1), halves.col_as_slice_mut(m));
+        let bias = response.mean - models.intercepts[m] - dot(b, &shifts);
+        axpy(-1.0, &products, half);
+        let error = response.square + 2.0 * dot(b, half) + moments.weight * bias * bias;
+        half.iter_mut().zip(b).for_each(|(square, b)| *square = b * b);
+        (error >= CANCELLED * (response.square + dot(half, &diagonal)))
+            .then_some(error / moments.weight)
+    };
+    (0..count).map(error).collect()
+}

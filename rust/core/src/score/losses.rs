@@ -1,0 +1,113 @@
+//! The loss of each held-out row.
+
+use super::Metric;
+use crate::Family;
+use crate::family::softmax;
+use crate::kernels::{exp, larger, ln, ln_1p, smaller, vectorized};
+
+/// Log loss with probabilities clipped to [ε, 1 - ε], as in scikit-learn.
+#[inline(always)]
+fn clipped(loss: f64) -> f64 {
+    smaller(52.0 * std::f64::consts::LN_2, larger(f64::EPSILON, loss))
+}
+
+#[inline(always)]
+fn fill(y: &[f64], eta: &[f64], out: &mut [f64], loss: impl Fn(f64, f64) -> f64) {
+    for ((out, &y), &eta) in out.iter_mut().zip(y).zip(eta) {
+        *out = loss(y, eta);
+    }
+}
+
+/// Keeps `ln` in its domain where the result is multiplied by 0.
+#[inline(always)]
+fn ln_or_low(y: f64) -> f64 {
+    ln(larger(y, f64::MIN_POSITIVE))
+}
+
+#[inline(always)]
+fn tweedie_deviance(y: f64, eta: f64, power: f64) -> f64 {
+    let (a, b) = (2.0 - power, 1.0 - power);
+    let saturated = if y > 0.0 { exp(a * ln_or_low(y)) / (a * b) } else { 0.0 };
+    2.0 * (saturated - y * exp(b * eta) / b + exp(a * eta) / a)
+}
+
+/// Expands to a loop over the rows with the loss inlined, so that it vectorises.
+macro_rules! each_row {
+    ($y:ident, $eta:ident, $out:ident, $loss:expr) => {
+        fill(
+            $y,
+            $eta,
+            $out,
+            #[inline(always)]
+            |$y, $eta| $loss,
+        )
+    };
+}
+
+pub fn write(
+    family: Family,
+    metric: Metric,
+    y: &[f64],
+    eta: &[f64],
+    out: &mut [f64],
+    spare: &mut [f64],
+) {
+    let scale = if metric == Metric::Deviance { 2.0 } else { 1.0 };
+    vectorized(
+        #[inline(always)]
+        || match (family, metric) {
+            (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
+            (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
+            (Family::Tweedie { .. }, Metric::Mae) => each_row!(y, eta, out, (y - exp(eta)).abs()),
+            (Family::Tweedie { .. }, Metric::Mse) => each_row!(y, eta, out, (y - exp(eta)).powi(2)),
+            (Family::Tweedie { power: 1.0 }, _) => {
+                each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)))
+            }
+            (Family::Tweedie { power: 2.0 }, _) => {
+                each_row!(y, eta, out, 2.0 * (eta - ln_or_low(y) + y * exp(-eta) - 1.0))
+            }
+            (Family::Tweedie { power }, _) => {
+                each_row!(y, eta, out, tweedie_deviance(y, eta, power))
+            }
+            (Family::Binomial, Metric::Error) => {
+                each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)))
+            }
+            (Family::Binomial, Metric::Brier) => {
+                each_row!(y, eta, out, (y - 1.0 / (1.0 + exp(-eta))).powi(2))
+            }
+            (Family::Binomial, _) => {
+                each_row!(
+                    y,
+                    eta,
+                    out,
+                    scale * clipped(larger((1.0 - 2.0 * y) * eta, 0.0) + ln_1p(exp(-eta.abs())))
+                );
+            }
+            (Family::Multinomial { .. }, _) => multinomial(metric, scale, (y, eta), out, spare),
+            (Family::Cox { .. }, _) => out.fill(f64::NAN),
+        },
+    );
+}
+
+#[inline(always)]
+fn multinomial(
+    metric: Metric,
+    scale: f64,
+    (y, eta): (&[f64], &[f64]),
+    out: &mut [f64],
+    spare: &mut [f64],
+) {
+    let n = y.len();
+    let (probability, total) = spare.split_at_mut(eta.len());
+    softmax(eta, probability, out, total);
+    for (i, out) in out.iter_mut().enumerate() {
+        let (own, classes) = (y[i] as usize * n + i, (i..eta.len()).step_by(n));
+        *out = match metric {
+            Metric::Error => f64::from(
+                classes.fold(i, |best, k| if eta[k] > eta[best] { k } else { best }) != own,
+            ),
+            Metric::Brier => classes.map(|k| (probability[k] - f64::from(k == own)).powi(2)).sum(),
+            _ => scale * clipped(*out - eta[own]),
+        };
+    }
+}

@@ -1,0 +1,144 @@
+//! Held-out scores, reduced here so that rows × λ predictions never leave a task.
+
+mod held_out;
+mod losses;
+mod ranking;
+
+pub use held_out::HeldOut;
+
+use crate::family::{Cox, Loss, Sample, risk_order};
+use crate::kernels::{axpy, dot, sum};
+use crate::{Error, Family, Result};
+
+/// A measure of predictions against responses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Metric {
+    /// The family's deviance. For Cox, that of the partial likelihood.
+    Deviance,
+    /// Squared error of the mean.
+    Mse,
+    /// Absolute error of the mean.
+    Mae,
+    /// Minus the log of the true class's probability, clipped at machine epsilon.
+    LogLoss,
+    /// Whether the likeliest class is wrong.
+    Error,
+    /// Squared error of the second class's probability, or summed over more than two classes.
+    Brier,
+    /// Area under the ROC curve; for more than two classes, the mean of each against the rest.
+    Auc,
+    /// Harrell's concordance.
+    Concordance,
+}
+
+impl Metric {
+    fn suits(self, family: Family) -> bool {
+        match self {
+            Self::Deviance => true,
+            Self::Mse | Self::Mae => family.classes().is_none() && !family.is_cox(),
+            Self::LogLoss | Self::Error | Self::Brier | Self::Auc => family.classes().is_some(),
+            Self::Concordance => family.is_cox(),
+        }
+    }
+
+    pub(crate) fn check(self, family: Family) -> Result<()> {
+        if self.suits(family) {
+            Ok(())
+        } else {
+            Err(Error::Invalid(format!("{self:?} cannot score {family:?}")))
+        }
+    }
+}
+
+/// Scores linear predictors on a fixed sample.
+pub struct Scorer {
+    family: Family,
+    sample: Sample,
+    weight: f64,
+    /// For Cox, the rows in risk order, and their partial likelihood with its lower bound.
+    cox: Option<(Vec<u32>, Cox, f64)>,
+    eta: Vec<f64>,
+    losses: Vec<f64>,
+    spare: Vec<f64>,
+}
+
+impl Scorer {
+    /// A scorer for the rows of `sample`.
+    #[must_use]
+    pub fn new(family: Family, mut sample: Sample) -> Self {
+        let n = sample.y.len();
+        let cox = if let Family::Cox { efron } = family {
+            let mut order: Vec<u32> = (0..n as u32).collect();
+            risk_order(&mut order, &sample.y, &sample.event);
+            order.retain(|&i| sample.weight[i as usize] > 0.0);
+            let pick = |values: &[f64]| order.iter().map(|&i| values[i as usize]).collect();
+            (sample.y, sample.event, sample.weight) =
+                (pick(&sample.y), pick(&sample.event), pick(&sample.weight));
+            let loss = Cox::new(Sample { offset: Vec::new(), ..sample.clone() }, efron);
+            let saturated = loss.saturated();
+            Some((order, loss, saturated))
+        } else {
+            None
+        };
+        let spare = vec![0.0; n * (family.outputs() + 3)];
+        Self {
+            family,
+            weight: sum(&sample.weight),
+            sample,
+            cox,
+            eta: Vec::new(),
+            losses: vec![0.0; n],
+            spare,
+        }
+    }
+
+    /// The total weight of the rows.
+    #[must_use]
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    fn load(&mut self, eta: &[f64]) {
+        self.eta.clear();
+        self.eta.extend_from_slice(eta);
+        axpy(1.0, &self.sample.offset, &mut self.eta);
+        if let Some((order, ..)) = &self.cox {
+            self.eta = order.iter().map(|&i| self.eta[i as usize]).collect();
+        }
+    }
+
+    /// The loss of each row under a metric that has one. `eta` is as for [`score`](Self::score).
+    pub fn row_losses(&mut self, metric: Metric, eta: &[f64]) -> &[f64] {
+        self.load(eta);
+        losses::write(
+            self.family,
+            metric,
+            &self.sample.y,
+            &self.eta,
+            &mut self.losses,
+            &mut self.spare,
+        );
+        &self.losses
+    }
+
+    /// The weighted mean score, or NaN if no row or pair counts. `eta` holds all the rows for
+    /// each output in turn, without offsets.
+    pub fn score(&mut self, metric: Metric, eta: &[f64]) -> f64 {
+        if self.weight == 0.0 || !metric.suits(self.family) {
+            return f64::NAN;
+        }
+        if self.cox.is_none() && metric != Metric::Auc {
+            self.row_losses(metric, eta);
+            return dot(&self.losses, &self.sample.weight) / self.weight;
+        }
+        self.load(eta);
+        match (&self.cox, metric) {
+            (Some((order, loss, saturated)), Metric::Deviance) => {
+                2.0 * (loss.evaluate(0..order.len(), &mut self.eta, &mut self.spare) - saturated)
+                    / self.weight
+            }
+            (Some(_), _) => ranking::concordance(&self.sample, &self.eta),
+            (None, _) => ranking::auc(&self.sample, &self.eta),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A Cholesky factor that gains and loses columns.
+
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{MatMut, MatRef, Par};
+
+use crate::kernels::{
+    Buffer, LANES, Strided, axpy, cross, padded, rotate_out, solve_lower, solve_upper, zeros,
+};
+
+/// A column whose pivot is below this share of its diagonal entry depends on the others.
+const DEPENDENT: f64 = 1e-11;
+
+pub struct Cholesky {
+    data: Buffer,
+    stride: usize,
+    /// The reciprocals of the diagonal.
+    inverse: Vec<f64>,
+    spare: Vec<f64>,
+    /// Some pivot was raised to keep the factor regular, so it is not exact.
+    pub floored: bool,
+}
+
+impl Cholesky {
+    pub fn new() -> Self {
+        Self {
+            data: zeros(0),
+            stride: LANES,
+            inverse: Vec::new(),
+            spare: Vec::new(),
+            floored: false,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.inverse.len()
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.inverse.truncate(len);
+        self.floored &= len > 0;
+    }
+
+    fn columns(&self) -> Strided<'_> {
+        Strided { data: &self.data, len: self.stride }
+    }
+
+    /// Makes room for `size` columns. There will never be more than `most`.
+    pub fn reserve(&mut self, size: usize, most: usize) {
+        if size * self.stride <= self.data.len() && size <= self.stride {
+            return;
+        }
+        let capacity = (2 * size).max(32).min(most).max(size);
+        // An odd number of cache lines keeps the columns in different cache sets.
+        let stride = padded(capacity) | LANES;
+        let mut data = zeros(capacity * stride);
+        for j in 0..self.len() {
+            data[j * stride..][j..self.len()]
+                .copy_from_slice(&self.columns().get(j)[j..self.len()]);
+        }
+        (self.data, self.stride, self.spare) = (data, stride, vec![0.0; stride]);
+    }
+
+    /// `x ← (L Lᵀ)⁻¹ x`. `x` is padded.
+    pub fn solve(&self, x: &mut [f64]) {
+        solve_lower(self.columns(), &self.inverse, x);
+        solve_upper(self.columns(), &self.inverse, x);
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        rotate_out(&mut self.data, self.stride, &mut self.inverse, index, &mut self.spare);
+        self.truncate(self.len() - 1);
+    }
+
+    /// Appends columns, given their products with the present ones (`outer`, padded with zeros)
+    /// and with each other (`inner`, square). A dependent column is appended only if `forced`
+    /// says so. Returns the positions of those appended.
+    pub fn append(
+        &mut self,
+        outer: &mut [f64],
+        inner: &mut [f64],
+        forced: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        let (size, count) = (self.len(), inner.len().isqrt());
+        let least: Vec<f64> = (0..count).map(|a| DEPENDENT * inner[a * count + a]).collect();
+        if size > 0 {
+            self.solve_lower_all(outer, count);
+            let solved = Strided { data: outer, len: padded(size) };
+            let mut products = vec![0.0; inner.len()];
+            cross(solved, &(0..count as u32).collect::<Vec<_>>(), solved, &mut products);
+            axpy(-1.0, &products, inner);
+        }
+        // `inner` is now the Schur complement. Factor it in place.
+        let mut kept = Vec::with_capacity(count);
+        for a in 0..count {
+            let (column, later) = inner[a * count..].split_at_mut(count);
+            let independent = column[a] > least[a];
+            if !independent {
+                if !forced(a) {
+                    continue;
+                }
+                (column[a], self.floored) = (least[a].max(1e-300), true);
+                column[a + 1..].fill(0.0);
+            }
+            let reciprocal = 1.0 / column[a].sqrt();
+            column[a..].iter_mut().for_each(|value| *value *= reciprocal);
+            for (b, other) in (a + 1..).zip(later.chunks_exact_mut(count)) {
+                other[b..].iter_mut().zip(&column[b..]).for_each(|(x, l)| *x -= column[b] * l);
+            }
+            self.inverse.push(reciprocal);
+            kept.push(a);
+        }
+        for (j, column) in
+            self.data.chunks_exact_mut(self.stride).take(self.inverse.len()).enumerate()
+        {
+            let new = column[size..].iter_mut().zip(&kept);
+            if j < size {
+                new.for_each(|(entry, &a)| *entry = outer[a * padded(size) + j]);
+            } else {
+                new.skip(j - size)
+                    .for_each(|(entry, &a)| *entry = inner[kept[j - size] * count + a]);
+            }
+        }
+        kept
+    }
+
+    fn solve_lower_all(&self, vectors: &mut [f64], count: usize) {
+        let size = self.len();
+        // Blocking pays once the factor has outgrown the nearest cache.
+        if count * size * size < 1 << 19 || count < 4 {
+            for vector in vectors.chunks_exact_mut(padded(size)) {
+                solve_lower(self.columns(), &self.inverse, vector);
+            }
+        } else {
+            let factor =
+                MatRef::from_column_major_slice_with_stride(&self.data, size, size, self.stride);
+            let vectors = MatMut::from_column_major_slice_mut(vectors, padded(size), count);
+            solve_lower_triangular_in_place(factor, vectors.subrows_mut(0, size), Par::Seq);
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Minimises a loss plus a penalty over a working set, by active-set Newton steps.
+//!
+//! Each free coordinate keeps to one side of zero, where the penalty is smooth. A round frees the
+//! coordinates that violate the optimality conditions, steps to the minimum of a quadratic model,
+//! and fixes any coordinate that reaches zero or a bound on the way. It ends on exact gradients.
+
+mod cholesky;
+mod model;
+mod penalty;
+mod secants;
+mod step;
+
+pub use model::LARGEST_FACTOR;
+use model::{Curvature, Model};
+use penalty::Terms;
+pub use penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
+
+use crate::kernels::{max_of, vectorized};
+use crate::objective::{Coordinate, Objective};
+use crate::{Control, Result};
+
+/// The nonzero coefficients, sorted by coordinate.
+pub type Point = Vec<(Coordinate, f64)>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Solution {
+    pub point: Point,
+    /// The worst violation of the optimality conditions, as a multiple of its limit.
+    pub excess: f64,
+    pub iterations: usize,
+}
+
+/// Rounds without any gain after which rounding error has taken over.
+const PATIENCE: usize = 30;
+
+/// Coefficients, with the loss and its slope there.
+#[derive(Default, Clone)]
+struct Iterate {
+    b: Vec<f64>,
+    slope: Vec<f64>,
+    loss: f64,
+}
+
+pub struct Solver<'a> {
+    pub objective: &'a mut dyn Objective,
+    penalty: &'a Penalty,
+    control: &'a Control,
+    coordinates: Vec<Coordinate>,
+    terms: Terms,
+    model: Model,
+    strength: Strength,
+    current: Iterate,
+    trial: Iterate,
+    /// The solution at the penalty before this one, from which the path is extrapolated. A slope
+    /// is NaN where it is not known.
+    earlier: Iterate,
+    earlier_strength: Option<Strength>,
+    /// For a free coordinate, its side of zero: ±1.
+    side: Vec<f64>,
+    violation: Vec<f64>,
+    pull: Vec<f64>,
+    direction: Vec<f64>,
+    /// Coordinates that were found to depend on the free ones, at this penalty.
+    dependent: Vec<usize>,
+    /// The largest loss seen, which sets the size of rounding errors in it.
+    loss_scale: f64,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(
+        objective: &'a mut dyn Objective,
+        penalty: &'a Penalty,
+        control: &'a Control,
+    ) -> Self {
+        Self {
+            objective,
+            penalty,
+            control,
+            coordinates: Vec::new(),
+            terms: Terms::default(),
+            model: Model::new(),
+            strength: Strength::default(),
+            current: Iterate::default(),
+            trial: Iterate::default(),
+            earlier: Iterate::default(),
+            earlier_strength: None,
+            side: Vec::new(),
+            violation: Vec::new(),
+            pull: Vec::new(),
+            direction: Vec::new(),
+            dependent: Vec::new(),
+            loss_scale: 0.0,
+        }
+    }
+
+    pub fn coordinates(&self) -> &[Coordinate] {
+        &self.coordinates
+    }
+
+    /// Changes the working set, which is sorted, and moves to `point`, a solution at `strength`.
+    /// The factor is kept for the coordinates that stay free.
+    pub fn restart(&mut self, coordinates: Vec<Coordinate>, point: &Point, strength: Strength) {
+        let len = coordinates.len();
+        let mut b = vec![0.0; len];
+        for (j, &(_, value)) in positions(&coordinates, point.iter().map(|term| term.0)).zip(point)
+        {
+            j.into_iter().for_each(|j| b[j] = value);
+        }
+        let mut moved: Vec<_> = positions(&coordinates, self.coordinates.iter().copied()).collect();
+        let mut earlier = Iterate { b: vec![0.0; len], slope: vec![f64::NAN; len], loss: 0.0 };
+        for (old, new) in moved.iter_mut().enumerate() {
+            if let Some(j) = *new {
+                (earlier.b[j], earlier.slope[j]) = (self.earlier.b[old], self.earlier.slope[old]);
+            }
+            *new = new.filter(|&j| b[j] != 0.0);
+        }
+        self.model.renumber(&moved, len);
+        self.model.costs = self.objective.select(&coordinates);
+        self.terms = Terms::new(self.penalty, &coordinates);
+        self.earlier_strength = self.earlier_strength.filter(|_| strength == self.strength);
+        self.side = b.iter().map(|b| b.signum()).collect();
+        self.current = Iterate { b, slope: vec![0.0; len], loss: 0.0 };
+        self.trial = self.current.clone();
+        for spare in [&mut self.violation, &mut self.pull, &mut self.direction] {
+            spare.resize(len, 0.0);
+        }
+        (self.coordinates, self.earlier, self.strength) = (coordinates, earlier, strength);
+        self.evaluate_current();
+    }
+
+    fn evaluate_current(&mut self) {
+        self.current.loss = self.objective.evaluate(&self.current.b, &mut self.current.slope);
+        self.loss_scale = self.loss_scale.max(self.current.loss.abs());
+    }
+
+    fn model_with<T>(&mut self, action: impl FnOnce(&mut Model, &mut Curvature) -> T) -> T {
+        let (l2, ridge, control) = (&self.terms.l2[..], self.strength.l2, self.control);
+        action(&mut self.model, &mut Curvature { objective: self.objective, l2, ridge, control })
+    }
+
+    /// Solves at `strength`, from the previous solution. The objective is left evaluated there.
+    pub fn solve(&mut self, strength: Strength, accuracy: Accuracy) -> Result<Solution> {
+        let mut forecast = self.advance(strength, accuracy);
+        let (mut iterations, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, f64::INFINITY);
+        let excess = loop {
+            self.control.check()?;
+            let iterate = (&self.current.b[..], &self.current.slope[..]);
+            self.terms.violations(strength, accuracy, iterate, &mut self.violation);
+            let (inside, outside) = self.worst_violations();
+            let excess = inside.max(outside);
+            if excess <= 1.0 || iterations >= accuracy.max_iter || idle >= PATIENCE {
+                break excess;
+            }
+            if iterations == 0 {
+                self.model_with(Model::begin)?;
+            } else if inside > 1.0 && inside > 0.02 * before {
+                self.model_with(Model::charge)?;
+            }
+            self.admit(forecast.take(), inside)?;
+            let gained = self.step()?;
+            idle = if gained || excess < 0.9 * best { 0 } else { idle + 1 };
+            (iterations, best, before) = (iterations + 1, best.min(excess), excess);
+        };
+        let mut point = Vec::with_capacity(self.model.count());
+        let terms = self.coordinates.iter().copied().zip(self.current.b.iter().copied());
+        point.extend(terms.filter(|&(_, b)| b != 0.0));
+        let excess = if self.current.loss.is_finite() { excess } else { f64::INFINITY };
+        Ok(Solution { point, excess, iterations })
+    }
+
+    /// Moves on to a new penalty, and returns the violations expected at its solution if no
+    /// coordinate is freed. Those come from extrapolating the slopes along the path.
+    fn advance(&mut self, strength: Strength, accuracy: Accuracy) -> Option<Vec<f64>> {
+        let old = std::mem::replace(&mut self.strength, strength);
+        self.dependent.clear();
+        if strength.l2 != old.l2 {
+            self.model.secants.shift_ridge(strength.l2 - old.l2, &self.terms.l2);
+        }
+        if strength.l1 == 0.0 || strength.l1 >= old.l1 {
+            self.earlier_strength = None;
+            // Where the kink has come or gone, the sides follow.
+            self.side.iter_mut().zip(&self.current.b).for_each(|(side, b)| *side = b.signum());
+            return None;
+        }
+        let reach = self
+            .earlier_strength
+            .replace(old)
+            .map(|earlier| (old.l1 - strength.l1) / (earlier.l1 - old.l1));
+        let (reach, shrink) = (reach.filter(|&reach| reach < 3.0), strength.l1 / old.l1);
+        let (t, slopes) =
+            (reach.unwrap_or(f64::NAN), self.current.slope.iter().zip(&self.earlier.slope));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (out, (now, before)) in self.pull.iter_mut().zip(slopes) {
+                    let ahead = now + t * (now - before);
+                    *out = if ahead.is_nan() { shrink * now } else { ahead };
+                }
+            },
+        );
+        let mut forecast = vec![0.0; self.pull.len()];
+        self.terms.violations(strength, accuracy, (&self.current.b, &self.pull), &mut forecast);
+        let leap =
+            reach.filter(|_| !self.model.factored).is_some_and(|reach| self.aim_ahead(reach));
+        self.earlier.b.copy_from_slice(&self.current.b);
+        self.earlier.slope.copy_from_slice(&self.current.slope);
+        if leap && self.try_leap() { None } else { Some(forecast) }
+    }
+
+    /// The worst violation among the free coordinates, and among the fixed ones.
+    fn worst_violations(&mut self) -> (f64, f64) {
+        let n = self.violation.len();
+        let (violation, free) = (&self.violation[..n], &self.model.free[..n]);
+        let (inside, outside) = (&mut self.pull[..n], &mut self.direction[..n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..n {
+                    inside[j] = violation[j].abs() * free[j];
+                    outside[j] = violation[j].abs() - inside[j];
+                }
+            },
+        );
+        (max_of(inside), max_of(outside))
+    }
+
+    /// Frees the fixed coordinates that should move. `inside` is the free ones' worst violation.
+    fn admit(&mut self, forecast: Option<Vec<f64>>, inside: f64) -> Result<()> {
+        let settled = inside <= 1.0;
+        if settled {
+            self.dependent.clear();
+        }
+        let (violation, threshold) = match &forecast {
+            Some(forecast) if !settled => (forecast, 1.0),
+            _ => (&self.violation, (0.25 * inside).max(1.0)),
+        };
+        let (mut entrants, mut violators) = (Vec::new(), Vec::new());
+        for j in (0..violation.len()).filter(|&j| self.model.free[j] == 0.0) {
+            let (b, kinked) = (self.current.b[j], self.strength.l1 * self.terms.l1[j] > 0.0);
+            let interior =
+                self.terms.lower[j] < b && b < self.terms.upper[j] && (b != 0.0 || !kinked);
+            if (interior || violation[j].abs() > threshold) && !self.dependent.contains(&j) {
+                self.side[j] = if b == 0.0 { violation[j].signum() } else { b.signum() };
+                if kinked && !interior { violators.push(j) } else { entrants.push(j) }
+            }
+        }
+        if entrants.is_empty() && violators.is_empty() {
+            return Ok(());
+        }
+        // The worst come first. Rounding to f32 lets the column order decide between duplicates.
+        violators.sort_by_key(|&j| std::cmp::Reverse((violation[j].abs() as f32).to_bits()));
+        violators.truncate(8.max(self.model.count() / 2));
+        entrants.append(&mut violators);
+        // A dependent column enters only to be exchanged for a free one, once those are optimal.
+        let exchange = entrants.iter().copied().find(|&j| settled && violation[j].abs() > 1.0);
+        let (l2, ridge, control) = (&self.terms.l2[..], self.strength.l2, self.control);
+        let source = &mut Curvature { objective: self.objective, l2, ridge, control };
+        self.model.admit(source, &entrants, |j| Some(j) == exchange || self.current.b[j] != 0.0)?;
+        self.dependent.extend(entrants.iter().filter(|&&j| self.model.free[j] == 0.0));
+        Ok(())
+    }
+}
+
+/// The position in `sorted` of each of `wanted`, which is sorted too.
+fn positions(
+    sorted: &[Coordinate],
+    wanted: impl Iterator<Item = Coordinate>,
+) -> impl Iterator<Item = Option<usize>> {
+    let mut at = 0;
+    wanted.map(move |coordinate| {
+        while sorted.get(at).is_some_and(|&other| other < coordinate) {
+            at += 1;
+        }
+        (sorted.get(at) == Some(&coordinate)).then_some(at)
+    })
+}

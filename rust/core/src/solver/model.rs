@@ -1,0 +1,250 @@
+//! The quadratic model behind each step: the free coordinates, and an inverse Hessian on them.
+//!
+//! The inverse is a Cholesky factor while that is affordable and a diagonal otherwise, corrected
+//! by recent steps. It only chooses directions, so staleness costs steps but never accuracy.
+
+use super::cholesky::Cholesky;
+use super::secants::Secants;
+use crate::kernels::{Buffer, dot, padded, vectorized, zeros};
+use crate::objective::{Costs, Hessian, Objective};
+use crate::{Control, Result};
+
+/// The columns appended to the factor at once.
+const BATCH: usize = 48;
+/// The most free coordinates that get a factor.
+pub const LARGEST_FACTOR: usize = 6000;
+
+pub struct Model {
+    /// 1 for a free coordinate and 0 for a fixed one.
+    pub free: Vec<f64>,
+    /// The free coordinates in the factor's order. Empty while the inverse is diagonal.
+    order: Vec<usize>,
+    count: usize,
+    factor: Cholesky,
+    pub factored: bool,
+    /// The diagonal did so badly that a factor is used whatever its size.
+    escalated: bool,
+    /// The Hessian's diagonal, ridge included. With a factor, only free coordinates have it.
+    diagonal: Vec<f64>,
+    /// The L2 strength that the inverse was made with.
+    ridge: f64,
+    pub secants: Secants,
+    pub costs: Costs,
+    /// The time spent on steps that a fresh inverse would have saved.
+    waste: usize,
+    /// No step has been taken since the inverse was made.
+    pub fresh: bool,
+    buffer: Buffer,
+}
+
+/// What the model needs to compute curvature.
+pub struct Curvature<'a> {
+    pub objective: &'a mut dyn Objective,
+    pub l2: &'a [f64],
+    pub ridge: f64,
+    pub control: &'a Control,
+}
+
+impl Model {
+    pub fn new() -> Self {
+        Self {
+            free: Vec::new(),
+            order: Vec::new(),
+            count: 0,
+            factor: Cholesky::new(),
+            factored: true,
+            escalated: false,
+            diagonal: Vec::new(),
+            ridge: 0.0,
+            secants: Secants::default(),
+            costs: Costs::default(),
+            waste: 0,
+            fresh: false,
+            buffer: zeros(0),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Moves to a working set of `len` coordinates. Old coordinate `j` stays free at `moved[j]`.
+    pub fn renumber(&mut self, moved: &[Option<usize>], len: usize) {
+        self.secants.clear();
+        (0..moved.len()).rev().filter(|&j| moved[j].is_none()).for_each(|j| self.fix(j));
+        let (mut free, mut diagonal) = (vec![0.0; len], vec![1.0; len]);
+        for (old, new) in moved.iter().enumerate().filter_map(|(old, &new)| Some((old, new?))) {
+            (free[new], diagonal[new]) = (self.free[old], self.diagonal[old]);
+        }
+        self.order.iter_mut().for_each(|j| *j = moved[*j].expect("a free coordinate is kept"));
+        (self.free, self.diagonal) = (free, diagonal);
+        self.buffer.resize(padded(len), 0.0);
+    }
+
+    pub fn fix(&mut self, j: usize) {
+        if std::mem::take(&mut self.free[j]) == 0.0 {
+            return;
+        }
+        self.count -= 1;
+        self.unlearn(j);
+        if let Some(position) = self.order.iter().rposition(|&other| other == j) {
+            self.order.remove(position);
+            self.factor.remove(position);
+        }
+    }
+
+    /// Learns from the step that `write` describes, in which the coordinates `stopped` were fixed.
+    pub fn learn(&mut self, stopped: &[usize], write: impl FnOnce(&mut [f64], &mut [f64])) {
+        self.secants.push(self.free.len(), write);
+        stopped.iter().for_each(|&j| self.unlearn(j));
+    }
+
+    /// A factor is accurate enough to be spoilt by a slightly wrong step; a diagonal is not.
+    fn unlearn(&mut self, j: usize) {
+        self.secants.fix(j, self.diagonal[j], if self.factored { 1e-3 } else { 0.1 });
+    }
+
+    /// Frees `entrants`. One that depends on the free ones stays fixed, unless it is `forced`.
+    pub fn admit(
+        &mut self,
+        source: &mut Curvature,
+        entrants: &[usize],
+        forced: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        if self.factored
+            && !self.affords_factor(source.objective.hessian(), self.count + entrants.len())
+        {
+            self.refresh_with(source, self.count + entrants.len())?;
+        }
+        if self.factored {
+            return self.append(source, entrants, forced);
+        }
+        entrants.iter().for_each(|&j| self.free[j] = 1.0);
+        self.count += entrants.len();
+        Ok(())
+    }
+
+    fn append(
+        &mut self,
+        source: &Curvature,
+        entrants: &[usize],
+        forced: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        self.factor.reserve(self.order.len() + entrants.len(), self.free.len());
+        for batch in entrants.chunks(BATCH) {
+            source.control.check()?;
+            let (size, count) = (self.order.len(), batch.len());
+            self.order.extend(batch);
+            let mut block = vec![0.0; (size + count) * count];
+            source.objective.curvature(&self.order, batch, &mut block, size + count);
+            self.order.truncate(size);
+            let (mut outer, mut inner) =
+                (zeros(padded(size) * count), Vec::with_capacity(count * count));
+            for (a, column) in block.chunks_exact_mut(size + count).enumerate() {
+                column[size + a] += self.ridge * source.l2[batch[a]];
+                self.diagonal[batch[a]] = column[size + a];
+                outer[a * padded(size)..][..size].copy_from_slice(&column[..size]);
+                inner.extend_from_slice(&column[size..]);
+            }
+            for a in self.factor.append(&mut outer, &mut inner, |a| forced(batch[a])) {
+                self.free[batch[a]] = 1.0;
+                self.order.push(batch[a]);
+            }
+            self.count = self.order.len();
+        }
+        Ok(())
+    }
+
+    fn affords_factor(&self, hessian: Hessian, count: usize) -> bool {
+        let cheap = count <= 64 || count * count <= self.costs.evaluation;
+        hessian != Hessian::ConstantDiagonal && count <= LARGEST_FACTOR && (cheap || self.escalated)
+    }
+
+    fn factor_cost(&self) -> usize {
+        self.count * self.count * (self.costs.hessian_entry + self.count / 6) / 2
+    }
+
+    /// Makes the inverse anew, at the point last evaluated.
+    pub fn refresh(&mut self, source: &mut Curvature) -> Result<()> {
+        self.refresh_with(source, self.count)
+    }
+
+    fn refresh_with(&mut self, source: &mut Curvature, expected: usize) -> Result<()> {
+        source.objective.anchor();
+        (self.ridge, self.waste, self.fresh) = (source.ridge, 0, true);
+        self.factored = self.affords_factor(source.objective.hessian(), expected);
+        self.factor.truncate(0);
+        let mut order = std::mem::take(&mut self.order);
+        if self.factored {
+            if order.is_empty() {
+                order.extend((0..self.free.len()).filter(|&j| self.free[j] > 0.0));
+            }
+            self.secants.clear();
+            return self.append(source, &order, |_| true);
+        }
+        source.objective.diagonal(&mut self.diagonal);
+        for (diagonal, l2) in self.diagonal.iter_mut().zip(source.l2) {
+            *diagonal = (*diagonal + self.ridge * l2).max(1e-300);
+        }
+        Ok(())
+    }
+
+    /// Prepares for a new penalty.
+    pub fn begin(&mut self, source: &mut Curvature) -> Result<()> {
+        if self.factored && self.count > 0 { Ok(()) } else { self.refresh(source) }
+    }
+
+    /// Whether a step lands on the minimum over the free coordinates.
+    pub fn is_exact(&self, hessian: Hessian, ridge: f64) -> bool {
+        let matches = match hessian {
+            Hessian::Varying => false,
+            Hessian::Constant => self.factored && !self.factor.floored,
+            Hessian::ConstantDiagonal => true,
+        };
+        matches && self.ridge == ridge
+    }
+
+    /// Counts a step that the inverse was too poor to finish with. As in ski rental, a factor is
+    /// bought once such steps have cost as much as it does.
+    pub fn charge(&mut self, source: &mut Curvature) -> Result<()> {
+        self.waste +=
+            self.costs.evaluation + if self.factored { self.count * self.count } else { 0 };
+        if self.waste > self.factor_cost() && (self.factored || self.count <= LARGEST_FACTOR) {
+            self.escalated |= !self.factored;
+            self.refresh(source)?;
+        }
+        Ok(())
+    }
+
+    /// Multiplies `vector` by the inverse Hessian on the free coordinates. The others become 0.
+    pub fn apply(&mut self, vector: &mut [f64]) {
+        let Self { free, order, factor, factored, diagonal, buffer, .. } = self;
+        self.secants.apply(vector, |vector, latest| {
+            if *factored {
+                order.iter().zip(buffer.iter_mut()).for_each(|(&j, packed)| *packed = vector[j]);
+                factor.solve(buffer);
+                vector.fill(0.0);
+                order.iter().zip(buffer.iter()).for_each(|(&j, &packed)| vector[j] = packed);
+                return;
+            }
+            let divide = |scale: f64, out: &mut [f64]| {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for ((out, free), diagonal) in out.iter_mut().zip(&*free).zip(&*diagonal) {
+                            *out *= scale * free / diagonal;
+                        }
+                    },
+                );
+            };
+            // Scale the diagonal to the curvature that the latest step met.
+            let scale = latest.map_or(1.0, |(change, curvature)| {
+                let scaled = &mut buffer[..change.len()];
+                scaled.copy_from_slice(change);
+                divide(1.0, scaled);
+                curvature / dot(scaled, change).max(1e-300)
+            });
+            divide(scale, vector);
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! The penalty and the bounds in the solver's units, where every column has variance 1.
+
+use crate::kernels::{larger, max_of, smaller, vectorized};
+use crate::objective::Coordinate;
+
+/// The penalty is Σ v (`l1` |b| + `l2` b² / 2).
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Strength {
+    pub l1: f64,
+    pub l2: f64,
+}
+
+/// How one column is penalised.
+#[derive(Debug, Clone, Copy)]
+pub struct ColumnPenalty {
+    /// The penalty factor v.
+    pub factor: f64,
+    /// The column's standard deviation on the scale that the penalty applies to.
+    pub unit: f64,
+    pub lower: f64,
+    pub upper: f64,
+    /// The column's root mean square in the solver's units: 1 if it is centred.
+    pub norm: f64,
+}
+
+impl ColumnPenalty {
+    pub const FREE: Self =
+        Self { factor: 0.0, unit: 1.0, lower: f64::NEG_INFINITY, upper: f64::INFINITY, norm: 1.0 };
+
+    pub fn l1(&self) -> f64 {
+        self.factor / self.unit
+    }
+}
+
+/// The penalties of a design's columns.
+pub struct Penalty {
+    pub columns: Vec<ColumnPenalty>,
+    /// The least positive penalty factor. Unpenalised columns meet that column's accuracy.
+    least_factor: f64,
+    least_l1: f64,
+}
+
+impl Penalty {
+    pub fn new(columns: Vec<ColumnPenalty>, least_factor: f64) -> Self {
+        let penalised = columns.iter().filter(|column| column.factor > 0.0);
+        let least_l1 = penalised.fold(least_factor, |least, column| smaller(column.l1(), least));
+        Self { columns, least_factor, least_l1 }
+    }
+
+    pub fn of(&self, coordinate: Coordinate) -> &ColumnPenalty {
+        self.columns.get(coordinate.column as usize).unwrap_or(&ColumnPenalty::FREE)
+    }
+}
+
+/// The accuracy asked of a solution: see `docs/objective.md`.
+#[derive(Debug, Clone, Copy)]
+pub struct Accuracy {
+    pub tol: f64,
+    /// A violation this small is always accepted.
+    pub floor: f64,
+    pub max_iter: usize,
+}
+
+/// The penalty on each coordinate of a working set, per unit of [`Strength`].
+#[derive(Default)]
+pub struct Terms {
+    pub l1: Vec<f64>,
+    pub l2: Vec<f64>,
+    pub lower: Vec<f64>,
+    pub upper: Vec<f64>,
+    /// What turns a penalised coefficient into the penalty's units, and 0 for the others.
+    size: Vec<f64>,
+    /// The coordinate's share of the tolerance and of the floor.
+    slack: Vec<f64>,
+    floor: Vec<f64>,
+}
+
+impl Terms {
+    pub fn new(penalty: &Penalty, coordinates: &[Coordinate]) -> Self {
+        let each = |value: &dyn Fn(&ColumnPenalty) -> f64| {
+            coordinates.iter().map(|&coordinate| value(penalty.of(coordinate))).collect()
+        };
+        let unpenalised =
+            |column: &ColumnPenalty| penalty.least_l1.min(penalty.least_factor / column.unit);
+        Self {
+            l1: each(&ColumnPenalty::l1),
+            l2: each(&|column| column.l1() / column.unit),
+            lower: each(&|column| column.lower),
+            upper: each(&|column| column.upper),
+            size: each(&|column| if column.factor > 0.0 { 1.0 / column.unit } else { 0.0 }),
+            slack: each(&|column| {
+                if column.factor > 0.0 { column.l1() } else { unpenalised(column) }
+            }),
+            floor: each(&|column| (1.0 / column.unit).clamp(1e-4, 1.0)),
+        }
+    }
+
+    pub fn value(&self, strength: Strength, b: &[f64], spare: &mut [f64]) -> f64 {
+        let n = b.len();
+        let (l1, l2, spare) = (&self.l1[..n], &self.l2[..n], &mut spare[..n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..n {
+                    spare[j] =
+                        b[j].abs() * (strength.l1 * l1[j] + 0.5 * strength.l2 * l2[j] * b[j].abs());
+                }
+            },
+        );
+        crate::kernels::sum(spare)
+    }
+
+    /// Writes each coordinate's violation of the optimality conditions as a multiple of its limit.
+    /// The sign is the way the coordinate wants to move.
+    pub fn violations(
+        &self,
+        strength: Strength,
+        accuracy: Accuracy,
+        (b, slope): (&[f64], &[f64]),
+        out: &mut [f64],
+    ) {
+        let n = b.len();
+        let (l1, l2, lower, upper) =
+            (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
+        let (size, slack, floor) = (&self.size[..n], &self.slack[..n], &self.floor[..n]);
+        let (slope, out) = (&slope[..n], &mut out[..n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut scale = strength.l1;
+                if strength.l2 > 0.0 {
+                    (0..n).for_each(|j| out[j] = b[j].abs() * size[j]);
+                    scale += strength.l2 * max_of(out);
+                }
+                for j in 0..n {
+                    let (pull, kink) = (slope[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
+                    let up = larger(pull - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
+                    let down = smaller(pull + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
+                    let allowed = if b[j] < upper[j] { up } else { 0.0 }
+                        + if b[j] > lower[j] { down } else { 0.0 };
+                    out[j] = allowed
+                        / larger(accuracy.tol * scale * slack[j], accuracy.floor * floor[j]);
+                }
+            },
+        );
+    }
+}

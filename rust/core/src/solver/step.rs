@@ -1,0 +1,205 @@
+//! One step of the solver: where to go, and how far.
+
+use super::{Model, Solver};
+use crate::Result;
+use crate::kernels::{axpy, dot, larger, max_of, smaller, vectorized};
+
+/// The share of the predicted decrease that a step must achieve.
+const SUFFICIENT: f64 = 1e-4;
+
+impl Solver<'_> {
+    /// Steps towards the model's minimum, and returns whether the objective fell measurably.
+    pub(super) fn step(&mut self) -> Result<bool> {
+        self.trial.b.copy_from_slice(&self.current.b);
+        self.write_pull();
+        let stopped = self.walk();
+
+        let start = self.current.loss
+            + self.terms.value(self.strength, &self.current.b, &mut self.violation);
+        let noise = 16.0 * f64::EPSILON * self.loss_scale.max(start.abs());
+        self.direction.copy_from_slice(&self.trial.b);
+        axpy(-1.0, &self.current.b, &mut self.direction);
+        self.write_pull();
+        let promised = dot(&self.pull, &self.direction);
+        let (mut length, mut gain) = (1.0, None);
+        while promised > 0.0 && length > 1e-30 {
+            let fall = start - self.evaluate_trial();
+            if fall + noise >= SUFFICIENT * length * promised
+                || self.still_falling(length, promised)
+            {
+                gain = Some(fall);
+                break;
+            }
+            // The minimum of the parabola through what is known, kept within reason.
+            let shrink = 0.5 * length * promised / (length * promised - fall);
+            length *= if shrink > 0.1 { shrink.min(0.5) } else { 0.1 };
+            self.trial.b.copy_from_slice(&self.current.b);
+            axpy(length, &self.direction, &mut self.trial.b);
+        }
+
+        let Some(gain) = gain else {
+            self.evaluate_current();
+            let corrected = !self.model.secants.is_empty();
+            self.model.secants.clear();
+            if stopped.is_empty() && !corrected && !self.model.fresh {
+                self.model_with(Model::refresh)?;
+            }
+            return Ok(false);
+        };
+        self.accept(&stopped);
+        if length < 0.3 && self.model.factored {
+            self.model_with(Model::refresh)?;
+        }
+        Ok(gain > noise)
+    }
+
+    /// The slope of the penalised objective, with each coordinate on its side of zero.
+    fn write_pull(&mut self) {
+        let (n, strength) = (self.pull.len(), self.strength);
+        let (b, slope, side) = (&self.current.b[..n], &self.current.slope[..n], &self.side[..n]);
+        let (l1, l2, pull) = (&self.terms.l1[..n], &self.terms.l2[..n], &mut self.pull[..n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..n {
+                    pull[j] = slope[j] - strength.l2 * l2[j] * b[j] - strength.l1 * l1[j] * side[j];
+                }
+            },
+        );
+    }
+
+    /// Moves `trial` to the model's minimum, fixing the coordinates that reach zero or a bound,
+    /// and returns those. With a factor the direction is found again after each of them.
+    fn walk(&mut self) -> Vec<usize> {
+        let mut stopped = Vec::new();
+        loop {
+            self.direction.copy_from_slice(&self.pull);
+            self.model.apply(&mut self.direction);
+            let urgency = self.write_urgency();
+            if urgency < 1.0 {
+                axpy(1.0, &self.direction, &mut self.trial.b);
+                return stopped;
+            }
+            // A diagonal model has no coupling to respect, so every coordinate goes as far as it can.
+            let (length, first) =
+                if self.model.factored { (1.0 / urgency, urgency) } else { (1.0, 1.0) };
+            axpy(length, &self.direction, &mut self.trial.b);
+            for j in (0..self.violation.len()).rev() {
+                if self.violation[j] >= first {
+                    let (low, high) = self.interval(j);
+                    self.trial.b[j] = if self.direction[j] > 0.0 { high } else { low };
+                    self.model.fix(j);
+                    stopped.push(j);
+                }
+            }
+            if length == 1.0 {
+                return stopped;
+            }
+            self.pull.iter_mut().for_each(|pull| *pull *= 1.0 - length);
+        }
+    }
+
+    /// The values that coordinate `j` may take on its side of zero.
+    fn interval(&self, j: usize) -> (f64, f64) {
+        let kink = self.strength.l1 * self.terms.l1[j] * self.side[j];
+        interval(kink, self.terms.lower[j], self.terms.upper[j])
+    }
+
+    /// Writes to `violation` how many times over `direction` would use up each coordinate's room,
+    /// and returns the most.
+    fn write_urgency(&mut self) -> f64 {
+        let (n, strength) = (self.pull.len(), self.strength);
+        let (b, direction, side) = (&self.trial.b[..n], &self.direction[..n], &self.side[..n]);
+        let (l1, lower, upper) =
+            (&self.terms.l1[..n], &self.terms.lower[..n], &self.terms.upper[..n]);
+        let urgency = &mut self.violation[..n];
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..n {
+                    let (low, high) = interval(strength.l1 * l1[j] * side[j], lower[j], upper[j]);
+                    let room =
+                        larger(if direction[j] > 0.0 { high - b[j] } else { b[j] - low }, 0.0);
+                    urgency[j] = if direction[j] == 0.0 { 0.0 } else { direction[j].abs() / room };
+                }
+            },
+        );
+        max_of(urgency)
+    }
+
+    /// Returns the penalised objective at `trial`.
+    fn evaluate_trial(&mut self) -> f64 {
+        self.trial.loss = self.objective.evaluate(&self.trial.b, &mut self.trial.slope);
+        self.trial.loss + self.terms.value(self.strength, &self.trial.b, &mut self.violation)
+    }
+
+    /// Judges a step by its slopes, which stay accurate when losses differ only by rounding.
+    fn still_falling(&self, length: f64, promised: f64) -> bool {
+        let turned = |j: usize| {
+            let ridge = self.strength.l2 * self.terms.l2[j] * length * self.direction[j];
+            (self.current.slope[j] - self.trial.slope[j] + ridge) * self.direction[j]
+        };
+        let negligible = length * promised < 1e-9 * self.loss_scale;
+        let allowed = if negligible { 1.9 * promised } else { promised };
+        self.trial.loss.is_finite() && (0..self.direction.len()).map(turned).sum::<f64>() <= allowed
+    }
+
+    /// Makes `trial` current. The step there teaches the model, apart from the `stopped` coordinates.
+    fn accept(&mut self, stopped: &[usize]) {
+        std::mem::swap(&mut self.current, &mut self.trial);
+        self.model.fresh = false;
+        if self.model.is_exact(self.objective.hessian(), self.strength.l2) {
+            return;
+        }
+        let (n, ridge, new, old) = (self.pull.len(), self.strength.l2, &self.current, &self.trial);
+        let (b, slope, l2) = (&new.b[..n], &new.slope[..n], &self.terms.l2[..n]);
+        let (old_b, old_slope) = (&old.b[..n], &old.slope[..n]);
+        self.model.learn(stopped, |step, change| {
+            let (step, change) = (&mut step[..n], &mut change[..n]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for j in 0..n {
+                        step[j] = b[j] - old_b[j];
+                        change[j] = old_slope[j] - slope[j] + ridge * l2[j] * step[j];
+                    }
+                },
+            );
+        });
+    }
+
+    /// Puts in `trial` the point `reach` times as far again along the path.
+    pub(super) fn aim_ahead(&mut self, reach: f64) -> bool {
+        for j in 0..self.pull.len() {
+            let (b, (low, high)) = (self.current.b[j], self.interval(j));
+            let ahead = b + reach * self.model.free[j] * (b - self.earlier.b[j]);
+            self.trial.b[j] = larger(smaller(ahead, high), low);
+        }
+        self.trial.b != self.current.b
+    }
+
+    /// Moves to `trial` if that is better.
+    pub(super) fn try_leap(&mut self) -> bool {
+        let start = self.current.loss
+            + self.terms.value(self.strength, &self.current.b, &mut self.violation);
+        let better = self.evaluate_trial() < start;
+        if better {
+            let at_end = |&j: &usize| {
+                let (low, high) = self.interval(j);
+                self.model.free[j] > 0.0 && (self.trial.b[j] == low || self.trial.b[j] == high)
+            };
+            let stopped: Vec<usize> = (0..self.pull.len()).filter(at_end).collect();
+            stopped.iter().for_each(|&j| self.model.fix(j));
+            self.accept(&stopped);
+        } else {
+            self.evaluate_current();
+        }
+        better
+    }
+}
+
+/// `kink` has the sign of the coordinate's side of zero, or is 0 if it may cross.
+#[inline(always)]
+fn interval(kink: f64, lower: f64, upper: f64) -> (f64, f64) {
+    (if kink > 0.0 { 0.0 } else { lower }, if kink < 0.0 { 0.0 } else { upper })
+}

@@ -1,0 +1,111 @@
+//! What is asked of one training set, and what comes back.
+
+use std::ops::Range;
+
+use crate::{Coefficients, Lattice};
+
+/// The values of λ that a path visits.
+#[derive(Debug, Clone)]
+pub enum Lambdas {
+    /// These values, which descend.
+    Given(Vec<f64>),
+    /// These [legs](Lattice::leg) of the training set's own stretch of the lattice.
+    Legs(Range<i32>),
+}
+
+/// One path to fit.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// Which of the problem's responses.
+    pub target: usize,
+    /// 1 is the lasso and 0 is ridge.
+    pub l1_ratio: f64,
+    /// How many penalised columns to keep, if not all.
+    pub screen: Option<usize>,
+    /// The values of λ.
+    pub lambdas: Lambdas,
+    /// A solution on the same training set to begin from. For legs after the first it is the
+    /// earlier fit's [`Fit::end`]; for given values it is one near the first of them.
+    pub start: Option<Coefficients>,
+    /// The accuracy, relative to the penalty.
+    pub tol: f64,
+}
+
+/// How much of a fit to return beside its scores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Nothing more.
+    Scores,
+    /// The coefficients.
+    Coefficients,
+    /// The coefficients and a [`Description`].
+    Description,
+}
+
+/// Paths to fit on one training set, which is prepared once for all of them.
+#[derive(Debug, Clone)]
+pub struct Task {
+    /// The cells to train on.
+    pub train: Vec<u32>,
+    /// The cells of each test set.
+    pub tests: Vec<Vec<u32>>,
+    /// The paths. Those with the same target and screen should be adjacent.
+    pub requests: Vec<Request>,
+    /// What to return.
+    pub detail: Detail,
+}
+
+/// The fits at consecutive values of λ.
+#[derive(Debug, Clone, Default)]
+pub struct Leg {
+    /// The lattice index of the first λ, or 0 for given values.
+    pub first: i32,
+    /// Held-out scores, indexed by test set, metric, blend and λ, with λ fastest.
+    pub scores: Vec<f64>,
+    /// The worst violation at each λ. The accuracy asked for was met where it is at most `tol`.
+    pub violation: Vec<f64>,
+    /// The solver rounds at each λ.
+    pub iterations: Vec<usize>,
+    /// A model for each λ, followed by their unpenalised refits if there are blends.
+    pub coefficients: Option<Coefficients>,
+}
+
+/// The answer to a [`Request`].
+#[derive(Debug, Clone, Default)]
+pub struct Fit {
+    /// The training set's own stretch. If legs were asked for and this is `None`, no column can
+    /// enter: there is one leg of one model, which holds at every λ.
+    pub lattice: Option<Lattice>,
+    /// One leg for given values, or those asked for.
+    pub legs: Vec<Leg>,
+    /// The last model of the last leg, from which the path can go on.
+    pub end: Option<Coefficients>,
+    /// The columns that screening kept, if asked to describe.
+    pub screened: Option<Vec<u32>>,
+}
+
+/// What a training set says about each column of X.
+#[derive(Debug, Clone, Default)]
+pub struct Description {
+    /// What is subtracted from the column.
+    pub center: Vec<f64>,
+    /// What it is then divided by, to give the column that the penalty applies to.
+    pub scale: Vec<f64>,
+    /// What replaces a missing value. Empty without imputation.
+    pub fill: Vec<f64>,
+}
+
+/// The answer to a [`Task`].
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// One for each request.
+    pub fits: Vec<Fit>,
+    /// The weight of each test set, class weights included.
+    pub test_weights: Vec<f64>,
+    /// The weight of each class in this training set, if classes are weighted.
+    pub class_weights: Vec<f64>,
+    /// Present for [`Detail::Description`].
+    pub description: Option<Description>,
+    /// The time that the task took.
+    pub seconds: f64,
+}

@@ -1,0 +1,292 @@
+//! A training set, and everything that is learned from it before the penalty comes in.
+
+mod median;
+mod moments;
+mod scaling;
+mod screening;
+mod spectrum;
+
+use std::cell::OnceCell;
+
+pub use moments::Moments;
+use scaling::Scaling;
+pub use scaling::is_constant;
+pub use screening::{association, top_columns};
+pub use spectrum::Spectrum;
+
+use crate::data::{Columns, Rows};
+use crate::error::require;
+use crate::family::{Sample, Start, risk_order};
+use crate::kernels::{dot, padded, sum};
+use crate::objective::{Gram, LeastSquares};
+use crate::solver::{ColumnPenalty, Penalty};
+use crate::{ClassWeight, Control, Convention, Description, Impute, Problem, Result, Settings};
+
+/// Subtracts the weighted mean from `values`, and returns it. A constant leaves exact zeros.
+pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
+    let Some(&origin) = values.first() else { return 0.0 };
+    values.iter_mut().for_each(|value| *value -= origin);
+    let shift = dot(values, weights) / total;
+    values.iter_mut().for_each(|value| *value -= shift);
+    origin + shift
+}
+
+pub struct TrainingSet<'a> {
+    problem: &'a Problem<'a>,
+    cells: &'a [u32],
+    /// Tall Gaussian data seldom needs its rows.
+    rows: OnceCell<Rows<'a>>,
+    /// The weight of each class, or nothing.
+    pub class_weights: Vec<f64>,
+    pub total_weight: f64,
+    pub count: usize,
+    pub scaling: Scaling,
+    /// The columns that vary and may be used, standardized.
+    pub columns: Columns,
+    /// For tall Gaussian data, the moments, and the Gram matrix of `columns`.
+    tall: Option<(Moments, Gram)>,
+}
+
+impl<'a> TrainingSet<'a> {
+    /// With `describe`, every column gets its fill, even one that X has complete.
+    pub fn new(
+        problem: &'a Problem<'a>,
+        cells: &'a [u32],
+        describe: bool,
+        control: &Control,
+    ) -> Result<Self> {
+        let settings = &problem.settings;
+        let mut set = Self {
+            problem,
+            cells,
+            rows: OnceCell::new(),
+            class_weights: class_weights(problem, cells),
+            total_weight: 0.0,
+            count: 0,
+            scaling: Scaling::default(),
+            columns: Columns::default(),
+            tall: None,
+        };
+        let wanted = |j: usize| describe || settings.incomplete.get(j) != Some(&false);
+        let medians = (settings.impute == Some(Impute::Median))
+            .then(|| median::medians(set.rows(), &set.weights(), wanted));
+        let empty =
+            "a training set has no row with a positive weight; change sample_weight or the folds";
+        let mut moments = None;
+        if problem.is_tall(cells) {
+            let whole = if problem.merges(cells) {
+                None
+            } else {
+                Some(Moments::of_cells(problem, cells, control)?)
+            };
+            let kept = cells.iter().filter_map(|&cell| problem.moments.get(cell as usize)?.get());
+            let mut parts: Vec<&Moments> =
+                whole.as_ref().map_or_else(|| kept.collect(), |whole| vec![whole]);
+            parts.retain(|part| part.count > 0);
+            require(!parts.is_empty(), empty)?;
+            let fill = medians.unwrap_or_else(|| Moments::observed_means(&parts));
+            let all =
+                Moments::merge(&parts.iter().map(|part| part.filled(&fill)).collect::<Vec<_>>());
+            for (j, &fill) in fill.iter().enumerate() {
+                set.scaling.push(
+                    all.origin[j] + all.means[j],
+                    all.scatter[(j, j)] / all.weight,
+                    fill,
+                )?;
+            }
+            (set.total_weight, set.count, moments) = (all.weight, all.count, Some(all));
+        } else {
+            let weights = set.weights();
+            require(!weights.is_empty(), empty)?;
+            (set.total_weight, set.count) = (sum(&weights), weights.len());
+            set.scaling = Scaling::of_rows(set.rows(), &weights, medians.as_deref())?;
+        }
+        require(
+            settings.convention != Convention::Textbook
+                || !settings.standardize
+                || set.total_weight > 1.0
+                || set.count == 1,
+            "convention=\"textbook\" divides by the sum of the weights minus 1, so each training set's \
+             sample_weight must sum to more than 1; scale the weights up",
+        )?;
+        set.columns = set.usable_columns();
+        set.tall = moments.map(|mut moments| {
+            let gram = set.gram(&moments);
+            moments.scatter = faer::Mat::new();
+            (moments, gram)
+        });
+        Ok(set)
+    }
+
+    pub fn settings(&self) -> &'a Settings {
+        &self.problem.settings
+    }
+
+    pub fn rows(&self) -> &Rows<'a> {
+        self.rows.get_or_init(|| Rows::new(self.problem.x, self.ordered(self.cells)))
+    }
+
+    /// The rows of `cells` that weigh anything, in the order that the family needs.
+    pub fn ordered(&self, cells: &[u32]) -> Vec<u32> {
+        let (mut rows, y) = (self.problem.rows_of(cells), self.problem.outcomes.y);
+        if self.settings().family.is_cox() {
+            let (time, event) = y.split_at(y.len() / 2);
+            risk_order(&mut rows, time, event);
+        } else if !self.class_weights.is_empty() {
+            rows.retain(|&row| self.class_weights[y[row as usize] as usize] > 0.0);
+        }
+        rows
+    }
+
+    /// A target on `rows`, under this set's class weights.
+    pub fn weighted(&self, target: usize, rows: &[u32]) -> Sample {
+        let mut sample = self.problem.sample(target, rows);
+        if !self.class_weights.is_empty() {
+            sample
+                .weight
+                .iter_mut()
+                .zip(&sample.y)
+                .for_each(|(w, &y)| *w *= self.class_weights[y as usize]);
+        }
+        sample
+    }
+
+    pub fn sample(&self, target: usize) -> Sample {
+        self.weighted(target, self.rows().list())
+    }
+
+    pub fn weights(&self) -> Vec<f64> {
+        self.sample(0).weight
+    }
+
+    fn center(&self, j: usize) -> f64 {
+        if self.settings().centres() { self.scaling.mean[j] } else { 0.0 }
+    }
+
+    /// A column's standard deviation on the scale that the penalty applies to.
+    fn unit(&self, j: usize) -> f64 {
+        match self.settings().convention {
+            _ if !self.settings().standardize => self.scaling.sd[j],
+            Convention::Textbook => (1.0 - 1.0 / self.total_weight).sqrt(),
+            _ => 1.0,
+        }
+    }
+
+    fn usable_columns(&self) -> Columns {
+        let Scaling { sd, fill, .. } = &self.scaling;
+        let index: Vec<u32> = (0..sd.len() as u32)
+            .filter(|&j| sd[j as usize] > 0.0 && self.settings().factor(j).is_finite())
+            .collect();
+        let all = || index.iter().map(|&j| j as usize);
+        Columns {
+            center: all().map(|j| self.center(j)).collect(),
+            factor: all().map(|j| 1.0 / sd[j]).collect(),
+            fill: all().map(|j| fill[j]).collect(),
+            index,
+        }
+    }
+
+    /// The penalty on some of the usable columns.
+    pub fn penalty(&self, columns: &Columns) -> Penalty {
+        let settings = self.settings();
+        let of_column = |&column: &u32| {
+            let (j, mut penalty) = (column as usize, ColumnPenalty::FREE);
+            (penalty.factor, penalty.unit) = (settings.factor(column), self.unit(j));
+            if let Some((lower, upper)) = settings.bounds.get(j) {
+                (penalty.lower, penalty.upper) =
+                    (lower * self.scaling.sd[j], upper * self.scaling.sd[j]);
+            }
+            if !settings.centres() {
+                penalty.norm = (self.scaling.mean[j] / self.scaling.sd[j]).hypot(1.0);
+            }
+            penalty
+        };
+        let factors = settings.penalty_factor.iter().copied().filter(|factor| factor.is_normal());
+        Penalty::new(
+            columns.index.iter().map(of_column).collect(),
+            factors.reduce(f64::min).unwrap_or(1.0),
+        )
+    }
+
+    /// The means of the usable columns once standardized: 0 if they are centred.
+    fn standardized_means(&self) -> Vec<f64> {
+        let columns = &self.columns;
+        (0..columns.len())
+            .map(|j| columns.read(j, self.scaling.mean[columns.index[j] as usize]))
+            .collect()
+    }
+
+    fn gram(&self, moments: &Moments) -> Gram {
+        let (Columns { index, factor, .. }, means) = (&self.columns, self.standardized_means());
+        let (mut gram, stride) = (Gram::zeros(index.len()), padded(index.len()));
+        for j in 0..index.len() {
+            let (scatter, scale) =
+                (moments.scatter.col_as_slice(index[j] as usize), factor[j] / moments.weight);
+            for (i, out) in gram.data[j * stride..][..index.len()].iter_mut().enumerate().skip(j) {
+                *out = scatter[index[i] as usize] * scale * factor[i] + means[i] * means[j];
+            }
+        }
+        gram.mirror();
+        gram
+    }
+
+    /// The Gram matrix of the usable columns, if the set is fitted from it.
+    pub fn tall_gram(&self) -> Option<&Gram> {
+        self.tall.as_ref().map(|(_, gram)| gram)
+    }
+
+    /// Least squares for a target, on `gram`: that of the usable columns at `positions`.
+    pub fn least_squares<'g>(
+        &self,
+        target: usize,
+        gram: &'g Gram,
+        positions: &[usize],
+    ) -> (LeastSquares<'g>, Start) {
+        let (moments, _) = self.tall.as_ref().expect("only a tall set has a Gram matrix");
+        let (response, means) = (&moments.responses[target], self.standardized_means());
+        let (intercept, level) =
+            if self.settings().intercept { (response.mean, 0.0) } else { (0.0, response.mean) };
+        let product = |&j: &usize| {
+            response.products[self.columns.index[j] as usize] * self.columns.factor[j]
+                / moments.weight
+                + means[j] * level
+        };
+        let square = response.square / moments.weight + level * level;
+        let start = Start::single(intercept, is_constant(intercept, square.sqrt()));
+        (LeastSquares::new(gram, positions.iter().map(product).collect(), square), start)
+    }
+
+    pub fn describe(&self) -> Description {
+        let (sd, columns) = (&self.scaling.sd, 0..self.scaling.sd.len());
+        Description {
+            center: columns.clone().map(|j| self.center(j)).collect(),
+            scale: columns.map(|j| if sd[j] > 0.0 { sd[j] / self.unit(j) } else { 1.0 }).collect(),
+            fill: if self.settings().impute.is_some() {
+                self.scaling.fill.clone()
+            } else {
+                Vec::new()
+            },
+        }
+    }
+}
+
+/// A class that is absent from the training set gets weight 1 when they are balanced.
+fn class_weights(problem: &Problem, cells: &[u32]) -> Vec<f64> {
+    match (&problem.settings.class_weight, problem.settings.family.classes()) {
+        (Some(ClassWeight::Given(weights)), Some(classes)) => {
+            (0..classes).map(|k| weights.get(k).copied().unwrap_or(1.0)).collect()
+        }
+        (Some(ClassWeight::Balanced), Some(classes)) => {
+            let (sample, mut totals) =
+                (problem.sample(0, &problem.rows_of(cells)), vec![0.0; classes]);
+            sample
+                .y
+                .iter()
+                .zip(&sample.weight)
+                .for_each(|(&y, weight)| totals[y as usize] += weight);
+            let even = sum(&totals) / totals.iter().filter(|&&total| total > 0.0).count() as f64;
+            totals.iter().map(|&total| if total > 0.0 { even / total } else { 1.0 }).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,286 @@
+//! Weighted means and centred cross-products of some rows. Those of a training set are merged
+//! from its cells, so tall Gaussian data is read once however many sets there are.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::{Accum, Mat, MatRef, Par};
+
+use super::scaling::origins;
+use crate::data::{Columns, Rows};
+use crate::kernels::{Strided, axpy, combine, dot, padded, sum, vectorized, zeros};
+use crate::parallel::{map_spans, spans};
+use crate::{Control, Problem, Result};
+
+/// The rows that are read at once.
+const TILE_ROWS: usize = 256;
+
+/// The moments of one target.
+#[derive(Clone)]
+pub struct Response {
+    pub mean: f64,
+    /// Σ w (y - mean)².
+    pub square: f64,
+    /// Σ w (y - mean) (x - its mean), for each column.
+    pub products: Vec<f64>,
+}
+
+/// Columns are measured from their `origin`, where missing values are put for now. Each column
+/// with missing values has an extra one that marks them, from which any fill can be applied later.
+#[derive(Clone)]
+pub struct Moments {
+    pub weight: f64,
+    pub count: usize,
+    pub origin: Vec<f64>,
+    /// The columns that the extra ones mark.
+    gaps: Vec<usize>,
+    /// The columns with no observed value.
+    unobserved: Vec<usize>,
+    pub means: Vec<f64>,
+    /// The lower triangle of Σ w (x - mean)(x - mean)ᵀ.
+    pub scatter: Mat<f64>,
+    pub responses: Vec<Response>,
+}
+
+/// Adds `factor × Aᵀ A` to a lower triangle.
+pub fn add_squares(lower: &mut Mat<f64>, a: MatRef<f64>, factor: f64) {
+    let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
+}
+
+/// Sums over some rows, before centring.
+struct Sums {
+    scatter: Mat<f64>,
+    /// Σ w x, then Σ w y x for each target, each padded.
+    products: Vec<f64>,
+}
+
+impl Moments {
+    pub fn of_cells(problem: &Problem, cells: &[u32], control: &Control) -> Result<Self> {
+        let rows = Rows::new(problem.x, problem.rows_of(cells));
+        let (n, p) = (rows.len(), rows.width());
+        let weights: Vec<f64> =
+            rows.list().iter().map(|&row| problem.outcomes.weight(row)).collect();
+        let weight = sum(&weights);
+        let mut origin = if n > 0 { origins(&rows, &weights) } else { vec![f64::NAN; p] };
+        let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
+        unobserved.iter().for_each(|&j| origin[j] = 0.0);
+        let suspect = |j: usize| {
+            problem.settings.impute.is_some() && problem.settings.incomplete.get(j) != Some(&false)
+        };
+        let gaps: Vec<usize> = (0..p)
+            .filter(|&j| suspect(j) && (0..n).any(|i| rows.get(i, j as u32).is_nan()))
+            .collect();
+
+        // Each vector is multiplied by √w, as the rows of X will be.
+        let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
+        let (mut vectors, mut responses) = (vec![roots.clone()], Vec::new());
+        for target in 0..problem.targets() {
+            let sample = problem.sample(target, rows.list());
+            let mut y = sample.y;
+            axpy(-1.0, &sample.offset, &mut y);
+            let mean = super::centre(&mut y, &weights, weight);
+            y.iter_mut().zip(&roots).for_each(|(y, root)| *y *= root);
+            responses.push(Response { mean, square: dot(&y, &y), products: Vec::new() });
+            vectors.push(y);
+        }
+
+        let columns = Columns { center: origin.clone(), ..Columns::raw((0..p as u32).collect()) };
+        let (width, piece) =
+            (p + gaps.len(), (n / 32).max(32 * p).max(4096).next_multiple_of(TILE_ROWS));
+        let plain = gaps.is_empty() && problem.outcomes.weights.is_none();
+        let reader =
+            Reader { rows: &rows, columns: &columns, gaps: &gaps, vectors: &vectors, plain };
+        let mut pieces = map_spans(n.max(1), piece, n * p, |span| {
+            reader.sums(span.start..span.end.min(n), control)
+        })
+        .into_iter();
+        let mut total = pieces.next().expect("there is a first piece")?;
+        for piece in pieces {
+            let piece = piece?;
+            total.scatter += &piece.scatter;
+            axpy(1.0, &piece.products, &mut total.products);
+        }
+
+        let products = Strided { data: &total.products, len: padded(width) };
+        let means: Vec<f64> = products.get(0)[..width]
+            .iter()
+            .map(|sum| if n > 0 { sum / weight } else { 0.0 })
+            .collect();
+        add_squares(&mut total.scatter, MatRef::from_row_major_slice(&means, 1, width), -weight);
+        for (target, response) in responses.iter_mut().enumerate() {
+            response.products = products.get(target + 1)[..width].to_vec();
+            axpy(-dot(&vectors[target + 1], &roots), &means, &mut response.products);
+        }
+        Ok(Self {
+            weight,
+            count: n,
+            origin,
+            gaps,
+            unobserved,
+            means,
+            scatter: total.scatter,
+            responses,
+        })
+    }
+
+    /// The weighted mean of each column's observed values over all `parts`, or 0 if it has none.
+    pub fn observed_means(parts: &[&Self]) -> Vec<f64> {
+        let p = parts[0].origin.len();
+        let (mut origin, mut sums, mut weights) = (vec![f64::NAN; p], vec![0.0; p], vec![0.0; p]);
+        for part in parts {
+            let mut observed = vec![part.weight; p];
+            part.gaps
+                .iter()
+                .zip(&part.means[p..])
+                .for_each(|(&j, share)| observed[j] *= 1.0 - share);
+            part.unobserved.iter().for_each(|&j| observed[j] = 0.0);
+            for j in (0..p).filter(|&j| observed[j] > 0.0) {
+                origin[j] = if origin[j].is_nan() { part.origin[j] } else { origin[j] };
+                sums[j] += observed[j] * (part.origin[j] - origin[j]) + part.weight * part.means[j];
+                weights[j] += observed[j];
+            }
+        }
+        (0..p)
+            .map(|j| if weights[j] > 0.0 { origin[j] + sums[j] / weights[j] } else { 0.0 })
+            .collect()
+    }
+
+    /// The moments with each column's missing values set to its `fill`.
+    pub fn filled(&self, fill: &[f64]) -> Cow<'_, Self> {
+        if self.gaps.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        // Filling adds (fill - origin) times the marker to a column.
+        let (p, mut origin) = (self.origin.len(), self.origin.clone());
+        self.unobserved.iter().for_each(|&j| origin[j] = fill[j]);
+        let mut marker = vec![(0, 0.0); p];
+        self.gaps.iter().enumerate().for_each(|(k, &j)| marker[j] = (p + k, fill[j] - origin[j]));
+        let fold = |values: &[f64]| {
+            (0..p).map(|j| values[j] + marker[j].1 * values[marker[j].0]).collect()
+        };
+        let at = |i: usize, j: usize| self.scatter[(i.max(j), i.min(j))];
+        let entry = |i: usize, j: usize| {
+            let ((k, a), (l, b)) = (marker[i], marker[j]);
+            if i < j { 0.0 } else { at(i, j) + a * at(k, j) + b * (at(i, l) + a * at(k, l)) }
+        };
+        let response = |old: &Response| Response { products: fold(&old.products), ..*old };
+        Cow::Owned(Self {
+            means: fold(&self.means),
+            scatter: Mat::from_fn(p, p, entry),
+            responses: self.responses.iter().map(response).collect(),
+            origin,
+            gaps: Vec::new(),
+            unobserved: Vec::new(),
+            ..*self
+        })
+    }
+
+    /// The moments of the union of `parts`, which have rows and no gaps: the scatter within each,
+    /// plus that between their means.
+    pub fn merge(parts: &[Cow<Self>]) -> Self {
+        let mut all = parts[0].as_ref().clone();
+        let (p, weights): (_, Vec<f64>) =
+            (all.origin.len(), parts.iter().map(|part| part.weight).collect());
+        (all.weight, all.count) = (weights.iter().sum(), parts.iter().map(|part| part.count).sum());
+        let mut between = Mat::from_fn(parts.len(), p, |k, j| {
+            (parts[k].origin[j] - all.origin[j]) + parts[k].means[j]
+        });
+        for j in 0..p {
+            let deviations = between.col_as_slice_mut(j);
+            all.means[j] =
+                deviations.iter().zip(&weights).map(|(d, w)| d * w).sum::<f64>() / all.weight;
+            deviations
+                .iter_mut()
+                .zip(&weights)
+                .for_each(|(d, w)| *d = (*d - all.means[j]) * w.sqrt());
+            for part in &parts[1..] {
+                axpy(
+                    1.0,
+                    &part.scatter.col_as_slice(j)[j..],
+                    &mut all.scatter.col_as_slice_mut(j)[j..],
+                );
+            }
+        }
+        add_squares(&mut all.scatter, between.as_ref(), 1.0);
+        for (target, response) in all.responses.iter_mut().enumerate() {
+            let mut means: Vec<f64> =
+                parts.iter().map(|part| part.responses[target].mean).collect();
+            response.mean = super::centre(&mut means, &weights, all.weight);
+            means.iter_mut().zip(&weights).for_each(|(mean, weight)| *mean *= weight.sqrt());
+            for own in parts[1..].iter().map(|part| &part.responses[target]) {
+                response.square += own.square;
+                axpy(1.0, &own.products, &mut response.products);
+            }
+            response.square += dot(&means, &means);
+            for (j, product) in response.products.iter_mut().enumerate() {
+                *product +=
+                    between.col_as_slice(j).iter().zip(&means).map(|(x, y)| x * y).sum::<f64>();
+            }
+        }
+        all
+    }
+}
+
+struct Reader<'a> {
+    rows: &'a Rows<'a>,
+    columns: &'a Columns,
+    gaps: &'a [usize],
+    /// √w, then √w (y - mean) for each target.
+    vectors: &'a [Vec<f64>],
+    /// There are no weights and no gaps.
+    plain: bool,
+}
+
+impl Reader<'_> {
+    fn sums(&self, span: Range<usize>, control: &Control) -> Result<Sums> {
+        let (p, width) = (self.columns.len(), self.columns.len() + self.gaps.len());
+        let stride = padded(width);
+        let mut sums = Sums {
+            scatter: Mat::zeros(width, width),
+            products: vec![0.0; self.vectors.len() * stride],
+        };
+        let mut tile = zeros(TILE_ROWS.min(span.len()) * stride);
+        let mut terms = Vec::with_capacity(TILE_ROWS);
+        for part in spans(span.len(), TILE_ROWS).filter(|_| width > 0) {
+            control.check()?;
+            let part = span.start + part.start..span.start + part.end;
+            let tile = &mut tile[..part.len() * stride];
+            self.rows.read_tile(part.clone(), self.columns, 0..p, tile, stride);
+            if !self.plain {
+                self.mark_and_weigh(tile, &self.vectors[0][part.clone()]);
+            }
+            add_squares(
+                &mut sums.scatter,
+                MatRef::from_row_major_slice(tile, part.len(), stride).subcols(0, width),
+                1.0,
+            );
+            for (vector, products) in
+                self.vectors.iter().zip(sums.products.chunks_exact_mut(stride))
+            {
+                terms.clear();
+                terms.extend((0..).zip(vector[part.clone()].iter().copied()));
+                combine(Strided { data: tile, len: stride }, &terms, products);
+            }
+        }
+        Ok(sums)
+    }
+
+    fn mark_and_weigh(&self, tile: &mut [f64], roots: &[f64]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, &root) in tile.chunks_exact_mut(tile.len() / roots.len()).zip(roots) {
+                    let (values, markers) = row.split_at_mut(self.columns.len());
+                    for (marker, &j) in markers.iter_mut().zip(self.gaps) {
+                        *marker = if values[j].is_nan() { root } else { 0.0 };
+                    }
+                    values.iter_mut().for_each(|value| {
+                        *value = if value.is_nan() { 0.0 } else { *value * root }
+                    });
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,239 @@
+//! Wide ridge, rotated onto the training rows' principal components.
+//!
+//! The L2 penalty does not change under a rotation, and the solution lies in the span of the
+//! rows. So p penalised columns can give way to n components, for any family, and the ordinary
+//! path runs on those. The unpenalised columns come along unchanged.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+
+use super::moments::add_squares;
+use crate::data::{Columns, Rows};
+use crate::kernels::{padded, zeros};
+use crate::parallel::{for_each, map_spans, spans};
+use crate::solver::{ColumnPenalty, Penalty};
+use crate::{Coefficients, Control, Error, Matrix, Order, Result, Values};
+
+/// The columns that are read at once.
+const PANEL: usize = 256;
+
+pub struct Spectrum {
+    /// The penalised columns, scaled so that each has the penalty b².
+    penalised: Columns,
+    unpenalised: Columns,
+    /// Takes coefficients on the components to weights on the training rows.
+    dual: Mat<f64>,
+    /// For each row of X that is in use, the components and then the unpenalised columns.
+    values: Vec<f64>,
+    pub penalty: Penalty,
+    /// The largest eigenvalue.
+    pub largest: f64,
+    /// What a tolerance must be multiplied by, for it to hold on the original columns.
+    pub tightening: f64,
+}
+
+/// Calls `visit` with the span and the values of each panel of `columns[span]`.
+fn for_each_panel(
+    rows: &Rows,
+    columns: &Columns,
+    span: std::ops::Range<usize>,
+    mut visit: impl FnMut(usize, MatRef<f64>),
+) {
+    let stride = padded(PANEL + 1);
+    let mut tile = zeros(rows.len() * stride);
+    for part in spans(span.len(), PANEL) {
+        rows.read_tile(
+            0..rows.len(),
+            columns,
+            span.start + part.start..span.start + part.end,
+            &mut tile,
+            stride,
+        );
+        visit(
+            span.start + part.start,
+            MatRef::from_row_major_slice(&tile, rows.len(), stride).subcols(0, part.len()),
+        );
+    }
+}
+
+impl Spectrum {
+    /// Whether the rotation is possible, and cheaper than a path on `stored` values of X.
+    pub fn pays(n: usize, penalty: &Penalty, stored: usize) -> bool {
+        let p = penalty.columns.iter().filter(|column| column.factor > 0.0).count();
+        let unbounded = penalty
+            .columns
+            .iter()
+            .all(|column| column.lower.is_infinite() && column.upper.is_infinite());
+        unbounded && p > n && (n * n) as f64 * (p + 30 * n) as f64 <= 4e4 * stored as f64
+    }
+
+    /// Learns the components from `train`, and gives the rows of each of `tests` their values.
+    pub fn new(
+        (train, weights): (&Rows, &[f64]),
+        tests: &[&Rows],
+        (columns, penalty): (&Columns, &Penalty),
+        control: &Control,
+    ) -> Result<Self> {
+        let (kept, rotated): (Vec<_>, Vec<_>) =
+            (0..columns.len()).partition(|&j| penalty.columns[j].factor == 0.0);
+        let (mut penalised, unpenalised) = (columns.subset(&rotated), columns.subset(&kept));
+        let (mut least, mut most) = (f64::INFINITY, 0f64);
+        for (factor, column) in
+            penalised.factor.iter_mut().zip(rotated.iter().map(|&j| penalty.columns[j]))
+        {
+            *factor *= column.unit / column.factor.sqrt();
+            (least, most) = (least.min(column.factor), most.max(column.factor));
+        }
+        let (n, p) = (train.len(), penalised.len());
+        let (kernel, crossed) = kernels(train, tests, &penalised, control)?;
+
+        let total: f64 = weights.iter().sum();
+        let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
+        let weighted = Mat::from_fn(n, n, |i, j| kernel[(i, j)] * roots[i] * roots[j]);
+        let failure = |_| {
+            Error::Invalid("X has values too large or too small for ridge; rescale it".to_owned())
+        };
+        let eigen = weighted.self_adjoint_eigen(Side::Lower).map_err(failure)?;
+        let largest = eigen.S()[n - 1];
+        // Raising an eigenvalue that is lost in rounding keeps its direction, harmlessly.
+        let eigenvalues: Vec<f64> =
+            (0..n).map(|k| eigen.S()[k].max(f64::EPSILON * largest)).collect();
+        let dual = Mat::from_fn(n, n, |i, k| eigen.U()[(i, k)] * roots[i] / eigenvalues[k]);
+
+        let width = n + kept.len();
+        let used = tests
+            .iter()
+            .chain([&train])
+            .flat_map(|rows| rows.list())
+            .max()
+            .map_or(0, |&last| last as usize + 1);
+        let mut values = vec![0.0; used * width];
+        let mut place = |rows: &Rows, components: MatRef<f64>| {
+            let mut others = vec![0.0; rows.len() * kept.len()];
+            rows.read_tile(0..rows.len(), &unpenalised, 0..kept.len(), &mut others, kept.len());
+            for (i, &row) in rows.list().iter().enumerate() {
+                let (own, rest) = values[row as usize * width..][..width].split_at_mut(n);
+                own.iter_mut().zip(components.row(i).iter()).for_each(|(out, &value)| *out = value);
+                rest.copy_from_slice(&others[i * kept.len()..][..kept.len()]);
+            }
+        };
+        tests
+            .iter()
+            .zip(&crossed)
+            .for_each(|(rows, crossed)| place(rows, (crossed * &dual).as_ref()));
+        place(train, Mat::from_fn(n, n, |i, k| eigen.U()[(i, k)] / roots[i]).as_ref());
+
+        let component =
+            |value: &f64| ColumnPenalty { factor: 1.0, unit: value.sqrt(), ..ColumnPenalty::FREE };
+        let reduced =
+            eigenvalues.iter().map(component).chain(kept.iter().map(|&j| penalty.columns[j]));
+        // A vector's largest entry and its length are within √len of each other, on either side.
+        let tightening = (least / most / (n * p) as f64).sqrt();
+        Ok(Self {
+            penalised,
+            unpenalised,
+            dual,
+            values,
+            penalty: Penalty::new(reduced.collect(), 1.0),
+            largest,
+            tightening,
+        })
+    }
+
+    /// The rotated data, with rows numbered as in X.
+    pub fn matrix(&self) -> Result<Matrix<'_>> {
+        let width = self.penalty.columns.len();
+        Matrix::dense(Values::F64(&self.values), self.values.len() / width, width, Order::RowMajor)
+    }
+
+    /// Turns models on the rotated data into models on `columns` of X.
+    pub fn expand(&self, rotated: &Coefficients, train: &Rows, columns: &Columns) -> Coefficients {
+        let (n, count, p) = (train.len(), rotated.intercepts.len(), self.penalised.len());
+        let mut small = Mat::zeros(self.penalty.columns.len(), count);
+        for m in 0..count {
+            rotated
+                .columns
+                .iter()
+                .zip(rotated.of(m..m + 1))
+                .for_each(|(&j, &value)| small[(j as usize, m)] = value);
+        }
+        let row_weights = &self.dual * small.subrows(0, n);
+        let place = |column: &u32| columns.index.partition_point(|other| other < column);
+        let places: Vec<usize> = if self.unpenalised.len() == 0 {
+            (0..p).collect()
+        } else {
+            self.penalised.index.iter().map(place).collect()
+        };
+
+        let mut values = vec![0.0; count * columns.len()];
+        let mut rest = MatMut::from_column_major_slice_mut(&mut values, columns.len(), count);
+        let mut parts = Vec::new();
+        for span in spans(p, 8 * PANEL) {
+            let first = columns.len() - rest.nrows();
+            let (part, later) = rest.split_at_row_mut(places[span.end - 1] + 1 - first);
+            parts.push((span, first, part));
+            rest = later;
+        }
+        for_each(&mut parts, n * p, |_, (span, first, out)| {
+            let mut products = Mat::zeros(PANEL, count);
+            for_each_panel(train, &self.penalised, span.clone(), |start, panel| {
+                let len = panel.ncols();
+                matmul(
+                    products.subrows_mut(0, len),
+                    Accum::Replace,
+                    panel.transpose(),
+                    &row_weights,
+                    1.0,
+                    Par::Seq,
+                );
+                for m in 0..count {
+                    for (j, product) in (start..).zip(&products.col_as_slice(m)[..len]) {
+                        out[(places[j] - *first, m)] = product * self.penalised.factor[j];
+                    }
+                }
+            });
+        });
+        for (k, j) in self.unpenalised.index.iter().map(place).enumerate() {
+            (0..count).for_each(|m| {
+                values[m * columns.len() + j] = small[(n + k, m)] * self.unpenalised.factor[k]
+            });
+        }
+        let (center, fill, intercepts) =
+            (columns.center.clone(), columns.fill.clone(), rotated.intercepts.clone());
+        Coefficients { columns: columns.index.clone(), center, fill, intercepts, values }
+    }
+}
+
+/// The lower triangle of Z Zᵀ on the training rows, and each test set's products with those rows.
+fn kernels(
+    train: &Rows,
+    tests: &[&Rows],
+    columns: &Columns,
+    control: &Control,
+) -> Result<(Mat<f64>, Vec<Mat<f64>>)> {
+    let (n, p) = (train.len(), columns.len());
+    let share = (p / 8).max(16 * n).next_multiple_of(PANEL);
+    let mut parts = map_spans(p, share, n * p, |span| {
+        let mut kernel = Mat::zeros(n, n);
+        let mut crossed: Vec<Mat<f64>> =
+            tests.iter().map(|rows| Mat::zeros(rows.len(), n)).collect();
+        for_each_panel(train, columns, span, |start, panel| {
+            if control.check().is_ok() {
+                add_squares(&mut kernel, panel.transpose(), 1.0);
+                for (rows, crossed) in tests.iter().zip(&mut crossed) {
+                    for_each_panel(rows, columns, start..start + panel.ncols(), |_, test| {
+                        matmul(&mut *crossed, Accum::Add, test, panel.transpose(), 1.0, Par::Seq);
+                    });
+                }
+            }
+        });
+        (kernel, crossed)
+    });
+    control.check()?;
+    let (mut kernel, mut crossed) = parts.remove(0);
+    for (part, others) in parts {
+        kernel += part;
+        crossed.iter_mut().zip(others).for_each(|(total, other)| *total += other);
+    }
+    Ok((kernel, crossed))
+}

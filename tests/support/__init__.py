@@ -1,0 +1,1 @@
+"""Seeded problems, and references that share no code with the library."""

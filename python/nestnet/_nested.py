@@ -51,11 +51,11 @@ def nested_cv(
     """
     options = read_options(model)
     data = Data.read(options, X, y, sample_weight, groups, time, offset)
-    plan = _folds.plan(data, options, cv, repeats, seed(random_state))
+    own_seed = seed(random_state)
+    plan = _folds.plan(data, options, cv, repeats, own_seed)
     with Progress(options.progress) as progress:
-        (result,) = assess(
-            model, Engine(data, options, progress), plan, read_metrics(metrics, options)
-        )
+        engine = Engine(data, options, progress)
+        (result,) = assess(model, engine, plan, read_metrics(metrics, options), interval, own_seed)
     _diagnostics.warn(result.diagnostics)
     return result
 
@@ -113,9 +113,14 @@ class _Tested:
 
 
 def assess(
-    model: PenalisedCV, engine: Engine, plan: _folds.Plan, metrics: Sequence[Metric]
+    model: PenalisedCV,
+    engine: Engine,
+    plan: _folds.Plan,
+    metrics: Sequence[Metric],
+    interval: float | None = None,
+    seed: int = 0,
 ) -> list[Assessment]:
-    """An assessment for each of the engine's targets."""
+    """An assessment for each of the engine's targets. `seed` draws the folds of the `interval`."""
     data = engine.data
     runs = [inner for inners in plan.inner for inner in inners]
     outcomes = tune(engine, runs if plan.final is None else [*runs, plan.final])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _report, _tables
 from ._diagnostics import Diagnostic
 from ._splits import Splits
 from ._types import Floats, Positions
@@ -45,7 +46,8 @@ class Fold:
         return np.flatnonzero(self.splits.mask(self.splits.pairs[self.index][1]))
 
     def __repr__(self) -> str:
-        return f"<Fold: {len(self.train)} training rows, {len(self.test)} test rows, score {self.score:.4g}>"
+        rows = f"{len(self.train)} training rows, {len(self.test)} test rows"
+        return f"<Fold: {rows}, score {self.score:.4g}>"
 
 
 @dataclass(eq=False, repr=False)
@@ -63,7 +65,7 @@ class Assessment:
         data, with its level and method, if it was asked for.
     diagnostics : a list of `Diagnostic`.
     y : the responses: numbers, labels, or (time, event) columns.
-    n_groups : the number of groups, or None.
+    n_groups, sample_weight : the number of groups, and the rows' weights, or None.
     """
 
     score: float
@@ -81,6 +83,7 @@ class Assessment:
     interval: tuple[float, float] | None = None
     interval_level: float | None = None
     interval_method: str | None = None
+    sample_weight: Floats | None = None
 
     @property
     def predictions(self) -> Floats:
@@ -102,24 +105,31 @@ class Assessment:
         names = self.model.path_.feature_names
         counts = Counter(dict.fromkeys(names, 0))
         for fold in self.folds:
-            path = fold.model._chosen
+            path = fold.model.path_
             own = names if path.encoding is self.model.path_.encoding else path.feature_names
-            counts.update(own[j] for j in path.columns[path.values[0].any(axis=0)].tolist())
+            counts.update(own[j] for j in _tables.selected(fold.model).tolist())
         return {name: count / len(self.folds) for name, count in counts.items()}
 
     def to_frame(self, table: str = "folds") -> Any:
-        """One of the report's tables as a data frame."""
-        from ._tables import assessment_frame
+        """One of the report's tables, as a pandas data frame (polars, if only that is installed).
 
-        return assessment_frame(self, table)
+        `table` is "folds", "scores", "coefficients", "predictions", "diagnostics" or "summary".
+        """
+        return _tables.assessment_frame(self, table)
 
     def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> Any:
-        """Draws one view of the assessment, or all that apply."""
+        """Draws one view and returns its axes, or all that apply and returns their figure.
+
+        `kind` is "folds", "selection", "curve", "path", or a view of the held-out predictions:
+        "predictions" for numbers, "roc" and "calibration" for classes, "survival" for Cox models.
+        With `ax` alone, it is "folds".
+        """
         from ._plots import plot_assessment
 
         return plot_assessment(self, kind, ax)
 
     def __repr__(self) -> str:
-        from ._report import text
+        return _report.text(self)
 
-        return text(self)
+    def _repr_html_(self) -> str:
+        return _report.describe(self).html()

@@ -1,0 +1,97 @@
+"""Sets one description of a report as plain text or as HTML."""
+
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+WIDTH = 100
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first row is its header, and whose first column names the rows."""
+
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A title, and under each heading some paragraphs and tables."""
+
+    title: str
+    sections: dict[str, list[str | Grid]]
+
+    def text(self) -> str:
+        """Lines of at most `WIDTH` characters, all of which the standard output can encode."""
+        lines, indent = [_printable(self.title), ""], max(map(len, self.sections)) + 2
+        for heading, blocks in self.sections.items():
+            body = [line for block in blocks for line in _lines(block, WIDTH - indent)]
+            lines += [f"{'' if k else heading:{indent}}{line}" for k, line in enumerate(body)]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        style = 'style="text-align:left;vertical-align:top"'
+        rows = "".join(
+            f"<tr><th {style}>{escape(heading)}</th><td {style}>{''.join(map(_markup, blocks))}"
+            "</td></tr>"
+            for heading, blocks in self.sections.items()
+        )
+        # Without these classes, a notebook sets what lies between two dollar signs as a formula.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f"<table>{rows}</table></div>"
+        )
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Significant digits, with an exponent only for what is very large or small."""
+    if value != value:
+        return "n/a"
+    if 10**digits - 0.5 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def shortened(name: str, length: int = _LONGEST_NAME) -> str:
+    """Cuts the middle, since both a column and its level matter."""
+    half = (length - 3) // 2
+    return name if len(name) <= length else f"{name[:half]}...{name[-half:]}"
+
+
+def _printable(words: str) -> str:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if not "²".encode(encoding, "ignore"):
+        words = words.replace("²", "^2")
+    words = "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)
+    return words.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _lines(block: str | Grid, width: int) -> Iterator[str]:
+    if isinstance(block, str):
+        yield from textwrap.wrap(_printable(block), width, break_on_hyphens=False)
+        return
+    rows = [[shortened(_printable(cell)) for cell in row] for row in block.rows]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+
+
+def _markup(block: str | Grid) -> str:
+    if isinstance(block, str):
+        return f"<div>{escape(block)}</div>"
+    rows = ""
+    for at, row in enumerate(block.rows):
+        tag = "td" if at else "th"
+        cells = (
+            f'<{tag} style="text-align:{"right" if k else "left"}">{escape(cell)}</{tag}>'
+            for k, cell in enumerate(row)
+        )
+        rows += f"<tr>{''.join(cells)}</tr>"
+    return f'<table style="margin:0.3em 0">{rows}</table>'

@@ -21,6 +21,11 @@ def default_threads() -> int:
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 
+def threads_for(n_threads: int | None) -> int:
+    """The threads that a model's `n_threads` means in this process."""
+    return default_threads() if n_threads is None or n_threads == -1 else n_threads
+
+
 def free_memory(threads: int) -> int:
     """The bytes that can still be allocated, within any container or address-space limit."""
     free, used = [psutil.virtual_memory().available], psutil.Process().memory_info()

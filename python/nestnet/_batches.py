@@ -1,0 +1,184 @@
+"""Assesses one procedure on many responses, in batches that share the work on X."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+
+from . import _folds, _resources
+from ._assessment import Assessment
+from ._base import PenalisedCV
+from ._data import Data
+from ._engine import Engine
+from ._metrics import Metric
+from ._nested import assess
+from ._options import Options, count
+from ._progress import Progress
+from ._response import REGRESSION
+
+#: The most responses in a batch. Beyond this, the shared work is already a negligible part.
+_MOST = 128
+#: The most bytes that a batch is planned to hold.
+_BUDGET = 4 << 30
+#: The batches that each worker is dealt, if they share nothing, so that all finish together.
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The error that stopped one response, as text."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to assess any of the responses.
+
+    `response(k)` is the data of response k, and `keep` reduces its assessment to what is sent back.
+    `plan` is None if each response needs a run of its own. Otherwise they differ in y alone.
+    """
+
+    model: PenalisedCV
+    options: Options
+    cv: Any
+    repeats: int
+    seed: int
+    metrics: list[Metric]
+    interval: float | None
+    plan: _folds.Plan | None
+    response: Callable[[int], Data]
+    keep: Callable[[Assessment], Any]
+
+    def run(self, batch: range, progress: Progress) -> list[Any]:
+        """What is kept of each response in `batch`, or its `Failure`."""
+        if self.plan is None and len(batch) > 1:
+            return [own for k in batch for own in self.run(range(k, k + 1), progress)]
+        return self._isolate(list(batch), progress)
+
+    def _isolate(self, batch: list[int], progress: Progress) -> list[Any]:
+        """Halves a batch that fails, until the fault is one response's."""
+        try:
+            return [self.keep(result) for result in self._assess(batch, progress)]
+        except Exception as error:
+            if len(batch) == 1:
+                # Lack of memory is no fault of the response, and would stop all the others too.
+                if isinstance(error, MemoryError):
+                    raise
+                return [Failure(f"{type(error).__name__}: {error}")]
+        half = len(batch) // 2
+        return self._isolate(batch[:half], progress) + self._isolate(batch[half:], progress)
+
+    def _assess(self, batch: list[int], progress: Progress) -> list[Assessment]:
+        data = self.response(batch[0])
+        if len(batch) > 1:
+            others = [self.response(k).y for k in batch[1:]]
+            data = replace(data, y=np.concatenate([data.y, *others]))
+        plan = self.plan or _folds.plan(data, self.options, self.cv, self.repeats, self.seed)
+        engine = Engine(data, self.options, progress)
+        return assess(self.model, engine, plan, self.metrics, self.interval, self.seed)
+
+    def __call__(self, batch: range) -> list[Any]:
+        """Runs on a worker, whose cores may not be the caller's."""
+        options = replace(self.options, threads=_resources.threads_for(self.model.n_threads))
+        return replace(self, options=options).run(batch, Progress(show=False))
+
+
+def can_share(options: Options, cv: Any) -> bool:
+    """Whether the folds and the steps learned in Python are the same for every y."""
+
+    def may_read_y(folds: Any) -> bool:
+        kind = type(folds)
+        known = kind.__module__.split(".")[0] in ("builtins", "nestnet", "sklearn")
+        return hasattr(folds, "split") and (not known or "Stratified" in kind.__name__)
+
+    fixed = options.preprocess is None and not (may_read_y(cv) or may_read_y(options.cv))
+    return fixed and options.family in REGRESSION
+
+
+def run_batches(job: Job, data: Data, total: int, n_jobs: int | None) -> Iterator[list[Any]]:
+    """The outcomes of responses 0 to `total`, a batch at a time. `data` has any one of them."""
+    if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs < 0):
+        count("n_jobs", n_jobs)
+    backend, configured = joblib.parallel.get_active_backend()
+    asked = n_jobs or configured or backend.default_n_jobs
+    client = None if asked == 1 else getattr(backend, "client", None)
+    workers = 1 if asked == 1 else backend.effective_n_jobs(asked)
+    size = _batch_size(job, data, workers)
+    shares = min(total, workers * -(-total // (workers * size)))
+    if job.plan is None:
+        shares = total if workers == 1 else min(total, max(shares, _ROUNDS * workers))
+    batches = [range(total * k // shares, total * (k + 1) // shares) for k in range(shares)]
+    with Progress(job.options.progress, "run") as progress:
+        progress.expect(total)
+        if client is not None:
+            outcomes = _on_cluster(client, job, batches)
+        elif workers > 1:
+            # Not every backend can hand results over as they come.
+            form = "generator" if backend.supports_return_generator else "list"
+            outcomes = joblib.Parallel(workers, return_as=form)(map(joblib.delayed(job), batches))
+        else:
+            outcomes = (job.run(batch, _Pulse(progress)) for batch in batches)
+        for outcome in outcomes:
+            progress.advance(len(outcome))
+            yield outcome
+
+
+class _Pulse(Progress):
+    """Keeps the bar of whole runs alive while one batch is being fitted."""
+
+    def __init__(self, outer: Progress) -> None:
+        super().__init__(show=False)
+        self._outer = outer
+
+    def watch(self, finished: int) -> None:
+        self._outer.watch(0)
+
+
+def _batch_size(job: Job, data: Data, workers: int) -> int:
+    """How many responses fit in the budget. Any fault of X itself is raised here."""
+    options, plan = job.options, job.plan
+    source = Engine(data, options, Progress(show=False)).source
+    if plan is None:
+        return _MOST
+    problem = source.features(plan.outer[0], (), []).problem(data, plan.outer[0])
+    model = problem.footprint((), min(options.l1_ratios))[2]
+    runs = [inner for inners in plan.inner for inner in inners]
+    lambdas = 161 if options.lambdas is None else len(options.lambdas)
+    candidates = lambdas * len(options.settings) * (len(options.blends) + 1)
+    # A response holds its y and predictions, and for each run a path, its copy and a curve.
+    rows = 8 * data.rows * (3 + 2 * len(plan.outer))
+    paths = (len(runs) + 1) * candidates * (2 * model + 32 * len(runs[0]))
+    budget = min(_BUDGET, _resources.free_memory(options.threads) // (2 * workers))
+    return max(1, min(_MOST, budget // (rows + paths)))
+
+
+def _on_cluster(client: Any, job: Job, batches: list[range]) -> Iterator[list[Any]]:
+    """Runs the batches on Dask, which copies the job once to each worker.
+
+    The job is the result of a task, which the scheduler can redo if the worker that holds it is
+    lost; what joblib scatters is lost with its worker. It travels pickled, and so do the outcomes,
+    since Dask may unpack arrays at addresses that are not aligned.
+    """
+    import dask.config
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        shared = client.submit(bytes, _pickled(job), pure=False)
+    # One batch a task, so that a lost worker loses little.
+    parallel = joblib.Parallel(-1, return_as="generator", batch_size=1)
+    for outcome in parallel(joblib.delayed(_run_pickled)(shared, batch) for batch in batches):
+        yield pickle.loads(outcome)
+
+
+def _run_pickled(job: bytes, batch: range) -> bytes:
+    return _pickled(pickle.loads(job)(batch))
+
+
+def _pickled(value: Any) -> bytes:
+    """Pickles as Dask does, which copes with a loss or a rule that is defined on the spot."""
+    from distributed.protocol.pickle import dumps
+
+    return bytes(dumps(value))  # type: ignore[no-untyped-call]

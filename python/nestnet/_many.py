@@ -1,0 +1,236 @@
+"""Nested cross-validation of many targets on one X."""
+
+import hashlib
+import pickle
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import FitFailedWarning
+
+from . import _diagnostics, _folds, _frames, _tables, _vectors
+from ._assessment import Assessment
+from ._base import PenalisedCV
+from ._batches import Failure, Job, can_share, run_batches
+from ._data import Data
+from ._nested import read_metrics, read_options
+from ._options import Options, seed
+from ._table import count_rows
+
+#: The bytes that the whole paths of the final models may take, over all targets.
+_PATHS = 256 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessments(Sequence[Any]):
+    """An `Assessment` for each target, by position or by name. A target that failed has None.
+
+    Attributes
+    ----------
+    names : the targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1", ...
+    assessments : the list of results, in that order.
+    failures : the error of each target that failed, by name.
+    """
+
+    names: list[str]
+    assessments: list[Assessment | None]
+    failures: dict[str, str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Assessment | None]:
+        return iter(self.assessments)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return self.assessments[key]
+        if key not in self.names:
+            raise KeyError(f"There is no target {key!r}. Use a name such as {self.names[0]!r}.")
+        return self.assessments[self.names.index(key)]
+
+    def to_frame(self) -> Any:
+        """A row for each target: its scores, its baseline, its final model and any error."""
+        rows = [{} if result is None else _summary(result) for result in self]
+        columns = {
+            name: [row.get(name, "" if name == "diagnostics" else np.nan) for row in rows]
+            for name in max(rows, key=len)
+        }
+        errors = [self.failures.get(name, "") for name in self.names]
+        return _tables.frame({"target": self.names, **columns, "failure": errors})
+
+    def __repr__(self) -> str:
+        done = [result for result in self if result is not None]
+        low, middle, high = np.quantile([result.score for result in done], [0, 0.5, 1])
+        return (
+            f"<Assessments: {len(self):,} targets, {len(self.failures):,} failed; "
+            f"{done[0].scoring} from {low:.4g} to {high:.4g}, median {middle:.4g}>"
+        )
+
+
+def _summary(result: Assessment) -> dict[str, Any]:
+    model = result.model
+    return {
+        **result.scores,
+        "baseline": result.baseline[result.scoring],
+        **dict(zip(("low", "high"), result.interval or (), strict=False)),
+        "lambda": model.lambda_,
+        "l1_ratio": model.l1_ratio_,
+        "n_selected": len(_tables.selected(model)),
+        "diagnostics": ", ".join(own.code for own in result.diagnostics),
+    }
+
+
+def nested_cv_many(
+    model: PenalisedCV,
+    X: Any,
+    Y: Any,
+    *,
+    n_jobs: int | None = None,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    metrics: Any = None,
+    repeats: int = 1,
+    interval: float | None = None,
+    random_state: Any = 0,
+) -> Assessments:
+    """Runs `nested_cv` for each target, with the same results, doing the work on X alone once.
+
+    A target that fails is named in a warning and in `failures`, and the others are kept. To save
+    memory, a fold model's `path_` holds only its chosen λ; so does the final model's, if such paths
+    for all the targets would take over 256 MiB.
+
+    Parameters
+    ----------
+    Y : (rows, targets) array, sparse matrix or data frame, or a mapping from names to responses.
+        For Cox, a mapping or a (rows, targets, 2) array.
+    n_jobs : the joblib workers that batches of targets go to. By default there are none, unless
+        `joblib.parallel_config` says otherwise, and the model's own threads do the work.
+
+    The other parameters are those of `nested_cv`, and apply to every target.
+    """
+    options, (names, columns) = read_options(model), _read_targets(X, Y)
+    cv, folds_seed = list(cv) if isinstance(cv, Iterator) else cv, seed(random_state)
+    # Everything but y is read once, beside a y that cannot be at fault.
+    blank, plain = np.zeros(count_rows(X)), replace(options, family="gaussian")
+    own_offset = None if options.family == "logistic" else offset
+    _vectors.check_aligned(_vectors.pandas_index(X), offset=offset)
+    data = Data.read(plain, X, blank, sample_weight, groups, time, own_offset)
+    plan = _folds.plan(data, options, cv, repeats, folds_seed) if can_share(options, cv) else None
+    job = Job(
+        *(model, options, cv, repeats, folds_seed, read_metrics(metrics, options), interval, plan),
+        response=partial(_response, options, data, columns, offset),
+        keep=partial(_trimmed, _PATHS // len(names)),
+    )
+    outcomes: list[Any] = []
+    known: dict[bytes, Any] = {}
+    for batch in run_batches(job, data, len(names), n_jobs):
+        if plan is not None:
+            _share([own for own in batch if isinstance(own, Assessment)], known)
+        outcomes += batch
+    return _gather(names, outcomes)
+
+
+def _read_targets(X: Any, Y: Any) -> tuple[list[str], Any]:
+    """The names, and something whose item k is target k."""
+    index = _vectors.pandas_index(X)
+    _vectors.check_aligned(index, Y=Y)
+    if isinstance(Y, Mapping):
+        for y in Y.values():
+            _vectors.check_aligned(index, Y=y)
+        names = [str(name) for name in Y]
+        columns: Any = list(Y.values())
+    elif _frames.is_frame(Y):
+        frame = nw.from_native(Y, eager_only=True)
+        names = [str(name) for name in frame.columns]
+        columns = [_vectors.as_array(column.to_native()) for column in frame.iter_columns()]
+    else:
+        array = Y if sp.issparse(Y) else _vectors.as_array(Y)
+        if array.ndim < 2:
+            raise ValueError(
+                f"Y has shape {array.shape}. Give it as rows × targets, or use nested_cv for one."
+            )
+        names = [f"y{k}" for k in range(array.shape[1])]
+        columns = _SparseColumns(sp.csc_array(Y)) if sp.issparse(Y) else array.swapaxes(0, 1)
+    if not names:
+        raise ValueError("Y has no targets. Give it at least one column.")
+    return names, columns
+
+
+@dataclass
+class _SparseColumns:
+    matrix: Any
+
+    def __getitem__(self, k: int) -> Any:
+        return self.matrix[:, [k]].toarray().ravel()
+
+
+def _response(options: Options, data: Data, columns: Any, offset: Any, k: int) -> Data:
+    """The data of target k. A stand-in for X spares reading it again."""
+    own = Data.read(options, np.empty((data.rows, 1)), columns[k], data.weights, offset=offset)
+    return replace(own, X=data.X, table=data.table, groups=data.groups, time=data.time)
+
+
+def _trimmed(allowance: int, result: Assessment) -> Assessment:
+    """Drops the paths of the fold models, and the final model's if it takes too many bytes."""
+    models = [fold.model for fold in result.folds if fold.model is not result.model]
+    for model in models + [result.model] * (result.model.path_.values.nbytes > allowance):
+        model.path_ = model._chosen
+    return result
+
+
+def _share(results: list[Assessment], known: dict[bytes, Any]) -> None:
+    """Replaces what does not depend on y, or hardly, by an equal object already `known`."""
+    # Each original is kept while its id is in use.
+    seen: dict[int, tuple[Any, Any]] = {}
+
+    def share(owner: Any, *names: str) -> None:
+        state = getattr(owner, "__dict__", {})
+        for name in state.keys() & names:
+            value = state[name]
+            if id(value) not in seen:
+                content = value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
+                key = name.encode() + hashlib.sha256(content).digest()
+                seen[id(value)] = value, known.setdefault(key, value)
+            state[name] = seen[id(value)][1]
+
+    for result in results:
+        share(result, "sample_weight")
+        for fold in result.folds:
+            share(fold, "splits")
+        for model in (result.model, *(fold.model for fold in result.folds)):
+            share(model, "center_", "scale_", "fill_", "folds_")
+            share(model.curve_, "lambdas", "l1_ratios")
+            for path in (model._chosen, model.path_):
+                # Only models that use every column, as ridge does, have these in common.
+                dense = len(path.columns) == len(model.center_)
+                share(path, "encoding", *("columns", "center", "fill") * dense)
+
+
+def _gather(names: list[str], outcomes: list[Any]) -> Assessments:
+    """The result, after at most one warning. If no target succeeded, the call is at fault."""
+    pairs = zip(names, outcomes, strict=True)
+    failures = {name: own.message for name, own in pairs if isinstance(own, Failure)}
+    results = [None if isinstance(own, Failure) else own for own in outcomes]
+    done = [result for result in results if result is not None]
+    if failures:
+        name, message = next(iter(failures.items()))
+        if not done:
+            raise ValueError(f"Every target failed, starting with {name!r}. {message}")
+        warnings.warn(
+            f"{len(failures)} of {len(names)} targets failed, starting with {name!r}; the result's "
+            f"failures has them all. {message}",
+            FitFailedWarning,
+            stacklevel=3,
+        )
+    else:
+        _diagnostics.warn([own for result in done for own in result.diagnostics])
+    return Assessments(names, results, failures)

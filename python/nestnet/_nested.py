@@ -13,6 +13,7 @@ from ._base import PenalisedCV
 from ._curve import unscorable
 from ._data import Data
 from ._engine import Engine
+from ._interval import Interval
 from ._metrics import Metric
 from ._options import Options, seed
 from ._progress import Progress
@@ -46,8 +47,9 @@ def nested_cv(
     metrics : names or loss functions to report beside the model's `scoring`. By default, all that
         suit the family.
     repeats : how many times to draw shuffled outer folds.
-    interval : a level such as 0.95, to compute an interval for the final model's error.
-    random_state : the seed of the outer folds.
+    interval : a level such as 0.95, for a confidence interval for the final model's score on new
+        data. It reruns the procedure on shuffled folds of its own, at about five times the cost.
+    random_state : the seed of the outer folds, and of the interval's.
     """
     options = read_options(model)
     data = Data.read(options, X, y, sample_weight, groups, time, offset)
@@ -122,6 +124,7 @@ def assess(
 ) -> list[Assessment]:
     """An assessment for each of the engine's targets. `seed` draws the folds of the `interval`."""
     data = engine.data
+    pending = None if interval is None else Interval(engine, plan, interval, seed)
     runs = [inner for inners in plan.inner for inner in inners]
     outcomes = tune(engine, runs if plan.final is None else [*runs, plan.final])
     places = [
@@ -137,12 +140,18 @@ def assess(
         [([t.model for t in tuned], own) for tuned, own in zip(outcomes, rows, strict=False)],
     )
     parts = zip(tests, rows, outcomes, etas, _held_out.intercepts(engine, plan.outer), strict=False)
-    tested = [_Tested(*place, *part) for place, part in zip(places, parts, strict=True)]
+    tested = [
+        _Tested(repeat, splits, k, *part)
+        for (repeat, splits, k), part in zip(places, parts, strict=True)
+    ]
     checks = _diagnostics.Checks(engine, plan)
-    return [
+    results = [
         _assessment(model, engine, tested, outcomes[-1][t], t, metrics, checks)
         for t in range(data.targets)
     ]
+    if pending is not None:
+        pending.add_to(results)
+    return results
 
 
 def _assessment(

@@ -1,5 +1,7 @@
-"""Finds rows that were entered more than once."""
+"""Finds rows that were entered more than once, and tells them from rows that match by chance."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import joblib
@@ -8,59 +10,103 @@ import scipy.sparse as sp
 
 from . import _frames, _vectors
 from ._engine import Engine
+from ._layout import counted
 from ._splits import Splits
 from ._table import core_matrix
 
+#: The random pairs of rows that measure how often a column's values match.
+_PAIRS = 128
+#: Copies must be this many times commoner than independent columns would make them.
+_MARGIN = 100
+#: An odd multiplier that spreads the bits of y.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
 
 class Duplicates:
-    """The rows whose predictors equal another row's, sorted so that equal ones are adjacent."""
+    """A hash of each row's predictors. Rows of no weight are left out."""
 
     def __init__(self, engine: Engine) -> None:
-        self._data, hashes = engine.data, engine.source.hashes
-        if hashes is None:
-            hashes = _raw_hashes(engine.data.X, engine.options.threads)
-        ordered = np.sort(hashes)
-        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-        self._distinct = len(hashes) - len(repeated)
-        rows = np.flatnonzero(np.isin(hashes, repeated)) if len(repeated) else np.empty(0, np.intp)
-        self._rows = rows[np.argsort(hashes[rows], kind="stable")]
+        data, hashes = engine.data, engine.source.hashes
+        self._data = data
+        self._block = _numbers(data.X) if data.table is None else data.table.numeric
+        if hashes is None and self._block is not None:
+            hashes = core_matrix(self._block).audit(engine.options.threads)[2]
+        elif hashes is None:
+            rows = _vectors.as_array(data.X) if _frames.is_frame(data.X) else data.X
+            hashes = np.array([_hash(row) for row in rows]).astype(np.uint64)
+        self._rows = slice(None) if data.weights is None else np.flatnonzero(data.weights)
         self._hashes = hashes[self._rows]
+        self._alike = _equal_pairs(self._hashes)
 
-    def across(self, splits: Splits, target: int) -> int:
-        """The number of held-out rows with a copy, y included, among their training rows."""
-        if not len(self._rows):
-            return 0
-        y = (
-            self._data.y[:, self._rows]
-            if self._data.family == "cox"
-            else self._data.y[target, self._rows][None]
-        )
-        same_x = self._hashes[1:] == self._hashes[:-1]
-        same = same_x & (y[:, 1:] == y[:, :-1]).all(axis=0)
-        # Discrete predictors repeat by chance, but then their responses often differ.
-        if same.sum() < 0.9 * same_x.sum() or self._distinct < min(0.25 * self._data.rows, 200):
-            return 0
-        copies, cells, found = np.r_[0, np.cumsum(~same)], splits.labels[self._rows], 0
+    def check(self, splits: Splits, target: int) -> str | None:
+        """Reports held-out rows with a copy, y included, among their training rows."""
+        if not self._alike:
+            return None
+        data = self._data
+        # A censored time differs from an event's by its sign.
+        y = data.y[0] * (2 * data.y[1] - 1) if data.family == "cox" else data.y[target]
+        bits = (y[self._rows] + 0.0).view(np.uint64)
+        keys = self._hashes ^ (bits.byteswap() * _SCRAMBLE)
+        if not (same := _equal_pairs(keys)):
+            return None
+        # Discrete predictors repeat by chance, and then their responses often differ.
+        same_y = _equal_pairs(bits)
+        agreement = min(0.9, 1000 * same_y / (len(keys) * (len(keys) - 1) / 2))
+        if same < agreement * self._alike or same < _MARGIN * same_y * self._match_rate:
+            return None
+        _, copies, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        repeated = counts[copies] > 1
+        rows, copies = np.arange(data.rows)[self._rows][repeated], copies[repeated]
+        among, found = replace(splits, labels=splits.labels[rows]), np.zeros(len(rows), dtype=bool)
         for left_out, test in splits.pairs:
-            trained = np.bincount(copies, ~np.isin(cells, left_out)) > 0
-            found += int(trained[copies[np.isin(cells, test)]].sum())
-        return found
+            found |= (np.bincount(copies, ~among.mask(left_out)) > 0)[copies] & among.mask(test)
+        if not found.any():
+            return None
+        return (
+            f"The training rows hold an exact copy of {counted(found.sum(), 'held-out row')}, such "
+            f"as row {rows[found.argmax()]}, which flatters the score. Drop the copies, or give "
+            "them one label in groups."
+        )
+
+    @cached_property
+    def _match_rate(self) -> float:
+        """The chance that two rows have the same predictors, if the columns were independent."""
+        rows, block, table = self._data.rows, self._block, self._data.table
+        if block is None:
+            return 0.0
+        rng = np.random.default_rng(0)
+        first = rng.integers(rows, size=_PAIRS)
+        second = (first + rng.integers(1, rows, size=_PAIRS)) % rows
+        blocks = [sp.csr_array(block) if sp.issparse(block) else block]
+        blocks += [] if table is None else [codes for _, codes in table.categories.values()]
+        differing = (np.asarray((own[first] != own[second]).sum(axis=0)) for own in blocks)
+        return float(np.prod([np.prod(1 - count / _PAIRS) for count in differing]))
 
 
-def _raw_hashes(X: Any, threads: int) -> Any:
-    """Hashes of the rows of whatever `preprocess` is given."""
-    if not sp.issparse(X):
-        plain = _frames.is_frame(X) or hasattr(X, "dtype")
-        rows = _vectors.as_array(X) if plain else X
-        if not (plain and rows.ndim == 2 and rows.dtype.kind in "biuf"):
-            return np.array([_hash(row) for row in rows], dtype=np.int64)
-        X = np.asarray(rows, dtype=np.float64)
-    return core_matrix(X).audit(threads)[2]
+def _equal_pairs(values: Any) -> float:
+    ordered = np.sort(values)
+    (repeats,) = (ordered[1:] == ordered[:-1]).nonzero()
+    if not len(repeats):
+        return 0.0
+    # A run of k equal values is k − 1 consecutive repeats, and k (k − 1) / 2 pairs.
+    (ends,) = (repeats[1:] - repeats[:-1] > 1).nonzero()
+    runs = np.diff(np.concatenate([[-1.0], ends, [len(repeats) - 1]]))
+    return float((runs * (runs + 1)).sum() / 2)
+
+
+def _numbers(X: Any) -> Any:
+    """What `preprocess` is given as a matrix of numbers, or None if it is something else."""
+    if sp.issparse(X):
+        return X.astype(np.float64, copy=False)
+    if not (_frames.is_frame(X) or hasattr(X, "dtype")):
+        return None
+    rows = _vectors.as_array(X)
+    if rows.dtype.kind not in "biuf":
+        return None
+    return rows.reshape(len(rows), -1).astype(np.result_type(rows, np.float32), copy=False)
 
 
 def _hash(row: Any) -> int:
-    if isinstance(row, np.ndarray | list) and all(
-        np.isscalar(item) or item is None for item in row
-    ):
+    if isinstance(row, np.ndarray | list) and all(np.isscalar(v) or v is None for v in row):
         return hash(repr(list(row)))
     return hash(row if isinstance(row, str) else joblib.hash(row))

@@ -25,7 +25,7 @@ class Document:
     sections: dict[str, list[str | Grid]]
 
     def text(self) -> str:
-        """Lines of at most `WIDTH` characters, all of which the standard output can encode."""
+        """Paragraphs wrapped at `WIDTH`, in characters that the standard output can encode."""
         lines, indent = [_printable(self.title), ""], max(map(len, self.sections)) + 2
         for heading, blocks in self.sections.items():
             body = [line for block in blocks for line in _lines(block, WIDTH - indent)]
@@ -50,7 +50,7 @@ def number(value: float, digits: int = 4) -> str:
     """Significant digits, with an exponent only for what is very large or small."""
     if value != value:
         return "n/a"
-    if 10**digits - 0.5 <= abs(value) < 1e9:
+    if 999.5 <= abs(value) < 1e6:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
 

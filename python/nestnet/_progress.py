@@ -1,5 +1,6 @@
 """A progress bar for long runs that someone is watching."""
 
+import multiprocessing
 import sys
 import time
 from typing import Any
@@ -11,9 +12,16 @@ DELAY = 2.0
 
 
 def _watched() -> bool:
-    """Whether this is a terminal or a notebook, and not a log."""
+    """Whether this is a terminal or a notebook, and not a log or a worker that shares one."""
+    if multiprocessing.current_process().name != "MainProcess":
+        return False
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+    return hasattr(shell, "kernel") or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    #: tqdm's monitor thread would outlive the run, and make a later fork unsafe.
+    monitor_interval = 0
 
 
 class Progress:
@@ -41,12 +49,22 @@ class Progress:
 
     def watch(self, finished: int) -> None:
         """Shows `finished` pieces of the batch that is running, on top of those that are done."""
+        done = self._done + finished
         if self._bar is None:
             waiting = self._show == "auto" and (
                 time.monotonic() - self._began < DELAY or not _watched()
             )
             if waiting or not self._show:
                 return
-            self._bar = tqdm(desc="nestnet", total=self._total, unit=self._unit, leave=False)
-        self._bar.total = self._total
-        self._bar.update(self._done + finished - self._bar.n)
+            # With `initial`, earlier work stays out of the rate. With no `miniters`, the clock
+            # keeps moving during a long piece.
+            self._bar = _Bar(
+                desc="nestnet",
+                initial=done,
+                total=max(self._total, done),
+                unit=self._unit,
+                miniters=0,
+                leave=False,
+            )
+        self._bar.total = max(self._total, done)
+        self._bar.update(done - self._bar.n)

@@ -39,6 +39,12 @@ def label(scoring: str) -> str:
     return METRICS[scoring].label if scoring in METRICS else scoring
 
 
+def title(scoring: str) -> str:
+    """A metric's name at the start of a sentence. A user's function keeps its own."""
+    name = label(scoring)
+    return name[0].upper() + name[1:] if scoring in METRICS else name
+
+
 def describe(result: "Assessment") -> Document:
     model, tuned = result.model, result.tuning_score is not None
     sections: dict[str, list[str | Grid]] = {
@@ -63,8 +69,8 @@ def describe(result: "Assessment") -> Document:
     sections["Final model"] = list(_final(result))
     sections["Diagnostics"] = [*map(str, result.diagnostics)] or ["None."]
     groups = "" if result.n_groups is None else f" in {counted(result.n_groups, 'group')}"
-    title = f"Nested cross-validation of {type(model).__name__} on {len(result.y):,} rows{groups}"
-    return Document(title, sections)
+    rows = f"{len(result.y):,} rows{groups}"
+    return Document(f"Nested cross-validation of {type(model).__name__} on {rows}", sections)
 
 
 def _listed(values: Any) -> str:
@@ -164,7 +170,7 @@ def _loss(result: "Assessment") -> str:
         else "with folds weighed equally"
     )
     return (
-        f"{label(result.scoring)} {_UNITS.get(result.scoring, '(your own loss)')}, {weighting}"
+        f"{title(result.scoring)} {_UNITS.get(result.scoring, '(your own loss)')}, {weighting}"
         + ("" if result.sample_weight is None else ", using sample_weight")
         + f". {'Higher' if result.greater_is_better else 'Lower'} is better."
     )
@@ -172,7 +178,7 @@ def _loss(result: "Assessment") -> str:
 
 def _score(result: "Assessment") -> Iterator[str | Grid]:
     yield (
-        f"{label(result.scoring)} {number(result.score)} on held-out rows, against "
+        f"{title(result.scoring)} {number(result.score)} on held-out rows, against "
         f"{number(result.baseline[result.scoring])} for a baseline with no predictors."
     )
     if len(result.scores) > 1:

@@ -1,0 +1,13 @@
+"""Draws the README's picture: an assessment of the lasso on scikit-learn's diabetes data.
+
+Usage: python examples/plots.py [docs/images/assessment.png]
+"""
+
+import sys
+
+from nestnet import LassoCV, nested_cv
+from sklearn.datasets import load_diabetes
+
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+result = nested_cv(LassoCV(rule="1se"), X, y)
+result.plot().savefig(sys.argv[1] if sys.argv[1:] else "assessment.png", dpi=100)

@@ -124,7 +124,7 @@ def test_workers_change_nothing(backend):
 
 
 def test_each_training_set_is_prepared_once_for_all_targets(monkeypatch):
-    problem, run, sizes = simulate(), _core.run, []
+    problem, run, sizes = simulate(shape=(2000, 30)), _core.run, []
     monkeypatch.setattr(
         _core, "run", lambda tasks, *rest: sizes.append(len(tasks)) or run(tasks, *rest)
     )

@@ -19,8 +19,8 @@ from ._options import Options, count
 from ._progress import Progress
 from ._response import REGRESSION
 
-#: The most responses in a batch. Beyond this, the shared work is already a negligible part.
-_MOST = 128
+#: The most responses in a batch. More would share little else, and slow the garbage collector.
+_MOST = 64
 #: The most bytes that a batch is planned to hold.
 _BUDGET = 4 << 30
 #: The batches that each worker is dealt, if they share nothing, so that all finish together.
@@ -78,7 +78,8 @@ class Job:
             others = [self.response(k).y for k in batch[1:]]
             data = replace(data, y=np.concatenate([data.y, *others]))
         plan = self.plan or _folds.plan(data, self.options, self.cv, self.repeats, self.seed)
-        engine = Engine(data, self.options, progress)
+        # With a single split, the fold's model is the final one.
+        engine = Engine(data, self.options, progress, fold_paths=plan.final is None)
         return assess(self.model, engine, plan, self.metrics, self.interval, self.seed)
 
     def __call__(self, batch: range) -> list[Any]:
@@ -144,16 +145,20 @@ def _batch_size(job: Job, data: Data, workers: int) -> int:
     source = Engine(data, options, Progress(show=False)).source
     if plan is None:
         return _MOST
-    problem = source.features(plan.outer[0], (), []).problem(data, plan.outer[0])
-    model = problem.footprint((), min(options.l1_ratios))[2]
+    features = source.features(plan.outer[0], (), [])
+    model = features.problem(data, plan.outer[0]).footprint((), min(options.l1_ratios))[2]
     runs = [inner for inners in plan.inner for inner in inners]
     lambdas = 161 if options.lambdas is None else len(options.lambdas)
     candidates = lambdas * len(options.settings) * (len(options.blends) + 1)
-    # A response holds its y and predictions, and for each run a path, its copy and a curve.
+    # A response holds its y and predictions, a curve for each run, and each path twice. Only ridge
+    # refits a fold's model without that fold's path.
     rows = 8 * data.rows * (3 + 2 * len(plan.outer))
-    paths = (len(runs) + 1) * candidates * (2 * model + 32 * len(runs[0]))
+    kept = 1 + len(runs) * any(options.l1_ratios)
+    paths = candidates * (2 * model * kept + 32 * len(runs[0]) * (len(runs) + 1))
     budget = min(_BUDGET, _resources.free_memory(options.threads) // (2 * workers))
-    return max(1, min(_MOST, budget // (rows + paths)))
+    # A small X has little work to share, so unless batches travel, short ones are quicker.
+    useful = max(4, features.size >> 14) if workers == 1 else _MOST
+    return max(1, min(_MOST, useful, budget // (rows + paths)))
 
 
 def _on_cluster(client: Any, job: Job, batches: list[range]) -> Iterator[list[Any]]:
@@ -173,8 +178,9 @@ def _on_cluster(client: Any, job: Job, batches: list[range]) -> Iterator[list[An
         yield pickle.loads(outcome)
 
 
-def _run_pickled(job: bytes, batch: range) -> bytes:
-    return _pickled(pickle.loads(job)(batch))
+def _run_pickled(job: Any, batch: range) -> bytes:
+    # If the cluster has only one core, joblib calls this at home, where the job is still a future.
+    return _pickled(pickle.loads(job if isinstance(job, bytes) else job.result())(batch))
 
 
 def _pickled(value: Any) -> bytes:

@@ -180,10 +180,9 @@ def _response(options: Options, data: Data, columns: Any, offset: Any, k: int) -
 
 
 def _trimmed(allowance: int, result: Assessment) -> Assessment:
-    """Drops the paths of the fold models, and the final model's if it takes too many bytes."""
-    models = [fold.model for fold in result.folds if fold.model is not result.model]
-    for model in models + [result.model] * (result.model.path_.values.nbytes > allowance):
-        model.path_ = model._chosen
+    """Drops the final model's path if it takes too many bytes."""
+    if result.model.path_.values.nbytes > allowance:
+        result.model.path_ = result.model._chosen
     return result
 
 

@@ -1,0 +1,94 @@
+"""Time `nested_cv_many` against a loop of `nested_cv`, and measure its memory on many targets."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+
+import measure
+import numpy as np
+from nestnet import nested_cv, nested_cv_many
+from scaling import cost, in_fresh_process
+from workloads import WORKLOADS, Spec, generate, make_model
+
+# The data, the number of targets, and the least speed-up. The last two share no fitting.
+CASES = {
+    "tall": (Spec(200_000, 100), 50, 3),
+    "wide-ridge": (WORKLOADS["wide-ridge"].spec, 50, 3),
+    "small": (WORKLOADS["small"].spec, 200, 1),
+    "wide": (Spec(200, 5_000), 20, 1),
+    "poisson": (Spec(2_000, 50, "poisson"), 20, 1),
+    "logistic": (Spec(2_000, 50, "binomial"), 20, 1),
+    "cox": (Spec(200, 50, "cox", signal=5), 10, 1),
+}
+# Run with 10,000 targets.
+MEMORY_CASES = {"memory": Spec(100, 20, signal=5), "memory-ridge": Spec(50, 500, l1_ratio=0.0)}
+#: Timings that differ by less than this share count as equal.
+NOISE = 0.03
+
+
+def draw(spec: Spec, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return X and Y. Each target is the workload's y with a fifth of its rows exchanged."""
+    X, y, *_ = generate(spec)
+    rng, own = np.random.default_rng(0), np.arange(spec.rows)
+    sources = np.where(rng.random((count, spec.rows)) < 0.2, rng.permutation(own), own)
+    return X, y[sources.T]
+
+
+def speed(name: str, count: int | None) -> list[str]:
+    """Time both ways, on the automatic grid."""
+    spec, usual, target = CASES[name]
+    (X, Y), model = draw(spec, count or usual), make_model(spec, progress=False)
+    nested_cv(model, X, Y[:, 0])
+
+    def loop() -> list[float]:
+        return [nested_cv(model, X, y).score for y in Y.swapaxes(0, 1)]
+
+    slow, fast = (
+        measure.median(partial(measure.clock, job)).seconds
+        for job in (loop, partial(nested_cv_many, model, X, Y))
+    )
+    return [
+        name,
+        f"{spec.rows:,} x {spec.columns:,}",
+        str(Y.shape[1]),
+        measure.duration(slow),
+        measure.duration(fast),
+        f"{slow / fast:.2f}x",
+        measure.verdict(f"{target}x", met=slow / fast >= (target if target > 1 else 1 - NOISE)),
+    ]
+
+
+def memory(name: str, count: int | None) -> list[str]:
+    """Measure the peak beyond the input, which includes every result."""
+    spec = MEMORY_CASES[name]
+    (X, Y), model = draw(spec, count or 10_000), make_model(spec, progress=False)
+    seconds, peak = cost(partial(nested_cv_many, model, X, Y))
+    return [
+        name,
+        f"{spec.rows:,} x {spec.columns:,}",
+        f"{Y.shape[1]:,}",
+        measure.duration(seconds),
+        f"{peak / 1e6:,.0f} MB",
+        f"{peak / Y.shape[1] / 1e3:,.0f} kB",
+    ]
+
+
+def main() -> None:
+    """Run the command line."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--targets", type=int, help="how many, in place of each case's own number")
+    options = measure.parse_names(parser, [*CASES, *MEMORY_CASES])
+    measure.require_release_build()
+    if rows := [speed(name, options.targets) for name in options.names if name in CASES]:
+        header = ["Case", "Shape", "Targets", "Loop", "Many", "Speed-up", "Target"]
+        print(measure.table(header, rows), end="\n\n")
+    if names := [name for name in options.names if name in MEMORY_CASES]:
+        rows = [in_fresh_process(memory, name, options.targets) for name in names]
+        header = ["Case", "Shape", "Targets", "Time", "Extra peak", "Per target"]
+        print(measure.table(header, rows), end="\n\n")
+    print(measure.environment())
+
+
+if __name__ == "__main__":
+    main()

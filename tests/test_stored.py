@@ -1,0 +1,73 @@
+"""Models and results can be saved, and those saved earlier still open and predict."""
+
+import io
+import pickle
+
+import joblib
+import nestnet
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from .stored.make import FOLDER, X, outputs, samples
+from .support.comparisons import assert_same_bits
+from .support.problems import FAMILIES, LAMBDAS, simulate
+
+STORED = sorted(file.stem for file in FOLDER.glob("*.pickle"))
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return samples()
+
+
+def classes_in(content):
+    """The (module, name) of everything that a pickle refers to."""
+    found = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add((module, name))
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(content)).load()
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", STORED)
+def test_a_stored_sample_opens_predicts_and_prints(name):
+    sample, expected = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    assert type(sample) is getattr(nestnet, name)
+    np.testing.assert_allclose(outputs(sample), expected, rtol=1e-10, atol=1e-12)
+    assert repr(sample)
+
+
+def test_the_samples_hold_every_public_class_and_nothing_private(fresh):
+    assert sorted(fresh) == STORED
+    found = classes_in(pickle.dumps(fresh))
+    public = {name for name in nestnet.__all__ if isinstance(getattr(nestnet, name), type)}
+    expected = {("nestnet", name) for name in public - {"PenalisedCV"}}
+    assert {own for own in found if not own[0].startswith("numpy")} == expected
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_pickle_and_joblib_keep_every_bit(fresh, name, tmp_path):
+    sample, file = fresh[name], tmp_path / "sample.joblib"
+    joblib.dump(sample, file)
+    for copy in (pickle.loads(pickle.dumps(sample)), joblib.load(file), joblib.load(file, "r")):
+        assert outputs(copy).tobytes() == outputs(sample).tobytes()
+        assert repr(copy) == repr(sample)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_clone_is_unfitted_and_learns_the_same(family):
+    problem = simulate(family)
+    model = problem.fit(lambdas=LAMBDAS, penalty_factor={"x0": 0.5}, cv=3)
+    copy = clone(pickle.loads(pickle.dumps(model)))
+    assert not hasattr(copy, "coef_")
+    assert_same_bits(copy.fit(problem.X, problem.y), model)
+
+
+def test_a_model_does_not_keep_its_training_rows(fresh):
+    assert X[0].tobytes() not in pickle.dumps(fresh)

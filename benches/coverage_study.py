@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from nestnet import LassoCV, LogisticNetCV, nested_cv
 from scipy import stats
 from sklearn import metrics
+
+from nestnet import LassoCV, LogisticNetCV, nested_cv
 
 LEVEL = 0.95
 NEW_ROWS = 20_000

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-import measure
 import numpy as np
+
+import measure
 from nestnet import nested_cv, nested_cv_many
 from scaling import cost, in_fresh_process
 from workloads import WORKLOADS, Spec, generate, make_model

@@ -10,8 +10,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import measure
 from scipy import sparse
+
+import measure
 from workloads import Spec, generate, make_model
 
 # Each X is over 100 MB. The limit is a multiple of its size.

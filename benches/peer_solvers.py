@@ -10,8 +10,9 @@ from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
-from optimality import Family, Matrix, center_and_scale
 from scipy import sparse
+
+from optimality import Family, Matrix, center_and_scale
 
 
 class Fit(NamedTuple):

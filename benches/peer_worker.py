@@ -10,9 +10,10 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
+
 from optimality import Matrix
 from peer_solvers import SOLVERS, Fit, best_order
-from scipy import sparse
 
 
 class Worker:

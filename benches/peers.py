@@ -22,9 +22,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
+
 from measure import CORES, Run
 from optimality import Solutions
-from scipy import sparse
 from workloads import N_CLASSES, N_FOLDS, Problem, Spec
 
 HERE = Path(__file__).parent

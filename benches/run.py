@@ -16,8 +16,9 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-import measure
 import numpy as np
+
+import measure
 import peers
 from optimality import Solutions, worst_violation
 from workloads import WORKLOADS, Problem, Spec, generate, make_model

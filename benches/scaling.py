@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import measure
 import numpy as np
+
+import measure
 from memory import _status_bytes
 from nestnet import _core, nested_cv
 from workloads import WORKLOADS, Spec, generate, make_model

@@ -9,7 +9,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import measure
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -18,6 +17,8 @@ from sklearn.linear_model import Lasso
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+import measure
 from workloads import N_FOLDS, N_LAMBDAS, WORKLOADS, Problem, generate, make_model
 
 MISSING = 0.05

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from optimality import Family, Matrix, center_and_scale, largest_null_score
 from scipy import sparse, special
+
+from optimality import Family, Matrix, center_and_scale, largest_null_score
 
 N_FOLDS = 10
 N_LAMBDAS = 100

@@ -5,8 +5,9 @@ Usage: python examples/plots.py [docs/images/assessment.png]
 
 import sys
 
-from nestnet import LassoCV, nested_cv
 from sklearn.datasets import load_diabetes
+
+from nestnet import LassoCV, nested_cv
 
 X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
 result = nested_cv(LassoCV(rule="1se"), X, y)

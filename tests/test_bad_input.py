@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from nestnet import LassoCV, TimeFolds, nested_cv
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Lasso
+
+from nestnet import LassoCV, TimeFolds, nested_cv
 
 from .support.problems import Problem, simulate
 

@@ -5,6 +5,7 @@ import os
 import joblib
 import numpy as np
 import pytest
+
 from nestnet import LassoCV, _batches, nested_cv_many, permutation_test
 
 from .support.problems import LAMBDAS, simulate

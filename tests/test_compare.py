@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from nestnet import ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
 from sklearn.decomposition import PCA
 from sklearn.model_selection import KFold, RepeatedKFold
+
+from nestnet import ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
 
 from .support.comparisons import assert_same_bits, listed
 from .support.problems import LAMBDAS, simulate

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from nestnet import LassoCV, LogisticNetCV, nested_cv
 from scipy import sparse
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from nestnet import LassoCV, LogisticNetCV, nested_cv
 
 from .support.comparisons import codes
 from .support.problems import FAMILIES, LAMBDAS, fold_labels, simulate

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from nestnet import TimeFolds
 
 from .support.comparisons import codes, listed

@@ -4,13 +4,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from nestnet import LassoCV, _core, _interval, nested_cv
 from scipy import optimize, stats
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 
+from nestnet import LassoCV, _core, _interval, nested_cv
 from tests.support.problems import LAMBDAS, simulate
 
 ROWS = 90

@@ -5,6 +5,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.model_selection import KFold, StratifiedKFold
+
 from nestnet import (
     CoxNetCV,
     LassoCV,
@@ -16,10 +21,6 @@ from nestnet import (
     nested_cv,
     nested_cv_many,
 )
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from .support.comparisons import assert_same_bits, bits, fingerprint, listed
 from .support.problems import LAMBDAS, simulate, with_holes

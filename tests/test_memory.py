@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+
 from nestnet import LassoCV, _batches, _resources, nested_cv_many
 
 from .support.problems import simulate

@@ -5,8 +5,9 @@ from collections import Counter
 import joblib
 import numpy as np
 import pytest
-from nestnet import LassoCV, LogisticNetCV, RidgeCV, _permutation, nested_cv, permutation_test
 from scipy import stats
+
+from nestnet import LassoCV, LogisticNetCV, RidgeCV, _permutation, nested_cv, permutation_test
 
 from .support.problems import LAMBDAS, simulate
 

@@ -8,6 +8,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+
 from nestnet import _progress
 
 from .support.problems import simulate

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, nested_cv
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, nested_cv
 
 from .support.comparisons import assert_close, assert_same_bits, assert_same_model, listed
 from .support.problems import EXACT, simulate

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from nestnet import Curve
 from sklearn import metrics
 from sksurv.metrics import concordance_index_censored
+
+from nestnet import Curve
 
 from .support.comparisons import assert_close
 from .support.likelihoods import POWERS, deviance, response, unpenalised_fit, with_offset

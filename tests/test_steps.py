@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from nestnet import LassoCV, nested_cv
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -13,6 +12,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
+
+from nestnet import LassoCV, nested_cv
 
 from .support.comparisons import assert_close, assert_same_bits, assert_same_model
 from .support.likelihoods import score_statistics

@@ -4,10 +4,11 @@ import io
 import pickle
 
 import joblib
-import nestnet
 import numpy as np
 import pytest
 from sklearn.base import clone
+
+import nestnet
 
 from .stored.make import FOLDER, X, outputs, samples
 from .support.comparisons import assert_same_bits

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from nestnet import LassoCV, _core, nested_cv
 from sklearn.exceptions import NotFittedError
+
+from nestnet import LassoCV, _core, _resources, nested_cv
 
 from .support.comparisons import assert_same_bits, fingerprint
 from .support.problems import FAMILIES, LAMBDAS, simulate
@@ -45,7 +46,7 @@ def threads_used(monkeypatch):
     ("limit", "expected"), [("3", 3), ("2,1", 2), ("64", 8), ("0", 8), ("", 8), ("many", 8)]
 )
 def test_the_default_honours_omp_num_threads(threads_used, monkeypatch, limit, expected):
-    monkeypatch.setattr(_core, "usable_cores", lambda: 8)
+    monkeypatch.setattr(_resources, "_usable_cores", lambda affinity: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert threads_used() == threads_used(n_threads=-1) == expected
     assert threads_used(n_threads=5) == 5

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from nestnet import Curve, LassoCV, RidgeCV, nested_cv
 
 from .support.comparisons import codes

@@ -16,7 +16,7 @@ from ._engine import Engine
 from ._options import Options
 from ._path import Path, linear_predictors
 from ._progress import Progress
-from ._resources import default_threads
+from ._resources import threads_for
 from ._tuning import Tuned, trace_alone, tune
 from ._types import Floats, Loss
 
@@ -217,10 +217,8 @@ class PenalisedCV(BaseEstimator):  # type: ignore[misc]
 
     def _linear_predictors(self, X: Any, offset: Any) -> Floats:
         """outputs × rows."""
-        threads = default_threads() if self.n_threads in (None, -1) else self.n_threads
-        return np.asarray(
-            linear_predictors(self._chosen, X, offset, type(self).__name__, threads or 1)[0]
-        )
+        owner, threads = type(self).__name__, threads_for(self.n_threads)
+        return np.asarray(linear_predictors(self._chosen, X, offset, owner, threads)[0])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

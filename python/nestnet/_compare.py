@@ -1,7 +1,7 @@
 """Several procedures on the same folds and the same loss."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -139,9 +139,10 @@ def compare(
     """
     settings, folds_seed = _read_models(models), seed(random_state)
     results: dict[str, Assessment] = {}
+    asked = cv
     for (name, model), options in zip(models.items(), settings, strict=True):
         data = Data.read(options, X, y, sample_weight, groups, time, offset)
-        plan = _folds.plan(data, options, cv, repeats, folds_seed)
+        plan = replace(_folds.plan(data, options, cv, repeats, folds_seed), asked=asked)
         if isinstance(cv, Iterator) or (
             hasattr(cv, "split") and not isinstance(cv, str | TimeFolds)
         ):

@@ -32,7 +32,7 @@ _Request: TypeAlias = tuple[
 # problem, cells left out, test sets, requests, detail (0 scores, 1 coefficients, 2 description)
 _Task: TypeAlias = tuple[Problem, Cells, Sequence[Cells], Sequence[_Request], int]
 # first lattice index, scores (tests × metrics·blends × λ), violations, their worst, iterations
-_Leg: TypeAlias = tuple[int, Floats, Floats, float, int, Coefficients | None]
+_Leg: TypeAlias = tuple[int, Floats, Floats, float, NDArray[np.uintp], Coefficients | None]
 # (top, depth) of the lattice, legs, last model, screened columns
 _Fit: TypeAlias = tuple[tuple[int, int] | None, list[_Leg], Coefficients | None, Codes | None]
 # fits, test weights, class weights, [center, scale, fill], seconds

@@ -10,53 +10,71 @@ from ._data import Data
 from ._features import CACHE, Features, Source
 from ._options import Options
 from ._progress import Progress
-from ._traces import TrainingSet
+from ._traces import DECADE, Key, Leg, TrainingSet
+from ._types import Coefficients
 
 SCORES, COEFFICIENTS, DESCRIPTION = range(3)
-#: The most tasks in one call, which bounds the memory of their descriptions.
+#: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
 
-Work = tuple[TrainingSet, list[Any], int]
+#: A training set, its requests, how much to return, and whether to score its test sets.
+Work = tuple[TrainingSet, list[Any], int, bool]
 
 
 class Engine:
-    """Scores come back for `metrics`: the deviance if the grid needs it, then the model's own."""
+    """Scores come back for the deviance, if the grid needs it, and then for the model's `scoring`.
 
-    def __init__(self, data: Data, options: Options, progress: Progress) -> None:
-        self.data, self.options, self.progress = data, options, progress
+    Without `fold_paths`, a model that is tuned on only some of the rows keeps no path but its own λ.
+    """
+
+    def __init__(
+        self, data: Data, options: Options, progress: Progress, fold_paths: bool = True
+    ) -> None:
+        self.data, self.options, self.progress, self.fold_paths = (
+            data,
+            options,
+            progress,
+            fold_paths,
+        )
         base = options.scoring.base
         # These two are the deviance up to a factor.
         twin = base == "log_loss" or (base == "mse" and data.family == "gaussian")
         metrics = ["deviance"] if options.lambdas is None and not twin else []
         self.source = Source(
-            data, options, list(dict.fromkeys([*metrics, *([base] if base else [])]))
+            data, options, list(dict.fromkeys(metrics + [base] if base else metrics))
         )
 
-    def run(self, work: Sequence[Work]) -> Iterator[tuple[Features, Any]]:
-        """The features and the core's report for each piece of work, in order."""
-        self.progress.expect(sum(len(requests) for _, requests, _ in work))
+    def request(
+        self, key: Key, lambdas: Any, start: Coefficients | None = None, tol: float | None = None
+    ) -> Any:
+        """The core's request for a path at `lambdas`: values, or a range of legs."""
+        screen, ratio = self.options.settings[key[1]]
+        return key[0], ratio, screen, lambdas, start, tol or self.options.tol
+
+    def run(self, work: Sequence[Work]) -> Iterator[list[Any]]:
+        """The core's fits for each piece of work, in order. Its set is told the rest of the report."""
+        self.progress.expect(sum([len(piece[1]) for piece in work]))
         batch: list[tuple[Work, Features]] = []
         held: dict[int, int] = {}
         for at, piece in enumerate(work, start=1):
-            features = self.source.features(
-                piece[0].splits, piece[0].left_out, list(piece[0].tests)
-            )
-            batch.append((piece, features))
-            if features is not self.source.fixed:
+            own, features, crowded = piece[0], self.source.fixed, False
+            if features is None:
+                features = self.source.features(own.splits, own.left_out, list(own.tests))
                 held[id(features)] = features.size
+                crowded = sum(held.values()) > CACHE and len(batch) + 1 >= self.options.threads
                 self.progress.watch(0)
-            crowded = sum(held.values()) > CACHE and len(batch) >= self.options.threads
+            batch.append((piece, features))
             if at == len(work) or len(batch) == _BATCH or crowded:
                 yield from self._run_batch(batch)
                 batch, held = [], {}
 
-    def _run_batch(self, batch: list[tuple[Work, Features]]) -> Iterator[tuple[Features, Any]]:
+    def _run_batch(self, batch: list[tuple[Work, Features]]) -> Iterator[list[Any]]:
         custom, tasks = self.options.scoring.loss is not None, []
-        for (own, requests, detail), features in batch:
-            tests = [] if detail == DESCRIPTION else list(own.tests)
-            problem = features.problem(self.data, own.splits)
+        for (own, requests, detail, scored), features in batch:
+            tests = list(own.tests) if scored else []
+            detail = max(detail, COEFFICIENTS) if custom and tests else detail
             tasks.append(
-                (problem, own.left_out, tests, requests, max(detail, custom and bool(tests)))
+                (features.problem(self.data, own.splits), own.left_out, tests, requests, detail)
             )
         try:
             reports = _core.run(
@@ -68,44 +86,52 @@ class Engine:
                 f"Column {names[j] if self.source.fixed else j!r} of X has values too large or too "
                 "small to square (beyond 1e±140). Rescale it."
             ) from None
-        self.progress.advance(sum(len(task[3]) for task in tasks))
-        for ((own, requests, detail), features), report in zip(batch, reports, strict=True):
-            if custom and own.tests and detail != DESCRIPTION:
-                for request, (_, legs, *_) in zip(requests, report[0], strict=True):
+        self.progress.advance(sum([len(task[3]) for task in tasks]))
+        for ((own, requests, _, scored), features), report in zip(batch, reports, strict=True):
+            fits, weights, class_weights, description, _ = report
+            if scored:
+                own.weights = weights
+            if description is not None:
+                own.features, own.description = features, description
+            if custom and scored and own.tests:
+                for (target, *_), (_, legs, *_) in zip(requests, fits, strict=True):
                     legs[:] = [
-                        self._with_custom_scores(own, features, request[0], leg, report[2])
+                        self._add_custom(Leg(*leg), own, features, target, class_weights)
                         for leg in legs
                     ]
-            yield features, report
+            yield fits
 
     def _lanes(self, tasks: list[Any]) -> int:
-        options, returned = self.options, 0
-        largest = min(tasks, key=lambda task: len(task[1]))
-        shared, running, per_lambda = largest[0].footprint(largest[1], min(options.l1_ratios))
-        length = (161 if options.lambdas is None else len(options.lambdas)) * (
-            2 if options.blends else 1
-        )
-        for *_, requests, detail in tasks:
-            returned += len(requests) * (0, length, 4)[detail]
-        kept = shared * len({id(task[0]) for task in tasks}) + returned * per_lambda
+        options = self.options
+        problem, left_out, *_ = min(tasks, key=lambda task: len(task[1]))
+        shared, running, per_lambda = problem.footprint(left_out, min(options.l1_ratios))
+        lambdas = tasks[0][3][0][3]
+        length = 4 * DECADE if isinstance(lambdas, tuple) else len(lambdas)
+        length *= 2 if options.blends else 1
+        returned = sum([len(task[3]) for task in tasks if task[4] > SCORES]) * length * per_lambda
+        kept = shared * len({id(task[0]) for task in tasks}) + returned
         cause = f"one training set of up to {self.data.rows:,} rows"
         if self.data.table is not None:
             cause += f" and {self.data.table.width:,} columns"
         return _resources.lanes(options.threads, kept, running + length * per_lambda, cause)
 
-    def _with_custom_scores(
+    def _add_custom(
         self,
+        leg: Leg,
         own: TrainingSet,
         features: Features,
         target: int,
-        leg: Any,
         class_weights: list[float],
-    ) -> Any:
+    ) -> Leg:
         """The leg with the scores of the user's loss after the core's own."""
-        data, loss, scores = self.data, self.options.scoring.loss, []
+        data, loss, shares, scores = (
+            self.data,
+            self.options.scoring.loss,
+            self.options.blends or (None,),
+            [],
+        )
         assert loss is not None
-        shares: Sequence[float | None] = self.options.blends or [None]
-        models = _path.join([_path.blend(leg[5], share) for share in shares])
+        models = _path.join([_path.blend(leg.models, share) for share in shares])
         for cells in own.tests:
             rows = np.flatnonzero(own.splits.mask(cells))
             (etas,) = _core.predict(
@@ -119,10 +145,7 @@ class Engine:
                 _metrics.custom_losses(loss, y, _response.mean(data.family, eta)) for eta in etas
             )
             scores.append([_metrics.average(values, weights) for values in losses])
-        custom = np.reshape(scores, (len(own.tests), len(shares), -1))
-        return (
-            leg[0],
-            np.concatenate([leg[1], custom], axis=1),
-            *leg[2:5],
-            leg[5] if own.keep else None,
+        both = np.concatenate(
+            [leg.scores, np.reshape(scores, (len(own.tests), len(shares), -1))], 1
         )
+        return leg._replace(scores=both, models=leg.models if own.keep else None)

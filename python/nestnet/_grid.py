@@ -38,8 +38,11 @@ class Stretch:
     def span(self) -> tuple[int, int]:
         return self.high, self.low
 
-    def grow(self, deviance: Floats, weights: Floats) -> bool:
-        """Grows if the held-out `deviance` (folds × blends × λ) calls for it, and says whether."""
+    def grow(self, deviance: Floats, weights: Floats, classes: bool) -> bool:
+        """Grows if the held-out `deviance` (folds × blends × λ) calls for it, and says whether.
+
+        Separable `classes` improve for ever, so their gains are measured against the null deviance.
+        """
         folds, blends, points = deviance.shape
         means = np.fmin(pool(deviance.reshape(folds, -1), weights)[0], np.inf).reshape(
             blends, points
@@ -56,7 +59,7 @@ class Stretch:
                 return True
         if self.growth >= _MOST_GROWTH:
             return False
-        enough = least + GAIN * abs(least)
+        enough = least + GAIN * (mean[0] if classes else abs(least))
         if best > points - 1 - DECADE / 2 and mean[-1 - DECADE] > enough:
             self.low -= DECADE
         elif self.ridge and best < DECADE / 2 and mean[DECADE] > enough:

@@ -79,7 +79,7 @@ def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
 def average(values: Floats, weights: Floats) -> float:
     """The weighted mean, or NaN if nothing has weight."""
     used = weights > 0
-    return float(values[used] @ weights[used] / weights.sum()) if used.any() else np.nan
+    return float((values[used] * weights[used]).sum() / weights.sum()) if used.any() else np.nan
 
 
 def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
@@ -90,29 +90,34 @@ def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str)
 
 def pool(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """From folds × candidates, each candidate's weighted mean and its standard error."""
-    if not weights.all():
+    if np.count_nonzero(weights) < len(weights):
         scores, weights = scores[weights > 0], weights[weights > 0]
-    if not len(weights):
-        return np.full(scores.shape[1], np.nan), np.full(scores.shape[1], np.nan)
+    if len(weights) < 2:
+        unknown = np.full(scores.shape[1], np.nan)
+        return scores[0] if len(weights) else unknown, unknown
     # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
-    shares = (weights / weights.sum())[:, None]
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean = (shares * scores).sum(axis=0)
+    shares = (weights / np.add.reduce(weights))[:, None]
+    with np.errstate(all="ignore"):
+        mean = np.add.reduce(shares * scores)
+        # Deviations are squared relative to the mean, which keeps them in range in any units.
         size = np.abs(mean) + 1e-300
+        relative = (scores - mean) / size
         return mean, size * np.sqrt(
-            (shares * ((scores - mean) / size) ** 2).sum(axis=0) / (len(weights) - 1.0)
-            if len(weights) > 1
-            else np.nan
+            np.add.reduce(shares / (len(weights) - 1) * relative * relative)
         )
 
 
-def response_variance(y: Floats, weights: Floats, folds: list[Any], weighting: str) -> float:
+def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> float:
     """The variance of the held-out responses, pooled as their losses are."""
-    parts = [weights[rows] for rows in folds]
+    values = y[np.concatenate(folds)]
+    values -= values[0]
+    if weights is None and weighting == "observation":
+        values -= values.sum() / len(values)
+        return float(np.square(values, out=values).sum() / len(values))
+    parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]
     if weighting == "fold":
         parts = [part / (part.sum() or 1.0) for part in parts]
-    values, pooled = y[np.concatenate(folds)], np.concatenate(parts)
-    values = values - values[0]
+    pooled = np.concatenate(parts)
     return average((values - average(values, pooled)) ** 2, pooled)
 
 

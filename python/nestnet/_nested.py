@@ -165,10 +165,14 @@ def _assessment(
 ) -> Assessment:
     data, options = engine.data, engine.options
     by_fold, means = _scores(data, options, tested, target, metrics)
+
+    def fit(tuned: Tuned) -> PenalisedCV:
+        diagnostics = _diagnostics.of_choice(tuned, options.penalty_factor)
+        return model._fitted_copy(data, options, tuned, diagnostics)
+
     folds = []
     for own, (score, baseline) in zip(tested, by_fold.tolist(), strict=True):
-        tuned = own.tuned[target]
-        fitted = model._fitted_copy(data, options, tuned, _diagnostics.of_choice(tuned))
+        fitted = fit(own.tuned[target])
         predictions = _held_out.predictions(data, own.test, own.eta[target, :, : len(own.test)])
         folds.append(Fold(own.splits, own.index, own.repeat, fitted, predictions, score, baseline))
     single = final is tested[0].tuned[target]
@@ -181,11 +185,10 @@ def _assessment(
         baseline=dict(zip(names, baselines, strict=True)),
         repeat_scores=means[:, 0, 0].copy(),
         folds=folds,
-        model=folds[0].model
-        if single
-        else model._fitted_copy(data, options, final, _diagnostics.of_choice(final)),
+        model=folds[0].model if single else fit(final),
         tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
         diagnostics=[],
+        sample_weight=None if data.weights is None else data.weights.copy(),
         y=data.observed(np.arange(data.rows), target),
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
     )
@@ -199,7 +202,7 @@ def _scores(
     data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
 ) -> tuple[Floats, Floats]:
     """Of the model and the baseline: folds × 2 in the first metric, and repeats × 2 × metrics."""
-    by_fold, means, weights = [], [], data.weight_of(range(data.rows))
+    by_fold, means, weights = [], [], data.weights
     for repeat in range(tested[-1].repeat + 1):
         folds, bases = [own for own in tested if own.repeat == repeat], []
         for own in folds:
@@ -207,7 +210,8 @@ def _scores(
             eta[0], eta[1] = own.eta[target], own.intercepts[target, :, None]
             bases.append(_held_out.fold_scores(data, metrics, target, own.rows, len(own.test), eta))
         scores, tests = np.array(bases), [own.test for own in folds]
-        totals, variance = np.array([weights[test].sum() for test in tests]), np.nan
+        totals = np.array([len(test) if weights is None else weights[test].sum() for test in tests])
+        variance = np.nan
         if any(metric.name == "r2" for metric in metrics):
             variance = _metrics.response_variance(data.y[target], weights, tests, options.weighting)
         pooled = []

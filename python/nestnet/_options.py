@@ -3,13 +3,14 @@
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ._metrics import Metric, default_scoring, find_metric
-from ._resources import default_threads
+from ._resources import threads_for
 from ._response import REGRESSION
 from ._types import Floats
 
@@ -92,19 +93,17 @@ class Options:
             convention=choice("convention", model.convention, ("glmnet", "sklearn", "textbook")),
             tol=_positive("tol", model.tol),
             max_iter=count("max_iter", model.max_iter),
-            threads=default_threads()
-            if model.n_threads in (None, -1)
-            else count("n_threads", model.n_threads),
+            threads=count("n_threads", threads_for(model.n_threads)),
             seed=seed(model.random_state),
             progress=choice("progress", model.progress, ("auto", True, False)),
         )
 
-    @property
+    @cached_property
     def settings(self) -> list[tuple[int | None, float]]:
         """The (screen, l1_ratio) pairs, each of which is a path of its own."""
         return [(screen, ratio) for screen in self.screens for ratio in self.l1_ratios]
 
-    @property
+    @cached_property
     def tunes(self) -> bool:
         """Whether there is more than one candidate."""
         return (
@@ -116,7 +115,7 @@ class Options:
 
 
 def choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:
-    if np.ndim(value) == 0 and value in options:
+    if not isinstance(value, np.ndarray) and value in options:
         return value
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 

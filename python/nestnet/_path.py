@@ -1,7 +1,7 @@
 """Models along a path of penalties."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,11 +62,10 @@ class Path:
         return len(self.lambdas)
 
     def __getitem__(self, index: slice) -> "Path":
-        parts = {
-            name: getattr(self, name)[index].copy()
-            for name in ("lambdas", "violation", "levels", "values")
-        }
-        return replace(self, **parts)
+        per_lambda = (self.lambdas, self.violation, self.levels, self.values)
+        lambdas, violation, levels, values = [part[index].copy() for part in per_lambda]
+        about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
+        return Path(lambdas, violation, *about, levels, values)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predictions as (rows, λ): means, log risks, or probabilities of the second class.

@@ -1,5 +1,6 @@
 """How many threads a run may use, and how much memory."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -14,10 +15,16 @@ _TRIFLE = 32 << 20
 _PER_THREAD = 80 << 20
 
 
+@functools.cache
+def _usable_cores(affinity: int) -> int:
+    """Reading the container's quota takes longer than a small fit, so it is done once."""
+    return _core.usable_cores()
+
+
 def default_threads() -> int:
     """The usable cores, within the limit that joblib and Dask set for their workers."""
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    cores = _core.usable_cores()
+    cores = _usable_cores(len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0)
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 

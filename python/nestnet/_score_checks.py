@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._curve import Curve
 from ._grid import GAIN
 from ._layout import number
 from ._tuning import Tuned
@@ -17,40 +18,41 @@ _CLASSES = ("binomial", "multinomial")
 
 def null_choice(tuned: Tuned, penalty_factor: Any) -> str | None:
     """Tuning chose a model in which no penalised column plays a part."""
-    model, path = tuned.model, tuned.path
-    # Ties go to the largest λ, so a null model with unpenalised columns is at the top of its path.
-    if tuned.curve is None or (
-        model.lambdas[0] < path.lambdas[0] and np.count_nonzero(model.values)
-    ):
+    curve, model = tuned.curve, tuned.model
+    if curve is None:
         return None
-    penalised: Any = slice(None)
+    used = model.values[0].any(axis=0)
     if penalty_factor is not None:
         factors = model.encoding.spread("penalty_factor", penalty_factor, 1.0)
         if not factors.any():
             return None
-        penalised = factors[path.columns] > 0
-    sizes = _sizes(tuned, penalised)
-    if model.values.any() and sizes[0] and not _swamped(tuned, sizes, 0):
+        used &= factors[model.columns] > 0
+    if used.any() and (tuned.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
         return None
     which = "predictors" if penalty_factor is None else "penalised predictors"
-    if len(path) > 1 and not sizes.any():
+    losses = curve.losses()[curve.alike(tuned.index)]
+    if len(losses) > 1 and not used.any() and np.allclose(losses, losses[0], rtol=1e-12, atol=0):
         return f"Every lambda on the grid leaves no {which}. Give smaller values in lambdas."
     return f"Tuning chose the model with no {which}, as none did clearly better. {_NO_SIGNAL}"
 
 
-def _sizes(tuned: Tuned, columns: Any) -> Any:
-    """The L1 norm of some of the path's standardized coefficients, at each λ."""
-    scaled = np.abs(tuned.path.values).sum(axis=1) * tuned.description[1][tuned.path.columns]
-    return scaled[:, columns].sum(axis=1)
+def _swamped(tuned: Tuned, curve: Curve, end: int) -> bool:
+    """Whether ridge chose this end of its grid, and the penalty swamps the data there.
 
-
-def _swamped(tuned: Tuned, sizes: Any, end: int) -> bool:
-    """Ridge never reaches 0, but once the penalty swamps the data, coefficients fall as 1/λ."""
-    lambdas = tuned.path.lambdas
-    if tuned.l1_ratio > 0 or len(lambdas) < 2:
+    Ridge never reaches 0, but its coefficients then fall as 1/λ, and so the score is linear in 1/λ.
+    """
+    alike = curve.alike(tuned.index)
+    if tuned.l1_ratio > 0 or tuned.index != alike[end]:
         return False
-    products = (sizes * lambdas)[[end, _half_a_decade(lambdas, lambdas[end])]]
-    return bool(products.max() < 1.1 * products.min())
+    if len(alike) < 3:
+        # Two points show no shape, so the grid is blamed before the data.
+        return end == -1
+    alike = alike[::-1] if end else alike
+    step = min(_half_a_decade(curve.lambdas[alike], curve.lambdas[alike[0]]), (len(alike) - 1) // 2)
+    points = alike[[0, step, 2 * step]]
+    with np.errstate(all="ignore"):
+        near, far = np.diff(curve.mean[points]) / np.diff(1 / curve.lambdas[points])
+        return bool(0.75 < near / far < 1.33)
 
 
 def _half_a_decade(lambdas: Any, end: float) -> int:
@@ -61,18 +63,22 @@ def _half_a_decade(lambdas: Any, end: float) -> int:
 
 def grid_edge(tuned: Tuned) -> str | None:
     """Tuning chose an end of the grid, where the score was still improving."""
-    curve, lambdas, chosen = tuned.curve, tuned.path.lambdas, tuned.model.lambdas[0]
-    if curve is None or lambdas[-1] < chosen < lambdas[0] or not chosen or len(lambdas) < 2:
+    curve, chosen = tuned.curve, tuned.model.lambdas[0]
+    if curve is None or not chosen:
         return None
+    alike = curve.alike(tuned.index)
+    if len(alike) < 2 or alike[0] < tuned.index < alike[-1]:
+        return None
+    lambdas = curve.lambdas[alike]
     smallest = chosen == lambdas[-1]
     # 1 − R² is a loss whose least is 0, like the others.
-    losses = curve.losses()[curve.alike(tuned.index)] + (curve.scoring == "r2")
+    losses = curve.losses()[alike] + (curve.scoring == "r2")
     least = losses[-1 if smallest else 0]
     # Exact fits and separable classes improve for ever, by amounts that no longer matter.
     floor = (GAIN if tuned.model.family in _CLASSES else 1e-9) * abs(losses[0])
     gain = float(losses[_half_a_decade(lambdas, chosen)]) - float(least)
     matters = gain > max(GAIN * abs(least), floor if floor < np.inf else 0.0)
-    if not (matters or (smallest and gain > 0 and _swamped(tuned, _sizes(tuned, slice(None)), -1))):
+    if not (matters or (smallest and gain > 0 and _swamped(tuned, curve, -1))):
         return None
     end, beyond = ("smallest", "smaller") if smallest else ("largest", "larger")
     return (

@@ -1,40 +1,71 @@
 """What is known so far about the paths of one training set."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _path
 from ._splits import Splits
-from ._types import Cells, Coefficients, Floats
+from ._types import Cells, Codes, Coefficients, Floats
+
+if TYPE_CHECKING:
+    from ._features import Features
 
 #: Lattice points in a decade. This is also the length of each leg after the first.
 DECADE = 25
+
+#: The highest and the lowest index of a stretch of the lattice, or None for a given grid.
+Span = tuple[int, int] | None
+#: A path's target, and the position of its (screen, l1_ratio) among the settings.
+Key = tuple[int, int]
 
 
 def lattice(high: int, low: int) -> Floats:
     return np.asarray(10.0 ** (np.arange(high, low - 1, -1) / DECADE))
 
 
+class Leg(NamedTuple):
+    """The core's fits at consecutive λ. `scores` is tests × metrics·blends × λ."""
+
+    first: int
+    scores: Floats
+    violation: Floats
+    worst: float
+    iterations: NDArray[np.uintp]
+    models: Any
+
+
 class Trace:
     """One path: the legs solved so far, which cover the lattice from `high` down to `low`.
 
-    A given grid is a single leg, numbered down from 0. If `own` is None under the automatic
-    grid, the one model that was solved holds everywhere.
+    A given grid is a single leg, numbered down from 0. `own` is the training set's own
+    (λ max, depth). If there is none, the one model that was solved holds at every λ.
     """
 
-    __slots__ = ("above", "end", "high", "legs", "low", "own")
+    __slots__ = ("above", "end", "high", "legs", "low", "own", "screened", "whole")
 
-    def __init__(
-        self, own: tuple[int, int] | None, legs: list[Any], end: Coefficients | None
-    ) -> None:
-        self.own, self.legs, self.end, self.above = own, legs, end, 0
-        self._measure()
+    def __init__(self, fit: Any) -> None:
+        self.own: tuple[int, int] | None = fit[0]
+        self.legs = [Leg(*leg) for leg in fit[1]]
+        self.end: Coefficients | None = fit[2]
+        self.screened: Codes | None = fit[3]
+        self.above = 0
+        self._join()
 
-    def _measure(self) -> None:
-        self.high: int = self.legs[0][0]
-        self.low: int = self.legs[-1][0] - len(self.legs[-1][2]) + 1
+    def _join(self) -> None:
+        self.whole, legs = self.legs[0], self.legs
+        if len(legs) > 1:
+            self.whole = Leg(
+                legs[0].first,
+                np.concatenate([leg.scores for leg in legs], axis=-1),
+                np.concatenate([leg.violation for leg in legs]),
+                max(leg.worst for leg in legs),
+                np.concatenate([leg.iterations for leg in legs]),
+                None,
+            )
+        self.high, self.low = self.whole.first, self.whole.first - len(self.whole.violation) + 1
 
     def shortfall(self, high: int, low: int) -> list[tuple[int, int]]:
         """The ranges of legs that are still to be solved, for the lattice from `high` to `low`."""
@@ -45,56 +76,51 @@ class Trace:
         ranges = [(-self.above - up, -self.above), (below, below + down)]
         return [legs for legs in ranges if legs[0] < legs[1]]
 
-    def extend(self, first: int, legs: list[Any], end: Coefficients | None) -> None:
+    def extend(self, first: int, fit: Any) -> None:
+        """Adds the legs from number `first` on."""
+        legs = [Leg(*leg) for leg in fit[1]]
         if first < 0:
             self.legs, self.above = legs + self.legs, self.above + len(legs)
         else:
-            self.legs, self.end = self.legs + legs, end
-        self._measure()
+            self.legs, self.end = self.legs + legs, fit[2]
+        self._join()
 
-    def _index(self, span: tuple[int, int] | None) -> Any:
+    def index(self, span: Span) -> Any:
+        """Where a span's λ are in the arrays of `whole`."""
         if span is None:
             return slice(None)
-        high, low = span
-        return (
-            np.zeros(high - low + 1, np.intp)
-            if self.own is None
-            else slice(self.high - high, self.high - low + 1)
-        )
+        if self.own is None:
+            return np.zeros(span[0] - span[1] + 1, np.intp)
+        return slice(self.high - span[0], self.high - span[1] + 1)
 
-    def _joined(self, part: int) -> Any:
-        return (
-            self.legs[0][part]
-            if len(self.legs) == 1
-            else np.concatenate([leg[part] for leg in self.legs], axis=-1)
-        )
+    def worst(self, span: Span, tol: float) -> float:
+        """The worst violation in the span, or `tol` if none is above it."""
+        if self.whole.worst <= tol:
+            return tol
+        return max(tol, float(self.whole.violation[self.index(span)].max()))
 
-    def scores(self, test: int, span: tuple[int, int] | None) -> Floats:
-        """The scores of a test set, as metrics·blends × λ. `span` is None for a given grid."""
-        return self._joined(1)[test][:, self._index(span)]  # type: ignore[no-any-return]
-
-    def violation(self, span: tuple[int, int] | None) -> Floats:
-        return self._joined(2)[self._index(span)]  # type: ignore[no-any-return]
-
-    def models(self, span: tuple[int, int] | None, share: float | None) -> Coefficients:
-        return _path.take(
-            _path.join([_path.blend(leg[5], share) for leg in self.legs]), self._index(span)
-        )
-
-    def worst(self, span: tuple[int, int] | None) -> float:
-        return self.legs[0][3] if span is None else float(self.violation(span).max())  # type: ignore[no-any-return]
-
-    @property
-    def iterations(self) -> int:
-        return sum(leg[4] for leg in self.legs)
+    def models(self, span: Span, share: float | None) -> Coefficients:
+        """The models in the span. Legs outside it, which other runs asked for, leave no mark."""
+        if span is None or self.own is None:
+            return _path.take(_path.blend(self.legs[0].models, share), self.index(span))
+        parts = []
+        for leg in self.legs:
+            start, stop = (
+                max(leg.first - span[0], 0),
+                min(leg.first - span[1] + 1, len(leg.violation)),
+            )
+            if start < stop:
+                parts.append(_path.take(_path.blend(leg.models, share), slice(start, stop)))
+        return _path.join(parts)
 
 
 @dataclass(eq=False)
 class TrainingSet:
-    """The rows outside the cells `left_out`, and a trace for each (target, setting) on them.
+    """The rows outside the cells `left_out`, and a trace for each path on them.
 
-    `tests` numbers the test sets, and `weights` has the weight of each. `keep` is whether a model
-    will be taken from this set.
+    `tests` numbers the test sets, and `weights` has the weight of each. `keep` is whether its
+    coefficients are wanted. Once it is described, it has its `features` and the `description`
+    of their columns: centres, scales and fills.
     """
 
     splits: Splits
@@ -102,4 +128,6 @@ class TrainingSet:
     tests: dict[Cells, int] = field(default_factory=dict)
     keep: bool = False
     weights: list[float] = field(default_factory=list)
-    traces: dict[tuple[int, int], Trace] = field(default_factory=dict)
+    traces: dict[Key, Trace] = field(default_factory=dict)
+    features: "Features" = field(init=False)
+    description: list[Floats] = field(init=False)

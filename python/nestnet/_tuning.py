@@ -1,20 +1,19 @@
-"""Tunes and refits one procedure on many sets of rows, fitting each distinct training set once."""
+"""Chooses a candidate for each tuning run, and finishes its model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from . import _core, _metrics, _path
+from . import _core, _metrics, _path, _runs
 from ._curve import Curve, make_curve
-from ._engine import COEFFICIENTS, DESCRIPTION, SCORES, Engine
-from ._features import Features
-from ._grid import Stretch
+from ._engine import DESCRIPTION, Engine
 from ._options import POLISH
 from ._path import Path
+from ._runs import Run
 from ._splits import Splits
-from ._traces import DECADE, Trace, TrainingSet, lattice
+from ._traces import DECADE, Key, Trace, TrainingSet
 from ._types import Codes, Coefficients, Floats
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
@@ -44,32 +43,23 @@ class Tuned:
     fitted: Floats | None
 
 
-class _Run:
-    """Tunes on `splits`, then refits on `own`: all the rows that are not outside them."""
+@dataclass
+class _Choice:
+    """A run's chosen candidate: its index on the curve, its path and blend, and its place there."""
 
-    def __init__(self, splits: Splits, sets: dict[Any, TrainingSet]) -> None:
-        def find(left_out: Any) -> TrainingSet:
-            key = (id(splits.labels), left_out)
-            return sets.get(key) or sets.setdefault(key, TrainingSet(splits, left_out))
+    run: Run
+    curve: Curve | None
+    index: int
+    key: Key
+    blend: float | None
+    lambdas: Floats
+    position: int
+    #: The chosen model, solved again to full accuracy, unless the path had that already.
+    refit: Trace | None = None
 
-        self.splits, self.own = splits, find(splits.outside)
-        self.own.keep = True
-        self.folds = []
-        for left_out, test in splits.pairs:
-            inner = find(left_out)
-            self.folds.append((inner, inner.tests.setdefault(test, len(inner.tests))))
-        self.stretches: dict[tuple[int, int], Stretch] = {}
-
-    def span(self, key: tuple[int, int]) -> tuple[int, int] | None:
-        return self.stretches[key].span if self.stretches else None
-
-    def scores(self, key: tuple[int, int]) -> Floats:
-        """folds × metrics·blends × λ."""
-        span = self.span(key)
-        return np.array([inner.traces[key].scores(test, span) for inner, test in self.folds])
-
-    def totals(self) -> Floats:
-        return np.array([inner.weights[test] for inner, test in self.folds])
+    @property
+    def at(self) -> slice:
+        return slice(self.position, self.position + 1)
 
 
 def tune(engine: Engine, runs: Sequence[Splits]) -> list[list[Tuned]]:
@@ -80,25 +70,17 @@ def tune(engine: Engine, runs: Sequence[Splits]) -> list[list[Tuned]]:
     if len(by_cells) > 1:
         paths = len(engine.options.settings) * engine.data.targets
         engine.progress.expect(paths * sum(len(runs[same[0]]) + 2 for same in by_cells.values()))
-    outcomes: dict[int, list[Tuned]] = {}
     # Each set of cells keeps its own moments, so large data goes a few at a time.
-    limit = (
-        _GROUP
-        if engine.source.fixed is None or engine.source.fixed.size < 1 << 23
-        else 4 * engine.options.threads
-    )
-    sets: dict[Any, TrainingSet] = {}
-    group: dict[int, _Run] = {}
+    large = engine.source.fixed is not None and engine.source.fixed.size > 1 << 23
+    limit = 4 * engine.options.threads if large else _GROUP
+    outcomes: dict[int, list[Tuned]] = {}
+    sets: _runs.Sets = {}
+    group: dict[int, Run] = {}
     for count, same in enumerate(by_cells.values(), start=1):
-        group.update((at, _Run(runs[at], sets)) for at in same)
+        group.update((at, Run(runs[at], sets)) for at in same)
         if len(sets) >= limit or count == len(by_cells):
-            outcomes.update(
-                zip(
-                    group,
-                    _tune_together(engine, list(group.values()), list(sets.values())),
-                    strict=True,
-                )
-            )
+            tuned = _tune_together(engine, list(group.values()), sets)
+            outcomes.update(zip(group, tuned, strict=True))
             engine.source.forget()
             sets, group = {}, {}
     return [outcomes[at] for at in range(len(runs))]
@@ -106,290 +88,162 @@ def tune(engine: Engine, runs: Sequence[Splits]) -> list[list[Tuned]]:
 
 def trace_alone(engine: Engine) -> Path:
     """The path on all rows, for the one setting. The automatic grid covers 4 decades if n > p."""
-    data, options, sets = engine.data, engine.options, {}  # type: ignore[var-annotated]
-    run, key = _Run(Splits.whole(data.rows), sets), (0, 0)
-    request = (
-        0,
-        options.l1_ratios[0],
-        options.screens[0],
-        (0, 1) if options.lambdas is None else options.lambdas,
-        None,
-        options.tol,
-    )
-    ((features, (((own, legs, end, _),), _, _, description, _)),) = engine.run(
-        [(run.own, [request], DESCRIPTION)]
-    )
-    trace = run.own.traces[key] = Trace(own, legs, end)
-    if options.lambdas is None:
-        stretch = run.stretches[key] = Stretch.first(own, options.l1_ratios[0])
-        stretch.low -= 2 * DECADE * (stretch.opening and data.rows > len(description[0]))
-        _cover(engine, [(run, key)])
-    span = run.span(key)
-    models = trace.models(span, options.blends[0] if options.blends else None)
-    return _make_path(
-        engine, features, description, _lambdas(engine, span), trace.violation(span), models
+    options, run, key = engine.options, Run(Splits.whole(engine.data.rows), {}), (0, 0)
+    run.own.keep = True
+    _runs.begin(engine, [run], [run.own])
+    if (
+        run.stretches
+        and run.stretches[key].opening
+        and engine.data.rows > len(run.own.description[0])
+    ):
+        run.stretches[key].low -= 2 * DECADE
+        _runs.cover(engine, [(run, key)])
+    return _whole_path(
+        engine, run, key, next(iter(options.blends), None), run.lambdas(key, options.lambdas)
     )
 
 
-def _keys(engine: Engine) -> list[tuple[int, int]]:
-    settings = range(len(engine.options.settings))
-    return [(target, setting) for target in range(engine.data.targets) for setting in settings]
-
-
-def _tune_together(engine: Engine, runs: list[_Run], sets: list[TrainingSet]) -> list[list[Tuned]]:
-    options, keys, settings = engine.options, _keys(engine), engine.options.settings
+def _tune_together(engine: Engine, runs: list[Run], sets: _runs.Sets) -> list[list[Tuned]]:
+    options = engine.options
     if options.tunes:
-        lambdas = (0, 1) if options.lambdas is None else options.lambdas
-        requests = [
-            (target, settings[k][1], settings[k][0], lambdas, None, options.tol)
-            for target, k in keys
-        ]
-        reports = engine.run(
-            [(own, requests, COEFFICIENTS if own.keep else SCORES) for own in sets]
-        )
-        for own, (_, (fits, weights, *_)) in zip(sets, reports, strict=True):
-            own.weights = weights
-            own.traces = {key: Trace(*fit[:3]) for key, fit in zip(keys, fits, strict=True)}
-    if options.lambdas is None:
-        _grow(engine, runs)
-    return _refit(engine, runs)
+        for run in runs:
+            # Only ridge can be refitted without its path, to the same bits.
+            run.own.keep = _wants_path(engine, run) or any(options.l1_ratios)
+        _runs.begin(engine, runs, sets.values())
+        _runs.grow(engine, runs)
+    choices = [
+        [_choose(engine, run, target) for target in range(engine.data.targets)] for run in runs
+    ]
+    _refit(engine, choices)
+    return [[_outcome(engine, choice) for choice in own] for own in choices]
 
 
-def _grow(engine: Engine, runs: list[_Run]) -> None:
-    """Settles each run's stretch of the lattice."""
-    options, keys = engine.options, _keys(engine)
-    for run in runs:
-        run.stretches = {
-            key: Stretch.first(run.own.traces[key].own, options.settings[key[1]][1]) for key in keys
-        }
-    growing = [(run, key) for run in runs for key in keys]
-    while growing:
-        _cover(engine, growing)
-        weigh = np.sign if options.weighting == "fold" else np.asarray
-        growing = [
-            (run, key)
-            for run, key in growing
-            if run.stretches[key].grow(
-                run.scores(key)[:, : len(options.blends) or 1], weigh(run.totals())
-            )
-        ]
+def _wants_path(engine: Engine, run: Run) -> bool:
+    return engine.options.tunes and (engine.fold_paths or not run.splits.outside)
 
 
-def _cover(engine: Engine, wanted: list[tuple[_Run, tuple[int, int]]]) -> None:
-    """Extends paths until they cover the stretches of the runs that use them."""
-    spans: dict[TrainingSet, dict[tuple[int, int], tuple[int, int]]] = {}
-    for run, key in wanted:
-        high, low = run.stretches[key].span
-        for own in (run.own, *(inner for inner, _ in run.folds)):
-            if own.traces[key].high < high or own.traces[key].low > low:
-                known = spans.setdefault(own, {}).get(key, (high, low))
-                spans[own][key] = max(high, known[0]), min(low, known[1])
-    settings, work, places = engine.options.settings, [], []
-    for own, needs in spans.items():
-        gaps = [
-            (key, legs) for key in sorted(needs) for legs in own.traces[key].shortfall(*needs[key])
-        ]
-        requests = [
-            (
-                target,
-                settings[k][1],
-                settings[k][0],
-                legs,
-                own.traces[target, k].end,
-                engine.options.tol,
-            )
-            for (target, k), legs in gaps
-        ]
-        if requests:
-            work.append((own, requests, COEFFICIENTS if own.keep else SCORES))
-            places.append([(own.traces[key], legs[0]) for key, legs in gaps])
-    for traces, (_, report) in zip(places, engine.run(work), strict=True):
-        for (trace, first), (_, legs, end, _) in zip(traces, report[0], strict=True):
-            trace.extend(first, legs, end)
-
-
-def _lambdas(engine: Engine, span: tuple[int, int] | None) -> Floats:
-    given = engine.options.lambdas
-    return given if given is not None else lattice(*span or (0, 0))
-
-
-@dataclass
-class _Choice:
-    """The chosen candidate: its setting, its blend and its position on their path."""
-
-    curve: Curve | None = None
-    index: int = 0
-    setting: int = 0
-    blend: int = 0
-    position: int = 0
-
-
-def _choose(engine: Engine, run: _Run, target: int) -> _Choice:
+def _choose(engine: Engine, run: Run, target: int) -> _Choice:
     data, options = engine.data, engine.options
-    settings, blends = options.settings, len(options.blends) or 1
-    keys = [(target, k) for k in range(len(settings))]
-    grids = [_lambdas(engine, run.span(key)) for key in keys for _ in range(blends)]
-    sizes = [len(grid) for grid in grids]
+    keys, shares = [(target, k) for k in range(len(options.settings))], options.blends or (None,)
+    paths = [(key, share, run.lambdas(key, options.lambdas)) for key in keys for share in shares]
+    if not options.tunes:
+        return _Choice(run, None, 0, *paths[0], 0)
+    sizes = [len(lambdas) for *_, lambdas in paths]
+    screens, ratios = zip(*(options.settings[key[1]] for key, *_ in paths), strict=True)
     candidates = (
-        np.concatenate(grids),
-        np.repeat([ratio for _, ratio in settings for _ in range(blends)], sizes),
-        None
-        if settings[0][0] is None
-        else np.repeat([k or 0 for k, _ in settings for _ in range(blends)], sizes),
-        np.repeat(options.blends * len(settings), sizes) if options.blends else None,
+        np.concatenate([lambdas for *_, lambdas in paths]),
+        np.array(ratios).repeat(sizes),
+        None if screens[0] is None else np.repeat(screens, sizes),
+        np.repeat(options.blends * len(keys), sizes) if options.blends else None,
     )
-    scores = np.concatenate(
-        [run.scores(key)[:, -blends:].reshape(len(run.folds), -1) for key in keys], axis=1
-    )
+    scores = [run.scores(key)[:, -len(shares) :].reshape(len(run.folds), -1) for key in keys]
     variance = np.nan
     if options.scoring.name == "r2":
         tests = [np.flatnonzero(run.splits.mask(cells)) for _, cells in run.splits.pairs]
         variance = _metrics.response_variance(
-            data.y[target], data.weight_of(range(data.rows)), tests, options.weighting
+            data.y[target], data.weights, tests, options.weighting
         )
-    curve = make_curve(
-        candidates, (options.scoring, options.weighting), scores, run.totals(), variance
-    )
+    scoring = (options.scoring, options.weighting)
+    curve = make_curve(candidates, scoring, np.concatenate(scores, axis=1), run.totals(), variance)
     position = index = curve.select(options.rule)
-    for at, size in enumerate(sizes):
-        if position < size:
-            return _Choice(curve, index, *divmod(at, blends), position)
-        position -= size
-    raise AssertionError("the index is that of a candidate")
+    at = 0
+    while position >= sizes[at]:
+        position, at = position - sizes[at], at + 1
+    return _Choice(run, curve, index, *paths[at], position)
 
 
-def _refit(engine: Engine, runs: list[_Run]) -> list[list[Tuned]]:
-    """Chooses for each run and target, and solves the chosen model on to full accuracy."""
-    options, targets = engine.options, range(engine.data.targets)
-    settings, tol = options.settings, min(options.tol, POLISH)
-    choices = [
-        [_choose(engine, run, t) if options.tunes else _Choice() for t in targets] for run in runs
-    ]
-    work, kept = [], []
-    for run, own_choices in zip(runs, choices, strict=True):
-        requests, paths = [], []
-        for target, choice in enumerate(own_choices):
-            key, at = (target, choice.setting), slice(choice.position, choice.position + 1)
-            models = (
-                run.own.traces[key].models(run.span(key), 1.0 if options.blends else None)
-                if options.tunes
-                else None
-            )
-            screen, ratio = settings[choice.setting]
-            requests.append(
-                (
-                    target,
-                    ratio,
-                    screen,
-                    _lambdas(engine, run.span(key))[at],
-                    models and _path.take(models, at),
-                    tol,
-                )
-            )
-            paths.append(models)
-        work.append((run.own, requests, DESCRIPTION))
-        kept.append(paths)
-    reports = engine.run(work)
-    return [
-        list(_outcomes(engine, *parts)) for parts in zip(runs, choices, kept, reports, strict=True)
-    ]
-
-
-def _outcomes(
-    engine: Engine,
-    run: _Run,
-    choices: list[_Choice],
-    paths: list[Coefficients | None],
-    answer: tuple[Features, Any],
-) -> Iterator[Tuned]:
-    options, (features, (fits, _, _, description, _)) = engine.options, answer
-    for target, (choice, models, (_, (leg,), _, screened)) in enumerate(
-        zip(choices, paths, fits, strict=True)
+def _refit(engine: Engine, choices: list[list[_Choice]]) -> None:
+    """Solves on to full accuracy those chosen models that do not have it yet."""
+    options, tol = engine.options, min(engine.options.tol, POLISH)
+    work: list[Any] = []
+    waiting: list[_Choice] = []
+    for own_choices in choices:
+        run, requests = own_choices[0].run, []
+        for choice in own_choices:
+            start = None
+            if options.tunes and options.settings[choice.key[1]][1]:
+                trace, span = run.own.traces[choice.key], run.span(choice.key)
+                if trace.whole.violation[trace.index(span)][choice.position] <= tol:
+                    continue
+                start = _path.take(trace.models(span, 1.0 if options.blends else None), choice.at)
+            requests.append(engine.request(choice.key, choice.lambdas[choice.at], start, tol))
+            waiting.append(choice)
+        if requests:
+            work.append((run.own, requests, DESCRIPTION, False))
+    for choice, fit in zip(
+        waiting, (fit for fits in engine.run(work) for fit in fits), strict=True
     ):
-        key, share = (
-            (target, choice.setting),
-            options.blends[choice.blend] if options.blends else None,
+        choice.refit = Trace(fit)
+
+
+def _outcome(engine: Engine, choice: _Choice) -> Tuned:
+    options, run, refit, key = engine.options, choice.run, choice.refit, choice.key
+    path, iterations, excess = None, 0, 1.0
+    if options.tunes:
+        trace = run.own.traces[key]
+        iterations = int(trace.whole.iterations[trace.index(run.span(key))].sum())
+        for other in ((key[0], k) for k in range(len(options.settings))):
+            span = run.span(other)
+            worst = max([own.traces[other].worst(span, options.tol) for own in run.sets])
+            excess = max(excess, worst / options.tol)
+    if refit is None or _wants_path(engine, run):
+        path = _whole_path(engine, run, key, choice.blend, choice.lambdas)
+    if refit is None:
+        assert path is not None
+        model = path[choice.at]
+    else:
+        models = refit.models(None, choice.blend)
+        model = _make_path(
+            engine, run.own, choice.lambdas[choice.at], refit.whole.violation, models
         )
-        span = run.span(key)
-        lambdas = _lambdas(engine, span)
-        chosen = lambdas[choice.position : choice.position + 1]
-        path = model = _make_path(
-            engine, features, description, chosen, leg[2], _path.blend(leg[5], share)
-        )
-        iterations, excess = leg[4], leg[3] / min(options.tol, POLISH)
-        if models is not None:
-            trace = run.own.traces[key]
-            models = models if share is None else trace.models(span, share)
-            path = _make_path(engine, features, description, lambdas, trace.violation(span), models)
-            iterations += trace.iterations
-            for k in range(len(options.settings)):
-                sets, own_span = (
-                    (run.own, *(inner for inner, _ in run.folds)),
-                    run.span((target, k)),
-                )
-                excess = max(
-                    excess, max(own.traces[target, k].worst(own_span) for own in sets) / options.tol
-                )
-        screen, ratio = options.settings[choice.setting]
-        fitted = None
-        if engine.data.family == "cox":
-            rows = features.positions(np.flatnonzero(~run.splits.mask(run.splits.outside)))
-            fitted = _core.predict(
-                [(features.matrix, rows, _path.core_form(model))], options.threads
-            )[0][0, 0]
-        yield Tuned(
-            run.splits,
-            choice.curve,
-            choice.index,
-            ratio,
-            screen,
-            share,
-            path,
-            model,
-            description,
-            screened,
-            iterations,
-            excess,
-            fitted,
-        )
+        iterations += int(refit.whole.iterations[0])
+        excess = max(excess, refit.whole.worst / min(options.tol, POLISH))
+    screen, ratio = options.settings[key[1]]
+    return Tuned(
+        splits=run.splits,
+        curve=choice.curve,
+        index=choice.index,
+        l1_ratio=ratio,
+        screen=screen,
+        blend=choice.blend,
+        path=path if path is not None and _wants_path(engine, run) else model,
+        model=model,
+        description=run.own.description,
+        screened=(refit or run.own.traces[key]).screened,
+        iterations=iterations,
+        excess=excess,
+        fitted=_training_risks(engine, run, model) if engine.data.family == "cox" else None,
+    )
+
+
+def _training_risks(engine: Engine, run: Run, model: Path) -> Floats:
+    features = run.own.features
+    rows = features.positions(np.flatnonzero(~run.splits.mask(run.splits.outside)))
+    (eta,) = _core.predict(
+        [(features.matrix, rows, _path.core_form(model))], engine.options.threads
+    )
+    return np.asarray(eta[0, 0])
+
+
+def _whole_path(engine: Engine, run: Run, key: Key, blend: float | None, lambdas: Floats) -> Path:
+    trace, span = run.own.traces[key], run.span(key)
+    violation = trace.whole.violation[trace.index(span)]
+    return _make_path(engine, run.own, lambdas, violation, trace.models(span, blend))
 
 
 def _make_path(
-    engine: Engine,
-    features: Features,
-    description: list[Floats],
-    lambdas: Floats,
-    violation: Floats,
-    models: Coefficients,
+    engine: Engine, own: TrainingSet, lambdas: Floats, violation: Floats, models: Coefficients
 ) -> Path:
-    data, (columns, center, _, levels, values) = engine.data, models
-    fill = description[2][columns] if len(description[2]) else np.zeros(len(columns))
-    bounds, factors = features.settings["bounds"], features.settings["penalty_factor"]
-    if bounds is not None:
+    data, (columns, center, fill, levels, values) = engine.data, models
+    if engine.options.impute is not None:
+        fill = own.description[2][columns]
+    if (bounds := own.features.settings["bounds"]) is not None:
+        # Standardizing and back can carry a coefficient past its bound by a rounding error.
         values = values.clip(*bounds[columns].T)
-    if data.family == "multinomial":
-        # Adding one number to every class changes nothing, so what is unpenalised sums to 0.
+    if data.family == "multinomial" and engine.options.fit_intercept:
+        # Adding one number to every class changes nothing, so the intercepts are made to sum to 0.
         present = levels[0] > _ABSENT
-        if bounds is None and (factors is not None or not lambdas[-1]):
-            free = (
-                np.outer(lambdas, np.ones(len(columns)) if factors is None else factors[columns])
-                == 0
-            )
-            values = values - present[:, None] * (values[:, present].mean(axis=1) * free)[:, None]
-        if engine.options.fit_intercept:
-            levels = levels - present * (levels - values @ center)[:, present].mean(
-                axis=1, keepdims=True
-            )
-    uses_offset = data.offset is not None
-    return Path(
-        lambdas,
-        violation,
-        data.family,
-        features.encoding,
-        uses_offset,
-        columns,
-        center,
-        fill,
-        levels,
-        values,
-    )
+        intercepts = levels - (values * center).sum(axis=-1)
+        levels = levels - present * intercepts[:, present].mean(axis=1, keepdims=True)
+    about = (data.family, own.features.encoding, data.offset is not None)
+    return Path(lambdas, violation, *about, columns, center, fill, levels, values)

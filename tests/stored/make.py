@@ -7,8 +7,9 @@ those that users have already saved. They hold NumPy arrays and no data frames.
 import pickle
 from pathlib import Path
 
-import nestnet
 import numpy as np
+
+import nestnet
 from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, TimeFolds
 
 FOLDER = Path(__file__).parent

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from nestnet import CoxNetCV, ElasticNetCV, LogisticNetCV, nested_cv
 from scipy import sparse
 from sklearn.base import is_classifier
+
+from nestnet import CoxNetCV, ElasticNetCV, LogisticNetCV, nested_cv
 
 CLASSIFIERS = ("binomial", "multinomial")
 LOG_LINKS = ("poisson", "gamma", "tweedie")

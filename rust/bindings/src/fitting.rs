@@ -1,6 +1,6 @@
 //! Tasks in, reports out.
 
-use nestnet_core::{Detail, Fit, Lambdas, Leg, Report, Request, Task};
+use nestnet_core::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WORTH_SHARING};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -36,7 +36,7 @@ fn export_leg(py: Python<'_>, leg: Leg, shape: Shape) -> PyResult<Bound<'_, PyTu
     let scores = PyArray1::from_vec(py, leg.scores).reshape([shape.tests, variants, count])?;
     let worst = leg.violation.iter().copied().fold(0.0, f64::max);
     let models = leg.coefficients.map(|models| export(py, models, shape.outputs)).transpose()?;
-    let iterations: usize = leg.iterations.iter().sum();
+    let iterations = PyArray1::from_vec(py, leg.iterations);
     (leg.first, scores, PyArray1::from_vec(py, leg.violation), worst, iterations, models)
         .into_pyobject(py)
 }
@@ -81,7 +81,11 @@ pub fn run<'py>(
         });
         problems.push(problem);
     }
-    let reports = execute(py, (threads, usize::MAX), watch.as_ref(), move |control| {
+    let elements =
+        problems.iter().zip(&plain).map(|(problem, task)| problem.get().inner.effort(task));
+    let elements = elements.fold(0, usize::saturating_add);
+    let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
+    let reports = execute(py, (threads, elements), watch.as_ref(), move |control| {
         let tasks: Vec<_> =
             problems.iter().map(|problem| &problem.get().inner).zip(plain).collect();
         nestnet_core::run(&tasks, lanes, control)

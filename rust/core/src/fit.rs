@@ -1,12 +1,13 @@
 //! Answers a task: prepares its training set once, then screens, traces and scores each request.
 
+use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
 use crate::data::{Columns, Rows};
-use crate::design::{self, Design};
+use crate::design::{self, Design, Lengths};
 use crate::family::Start;
 use crate::objective::{Gram, Hessian, Likelihood, Objective};
-use crate::path::{Null, Scale, Tracer, lattice_value};
+use crate::path::{Null, RIDGE_MIXING, Scale, Tracer, lattice_value};
 use crate::score::HeldOut;
 use crate::solver::{Accuracy, Penalty, Point, Solution, Strength};
 use crate::training::{Spectrum, TrainingSet, association, top_columns};
@@ -22,7 +23,7 @@ struct Selection<'a> {
     columns: Columns,
     penalty: Penalty,
     storage: Storage<'a>,
-    spectrum: Option<Spectrum>,
+    spectrum: Option<Arc<Spectrum>>,
 }
 
 enum Storage<'a> {
@@ -96,23 +97,27 @@ impl<'a> Fitter<'a> {
         let usable = &self.set.columns;
         let columns =
             positions.as_ref().map_or_else(|| usable.clone(), |positions| usable.subset(positions));
+        let penalty = self.set.penalty(&columns);
         let storage = match (self.set.tall_gram(), &positions) {
             (Some(gram), None) => Storage::Gram(gram),
             (Some(gram), Some(positions)) => Storage::GramSubset(gram.subset(positions)),
-            (None, _) => Storage::Design(design::new(
-                self.set.rows(),
-                columns.clone(),
-                self.family().is_cox(),
-            )),
+            (None, _) => {
+                let roots =
+                    self.set.weights().iter().map(|w| (w / self.set.total_weight).sqrt()).collect();
+                let lengths = Lengths {
+                    roots,
+                    norms: penalty.columns.iter().map(|column| column.norm).collect(),
+                };
+                Storage::Design(design::new(
+                    self.set.rows(),
+                    columns.clone(),
+                    lengths,
+                    self.family().is_cox(),
+                ))
+            }
         };
         let positions = positions.unwrap_or_else(|| (0..usable.len()).collect());
-        Selection {
-            positions,
-            penalty: self.set.penalty(&columns),
-            columns,
-            storage,
-            spectrum: None,
-        }
+        Selection { positions, penalty, columns, storage, spectrum: None }
     }
 
     fn likelihood<'o>(
@@ -179,7 +184,8 @@ impl<'a> Fitter<'a> {
             return Ok(vec![0.0; all.positions.len()]);
         }
         let mut tracer = self.tracer(objective.as_mut(), &all.penalty, &start);
-        let null = tracer.null(start.noise)?;
+        let mut null = tracer.null(start.noise)?;
+        null.slope = tracer.objective.full_slope();
         let even = settings.family == Family::Gaussian || self.problem.outcomes.offset.is_none();
         let plain = even
             && settings.intercept
@@ -203,7 +209,13 @@ impl<'a> Fitter<'a> {
             && Spectrum::pays(self.set.count, penalty, self.set.rows().stored(columns));
         let (mut objective, start) = self.objective(storage, positions, request.target);
         let mut tracer = self.tracer(objective.as_mut(), penalty, &start);
-        let null = if start.settled { Null::default() } else { tracer.null(start.noise)? };
+        let mut null = if start.settled { Null::default() } else { tracer.null(start.noise)? };
+        // Slopes place the lattice and the start of an L1 path. Ridge at given values needs neither.
+        let placed = request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_));
+        if placed && !start.settled {
+            null.slope =
+                tracer.leading_slopes(&null.solution.point, request.l1_ratio >= RIDGE_MIXING);
+        }
         let response = if settings.family == Family::Gaussian { null.spread } else { 1.0 };
         let scale = Scale::new(
             (settings.convention, request.l1_ratio),
@@ -212,10 +224,9 @@ impl<'a> Fitter<'a> {
             penalty,
         );
         let lattice = scale.lattice(&null, penalty);
-        if rotates && lattice.is_some() && spectrum.is_none() {
-            let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
-            let train = (self.set.rows(), &self.set.weights()[..]);
-            *spectrum = Some(Spectrum::new(train, &tests, (columns, penalty), self.control)?);
+        let stays_null = start.settled || (placed && lattice.is_none());
+        if rotates && !stays_null && spectrum.is_none() {
+            *spectrum = Some(self.spectrum(columns, penalty)?);
         }
 
         let units =
@@ -240,7 +251,7 @@ impl<'a> Fitter<'a> {
             let from = fit.end.take().filter(|_| number > 0);
             let mut leg = Leg { first, ..Leg::default() };
             let models = match spectrum.as_ref().filter(|_| rotates) {
-                _ if lattice.is_none() => Some(self.finish(
+                _ if stays_null => Some(self.finish(
                     &mut course,
                     vec![null.solution.clone(); lambdas.len()],
                     request,
@@ -266,8 +277,28 @@ impl<'a> Fitter<'a> {
         Ok(fit)
     }
 
+    fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Arc<Spectrum>> {
+        let key = [self.set.cells.to_vec(), columns.index.clone()];
+        let spectra = || self.problem.spectra.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kept) = spectra().remove(&key).filter(|_| self.tests.is_empty()) {
+            return Ok(kept);
+        }
+        let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
+        let train = (self.set.rows(), &self.set.weights()[..]);
+        let spectrum = Arc::new(Spectrum::new(train, &tests, (columns, penalty), self.control)?);
+        if self.detail > Detail::Scores {
+            spectra().insert(key, spectrum.clone());
+        }
+        Ok(spectrum)
+    }
+
     fn accuracy(&self, course: &Course, tol: f64) -> Accuracy {
-        Accuracy { tol, floor: course.null.floor, max_iter: self.problem.settings.max_iter }
+        Accuracy {
+            tol,
+            floor: course.null.floor,
+            max_iter: self.problem.settings.max_iter,
+            sharpen: false,
+        }
     }
 
     /// The solutions at `lambdas`, from a model near the first of them or else from the null model.
@@ -285,7 +316,8 @@ impl<'a> Fitter<'a> {
             None => (course.null.solution.point.clone(), Strength { l1: scale.entry, l2: 0.0 }),
         };
         let (strengths, positions) = scale.schedule(strength, lambdas);
-        let accuracy = self.accuracy(course, tol);
+        let sharpen = from.is_some() && lambdas.len() == 1 && self.family() != Family::Gaussian;
+        let accuracy = Accuracy { sharpen, ..self.accuracy(course, tol) };
         let mut solutions = course.tracer.trace((&point, strength), &strengths, accuracy)?;
         Ok(positions.into_iter().map(|at| std::mem::take(&mut solutions[at])).collect())
     }
@@ -312,6 +344,9 @@ impl<'a> Fitter<'a> {
                 .zip(&refits)
                 .for_each(|(worst, refit)| *worst = worst.max(refit.excess * tol));
             solutions.extend(refits);
+        }
+        for (m, solution) in solutions.iter_mut().enumerate() {
+            course.tracer.balance(&mut solution.point, m >= leg.violation.len());
         }
         Ok(course.units.coefficients(&solutions))
     }
@@ -343,7 +378,8 @@ impl<'a> Fitter<'a> {
         let (matrix, (scale, lambdas)) = (spectrum.matrix()?, path);
         let rows = Rows::new(matrix, self.set.rows().list().to_vec());
         let columns = Columns::raw((0..matrix.columns() as u32).collect());
-        let mut design = design::new(&rows, columns.clone(), self.family().is_cox());
+        let mut design =
+            design::new(&rows, columns.clone(), Lengths::default(), self.family().is_cox());
         let hessian = if matrix.columns() == rows.len() {
             Hessian::ConstantDiagonal
         } else {
@@ -361,8 +397,13 @@ impl<'a> Fitter<'a> {
 
         // The eigenvalues are only good to ε times the largest. Where the penalty does not cover
         // that, the solutions are checked, and finished if need be, on the original columns.
-        let weakest = scale.strength(lambdas[lambdas.len() - 1]).l2;
-        if 16.0 * f64::EPSILON * spectrum.largest > request.tol * weakest {
+        let doubt =
+            |lambda: f64| 16.0 * f64::EPSILON * spectrum.largest / scale.strength(lambda).l2;
+        leg.violation
+            .iter_mut()
+            .zip(lambdas)
+            .for_each(|(worst, &lambda)| *worst = worst.max(doubt(lambda)));
+        if doubt(lambdas[lambdas.len() - 1]) > request.tol {
             let (expanded, outputs) = (expand(), self.family().outputs());
             let polish = |m: usize| {
                 let start = expanded.only(m * outputs..(m + 1) * outputs);

@@ -11,7 +11,7 @@
 #![doc = include_str!("../examples/cross_validate.rs")]
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![warn(missing_docs)]
 
 mod coefficients;

@@ -1,10 +1,11 @@
 //! The data and the settings that many fits share.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use crate::error::require;
 use crate::family::Sample;
-use crate::training::Moments;
+use crate::training::{Spectrum, Summary};
 use crate::{Convention, Family, Matrix, Metric, Result};
 
 /// How missing values are filled, from each training set.
@@ -107,23 +108,25 @@ pub struct Outcomes<'a> {
 }
 
 impl Outcomes<'_> {
-    pub(crate) fn weight(&self, row: u32) -> f64 {
-        self.weights.map_or(1.0, |weights| weights[row as usize])
+    pub(crate) fn weights_of(&self, rows: &[u32]) -> Vec<f64> {
+        let pick = |weights: &[f64]| rows.iter().map(|&row| weights[row as usize]).collect();
+        self.weights.map_or_else(|| vec![1.0; rows.len()], pick)
     }
 
     /// Gathers `rows`, out of `n`, for one target.
     #[must_use]
     pub fn sample(&self, family: Family, n: usize, target: usize, rows: &[u32]) -> Sample {
         let gather = |values: &[f64]| -> Vec<f64> {
+            let mut picked = Vec::with_capacity(values.len() / n * rows.len());
             values
                 .chunks(n)
-                .flat_map(|part| rows.iter().map(move |&row| part[row as usize]))
-                .collect()
+                .for_each(|part| picked.extend(rows.iter().map(|&row| part[row as usize])));
+            picked
         };
         Sample {
             y: gather(&self.y[target * n..][..n]),
             event: if family.is_cox() { gather(&self.y[n..]) } else { Vec::new() },
-            weight: rows.iter().map(|&row| self.weight(row)).collect(),
+            weight: self.weights_of(rows),
             offset: self.offset.map(gather).unwrap_or_default(),
         }
     }
@@ -137,8 +140,11 @@ pub struct Problem<'a> {
     labels: &'a [u32],
     /// The number of rows in each cell.
     sizes: Vec<usize>,
-    /// The moments of each cell, for tall Gaussian data.
-    pub(crate) moments: Vec<OnceLock<Moments>>,
+    /// What is known of each cell, from its own rows, once a training set has been merged from it.
+    pub(crate) summaries: Vec<Summary>,
+    /// For wide ridge, the rotation of each training set whose coefficients were asked for, by its
+    /// cells and its columns. The refit that follows needs it again.
+    pub(crate) spectra: Mutex<HashMap<[Vec<u32>; 2], Arc<Spectrum>>>,
 }
 
 impl<'a> Problem<'a> {
@@ -181,8 +187,8 @@ impl<'a> Problem<'a> {
         }
         let mut sizes = vec![0; labels.iter().max().map_or(0, |&last| last as usize + 1)];
         labels.iter().for_each(|&cell| sizes[cell as usize] += 1);
-        let moments = sizes.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { x, outcomes, settings, labels, sizes, moments })
+        let summaries = sizes.iter().map(|_| Summary::default()).collect();
+        Ok(Self { x, outcomes, settings, labels, sizes, summaries, spectra: Mutex::default() })
     }
 
     pub(crate) fn targets(&self) -> usize {
@@ -236,10 +242,16 @@ impl<'a> Problem<'a> {
             && self.x.columns() <= self.size(cells)
     }
 
-    /// Whether its cross-products are merged from those of its cells, which are then kept.
+    /// Whether what it needs to know is merged from the summaries of its cells, which are kept.
     pub(crate) fn merges(&self, cells: &[u32]) -> bool {
-        let (p, count) = (self.x.columns(), self.sizes.len());
-        let affordable = count * p * p <= (self.x.stored() / 4).max(16 << 20);
-        self.is_tall(cells) && affordable && 8 * cells.len() <= self.size(cells)
+        let affordable = self.summary_size(cells) <= (self.x.stored() / 4).max(16 << 20);
+        let plain = !self.x.is_sparse() && self.settings.class_weight.is_none();
+        plain && affordable && 8 * cells.len() <= self.size(cells)
+    }
+
+    /// The number of values in the summaries that the training set `cells` would be merged from.
+    pub(crate) fn summary_size(&self, cells: &[u32]) -> usize {
+        let p = self.x.columns();
+        self.sizes.len() * p * if self.is_tall(cells) { p } else { 4 }
     }
 }

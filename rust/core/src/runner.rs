@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::error::require;
 use crate::score::HeldOut;
 use crate::solver::LARGEST_FACTOR;
-use crate::training::Moments;
+
 use crate::{Control, Lambdas, Problem, Report, Request, Result, Task};
 
 /// Applies `work` to each item in order, at most `lanes` at a time, and stops after a failure.
@@ -27,10 +27,13 @@ fn in_lanes<T: Sync, R: Send + Sync>(
             }
         }
     };
-    rayon::in_place_scope(|scope| {
-        (1..lanes.min(items.len())).for_each(|_| scope.spawn(|_| lane()));
-        lane();
-    });
+    match lanes.min(items.len()) {
+        0 | 1 => lane(),
+        lanes => rayon::in_place_scope(|scope| {
+            (1..lanes).for_each(|_| scope.spawn(|_| lane()));
+            lane();
+        }),
+    }
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
 
@@ -75,32 +78,28 @@ pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Resul
                 .tests
                 .iter()
                 .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
+            let tall = problem.is_tall(&task.train);
             let missing = |cell: &&u32| {
-                problem.moments.get(**cell as usize).is_some_and(|slot| slot.get().is_none())
+                problem.summaries.get(**cell as usize).is_some_and(|own| !own.is_ready(tall))
             };
             cells.extend(
                 task.train
                     .iter()
                     .chain(tests.flatten())
                     .filter(missing)
-                    .map(|&cell| (*problem, cell)),
+                    .map(|&cell| (*problem, cell, tall)),
             );
         }
     }
-    cells.sort_by_key(|&(problem, cell)| (std::ptr::from_ref(problem), cell));
-    cells.dedup_by_key(|&mut (problem, cell)| (std::ptr::from_ref(problem), cell));
-    let moments =
-        in_lanes(&cells, lanes, |&(problem, cell)| Moments::of_cells(problem, &[cell], control))?;
-    for (&(problem, cell), moments) in cells.iter().zip(moments) {
-        problem.moments[cell as usize].get_or_init(|| moments);
-    }
+    cells.sort_by_key(|&(problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
+    cells.dedup_by_key(|&mut (problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
+    in_lanes(&cells, lanes, |&(problem, cell, tall)| {
+        problem.summaries[cell as usize].prepare(problem, cell, tall, control)
+    })?;
 
     // The longest go first, so that no thread is left alone with one at the end.
     let mut order: Vec<usize> = (0..tasks.len()).collect();
-    order.sort_by_cached_key(|&at| {
-        let (problem, task) = &tasks[at];
-        std::cmp::Reverse(problem.size(&task.train) * problem.x.columns() * task.requests.len())
-    });
+    order.sort_by_cached_key(|&at| std::cmp::Reverse(tasks[at].0.effort(&tasks[at].1)));
     let reports =
         in_lanes(&order, lanes, |&at| crate::fit::answer(tasks[at].0, &tasks[at].1, control))?;
     let mut reports: Vec<_> = order.into_iter().zip(reports).collect();
@@ -120,6 +119,20 @@ pub struct Footprint {
 }
 
 impl Problem<'_> {
+    /// A rough measure of a task's time, in array elements. A task with less than
+    /// [`WORTH_SHARING`](crate::WORTH_SHARING) stays on its thread.
+    #[must_use]
+    pub fn effort(&self, task: &Task) -> usize {
+        let length = |request: &Request| match &request.lambdas {
+            Lambdas::Given(lambdas) => lambdas.len(),
+            Lambdas::Legs(legs) => 50 * legs.len(),
+        };
+        let (p, outputs) = (self.x.columns(), self.settings.family.outputs());
+        let fits: usize = task.requests.iter().map(length).sum();
+        let rows = self.size(&task.train).midpoint(self.x.rows());
+        (2 * rows * outputs * (16 + p * outputs * p.min(64))).saturating_mul(fits)
+    }
+
     /// The memory for fitting the cells `train`, with mixings down to `l1_ratio`.
     #[must_use]
     pub fn footprint(&self, train: &[u32], l1_ratio: f64) -> Footprint {
@@ -128,26 +141,24 @@ impl Problem<'_> {
         let active = p.min((2.0 * n as f64 / l1_ratio.max(1e-9)) as usize);
         let factor = |size: usize| 3 * size.min(LARGEST_FACTOR).pow(2) / 2;
         let vectors = 24 * p * outputs + 128 * active * outputs;
-        let (shared, running) = if self.is_tall(train) {
-            let square = p * p * if self.settings.impute.is_some() { 4 } else { 1 };
-            let (cells, rows) = (self.moments.len(), n * (4 + self.targets()));
-            if self.merges(train) {
-                (cells * square, rows / train.len().max(1) + 2 * square + factor(p))
-            } else {
-                (0, rows + 3 * square + factor(p))
-            }
+        let markers = if self.settings.impute.is_some() && self.is_tall(train) { 4 } else { 1 };
+        let shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
+        let running = if self.is_tall(train) {
+            let rows =
+                n * (4 + self.targets()) / if self.merges(train) { train.len().max(1) } else { 1 };
+            rows + 3 * markers * p * p + factor(p)
         } else {
             let copy = if self.x.is_sparse() {
                 4 * self.x.stored()
             } else {
-                n * p / 2 + n * active.min(p / 2 + 64)
+                n * p / 4 + n * active.min(p / 2 + 64)
             };
             let newton = if self.x.is_sparse() {
                 factor(active.min(self.x.stored().isqrt() * 4))
             } else {
                 factor(active.min(2 * n) * outputs)
             };
-            (0, copy + newton + 24 * n * outputs)
+            copy + newton + 24 * n * outputs
         };
         Footprint {
             shared: 8 * shared,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matrix::{Matrix, Storage, Values};
-use crate::kernels::vectorized;
+use crate::kernels::{prefetch, vectorized};
 use crate::parallel::spans;
 
 /// Chosen columns in ascending order, each read as `(x - center) × factor`, with `fill` for NaN.
@@ -138,7 +138,8 @@ impl<'a> Rows<'a> {
         match self.matrix.storage {
             _ if span.is_empty() => {}
             Storage::Dense { values, row_step, column_step } => {
-                let (list, steps) = (&self.list[rows], (row_step, column_step));
+                let (list, steps) =
+                    ((&self.list[rows.start..], rows.len()), (row_step, column_step));
                 match values {
                     Values::F64(values) => {
                         dense_tile(values, steps, list, columns, span, out, stride)
@@ -179,10 +180,11 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// Reads the first `count` rows of `list`, and starts to fetch those that follow.
 fn dense_tile<T: Copy + Into<f64>>(
     values: &[T],
     (row_step, column_step): (usize, usize),
-    list: &[u32],
+    (list, count): (&[u32], usize),
     columns: &Columns,
     span: Range<usize>,
     out: &mut [f64],
@@ -200,7 +202,13 @@ fn dense_tile<T: Copy + Into<f64>>(
                 let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
                 let adjacent =
                     column_step == 1 && (index[width - 1] - index[0]) as usize == width - 1;
-                for (i, &row) in list.iter().enumerate() {
+                let (first, last) = (index[0] as usize, index[width - 1] as usize);
+                let compact = column_step == 1 && last - first < 8 * width;
+                let ahead = (512 / width).clamp(1, 16);
+                for (i, &row) in list[..count].iter().enumerate() {
+                    if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
+                        prefetch(&values[next as usize * row_step..][first..=last]);
+                    }
                     let row = &values[row as usize * row_step..];
                     let out = &mut out[i * stride + part.start..][..width];
                     if adjacent {

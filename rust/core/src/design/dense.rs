@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::single::SinglePrecision;
-use super::{Design, Scan};
+use super::rounded::Rounded;
+use super::{Design, Lengths, Scan};
 use crate::data::{Columns, Rows};
 use crate::kernels::{self, Buffer, Strided, axpy, padded, zeros};
 use crate::parallel::{for_each, map_spans, spans};
@@ -20,15 +20,16 @@ pub struct Dense<'a> {
     slabs: Vec<Buffer>,
     slot_of: Vec<u32>,
     column_in: Vec<u32>,
-    single: Option<SinglePrecision>,
+    lengths: Lengths,
+    rounded: Option<Rounded>,
 }
 
 impl<'a> Dense<'a> {
-    pub fn new(rows: &'a Rows<'a>, columns: Columns, one_tile: bool) -> Self {
+    pub fn new(rows: &'a Rows<'a>, columns: Columns, lengths: Lengths, one_tile: bool) -> Self {
         let n = padded(rows.len());
         let tiles: Vec<_> = spans(n, if one_tile { n } else { TILE_ROWS }).collect();
         let (slabs, slot_of) = (vec![zeros(0); tiles.len()], vec![UNLOADED; columns.len() + 1]);
-        Self { rows, columns, tiles, slabs, slot_of, column_in: Vec::new(), single: None }
+        Self { rows, columns, tiles, slabs, slot_of, column_in: Vec::new(), lengths, rounded: None }
     }
 
     fn slab(&self, tile: usize) -> Strided<'_> {
@@ -73,7 +74,7 @@ impl Design for Dense<'_> {
         let fresh = self.assign_slots(columns);
         let (n, p, slots) = (self.rows.len(), self.columns.len(), self.column_in.len());
         if slots >= p {
-            self.single = None;
+            self.rounded = None;
         }
         for_each(&mut self.slabs, 4 * n * fresh.len(), |tile, slab| {
             let (first, len) = (self.tiles[tile].start, self.tiles[tile].len());
@@ -134,9 +135,8 @@ impl Design for Dense<'_> {
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
-        let single =
-            self.single.get_or_insert_with(|| SinglePrecision::new(self.rows, &self.columns));
-        single.scan(residuals, scan);
+        let make = || Rounded::new(self.rows, &self.columns, &self.lengths);
+        self.rounded.get_or_insert_with(make).scan(residuals, &self.lengths, scan);
     }
 
     fn window(&self) -> usize {

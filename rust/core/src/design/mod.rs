@@ -1,7 +1,7 @@
 //! The standardized columns Z of a training set. Only a design knows how they are stored.
 
 mod dense;
-mod single;
+mod rounded;
 mod sparse;
 
 use std::ops::Range;
@@ -18,6 +18,15 @@ pub struct Scan {
     pub scales: Vec<f64>,
     /// A product is within `error × scale × (the column's norm)` of its exact value.
     pub error: f64,
+}
+
+/// What bounds the products in a scan.
+#[derive(Default)]
+pub struct Lengths {
+    /// The square root of each row's share of the weight.
+    pub roots: Vec<f64>,
+    /// Each column's weighted root mean square.
+    pub norms: Vec<f64>,
 }
 
 /// Columns are numbered as in the design's [`Columns`]; the next number is the column of ones.
@@ -53,11 +62,16 @@ pub trait Design: Sync {
     fn window(&self) -> usize;
 }
 
-/// The design of `columns` on `rows`. `one_tile` keeps all rows together.
-pub fn new<'a>(rows: &'a Rows<'a>, columns: Columns, one_tile: bool) -> Box<dyn Design + 'a> {
+/// The design of `columns` on `rows`. `one_tile` keeps all rows together. Only scans need `lengths`.
+pub fn new<'a>(
+    rows: &'a Rows<'a>,
+    columns: Columns,
+    lengths: Lengths,
+    one_tile: bool,
+) -> Box<dyn Design + 'a> {
     if rows.is_sparse() {
         Box::new(sparse::Sparse::new(rows, &columns))
     } else {
-        Box::new(dense::Dense::new(rows, columns, one_tile))
+        Box::new(dense::Dense::new(rows, columns, lengths, one_tile))
     }
 }

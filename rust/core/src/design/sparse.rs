@@ -4,84 +4,117 @@ use std::ops::Range;
 
 use super::{Design, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Strided, gather_dot, padded, scatter_add, sum};
+use crate::kernels::{
+    Entries, Strided, gather_dot, gather_dots, padded, scatter_add, sum, vectorized,
+};
+
+use crate::parallel::spans;
+
+/// The residual vectors that one pass over the columns serves.
+const GROUP: usize = 4;
+
+/// Columns, each its entries plus a constant.
+struct Store {
+    starts: Vec<usize>,
+    entries: Vec<Entries>,
+    constant: Vec<f64>,
+}
+
+impl Store {
+    fn new() -> Self {
+        Self { starts: vec![0], entries: Vec::new(), constant: Vec::new() }
+    }
+
+    fn push(&mut self, entries: impl Iterator<Item = Entries>, constant: f64) {
+        self.entries.extend(entries);
+        self.starts.push(self.entries.len());
+        self.constant.push(constant);
+    }
+
+    #[inline(always)]
+    fn column(&self, j: u32) -> (&[Entries], f64) {
+        let j = j as usize;
+        (&self.entries[self.starts[j]..self.starts[j + 1]], self.constant[j])
+    }
+
+    #[inline(always)]
+    fn product(&self, j: u32, vector: &[f64], total: f64) -> f64 {
+        let (column, constant) = self.column(j);
+        gather_dot(column, vector) + constant * total
+    }
+}
 
 pub struct Sparse {
-    tile: [Range<usize>; 1],
-    starts: Vec<usize>,
-    rows: Vec<u32>,
-    values: Vec<f64>,
-    constant: Vec<f64>,
+    rows: Range<usize>,
+    all: Store,
+    /// The columns in use, together and by length, so that their loops are predictable.
+    loaded: Store,
 }
 
 impl Sparse {
     pub fn new(source: &Rows, columns: &Columns) -> Self {
-        let n = source.len();
-        let (mut starts, mut constant) = (vec![0], Vec::new());
-        let (mut rows, mut values) = (Vec::new(), Vec::new());
+        let (n, mut all) = (source.len(), Store::new());
+        let mut own = Vec::new();
         for j in 0..columns.len() {
-            let (start, zero) = (starts[j], columns.read(j, 0.0));
-            source.entries(columns.index[j], |i, value| {
-                rows.push(i as u32);
-                values.push(columns.read(j, value));
-            });
-            if 2 * (rows.len() - start) > n {
+            let mut zero = columns.read(j, 0.0);
+            own.clear();
+            source.entries(columns.index[j], |i, value| own.push((i, columns.read(j, value))));
+            if 2 * own.len() > n {
                 // A nearly full column may have a mean far above its spread, and implicit
                 // centring would cancel. Storing it whole at most doubles it.
-                let mut whole = vec![zero; n];
-                rows.drain(start..)
-                    .zip(values.drain(start..))
-                    .for_each(|(i, z)| whole[i as usize] = z);
-                rows.extend(0..n as u32);
-                values.extend(whole);
-                constant.push(0.0);
-            } else {
-                values[start..].iter_mut().for_each(|value| *value -= zero);
-                constant.push(zero);
+                let mut whole: Vec<_> = (0..n).map(|i| (i, zero)).collect();
+                own.iter().for_each(|&(i, z)| whole[i].1 = z);
+                (own, zero) = (whole, 0.0);
             }
-            starts.push(rows.len());
+            let of_four = |four: &[(usize, f64)]| {
+                let entry = |k: usize| {
+                    four.get(k).map_or_else(|| ((4 * j + k) % n, 0.0), |&(i, z)| (i, z - zero))
+                };
+                let four: [_; 4] = std::array::from_fn(entry);
+                Entries { rows: four.map(|(i, _)| i as u32), values: four.map(|(_, z)| z) }
+            };
+            all.push(own.chunks(4).map(of_four), zero);
         }
-        starts.push(rows.len());
-        constant.push(1.0);
-        Self { tile: [0..padded(n)], starts, rows, values, constant }
-    }
-
-    #[inline(always)]
-    fn column(&self, slot: u32) -> (&[u32], &[f64], f64) {
-        let j = slot as usize;
-        let span = self.starts[j]..self.starts[j + 1];
-        (&self.rows[span.clone()], &self.values[span], self.constant[j])
-    }
-
-    #[inline(always)]
-    fn product(&self, slot: u32, vector: &[f64], total: f64) -> f64 {
-        let (rows, values, constant) = self.column(slot);
-        gather_dot(rows, values, vector) + constant * total
+        all.push(std::iter::empty(), 1.0);
+        Self { rows: 0..padded(n), all, loaded: Store::new() }
     }
 }
 
 impl Design for Sparse {
     fn width(&self) -> usize {
-        self.constant.len() - 1
+        self.all.constant.len() - 1
     }
 
     fn tiles(&self) -> &[Range<usize>] {
-        &self.tile
+        std::slice::from_ref(&self.rows)
     }
 
     fn load(&mut self, columns: &[u32]) -> Vec<u32> {
-        columns.to_vec()
+        let mut order: Vec<_> = (0..columns.len())
+            .map(|at| (self.all.column(columns[at]).0.len() as u32, columns[at], at as u32))
+            .collect();
+        order.sort_unstable();
+        let (mut slots, loaded) = (vec![0; columns.len()], &mut self.loaded);
+        loaded.starts.truncate(1);
+        loaded.entries.clear();
+        loaded.constant.clear();
+        for (slot, same) in (0..).zip(order.chunk_by(|a, b| a.1 == b.1)) {
+            let (entries, constant) = self.all.column(same[0].1);
+            loaded.push(entries.iter().copied(), constant);
+            same.iter().for_each(|&(.., at)| slots[at as usize] = slot);
+        }
+        slots
     }
 
     fn cost(&self, slots: &[u32]) -> usize {
-        slots.iter().map(|&slot| 5 * self.column(slot).0.len() + 40).sum()
+        slots.iter().map(|&slot| 16 * self.loaded.column(slot).0.len() + 24).sum()
     }
 
     fn predict(&self, _: usize, terms: &[(u32, f64)], eta: &mut [f64]) {
         let mut level = 0.0;
         for &(slot, coefficient) in terms {
-            let (rows, values, constant) = self.column(slot);
-            scatter_add(rows, values, coefficient, eta);
+            let (column, constant) = self.loaded.column(slot);
+            scatter_add(column, coefficient, eta);
             level += coefficient * constant;
         }
         eta.iter_mut().for_each(|eta| *eta += level);
@@ -91,33 +124,56 @@ impl Design for Sparse {
         for c in 0..vectors.count() {
             let (vector, total) = (vectors.get(c), sum(vectors.get(c)));
             for (out, &slot) in out[c * slots.len()..].iter_mut().zip(slots) {
-                *out = self.product(slot, vector, total);
+                *out = self.loaded.product(slot, vector, total);
             }
         }
     }
 
     fn square(&self, _: usize, slot: u32, weights: &[f64], total: f64) -> f64 {
-        let (rows, values, constant) = self.column(slot);
+        let (column, constant) = self.loaded.column(slot);
         let excess =
-            |(&i, value): (&u32, &f64)| weights[i as usize] * value * (value + 2.0 * constant);
-        rows.iter().zip(values).map(excess).sum::<f64>() + constant * constant * total
+            |(i, value): (u32, f64)| weights[i as usize] * value * (value + 2.0 * constant);
+        let of_four =
+            |four: &Entries| four.rows.into_iter().zip(four.values).map(excess).sum::<f64>();
+        column.iter().map(of_four).sum::<f64>() + constant * constant * total
     }
 
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {
         let total = sum(residual);
-        (0..self.width() as u32).map(|slot| self.product(slot, residual, total)).collect()
+        (0..self.width() as u32).map(|j| self.all.product(j, residual, total)).collect()
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
-        (scan.stride, scan.error) = (self.width(), f32::EPSILON.into());
-        scan.products.clear();
-        for m in 0..residuals.count() {
-            let (products, factor) = (self.correlate(residuals.get(m)), 1.0 / scan.scales[m]);
-            scan.products.extend(products.iter().map(|product| (product * factor) as f32));
+        let p = self.width();
+        (scan.stride, scan.error) = (p, f32::EPSILON.into());
+        scan.products.resize(residuals.count().next_multiple_of(GROUP) * p, 0.0);
+        for (group, out) in
+            spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
+        {
+            let (mut vectors, mut totals) = (vec![[0.0; GROUP]; residuals.len], [0.0; GROUP]);
+            for (k, m) in group.enumerate() {
+                let factor = 1.0 / scan.scales[m];
+                vectors
+                    .iter_mut()
+                    .zip(residuals.get(m))
+                    .for_each(|(row, value)| row[k] = value * factor);
+                totals[k] = sum(residuals.get(m)) * factor;
+            }
+            vectorized(
+                #[inline(always)]
+                || {
+                    for j in 0..p {
+                        let (column, constant) = self.all.column(j as u32);
+                        let sums = gather_dots(column, &vectors);
+                        (0..GROUP)
+                            .for_each(|k| out[k * p + j] = (sums[k] + constant * totals[k]) as f32);
+                    }
+                },
+            );
         }
     }
 
     fn window(&self) -> usize {
-        1
+        GROUP
     }
 }

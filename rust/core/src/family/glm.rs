@@ -150,20 +150,20 @@ impl Loss for Glm {
     }
 
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        // A closure marked for inlining is what lets the loop vectorise.
+        macro_rules! apply {
+            ($terms:ident $(, $power:ident)?) => {
+                self.apply(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $power)?))
+            };
+        }
         vectorized(
             #[inline(always)]
             || match self.kind {
-                Kind::Gaussian => self.apply(rows, eta, state, gaussian),
-                Kind::Binomial => self.apply(rows, eta, state, binomial),
-                Kind::Poisson => self.apply(rows, eta, state, poisson),
-                Kind::Gamma => self.apply(rows, eta, state, gamma),
-                Kind::Tweedie(power) => self.apply(
-                    rows,
-                    eta,
-                    state,
-                    #[inline(always)]
-                    |y, eta| tweedie(y, eta, power),
-                ),
+                Kind::Gaussian => apply!(gaussian),
+                Kind::Binomial => apply!(binomial),
+                Kind::Poisson => apply!(poisson),
+                Kind::Gamma => apply!(gamma),
+                Kind::Tweedie(power) => apply!(tweedie, power),
             },
         )
     }

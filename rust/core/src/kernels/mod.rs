@@ -12,8 +12,8 @@ use aligned_vec::{AVec, ConstAlign};
 pub use elementary::{exp, ln, ln_1p};
 pub use products::{Strided, axpy, combine, cross, dot, max_of, sum};
 use pulp::Arch;
-pub use scan::{PANEL, SCAN_GROUP, scan_panel};
-pub use sparse::{gather_dot, scatter_add};
+pub use scan::{PANEL, Pair, SCAN_GROUP, scan_panel};
+pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
 pub use triangular::{rotate_out, solve_lower, solve_upper};
 
 /// Vectors are padded to a multiple of this, so that loops have no remainder.
@@ -45,6 +45,22 @@ fn arch() -> Arch {
 #[inline(always)]
 pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
     arch().dispatch(body)
+}
+
+/// Asks for `values` to be brought into cache. Rows of a fold are scattered, and the processor
+/// cannot guess where the next one starts.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in values.chunks(64 / size_of::<T>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has this instruction, and it reads nothing.
+        #[allow(unsafe_code)]
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
+        }
+    }
 }
 
 /// The larger value, in one instruction: unlike `f64::max` it returns `b` if either is NaN.

@@ -1,51 +1,84 @@
-//! Single-precision products of many columns with a few residual vectors.
+//! Products of many columns with a few residual vectors, in 16-bit integers.
 
-use pulp::Simd;
+use pulp::Arch;
+#[cfg(target_arch = "x86_64")]
+use pulp::cast;
 
 use super::arch;
 
-/// The columns in a panel, which is stored row by row.
+/// The columns in a panel.
 pub const PANEL: usize = 32;
 /// The residual vectors that one pass over a panel serves.
 pub const SCAN_GROUP: usize = 8;
 
-/// `out[m][j] = Σᵢ residuals[i][m] × panel[i][j]`.
-#[pulp::with_simd(scan_panel = arch())]
-#[inline(always)]
-pub fn scan_panel_with<'a, S: Simd>(
-    simd: S,
-    panel: &'a [[f32; PANEL]],
-    residuals: &'a [[f32; SCAN_GROUP]],
-    out: &'a mut [[f32; PANEL]],
-) {
-    if S::REGISTER_COUNT >= 32 {
-        strips::<S, 2>(simd, panel, residuals, out);
-    } else {
-        strips::<S, 1>(simd, panel, residuals, out);
+/// Two consecutive rows of a column, which one instruction multiplies and adds.
+pub type Pair = [i16; 2];
+pub type PanelSums = [[i32; PANEL]; SCAN_GROUP];
+
+/// `sums[m][j] = Σᵢ residuals[i][m] · panel[i][j]`. The caller's scaling keeps it in range.
+pub fn scan_panel(panel: &[[Pair; PANEL]], residuals: &[[Pair; SCAN_GROUP]], sums: &mut PanelSums) {
+    match arch() {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(simd) => simd.vectorize(
+            #[inline(always)]
+            || {
+                strips::<16, 2>(
+                    panel,
+                    residuals,
+                    sums,
+                    #[inline(always)]
+                    |sums, values, pair| {
+                        let factor = simd.avx512f._mm512_set1_epi32(cast(pair));
+                        let products = simd.avx512bw._mm512_madd_epi16(cast(values), factor);
+                        cast(simd.avx512f._mm512_add_epi32(cast(sums), products))
+                    },
+                );
+            },
+        ),
+        #[cfg(target_arch = "x86_64")]
+        Arch::V3(simd) => simd.vectorize(
+            #[inline(always)]
+            || {
+                strips::<8, 1>(
+                    panel,
+                    residuals,
+                    sums,
+                    #[inline(always)]
+                    |sums, values, pair| {
+                        let factor = simd.avx._mm256_set1_epi32(cast(pair));
+                        let products = simd.avx2._mm256_madd_epi16(cast(values), factor);
+                        cast(simd.avx2._mm256_add_epi32(cast(sums), products))
+                    },
+                );
+            },
+        ),
+        _ => strips::<8, 1>(panel, residuals, sums, |sums, values, pair| {
+            let product = |j: usize, k: usize| i32::from(values[j][k]) * i32::from(pair[k]);
+            std::array::from_fn(|j| sums[j] + product(j, 0) + product(j, 1))
+        }),
     }
 }
 
-/// Covers the panel in strips that are W registers wide.
+/// Covers the panel in strips of W registers, each of L columns.
 #[inline(always)]
-fn strips<S: Simd, const W: usize>(
-    simd: S,
-    panel: &[[f32; PANEL]],
-    residuals: &[[f32; SCAN_GROUP]],
-    out: &mut [[f32; PANEL]],
+fn strips<const L: usize, const W: usize>(
+    panel: &[[Pair; PANEL]],
+    residuals: &[[Pair; SCAN_GROUP]],
+    out: &mut PanelSums,
+    multiply_add: impl Fn([i32; L], [Pair; L], Pair) -> [i32; L],
 ) {
-    for first in (0..PANEL / S::F32_LANES).step_by(W) {
-        let mut sums = [[simd.splat_f32s(0.0); W]; SCAN_GROUP];
+    for first in (0..PANEL / L).step_by(W) {
+        let mut sums = [[[0; L]; W]; SCAN_GROUP];
         for (row, residual) in panel.iter().zip(residuals) {
-            let row = &S::as_simd_f32s(row).0[first..first + W];
+            let row = &row.as_chunks::<L>().0[first..first + W];
             for m in 0..SCAN_GROUP {
-                let factor = simd.splat_f32s(residual[m]);
                 for w in 0..W {
-                    sums[m][w] = simd.mul_add_e_f32s(row[w], factor, sums[m][w]);
+                    sums[m][w] = multiply_add(sums[m][w], row[w], residual[m]);
                 }
             }
         }
         for m in 0..SCAN_GROUP {
-            S::as_mut_simd_f32s(&mut out[m]).0[first..first + W].copy_from_slice(&sums[m]);
+            out[m].as_chunks_mut::<L>().0[first..first + W].copy_from_slice(&sums[m]);
         }
     }
 }

@@ -1,26 +1,45 @@
-//! Products of one sparse column with a dense vector.
+//! Products of one sparse column with dense vectors.
 
-/// `Σ values[k] × vector[rows[k]]`.
-#[inline(always)]
-pub fn gather_dot(rows: &[u32], values: &[f64], vector: &[f64]) -> f64 {
-    let ((row_fours, rows), (value_fours, values)) =
-        (rows.as_chunks::<4>(), values.as_chunks::<4>());
-    let mut sums = [0.0; 4];
-    for (rows, values) in row_fours.iter().zip(value_fours) {
-        for k in 0..4 {
-            sums[k] += values[k] * vector[rows[k] as usize];
-        }
-    }
-    for (&row, value) in rows.iter().zip(values) {
-        sums[0] += value * vector[row as usize];
-    }
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
+/// Stored entries of a column, in fours: most columns then take one turn of a loop, whose end the
+/// processor can predict. Padding is zeros, in rows that differ so that stores do not queue.
+#[derive(Clone, Copy, Default)]
+pub struct Entries {
+    pub rows: [u32; 4],
+    pub values: [f64; 4],
 }
 
-/// `vector[rows[k]] += factor × values[k]`.
+/// `Σ value × vector[row]`.
 #[inline(always)]
-pub fn scatter_add(rows: &[u32], values: &[f64], factor: f64, vector: &mut [f64]) {
-    for (&row, value) in rows.iter().zip(values) {
-        vector[row as usize] += factor * value;
+pub fn gather_dot(column: &[Entries], vector: &[f64]) -> f64 {
+    let mut sum = 0.0;
+    for Entries { rows, values } in column {
+        let term = |k: usize| values[k] * vector[rows[k] as usize];
+        sum += (term(0) + term(1)) + (term(2) + term(3));
+    }
+    sum
+}
+
+/// [`gather_dot`] for N interleaved vectors.
+#[inline(always)]
+pub fn gather_dots<const N: usize>(column: &[Entries], vectors: &[[f64; N]]) -> [f64; N] {
+    let mut sums = [0.0; N];
+    for Entries { rows, values } in column {
+        let (a, b) = (&vectors[rows[0] as usize], &vectors[rows[1] as usize]);
+        let (c, d) = (&vectors[rows[2] as usize], &vectors[rows[3] as usize]);
+        for m in 0..N {
+            sums[m] +=
+                (values[0] * a[m] + values[1] * b[m]) + (values[2] * c[m] + values[3] * d[m]);
+        }
+    }
+    sums
+}
+
+/// `vector[row] += factor × value`.
+#[inline(always)]
+pub fn scatter_add(column: &[Entries], factor: f64, vector: &mut [f64]) {
+    for Entries { rows, values } in column {
+        for k in 0..4 {
+            vector[rows[k] as usize] += factor * values[k];
+        }
     }
 }

@@ -17,43 +17,68 @@ fn below<S: Simd>(factor: Strided<'_>, first: usize, registers: usize) -> [&[S::
     columns
 }
 
-/// `x ← L⁻¹ x`.
+/// `x ← L⁻¹ x`, for each of the padded `vectors`, which lie one after another.
 #[pulp::with_simd(solve_lower = arch())]
 #[inline(always)]
 pub fn solve_lower_with<'a, S: Simd>(
     simd: S,
     factor: Strided<'a>,
     inverse: &'a [f64],
-    x: &'a mut [f64],
+    vectors: &'a mut [f64],
+) {
+    let mut vectors = vectors.chunks_exact_mut(padded(inverse.len()).max(1));
+    while let Some(first) = vectors.next() {
+        match (vectors.next(), vectors.next()) {
+            (Some(second), Some(third)) => forward(simd, factor, inverse, [first, second, third]),
+            (Some(second), None) => forward(simd, factor, inverse, [first, second]),
+            (None, _) => forward(simd, factor, inverse, [first]),
+        }
+    }
+}
+
+#[inline(always)]
+fn forward<S: Simd, const N: usize>(
+    simd: S,
+    factor: Strided,
+    inverse: &[f64],
+    mut vectors: [&mut [f64]; N],
 ) {
     let size = inverse.len();
-    let x = &mut x[..padded(size)];
     for first in (0..size).step_by(LANES) {
-        let (head, rest) = x[first..].split_at_mut(LANES);
-        let mut block = [0.0; LANES];
-        block.copy_from_slice(head);
-        for k in 0..LANES {
-            if first + k < size {
-                let column = &factor.get(first + k)[first..first + LANES];
-                block[k] *= inverse[first + k];
-                for i in k + 1..LANES {
-                    block[i] -= column[i] * block[k];
+        let registers = (padded(size) - first - LANES) / S::F64_LANES;
+        let mut solved = [[simd.splat_f64s(0.0); LANES]; N];
+        let mut rests: [&mut [S::f64s]; N] = std::array::from_fn(|_| Default::default());
+        for (m, x) in vectors.iter_mut().enumerate() {
+            let (head, rest) = x[first..].split_at_mut(LANES);
+            let mut block = [0.0; LANES];
+            block.copy_from_slice(head);
+            for k in 0..LANES {
+                if first + k < size {
+                    let column = &factor.get(first + k)[first..first + LANES];
+                    block[k] *= inverse[first + k];
+                    for i in k + 1..LANES {
+                        block[i] -= column[i] * block[k];
+                    }
                 }
+                solved[m][k] = simd.splat_f64s(-block[k]);
             }
+            head.copy_from_slice(&block);
+            rests[m] = &mut S::as_mut_simd_f64s(rest).0[..registers];
         }
-        head.copy_from_slice(&block);
-        let rest = S::as_mut_simd_f64s(rest).0;
-        if !rest.is_empty() {
-            let columns = below::<S>(factor, first, rest.len());
-            for i in 0..rest.len() {
-                for k in 0..LANES {
-                    rest[i] =
-                        simd.mul_add_e_f64s(columns[k][i], simd.splat_f64s(-block[k]), rest[i]);
+        if registers > 0 {
+            let columns = below::<S>(factor, first, registers);
+            for i in 0..registers {
+                for m in 0..N {
+                    let mut sum = rests[m][i];
+                    for k in 0..LANES {
+                        sum = simd.mul_add_e_f64s(columns[k][i], solved[m][k], sum);
+                    }
+                    rests[m][i] = sum;
                 }
             }
         }
     }
-    x[size..].fill(0.0);
+    vectors.iter_mut().for_each(|x| x[size..].fill(0.0));
 }
 
 /// `x ← L⁻ᵀ x`. The padding of `x` must be 0.

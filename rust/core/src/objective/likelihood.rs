@@ -29,6 +29,9 @@ pub struct Likelihood<'a, 'd> {
     slots: Vec<u32>,
     output_of: Vec<usize>,
     spans: Vec<Range<usize>>,
+    /// Each output's coordinates in the order in which they are stored, and their slots.
+    visits: Vec<u32>,
+    visited: Vec<u32>,
     terms: Vec<Vec<(u32, f64)>>,
     costs: Costs,
     inverse_root_weights: Vec<f64>,
@@ -60,6 +63,8 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             slots: Vec::new(),
             output_of: Vec::new(),
             spans: vec![0..0; outputs],
+            visits: Vec::new(),
+            visited: Vec::new(),
             terms: vec![Vec::new(); outputs],
             costs: Costs::default(),
             remembered: Vec::new(),
@@ -133,6 +138,11 @@ impl Objective for Likelihood<'_, '_> {
             let first = |output: usize| self.output_of.partition_point(|&own| own < output);
             *span = first(output)..first(output + 1);
         }
+        let mut order: Vec<u64> =
+            (0..).zip(&self.slots).map(|(j, &slot)| u64::from(slot) << 32 | j).collect();
+        self.spans.iter().for_each(|span| order[span.clone()].sort_unstable());
+        (self.visited, self.visits) =
+            order.iter().map(|&both| ((both >> 32) as u32, both as u32)).unzip();
         self.tiles.iter_mut().for_each(|tile| tile.slope.resize(coordinates.len(), 0.0));
         let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
         self.costs = Costs {
@@ -145,9 +155,14 @@ impl Objective for Likelihood<'_, '_> {
 
     fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {
         for (terms, span) in self.terms.iter_mut().zip(&self.spans) {
-            terms.clear();
-            let all = self.slots[span.clone()].iter().copied().zip(b[span.clone()].iter().copied());
-            terms.extend(all.filter(|&(_, b)| b != 0.0));
+            // Without a branch, since zeros fall unpredictably.
+            terms.resize(span.len() + 1, (0, 0.0));
+            let mut count = 0;
+            for (&slot, &j) in self.visited[span.clone()].iter().zip(&self.visits[span.clone()]) {
+                terms[count] = (slot, b[j as usize]);
+                count += usize::from(b[j as usize] != 0.0);
+            }
+            terms.truncate(count);
         }
         let design = &*self.design;
         for_each(&mut self.tiles, self.costs.evaluation, |t, tile| {
@@ -158,12 +173,13 @@ impl Objective for Likelihood<'_, '_> {
             }
             tile.loss = self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
             for (residual, span) in tile.residual.chunks_exact(len).zip(&self.spans) {
-                let (slots, out) = (&self.slots[span.clone()], &mut tile.slope[span.clone()]);
+                let (slots, out) = (&self.visited[span.clone()], &mut tile.slope[span.clone()]);
                 design.cross(t, slots, Strided::single(residual), out);
             }
         });
-        slope.copy_from_slice(&self.tiles[0].slope);
-        self.tiles[1..].iter().for_each(|tile| axpy(1.0, &tile.slope, slope));
+        let (total, others) = self.tiles.split_first_mut().expect("there are rows");
+        others.iter().for_each(|tile| axpy(1.0, &tile.slope, &mut total.slope));
+        self.visits.iter().zip(&total.slope).for_each(|(&j, &value)| slope[j as usize] = value);
         self.tiles.iter().map(|tile| tile.loss).sum()
     }
 

@@ -8,7 +8,7 @@ use crate::solver::{Penalty, Point};
 /// The fewest columns that a working set takes in beside the nonzero ones.
 pub const FEWEST: usize = 64;
 /// A column is a candidate if its slope is expected to reach this share of its penalty.
-const LIKELY: f64 = 0.9;
+const LIKELY: f64 = 0.96;
 /// A member this close to its penalty stays, since it would fail the next scan from outside.
 const TIED: f64 = 0.99;
 
@@ -93,6 +93,27 @@ impl Candidates {
         );
     }
 
+    /// The coordinates that may have the steepest slope, for their penalty, at the one point scanned.
+    pub fn contenders(&mut self, scan: &Scan) -> Vec<Coordinate> {
+        self.write_ratios(scan, 0, (0, 0.0), 1.0);
+        let error =
+            |j: usize| scan.error * scan.scales[j / self.width] * self.doubt[j % self.width];
+        let most = max_of(&self.ratio);
+        let certain = self
+            .ratio
+            .iter()
+            .position(|&ratio| ratio == most)
+            .map_or(0.0, |j| most - 2.0 * error(j));
+        (0..self.ratio.len())
+            .filter(|&j| self.ratio[j] >= certain)
+            .map(|j| self.coordinate(j))
+            .collect()
+    }
+
+    fn coordinate(&self, index: usize) -> Coordinate {
+        Coordinate { output: (index / self.width) as u32, column: (index % self.width) as u32 }
+    }
+
     /// Counts the scanned solutions, at the strengths `l1`, before the first at which a coordinate
     /// outside `members` may violate the optimality conditions.
     pub fn review(&mut self, scan: &Scan, l1: &[f64], members: &[Coordinate]) -> usize {
@@ -139,6 +160,7 @@ impl Candidates {
         for &coordinate in &required {
             self.index(coordinate).into_iter().for_each(|j| self.score[j] = 0.0);
         }
+
         let mut likely: Vec<usize> =
             (0..self.score.len()).filter(|&j| self.score[j] > LIKELY).collect();
         if likely.len() > room {
@@ -147,9 +169,7 @@ impl Candidates {
             });
             likely.truncate(room);
         }
-        let coordinate =
-            |j| Coordinate { output: (j / self.width) as u32, column: (j % self.width) as u32 };
-        required.extend(likely.into_iter().map(coordinate));
+        required.extend(likely.into_iter().map(|j| self.coordinate(j)));
         required.sort();
         required.dedup();
         required

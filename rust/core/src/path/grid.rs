@@ -20,7 +20,7 @@ const DECADE: i32 = 25;
 /// tuning run differs a little from those of its training sets.
 const MARGIN: i32 = 5;
 /// Ridge starts where an elastic net with this mixing would.
-const RIDGE_MIXING: f64 = 1e-3;
+pub const RIDGE_MIXING: f64 = 1e-3;
 /// A path never lets the L1 strength fall further than this in one step.
 const LONGEST_STEP: f64 = 0.75;
 

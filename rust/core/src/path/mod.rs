@@ -3,12 +3,14 @@
 mod candidates;
 mod grid;
 
+use std::collections::BTreeMap;
+
 use candidates::Candidates;
-pub use grid::{Convention, Lattice, Scale, lattice_value};
+pub use grid::{Convention, Lattice, RIDGE_MIXING, Scale, lattice_value};
 
 use crate::design::Scan;
 use crate::objective::{Coordinate, Objective};
-use crate::solver::{Accuracy, Penalty, Point, Solution, Solver, Strength};
+use crate::solver::{Accuracy, Penalty, Point, Solution, Solver, Strength, spread};
 use crate::{Control, Result};
 
 /// No violation need be below this share of the null residual's root mean square.
@@ -33,7 +35,7 @@ pub struct Null {
     pub spread: f64,
     /// The least violation that is asked for.
     pub floor: f64,
-    /// The exact slope in every column, one output after another.
+    /// The slope in every column, one output after another, if it was asked for.
     pub slope: Vec<f64>,
 }
 
@@ -58,10 +60,53 @@ impl Tracer<'_> {
         solver.restart(coordinates, &Point::new(), Strength::default());
         let spread = solver.objective.residual_size();
         let floor = |size: f64| (FLOOR * size).max(noise).max(f64::MIN_POSITIVE);
-        let accuracy = Accuracy { tol: 0.0, floor: floor(1e-2 * spread), max_iter: self.max_iter };
+        let accuracy = Accuracy {
+            tol: 0.0,
+            floor: floor(1e-2 * spread),
+            max_iter: self.max_iter,
+            sharpen: false,
+        };
         let solution = Solution { excess: 0.0, ..solver.solve(Strength::default(), accuracy)? };
         let floor = floor(solver.objective.residual_size().max(1e-3 * spread));
-        Ok(Null { solution, spread, floor, slope: self.objective.full_slope() })
+        Ok(Null { solution, spread, floor, slope: Vec::new() })
+    }
+
+    /// Whether a path with an L1 part is solved on working sets, and if so its window.
+    fn window(&mut self) -> Option<usize> {
+        let worthwhile = self.penalty.columns.len() * self.outputs > 2 * candidates::FEWEST;
+        self.objective.scanner().filter(|_| worthwhile).map(|scanner| scanner.window())
+    }
+
+    /// The slopes at the null `point`, which was last evaluated. Only the steepest places a grid,
+    /// so a path that `will_scan` anyway finds the contenders by a scan, and leaves the rest at 0.
+    pub fn leading_slopes(&mut self, point: &Point, will_scan: bool) -> Vec<f64> {
+        let screens = will_scan && self.window().is_some();
+        let Some(scanner) = self.objective.scanner().filter(|_| screens) else {
+            return self.objective.full_slope();
+        };
+        let (mut scan, p) = (Scan::default(), self.penalty.columns.len());
+        scanner.remember();
+        scanner.scan(&mut scan);
+        let contenders = Candidates::new(self.penalty, self.outputs).contenders(&scan);
+        if contenders.len() > candidates::FEWEST {
+            return self.objective.full_slope();
+        }
+        let coordinates = candidates::union(&contenders, point);
+        let mut slope = vec![0.0; p * self.outputs];
+        for (own, value) in coordinates.iter().zip(self.evaluate_at(&coordinates, point)) {
+            if (own.column as usize) < p {
+                slope[own.output as usize * p + own.column as usize] = value;
+            }
+        }
+        slope
+    }
+
+    /// Makes `coordinates`, which include those of `point`, the working set. Returns the slopes.
+    pub fn evaluate_at(&mut self, coordinates: &[Coordinate], point: &Point) -> Vec<f64> {
+        let mut slope = vec![0.0; coordinates.len()];
+        self.objective.select(coordinates);
+        self.objective.evaluate(&spread(point, coordinates), &mut slope);
+        slope
     }
 
     /// Solves at each of `strengths`, which descend, from `start`: a solution at `from`.
@@ -74,16 +119,14 @@ impl Tracer<'_> {
         strengths: &[Strength],
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
+        let window = self.window().filter(|_| strengths[0].l1 > 0.0);
         let everything = self.coordinates_of(0..self.penalty.columns.len());
         let unpenalised = self.coordinates_of(self.unpenalised().into_iter());
         let mut solver = Solver::new(self.objective, self.penalty, self.control);
         let mut solutions: Vec<Solution> = Vec::with_capacity(strengths.len());
         let (mut point, mut at) = (start.clone(), from);
 
-        let worth_screening = everything.len() > 2 * candidates::FEWEST && strengths[0].l1 > 0.0;
-        if let Some(window) =
-            solver.objective.scanner().filter(|_| worth_screening).map(|s| s.window())
-        {
+        if let Some(window) = window {
             let (mut candidates, mut scan) =
                 (Candidates::new(self.penalty, self.outputs), Scan::default());
             solver.restart(candidates::union(&unpenalised, &point), &point, at);
@@ -128,6 +171,36 @@ impl Tracer<'_> {
             solutions.push(solver.solve(strength, accuracy)?);
         }
         Ok(solutions)
+    }
+
+    /// Adding one number to a column's coefficients in every class changes no probability. As in
+    /// glmnet, an unpenalised column gets mean 0, and the other columns of a `refit` median 0.
+    pub fn balance(&self, point: &mut Point, refit: bool) {
+        let loose = |&(coordinate, _): &(Coordinate, f64)| {
+            let column = self.penalty.columns.get(coordinate.column as usize);
+            column.is_some_and(|own| (refit || own.factor == 0.0) && own.is_unbounded())
+        };
+        if self.outputs == 1 {
+            return;
+        }
+        let mut columns = BTreeMap::new();
+        for (coordinate, b) in point.extract_if(.., |term| loose(term)) {
+            columns.entry(coordinate.column).or_insert_with(|| vec![0.0; self.outputs])
+                [coordinate.output as usize] = b;
+        }
+        for (column, values) in columns {
+            let mut sorted = values.clone();
+            sorted.sort_by(f64::total_cmp);
+            let middle = if self.penalty.columns[column as usize].factor == 0.0 {
+                sorted.iter().sum::<f64>() / self.outputs as f64
+            } else {
+                sorted[(self.outputs - 1) / 2].midpoint(sorted[self.outputs / 2])
+            };
+            point.extend(
+                (0..).zip(values).map(|(output, b)| (Coordinate { output, column }, b - middle)),
+            );
+        }
+        point.sort_by_key(|term| term.0);
     }
 
     /// Refits the columns of each solution with no penalty. One with more than `most` columns has

@@ -38,6 +38,7 @@ impl<'a> HeldOut<'a> {
             .all(|metric| matches!(metric, Metric::Deviance | Metric::Mse));
         squared
             && cells.len() == 1
+            && problem.is_tall(train)
             && problem.merges(train)
             && problem.size(cells) > problem.x.columns()
     }
@@ -49,7 +50,7 @@ impl<'a> HeldOut<'a> {
         cells: &'a [u32],
     ) -> Self {
         let kept = Self::uses_moments(problem, train, cells)
-            .then(|| problem.moments[cells[0] as usize].get())
+            .then(|| problem.summaries[cells[0] as usize].moments.get())
             .flatten();
         let moments = kept
             .filter(|moments| moments.count > 0)

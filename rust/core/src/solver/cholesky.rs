@@ -16,8 +16,8 @@ pub struct Cholesky {
     /// The reciprocals of the diagonal.
     inverse: Vec<f64>,
     spare: Vec<f64>,
-    /// Some pivot was raised to keep the factor regular, so it is not exact.
-    pub floored: bool,
+    /// Some column is nearly dependent on the others, so solves magnify errors.
+    pub fragile: bool,
 }
 
 impl Cholesky {
@@ -27,7 +27,7 @@ impl Cholesky {
             stride: LANES,
             inverse: Vec::new(),
             spare: Vec::new(),
-            floored: false,
+            fragile: false,
         }
     }
 
@@ -37,7 +37,7 @@ impl Cholesky {
 
     pub fn truncate(&mut self, len: usize) {
         self.inverse.truncate(len);
-        self.floored &= len > 0;
+        self.fragile &= len > 0;
     }
 
     fn columns(&self) -> Strided<'_> {
@@ -62,7 +62,7 @@ impl Cholesky {
 
     /// `x ← (L Lᵀ)⁻¹ x`. `x` is padded.
     pub fn solve(&self, x: &mut [f64]) {
-        solve_lower(self.columns(), &self.inverse, x);
+        solve_lower(self.columns(), &self.inverse, &mut x[..padded(self.len())]);
         solve_upper(self.columns(), &self.inverse, x);
     }
 
@@ -98,9 +98,10 @@ impl Cholesky {
                 if !forced(a) {
                     continue;
                 }
-                (column[a], self.floored) = (least[a].max(1e-300), true);
+                column[a] = least[a].max(1e-300);
                 column[a + 1..].fill(0.0);
             }
+            self.fragile |= column[a] < 1e5 * least[a];
             let reciprocal = 1.0 / column[a].sqrt();
             column[a..].iter_mut().for_each(|value| *value *= reciprocal);
             for (b, other) in (a + 1..).zip(later.chunks_exact_mut(count)) {
@@ -125,16 +126,66 @@ impl Cholesky {
 
     fn solve_lower_all(&self, vectors: &mut [f64], count: usize) {
         let size = self.len();
-        // Blocking pays once the factor has outgrown the nearest cache.
-        if count * size * size < 1 << 19 || count < 4 {
-            for vector in vectors.chunks_exact_mut(padded(size)) {
-                solve_lower(self.columns(), &self.inverse, vector);
-            }
+        // faer's blocking pays for many vectors, once the factor has outgrown the nearest cache.
+        if size < 128 || count < 6 {
+            solve_lower(self.columns(), &self.inverse, vectors);
         } else {
             let factor =
                 MatRef::from_column_major_slice_with_stride(&self.data, size, size, self.stride);
             let vectors = MatMut::from_column_major_slice_mut(vectors, padded(size), count);
             solve_lower_triangular_in_place(factor, vectors.subrows_mut(0, size), Par::Seq);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use faer::Mat;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::{Cholesky, padded};
+
+    fn append(factor: &mut Cholesky, gram: &Mat<f64>, order: &mut Vec<usize>, new: &[usize]) {
+        let entry = |i: usize, j: usize| order.get(i).map_or(0.0, |&i| gram[(i, j)]);
+        let rows = 0..padded(order.len());
+        let mut outer: Vec<f64> =
+            new.iter().flat_map(|&j| rows.clone().map(move |i| entry(i, j))).collect();
+        let mut inner: Vec<f64> =
+            new.iter().flat_map(|&j| new.iter().map(move |&i| gram[(i, j)])).collect();
+        factor.reserve(order.len() + new.len(), gram.nrows());
+        order.extend(factor.append(&mut outer, &mut inner, |_| false).iter().map(|&a| new[a]));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_solves_after_any_changes_and_leaves_out_a_duplicate(
+            size in 3..200usize,
+            batch in 1..60usize,
+            removals in prop::collection::vec(any::<prop::sample::Index>(), 0..2),
+        ) {
+            // The last column repeats the first.
+            let z = Mat::from_fn(2 * size, size, |i, j| (((i + 1) * (j % (size - 1) + 3) + i * i) as f64).powi(2).sin());
+            let (gram, mut factor, mut order) = (z.transpose() * &z, Cholesky::new(), Vec::new());
+            for new in (0..size).collect::<Vec<_>>().chunks(batch) {
+                append(&mut factor, &gram, &mut order, new);
+                for removal in &removals {
+                    if order.len() > 2 {
+                        let position = 1 + removal.index(order.len() - 1);
+                        order.remove(position);
+                        factor.remove(position);
+                    }
+                }
+            }
+            prop_assert!(!order.contains(&(size - 1)));
+            let mut x = vec![0.0; padded(order.len())];
+            for (x, &i) in x.iter_mut().zip(&order) {
+                *x = order.iter().map(|&j| gram[(i, j)] * j as f64).sum();
+            }
+            factor.solve(&mut x);
+            prop_assert!(x.iter().zip(&order).all(|(x, &j)| (x - j as f64).abs() < 1e-8));
         }
     }
 }

@@ -4,12 +4,14 @@
 //! coordinates that violate the optimality conditions, steps to the minimum of a quadratic model,
 //! and fixes any coordinate that reaches zero or a bound on the way. It ends on exact gradients.
 
+mod advance;
 mod cholesky;
 mod model;
 mod penalty;
 mod secants;
 mod step;
 
+use advance::Outlook;
 pub use model::LARGEST_FACTOR;
 use model::{Curvature, Model};
 use penalty::Terms;
@@ -58,6 +60,11 @@ pub struct Solver<'a> {
     /// For a free coordinate, its side of zero: ±1.
     side: Vec<f64>,
     violation: Vec<f64>,
+    /// The violations expected at the new penalty if no coordinate is freed.
+    forecast: Vec<f64>,
+    /// What the first step at the last penalty left undone because curvature changes along the
+    /// way, per unit of L1 or L2 strength. The next first step allows for as much.
+    drift: Vec<f64>,
     pull: Vec<f64>,
     direction: Vec<f64>,
     /// Coordinates that were found to depend on the free ones, at this penalty.
@@ -86,6 +93,8 @@ impl<'a> Solver<'a> {
             earlier_strength: None,
             side: Vec::new(),
             violation: Vec::new(),
+            forecast: Vec::new(),
+            drift: Vec::new(),
             pull: Vec::new(),
             direction: Vec::new(),
             dependent: Vec::new(),
@@ -101,11 +110,7 @@ impl<'a> Solver<'a> {
     /// The factor is kept for the coordinates that stay free.
     pub fn restart(&mut self, coordinates: Vec<Coordinate>, point: &Point, strength: Strength) {
         let len = coordinates.len();
-        let mut b = vec![0.0; len];
-        for (j, &(_, value)) in positions(&coordinates, point.iter().map(|term| term.0)).zip(point)
-        {
-            j.into_iter().for_each(|j| b[j] = value);
-        }
+        let b = spread(point, &coordinates);
         let mut moved: Vec<_> = positions(&coordinates, self.coordinates.iter().copied()).collect();
         let mut earlier = Iterate { b: vec![0.0; len], slope: vec![f64::NAN; len], loss: 0.0 };
         for (old, new) in moved.iter_mut().enumerate() {
@@ -121,7 +126,9 @@ impl<'a> Solver<'a> {
         self.side = b.iter().map(|b| b.signum()).collect();
         self.current = Iterate { b, slope: vec![0.0; len], loss: 0.0 };
         self.trial = self.current.clone();
-        for spare in [&mut self.violation, &mut self.pull, &mut self.direction] {
+        self.drift = vec![0.0; len];
+        for spare in [&mut self.violation, &mut self.forecast, &mut self.pull, &mut self.direction]
+        {
             spare.resize(len, 0.0);
         }
         (self.coordinates, self.earlier, self.strength) = (coordinates, earlier, strength);
@@ -138,9 +145,14 @@ impl<'a> Solver<'a> {
         action(&mut self.model, &mut Curvature { objective: self.objective, l2, ridge, control })
     }
 
-    /// Solves at `strength`, from the previous solution. The objective is left evaluated there.
-    pub fn solve(&mut self, strength: Strength, accuracy: Accuracy) -> Result<Solution> {
-        let mut forecast = self.advance(strength, accuracy);
+    /// Solves at `strength`, from the previous solution. An objective with a scanner is left
+    /// evaluated there.
+    pub fn solve(&mut self, strength: Strength, mut accuracy: Accuracy) -> Result<Solution> {
+        let mut foreseen = match self.advance(strength, accuracy) {
+            Outlook::Solved(excess) => return Ok(self.solution(excess, 0)),
+            Outlook::Foreseen => true,
+            Outlook::Unknown => false,
+        };
         let (mut iterations, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, f64::INFINITY);
         let excess = loop {
             self.control.check()?;
@@ -148,6 +160,12 @@ impl<'a> Solver<'a> {
             self.terms.violations(strength, accuracy, iterate, &mut self.violation);
             let (inside, outside) = self.worst_violations();
             let excess = inside.max(outside);
+            if excess <= 1.0 && self.model.factored && std::mem::take(&mut accuracy.sharpen) {
+                self.model_with(Model::refresh)?;
+                self.admit(false, inside)?;
+                self.step(false)?;
+                continue;
+            }
             if excess <= 1.0 || iterations >= accuracy.max_iter || idle >= PATIENCE {
                 break excess;
             }
@@ -156,55 +174,20 @@ impl<'a> Solver<'a> {
             } else if inside > 1.0 && inside > 0.02 * before {
                 self.model_with(Model::charge)?;
             }
-            self.admit(forecast.take(), inside)?;
-            let gained = self.step()?;
+            self.admit(std::mem::take(&mut foreseen), inside)?;
+            let gained = self.step(iterations == 0)?;
             idle = if gained || excess < 0.9 * best { 0 } else { idle + 1 };
             (iterations, best, before) = (iterations + 1, best.min(excess), excess);
         };
+        Ok(self.solution(excess, iterations))
+    }
+
+    fn solution(&self, excess: f64, iterations: usize) -> Solution {
         let mut point = Vec::with_capacity(self.model.count());
         let terms = self.coordinates.iter().copied().zip(self.current.b.iter().copied());
         point.extend(terms.filter(|&(_, b)| b != 0.0));
         let excess = if self.current.loss.is_finite() { excess } else { f64::INFINITY };
-        Ok(Solution { point, excess, iterations })
-    }
-
-    /// Moves on to a new penalty, and returns the violations expected at its solution if no
-    /// coordinate is freed. Those come from extrapolating the slopes along the path.
-    fn advance(&mut self, strength: Strength, accuracy: Accuracy) -> Option<Vec<f64>> {
-        let old = std::mem::replace(&mut self.strength, strength);
-        self.dependent.clear();
-        if strength.l2 != old.l2 {
-            self.model.secants.shift_ridge(strength.l2 - old.l2, &self.terms.l2);
-        }
-        if strength.l1 == 0.0 || strength.l1 >= old.l1 {
-            self.earlier_strength = None;
-            // Where the kink has come or gone, the sides follow.
-            self.side.iter_mut().zip(&self.current.b).for_each(|(side, b)| *side = b.signum());
-            return None;
-        }
-        let reach = self
-            .earlier_strength
-            .replace(old)
-            .map(|earlier| (old.l1 - strength.l1) / (earlier.l1 - old.l1));
-        let (reach, shrink) = (reach.filter(|&reach| reach < 3.0), strength.l1 / old.l1);
-        let (t, slopes) =
-            (reach.unwrap_or(f64::NAN), self.current.slope.iter().zip(&self.earlier.slope));
-        vectorized(
-            #[inline(always)]
-            || {
-                for (out, (now, before)) in self.pull.iter_mut().zip(slopes) {
-                    let ahead = now + t * (now - before);
-                    *out = if ahead.is_nan() { shrink * now } else { ahead };
-                }
-            },
-        );
-        let mut forecast = vec![0.0; self.pull.len()];
-        self.terms.violations(strength, accuracy, (&self.current.b, &self.pull), &mut forecast);
-        let leap =
-            reach.filter(|_| !self.model.factored).is_some_and(|reach| self.aim_ahead(reach));
-        self.earlier.b.copy_from_slice(&self.current.b);
-        self.earlier.slope.copy_from_slice(&self.current.slope);
-        if leap && self.try_leap() { None } else { Some(forecast) }
+        Solution { point, excess, iterations }
     }
 
     /// The worst violation among the free coordinates, and among the fixed ones.
@@ -225,14 +208,15 @@ impl<'a> Solver<'a> {
     }
 
     /// Frees the fixed coordinates that should move. `inside` is the free ones' worst violation.
-    fn admit(&mut self, forecast: Option<Vec<f64>>, inside: f64) -> Result<()> {
+    fn admit(&mut self, foreseen: bool, inside: f64) -> Result<()> {
         let settled = inside <= 1.0;
         if settled {
             self.dependent.clear();
         }
-        let (violation, threshold) = match &forecast {
-            Some(forecast) if !settled => (forecast, 1.0),
-            _ => (&self.violation, (0.25 * inside).max(1.0)),
+        let (violation, threshold) = if foreseen && !settled {
+            (&self.forecast, 1.0)
+        } else {
+            (&self.violation, (0.25 * inside).max(1.0))
         };
         let (mut entrants, mut violators) = (Vec::new(), Vec::new());
         for j in (0..violation.len()).filter(|&j| self.model.free[j] == 0.0) {
@@ -259,6 +243,17 @@ impl<'a> Solver<'a> {
         self.dependent.extend(entrants.iter().filter(|&&j| self.model.free[j] == 0.0));
         Ok(())
     }
+}
+
+/// The value of `point` at each of `coordinates`, which are sorted.
+pub fn spread(point: &Point, coordinates: &[Coordinate]) -> Vec<f64> {
+    let mut b = vec![0.0; coordinates.len()];
+    for (j, &(_, value)) in positions(coordinates, point.iter().map(|term| term.0)).zip(point) {
+        if let Some(j) = j {
+            b[j] = value;
+        }
+    }
+    b
 }
 
 /// The position in `sorted` of each of `wanted`, which is sorted too.

@@ -5,8 +5,9 @@
 
 use super::cholesky::Cholesky;
 use super::secants::Secants;
-use crate::kernels::{Buffer, dot, padded, vectorized, zeros};
+use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
 use crate::objective::{Costs, Hessian, Objective};
+use crate::parallel::spans;
 use crate::{Control, Result};
 
 /// The columns appended to the factor at once.
@@ -26,6 +27,8 @@ pub struct Model {
     escalated: bool,
     /// The Hessian's diagonal, ridge included. With a factor, only free coordinates have it.
     diagonal: Vec<f64>,
+    /// The same without the ridge, for all coordinates. Empty until it is needed.
+    bare: Vec<f64>,
     /// The L2 strength that the inverse was made with.
     ridge: f64,
     pub secants: Secants,
@@ -34,6 +37,9 @@ pub struct Model {
     waste: usize,
     /// No step has been taken since the inverse was made.
     pub fresh: bool,
+    /// For tall data, the Hessian of the whole working set, which saves a pass over the rows for
+    /// each entrant. Empty until it is needed.
+    whole: Vec<f64>,
     buffer: Buffer,
 }
 
@@ -55,11 +61,13 @@ impl Model {
             factored: true,
             escalated: false,
             diagonal: Vec::new(),
+            bare: Vec::new(),
             ridge: 0.0,
             secants: Secants::default(),
             costs: Costs::default(),
             waste: 0,
             fresh: false,
+            whole: Vec::new(),
             buffer: zeros(0),
         }
     }
@@ -71,6 +79,7 @@ impl Model {
     /// Moves to a working set of `len` coordinates. Old coordinate `j` stays free at `moved[j]`.
     pub fn renumber(&mut self, moved: &[Option<usize>], len: usize) {
         self.secants.clear();
+        self.forget_curvature();
         (0..moved.len()).rev().filter(|&j| moved[j].is_none()).for_each(|j| self.fix(j));
         let (mut free, mut diagonal) = (vec![0.0; len], vec![1.0; len]);
         for (old, new) in moved.iter().enumerate().filter_map(|(old, &new)| Some((old, new?))) {
@@ -136,7 +145,7 @@ impl Model {
             let (size, count) = (self.order.len(), batch.len());
             self.order.extend(batch);
             let mut block = vec![0.0; (size + count) * count];
-            source.objective.curvature(&self.order, batch, &mut block, size + count);
+            self.write_curvature(source, batch, &mut block)?;
             self.order.truncate(size);
             let (mut outer, mut inner) =
                 (zeros(padded(size) * count), Vec::with_capacity(count * count));
@@ -155,13 +164,52 @@ impl Model {
         Ok(())
     }
 
+    fn forget_curvature(&mut self) {
+        self.whole.clear();
+        self.bare.clear();
+    }
+
+    fn keeps_whole(&self) -> bool {
+        self.costs.hessian_entry > 8 * self.free.len() && self.free.len() <= 8 * self.count.max(16)
+    }
+
+    /// Writes the Hessian's `columns`, in the rows of `order`.
+    fn write_curvature(
+        &mut self,
+        source: &Curvature,
+        columns: &[usize],
+        out: &mut [f64],
+    ) -> Result<()> {
+        let len = self.free.len();
+        if !self.keeps_whole() {
+            source.objective.curvature(&self.order, columns, out, self.order.len());
+            return Ok(());
+        }
+        if self.whole.is_empty() {
+            self.whole.resize(len * len, 0.0);
+            let all: Vec<usize> = (0..len).collect();
+            for band in spans(len, 20) {
+                source.control.check()?;
+                let lower = &mut self.whole[band.start * (len + 1)..];
+                source.objective.curvature(&all[band.start..], &all[band], lower, len);
+            }
+        }
+        for (out, &j) in out.chunks_exact_mut(self.order.len()).zip(columns) {
+            out.iter_mut()
+                .zip(&self.order)
+                .for_each(|(out, &i)| *out = self.whole[i.min(j) * len + i.max(j)]);
+        }
+        Ok(())
+    }
+
     fn affords_factor(&self, hessian: Hessian, count: usize) -> bool {
         let cheap = count <= 64 || count * count <= self.costs.evaluation;
         hessian != Hessian::ConstantDiagonal && count <= LARGEST_FACTOR && (cheap || self.escalated)
     }
 
     fn factor_cost(&self) -> usize {
-        self.count * self.count * (self.costs.hessian_entry + self.count / 6) / 2
+        let entries = if self.keeps_whole() { self.free.len() } else { self.count }.pow(2);
+        (entries * self.costs.hessian_entry + self.count.pow(3) / 6) / 2
     }
 
     /// Makes the inverse anew, at the point last evaluated.
@@ -170,6 +218,9 @@ impl Model {
     }
 
     fn refresh_with(&mut self, source: &mut Curvature, expected: usize) -> Result<()> {
+        if source.objective.hessian() == Hessian::Varying {
+            self.forget_curvature();
+        }
         source.objective.anchor();
         (self.ridge, self.waste, self.fresh) = (source.ridge, 0, true);
         self.factored = self.affords_factor(source.objective.hessian(), expected);
@@ -182,9 +233,12 @@ impl Model {
             self.secants.clear();
             return self.append(source, &order, |_| true);
         }
-        source.objective.diagonal(&mut self.diagonal);
-        for (diagonal, l2) in self.diagonal.iter_mut().zip(source.l2) {
-            *diagonal = (*diagonal + self.ridge * l2).max(1e-300);
+        if self.bare.is_empty() {
+            self.bare.resize(self.free.len(), 0.0);
+            source.objective.diagonal(&mut self.bare);
+        }
+        for ((diagonal, bare), l2) in self.diagonal.iter_mut().zip(&self.bare).zip(source.l2) {
+            *diagonal = larger(bare + self.ridge * l2, 1e-300);
         }
         Ok(())
     }
@@ -194,11 +248,16 @@ impl Model {
         if self.factored && self.count > 0 { Ok(()) } else { self.refresh(source) }
     }
 
+    /// Whether the inverse is a factor with no direction of next to no curvature.
+    pub fn is_regular(&self) -> bool {
+        self.factored && !self.factor.fragile
+    }
+
     /// Whether a step lands on the minimum over the free coordinates.
     pub fn is_exact(&self, hessian: Hessian, ridge: f64) -> bool {
         let matches = match hessian {
             Hessian::Varying => false,
-            Hessian::Constant => self.factored && !self.factor.floored,
+            Hessian::Constant => self.is_regular(),
             Hessian::ConstantDiagonal => true,
         };
         matches && self.ridge == ridge

@@ -27,6 +27,10 @@ impl ColumnPenalty {
     pub const FREE: Self =
         Self { factor: 0.0, unit: 1.0, lower: f64::NEG_INFINITY, upper: f64::INFINITY, norm: 1.0 };
 
+    pub fn is_unbounded(&self) -> bool {
+        self.lower.is_infinite() && self.upper.is_infinite()
+    }
+
     pub fn l1(&self) -> f64 {
         self.factor / self.unit
     }
@@ -59,6 +63,9 @@ pub struct Accuracy {
     /// A violation this small is always accepted.
     pub floor: f64,
     pub max_iter: usize,
+    /// Ends with a true Newton step. Nearly separable data has so little curvature that a small
+    /// violation can still hide a visible error in the coefficients.
+    pub sharpen: bool,
 }
 
 /// The penalty on each coordinate of a working set, per unit of [`Strength`].

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::kernels::{axpy, dot};
 
-const MEMORY: usize = 6;
+const MEMORY: usize = 5;
 
 struct Secant {
     step: Vec<f64>,

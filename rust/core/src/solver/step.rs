@@ -2,20 +2,28 @@
 
 use super::{Model, Solver};
 use crate::Result;
-use crate::kernels::{axpy, dot, larger, max_of, smaller, vectorized};
+use crate::kernels::{axpy, dot, larger, max_of, vectorized};
+use crate::objective::Hessian;
 
 /// The share of the predicted decrease that a step must achieve.
 const SUFFICIENT: f64 = 1e-4;
+/// The share of a first step's shortfall that is added to the drift. All of it would overshoot.
+const DAMPING: f64 = 0.6;
 
 impl Solver<'_> {
     /// Steps towards the model's minimum, and returns whether the objective fell measurably.
-    pub(super) fn step(&mut self) -> Result<bool> {
+    pub(super) fn step(&mut self, first: bool) -> Result<bool> {
         self.trial.b.copy_from_slice(&self.current.b);
         self.write_pull();
+        let drifts =
+            first && self.model.is_regular() && self.objective.hessian() == Hessian::Varying;
+        let size = self.strength.l1 + self.strength.l2;
+        if drifts {
+            axpy(size, &self.drift, &mut self.pull);
+        }
         let stopped = self.walk();
 
-        let start = self.current.loss
-            + self.terms.value(self.strength, &self.current.b, &mut self.violation);
+        let start = self.current_value();
         let noise = 16.0 * f64::EPSILON * self.loss_scale.max(start.abs());
         self.direction.copy_from_slice(&self.trial.b);
         axpy(-1.0, &self.current.b, &mut self.direction);
@@ -47,6 +55,14 @@ impl Solver<'_> {
             return Ok(false);
         };
         self.accept(&stopped);
+        if drifts && size > 0.0 {
+            self.write_pull();
+            let (keep, gain) = (f64::from(length == 1.0), DAMPING / size);
+            for ((drift, pull), free) in self.drift.iter_mut().zip(&self.pull).zip(&self.model.free)
+            {
+                *drift = keep * free * (*drift + gain * pull);
+            }
+        }
         if length < 0.3 && self.model.factored {
             self.model_with(Model::refresh)?;
         }
@@ -100,7 +116,7 @@ impl Solver<'_> {
     }
 
     /// The values that coordinate `j` may take on its side of zero.
-    fn interval(&self, j: usize) -> (f64, f64) {
+    pub(super) fn interval(&self, j: usize) -> (f64, f64) {
         let kink = self.strength.l1 * self.terms.l1[j] * self.side[j];
         interval(kink, self.terms.lower[j], self.terms.upper[j])
     }
@@ -118,17 +134,22 @@ impl Solver<'_> {
             || {
                 for j in 0..n {
                     let (low, high) = interval(strength.l1 * l1[j] * side[j], lower[j], upper[j]);
-                    let room =
-                        larger(if direction[j] > 0.0 { high - b[j] } else { b[j] - low }, 0.0);
-                    urgency[j] = if direction[j] == 0.0 { 0.0 } else { direction[j].abs() / room };
+                    let (above, below) = (high - b[j], b[j] - low);
+                    let room = larger(if direction[j] > 0.0 { above } else { below }, 0.0);
+                    // `larger` turns the NaN of 0 / 0 into 0.
+                    urgency[j] = larger(direction[j].abs() / room, 0.0);
                 }
             },
         );
         max_of(urgency)
     }
 
+    pub(super) fn current_value(&mut self) -> f64 {
+        self.current.loss + self.terms.value(self.strength, &self.current.b, &mut self.violation)
+    }
+
     /// Returns the penalised objective at `trial`.
-    fn evaluate_trial(&mut self) -> f64 {
+    pub(super) fn evaluate_trial(&mut self) -> f64 {
         self.trial.loss = self.objective.evaluate(&self.trial.b, &mut self.trial.slope);
         self.trial.loss + self.terms.value(self.strength, &self.trial.b, &mut self.violation)
     }
@@ -145,7 +166,7 @@ impl Solver<'_> {
     }
 
     /// Makes `trial` current. The step there teaches the model, apart from the `stopped` coordinates.
-    fn accept(&mut self, stopped: &[usize]) {
+    pub(super) fn accept(&mut self, stopped: &[usize]) {
         std::mem::swap(&mut self.current, &mut self.trial);
         self.model.fresh = false;
         if self.model.is_exact(self.objective.hessian(), self.strength.l2) {
@@ -167,39 +188,10 @@ impl Solver<'_> {
             );
         });
     }
-
-    /// Puts in `trial` the point `reach` times as far again along the path.
-    pub(super) fn aim_ahead(&mut self, reach: f64) -> bool {
-        for j in 0..self.pull.len() {
-            let (b, (low, high)) = (self.current.b[j], self.interval(j));
-            let ahead = b + reach * self.model.free[j] * (b - self.earlier.b[j]);
-            self.trial.b[j] = larger(smaller(ahead, high), low);
-        }
-        self.trial.b != self.current.b
-    }
-
-    /// Moves to `trial` if that is better.
-    pub(super) fn try_leap(&mut self) -> bool {
-        let start = self.current.loss
-            + self.terms.value(self.strength, &self.current.b, &mut self.violation);
-        let better = self.evaluate_trial() < start;
-        if better {
-            let at_end = |&j: &usize| {
-                let (low, high) = self.interval(j);
-                self.model.free[j] > 0.0 && (self.trial.b[j] == low || self.trial.b[j] == high)
-            };
-            let stopped: Vec<usize> = (0..self.pull.len()).filter(at_end).collect();
-            stopped.iter().for_each(|&j| self.model.fix(j));
-            self.accept(&stopped);
-        } else {
-            self.evaluate_current();
-        }
-        better
-    }
 }
 
 /// `kink` has the sign of the coordinate's side of zero, or is 0 if it may cross.
 #[inline(always)]
-fn interval(kink: f64, lower: f64, upper: f64) -> (f64, f64) {
+pub(super) fn interval(kink: f64, lower: f64, upper: f64) -> (f64, f64) {
     (if kink > 0.0 { 0.0 } else { lower }, if kink < 0.0 { 0.0 } else { upper })
 }

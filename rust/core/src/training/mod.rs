@@ -5,14 +5,16 @@ mod moments;
 mod scaling;
 mod screening;
 mod spectrum;
+mod summary;
 
 use std::cell::OnceCell;
 
 pub use moments::Moments;
-use scaling::Scaling;
 pub use scaling::is_constant;
+use scaling::{Scaling, Sums};
 pub use screening::{association, top_columns};
 pub use spectrum::Spectrum;
+pub use summary::Summary;
 
 use crate::data::{Columns, Rows};
 use crate::error::require;
@@ -33,7 +35,7 @@ pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
 
 pub struct TrainingSet<'a> {
     problem: &'a Problem<'a>,
-    cells: &'a [u32],
+    pub cells: &'a [u32],
     /// Tall Gaussian data seldom needs its rows.
     rows: OnceCell<Rows<'a>>,
     /// The weight of each class, or nothing.
@@ -72,6 +74,7 @@ impl<'a> TrainingSet<'a> {
             .then(|| median::medians(set.rows(), &set.weights(), wanted));
         let empty =
             "a training set has no row with a positive weight; change sample_weight or the folds";
+        let summaries = cells.iter().filter_map(|&cell| problem.summaries.get(cell as usize));
         let mut moments = None;
         if problem.is_tall(cells) {
             let whole = if problem.merges(cells) {
@@ -79,7 +82,7 @@ impl<'a> TrainingSet<'a> {
             } else {
                 Some(Moments::of_cells(problem, cells, control)?)
             };
-            let kept = cells.iter().filter_map(|&cell| problem.moments.get(cell as usize)?.get());
+            let kept = summaries.filter_map(|summary| summary.moments.get());
             let mut parts: Vec<&Moments> =
                 whole.as_ref().map_or_else(|| kept.collect(), |whole| vec![whole]);
             parts.retain(|part| part.count > 0);
@@ -99,7 +102,12 @@ impl<'a> TrainingSet<'a> {
             let weights = set.weights();
             require(!weights.is_empty(), empty)?;
             (set.total_weight, set.count) = (sum(&weights), weights.len());
-            set.scaling = Scaling::of_rows(set.rows(), &weights, medians.as_deref())?;
+            let sums = if problem.merges(cells) {
+                Sums::merge(summaries.filter_map(|summary| summary.sums.get()).collect())
+            } else {
+                Sums::of_rows(set.rows(), &weights)
+            };
+            set.scaling = Scaling::of_sums(&sums, medians.as_deref())?;
         }
         require(
             settings.convention != Convention::Textbook

@@ -60,10 +60,9 @@ impl Moments {
     pub fn of_cells(problem: &Problem, cells: &[u32], control: &Control) -> Result<Self> {
         let rows = Rows::new(problem.x, problem.rows_of(cells));
         let (n, p) = (rows.len(), rows.width());
-        let weights: Vec<f64> =
-            rows.list().iter().map(|&row| problem.outcomes.weight(row)).collect();
+        let weights = problem.outcomes.weights_of(rows.list());
         let weight = sum(&weights);
-        let mut origin = if n > 0 { origins(&rows, &weights) } else { vec![f64::NAN; p] };
+        let mut origin = origins(&rows, &weights);
         let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
         let suspect = |j: usize| {

@@ -2,8 +2,11 @@
 
 use crate::data::{Columns, Rows};
 use crate::kernels::{sum, vectorized, zeros};
-use crate::parallel::{map_spans, spans};
+use crate::parallel::{for_each, spans};
 use crate::{Error, Result};
+
+/// The columns that are read together.
+const BAND: usize = 512;
 
 /// Whether values with this mean and standard deviation differ only by rounding.
 pub fn is_constant(mean: f64, sd: f64) -> bool {
@@ -19,13 +22,124 @@ pub struct Scaling {
     pub fill: Vec<f64>,
 }
 
-/// A column's sums over its observed values, taken about one of them so that nothing cancels.
-#[derive(Clone, Copy, Default)]
-struct Sums {
-    origin: f64,
-    missing: f64,
-    first: f64,
-    second: f64,
+/// Each column's weighted sums over its observed values. They are taken about an `origin` among
+/// those values, so that nothing cancels; it is NaN if there are none.
+#[derive(Clone, Default)]
+pub struct Sums {
+    total: f64,
+    origin: Vec<f64>,
+    missing: Vec<f64>,
+    first: Vec<f64>,
+    second: Vec<f64>,
+}
+
+impl Sums {
+    pub fn of_rows(rows: &Rows, weights: &[f64]) -> Self {
+        let (total, p) = (sum(weights), rows.width());
+        let origin = if rows.is_sparse() { vec![0.0; p] } else { origins(rows, weights) };
+        let mut sums = Self {
+            total,
+            origin,
+            missing: vec![0.0; p],
+            first: vec![0.0; p],
+            second: vec![0.0; p],
+        };
+        if rows.is_sparse() {
+            sums.add_sparse(rows, weights)
+        } else {
+            sums.add_dense(rows, weights)
+        }
+        sums
+    }
+
+    /// The sums of the union of `parts`, about the origins of the heaviest.
+    pub fn merge(mut parts: Vec<&Self>) -> Self {
+        parts.sort_by(|a, b| b.total.total_cmp(&a.total));
+        let mut all = parts[0].clone();
+        for part in &parts[1..] {
+            let p = all.origin.len();
+            let (origin, missing) = (&mut all.origin[..p], &mut all.missing[..p]);
+            let (first, second) = (&mut all.first[..p], &mut all.second[..p]);
+            let [own, absent, ones, squares] =
+                [&part.origin, &part.missing, &part.first, &part.second].map(|sums| &sums[..p]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for j in 0..p {
+                        let (mine, theirs) = (origin[j], own[j]);
+                        origin[j] = if mine.is_nan() { theirs } else { mine };
+                        let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
+                        let moved = step * (part.total - absent[j]);
+                        second[j] += squares[j] + step * (2.0 * ones[j] + moved);
+                        first[j] += ones[j] + moved;
+                        missing[j] += absent[j];
+                    }
+                },
+            );
+            all.total += part.total;
+        }
+        all
+    }
+
+    fn add_dense(&mut self, rows: &Rows, weights: &[f64]) {
+        let (n, p) = (rows.len(), rows.width());
+        let columns =
+            Columns { center: self.origin.clone(), ..Columns::raw((0..p as u32).collect()) };
+        let outputs = self
+            .missing
+            .chunks_mut(BAND)
+            .zip(self.first.chunks_mut(BAND))
+            .zip(self.second.chunks_mut(BAND));
+        let mut bands: Vec<_> = spans(p, BAND).zip(outputs).collect();
+        for_each(&mut bands, n * p, |_, (span, ((missing, first), second))| {
+            let width = span.len();
+            let mut tile = zeros(4 * width);
+            let (missing, first, second) =
+                (&mut missing[..width], &mut first[..width], &mut second[..width]);
+            for part in spans(n, 4) {
+                rows.read_tile(part.clone(), &columns, span.clone(), &mut tile, width);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (row, &weight) in tile.chunks_exact(width).zip(&weights[part]) {
+                            for j in 0..width {
+                                let value = if row[j].is_nan() { 0.0 } else { row[j] };
+                                missing[j] += if row[j].is_nan() { weight } else { 0.0 };
+                                first[j] += weight * value;
+                                second[j] += weight * value * value;
+                            }
+                        }
+                    },
+                );
+            }
+        });
+    }
+
+    /// A column that is mostly zeros keeps 0 as its origin.
+    fn add_sparse(&mut self, rows: &Rows, weights: &[f64]) {
+        let mut entries = Vec::new();
+        for j in 0..rows.width() {
+            entries.clear();
+            rows.entries(j as u32, |i, value| entries.push((weights[i], value)));
+            if 2 * entries.len() > rows.len() {
+                if entries.len() < rows.len() {
+                    entries
+                        .push((self.total - entries.iter().map(|entry| entry.0).sum::<f64>(), 0.0));
+                }
+                let observed = entries.iter().filter(|entry| !entry.1.is_nan());
+                self.origin[j] =
+                    observed.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(f64::NAN, |entry| entry.1);
+            }
+            for &(weight, value) in &entries {
+                if value.is_nan() {
+                    self.missing[j] += weight;
+                } else {
+                    self.first[j] += weight * (value - self.origin[j]);
+                    self.second[j] += weight * (value - self.origin[j]).powi(2);
+                }
+            }
+        }
+    }
 }
 
 impl Scaling {
@@ -43,26 +157,24 @@ impl Scaling {
     }
 
     /// Missing values are filled with `medians`, or else with the mean.
-    pub fn of_rows(rows: &Rows, weights: &[f64], medians: Option<&[f64]>) -> Result<Self> {
-        let total = sum(weights);
-        let sums = if rows.is_sparse() {
-            sparse_sums(rows, weights, total)
-        } else {
-            dense_sums(rows, weights)
-        };
-        let mut scaling = Self::default();
-        for (j, sums) in sums.iter().enumerate() {
-            let (observed, missing) = (total - sums.missing, sums.missing / total);
-            if sums.origin.is_nan() {
+    pub fn of_sums(sums: &Sums, medians: Option<&[f64]>) -> Result<Self> {
+        let [mean, sd, fill] = [(); 3].map(|()| Vec::with_capacity(sums.origin.len()));
+        let (mut scaling, share) = (Self { mean, sd, fill }, 1.0 / sums.total);
+        for (j, &origin) in sums.origin.iter().enumerate() {
+            if origin.is_nan() {
                 scaling.push(0.0, 0.0, 0.0)?;
                 continue;
             }
-            let shift = sums.first / observed;
-            let fill = medians.map_or(sums.origin + shift, |medians| medians[j]);
-            let gap = if missing > 0.0 { (fill - sums.origin) - shift } else { 0.0 };
-            let variance =
-                (sums.second - sums.first * shift) / total + missing * (1.0 - missing) * gap * gap;
-            scaling.push(sums.origin + (shift + missing * gap), variance, fill)?;
+            let (shift, missing) =
+                (sums.first[j] / (sums.total - sums.missing[j]), sums.missing[j] * share);
+            let fill = medians.map_or(origin + shift, |medians| medians[j]);
+            let gap = if missing > 0.0 { (fill - origin) - shift } else { 0.0 };
+            let within = (sums.second[j] - sums.first[j] * shift) * share;
+            scaling.push(
+                origin + (shift + missing * gap),
+                within + missing * (1.0 - missing) * gap * gap,
+                fill,
+            )?;
         }
         Ok(scaling)
     }
@@ -74,70 +186,8 @@ pub fn origins(rows: &Rows, weights: &[f64]) -> Vec<f64> {
     let heaviest =
         (0..weights.len()).fold(0, |best, i| if weights[i] > weights[best] { i } else { best });
     let observed = |j: u32| {
-        let mut values = std::iter::once(heaviest).chain(0..rows.len()).map(|i| rows.get(i, j));
+        let mut values = (heaviest..rows.len()).chain(0..heaviest).map(|i| rows.get(i, j));
         values.find(|value| !value.is_nan()).unwrap_or(f64::NAN)
     };
     (0..rows.width() as u32).map(observed).collect()
-}
-
-fn dense_sums(rows: &Rows, weights: &[f64]) -> Vec<Sums> {
-    let (n, p) = (rows.len(), rows.width());
-    let columns =
-        Columns { center: origins(rows, weights), ..Columns::raw((0..p as u32).collect()) };
-    let parts = map_spans(p, 512, n * p, |span| {
-        let width = span.len();
-        let mut tile = zeros(4 * width);
-        let [mut missing, mut first, mut second] = [(); 3].map(|()| zeros::<f64>(width));
-        for part in spans(n, 4) {
-            rows.read_tile(part.clone(), &columns, span.clone(), &mut tile, width);
-            let (missing, first, second) =
-                (&mut missing[..width], &mut first[..width], &mut second[..width]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (row, &weight) in tile.chunks_exact(width).zip(&weights[part]) {
-                        for j in 0..width {
-                            let value = if row[j].is_nan() { 0.0 } else { row[j] };
-                            missing[j] += if row[j].is_nan() { weight } else { 0.0 };
-                            first[j] += weight * value;
-                            second[j] += weight * value * value;
-                        }
-                    }
-                },
-            );
-        }
-        let sums =
-            |(j, &origin)| Sums { origin, missing: missing[j], first: first[j], second: second[j] };
-        columns.center[span].iter().enumerate().map(sums).collect::<Vec<_>>()
-    });
-    parts.concat()
-}
-
-fn sparse_sums(rows: &Rows, weights: &[f64], total: f64) -> Vec<Sums> {
-    let mut entries = Vec::new();
-    let of_column = |j: u32| {
-        entries.clear();
-        rows.entries(j, |i, value| entries.push((weights[i], value)));
-        let mut sums = Sums::default();
-        let mut zeros = 0.0;
-        if entries.len() == rows.len() {
-            let observed = entries.iter().filter(|(_, value)| !value.is_nan());
-            sums.origin =
-                observed.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(f64::NAN, |entry| entry.1);
-        } else if 2 * entries.len() > rows.len() {
-            sums.origin =
-                entries.iter().map(|entry| entry.1).find(|value| !value.is_nan()).unwrap_or(0.0);
-            zeros = total - entries.iter().map(|entry| entry.0).sum::<f64>();
-        }
-        for &(weight, value) in entries.iter().chain(&[(zeros.max(0.0), 0.0)]) {
-            if value.is_nan() {
-                sums.missing += weight;
-            } else {
-                sums.first += weight * (value - sums.origin);
-                sums.second += weight * (value - sums.origin).powi(2);
-            }
-        }
-        sums
-    };
-    (0..rows.width() as u32).map(of_column).collect()
 }

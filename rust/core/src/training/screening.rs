@@ -49,12 +49,7 @@ pub fn association(tracer: &mut Tracer, null: &Null, shares: Option<&[f64]>) -> 
             wanted.iter().filter_map(|c| coordinates.binary_search(c).ok()).collect()
         };
         let nuisance = find(&tracer.coordinates_of(unpenalised.iter().copied()));
-        let mut b = vec![0.0; coordinates.len()];
-        for (coordinate, value) in &null.solution.point {
-            b[find(&[*coordinate])[0]] = *value;
-        }
-        tracer.objective.select(&coordinates);
-        tracer.objective.evaluate(&b, &mut vec![0.0; b.len()]);
+        tracer.evaluate_at(&coordinates, &null.solution.point);
         tracer.objective.anchor();
         let block = |rows: &[usize], columns: &[usize]| {
             let mut values = vec![0.0; rows.len() * columns.len()];

@@ -60,10 +60,7 @@ impl Spectrum {
     /// Whether the rotation is possible, and cheaper than a path on `stored` values of X.
     pub fn pays(n: usize, penalty: &Penalty, stored: usize) -> bool {
         let p = penalty.columns.iter().filter(|column| column.factor > 0.0).count();
-        let unbounded = penalty
-            .columns
-            .iter()
-            .all(|column| column.lower.is_infinite() && column.upper.is_infinite());
+        let unbounded = penalty.columns.iter().all(ColumnPenalty::is_unbounded);
         unbounded && p > n && (n * n) as f64 * (p + 30 * n) as f64 <= 4e4 * stored as f64
     }
 
@@ -94,11 +91,11 @@ impl Spectrum {
             Error::Invalid("X has values too large or too small for ridge; rescale it".to_owned())
         };
         let eigen = weighted.self_adjoint_eigen(Side::Lower).map_err(failure)?;
-        let largest = eigen.S()[n - 1];
+        let (values, vectors) = (eigen.S(), eigen.U());
+        let largest = values[n - 1];
         // Raising an eigenvalue that is lost in rounding keeps its direction, harmlessly.
-        let eigenvalues: Vec<f64> =
-            (0..n).map(|k| eigen.S()[k].max(f64::EPSILON * largest)).collect();
-        let dual = Mat::from_fn(n, n, |i, k| eigen.U()[(i, k)] * roots[i] / eigenvalues[k]);
+        let eigenvalues: Vec<f64> = (0..n).map(|k| values[k].max(f64::EPSILON * largest)).collect();
+        let dual = Mat::from_fn(n, n, |i, k| vectors[(i, k)] * roots[i] / eigenvalues[k]);
 
         let width = n + kept.len();
         let used = tests
@@ -121,7 +118,7 @@ impl Spectrum {
             .iter()
             .zip(&crossed)
             .for_each(|(rows, crossed)| place(rows, (crossed * &dual).as_ref()));
-        place(train, Mat::from_fn(n, n, |i, k| eigen.U()[(i, k)] / roots[i]).as_ref());
+        place(train, Mat::from_fn(n, n, |i, k| vectors[(i, k)] / roots[i]).as_ref());
 
         let component =
             |value: &f64| ColumnPenalty { factor: 1.0, unit: value.sqrt(), ..ColumnPenalty::FREE };

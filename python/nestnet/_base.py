@@ -118,7 +118,7 @@ class PenalisedCV(BaseEstimator):  # type: ignore[misc]
         return self
 
     def path(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Path:
-        """Fits every λ on all rows, to `tol`, with no cross-validation. The estimator is unchanged."""
+        """Fits every λ on all rows, to `tol`, without tuning or changing the estimator."""
         options = Options.of(self)
         if len(options.settings) > 1 or len(options.blends) > 1:
             raise ValueError(

@@ -37,11 +37,11 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):  # type: ignore[misc]
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__decision_function: ClassVar = {"offset": True}
 
-    def _learned(self, data: Data, *rest: Any) -> dict[str, Any]:  # type: ignore[override]
+    def _learned(self, data: Data, *rest: Any) -> dict[str, Any]:
         return super()._learned(data, *rest) | {"classes_": data.classes}
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The log odds of the second class, as (rows,), or each class's score, as (rows, classes)."""
+        """The second class's log odds, as (rows,), or each class's score, as (rows, classes)."""
         eta = self._linear_predictors(X, offset)
         return eta[0] if len(eta) == 1 else eta.T
 

@@ -126,7 +126,7 @@ class Curve:
         for setting in (self.screens, self.relax):
             if setting is not None:
                 same &= setting == setting[index]
-        return same.nonzero()[0]
+        return np.asarray(same).nonzero()[0]
 
     def select(self, rule: str | Callable[["Curve"], int] = "min") -> int:
         """The index of the candidate that `rule` chooses.

@@ -16,7 +16,7 @@ from ._types import Floats, Positions
 
 @dataclass
 class Data:
-    """`y` is targets × rows, or the times and then the events. `table` is None under `preprocess`."""
+    """`y` is targets × rows, or the times and the events. `table` is None under `preprocess`."""
 
     X: Any
     table: Table | None
@@ -102,9 +102,7 @@ class Data:
 
     def observed(self, rows: Any, target: int = 0) -> NDArray[Any]:
         """y as users' functions get it: numbers, labels, or (time, event) columns."""
-        if self.family == "cox":
-            return self.y.T[rows]
-        values = self.y[target, rows]
+        values: Floats = self.y.T[rows] if self.family == "cox" else self.y[target, rows]
         return values if self.classes is None else self.classes[values.astype(np.intp)]
 
     def raw(self, rows: Any) -> Any:

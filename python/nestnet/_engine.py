@@ -24,24 +24,20 @@ Work = tuple[TrainingSet, list[Any], int, bool]
 class Engine:
     """Scores come back for the deviance, if the grid needs it, and then for the model's `scoring`.
 
-    Without `fold_paths`, a model that is tuned on only some of the rows keeps no path but its own λ.
+    Without `fold_paths`, a model that is tuned on only some rows keeps no path but its own λ.
     """
 
     def __init__(
         self, data: Data, options: Options, progress: Progress, fold_paths: bool = True
     ) -> None:
-        self.data, self.options, self.progress, self.fold_paths = (
-            data,
-            options,
-            progress,
-            fold_paths,
-        )
+        self.data, self.options, self.progress = data, options, progress
+        self.fold_paths = fold_paths
         base = options.scoring.base
         # These two are the deviance up to a factor.
         twin = base == "log_loss" or (base == "mse" and data.family == "gaussian")
         metrics = ["deviance"] if options.lambdas is None and not twin else []
         self.source = Source(
-            data, options, list(dict.fromkeys(metrics + [base] if base else metrics))
+            data, options, list(dict.fromkeys([*metrics, base] if base else metrics))
         )
 
     def request(
@@ -52,7 +48,7 @@ class Engine:
         return key[0], ratio, screen, lambdas, start, tol or self.options.tol
 
     def run(self, work: Sequence[Work]) -> Iterator[list[Any]]:
-        """The core's fits for each piece of work, in order. Its set is told the rest of the report."""
+        """The core's fits for each piece of work, in order. The rest is noted on its set."""
         self.progress.expect(sum([len(piece[1]) for piece in work]))
         batch: list[tuple[Work, Features]] = []
         held: dict[int, int] = {}

@@ -96,7 +96,7 @@ def outer_splits(data: Data, cv: Any, repeats: int, seed: int) -> list[Splits]:
 
 
 def find_flaw(data: Data, splits: Splits) -> str | None:
-    """What is wrong with the first supplied split that separates a group or trains on the future."""
+    """How a supplied split separates a group or trains on the future, if one does."""
     if splits.design in ("given", "leave-one-out") and (
         data.groups is not None or data.time is not None
     ):
@@ -143,7 +143,7 @@ def _make(data: Data, rows: Positions, cv: Any, seed: Any) -> Splits:
 
 
 def _own_groups(data: Data, rows: Positions) -> Positions:
-    """The groups of `rows`, numbered by first appearance so that other rows' labels play no part."""
+    """The groups of `rows`, numbered by first appearance so that other rows play no part."""
     assert data.groups is not None
     _, first, codes = np.unique(data.groups[rows], return_index=True, return_inverse=True)
     if len(first) < 2 and len(rows) < data.rows:

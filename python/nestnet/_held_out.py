@@ -11,6 +11,7 @@ from ._features import core_settings
 from ._metrics import Metric
 from ._path import Path, core_form
 from ._splits import Splits
+from ._traces import Leg
 from ._types import Floats, Positions
 
 
@@ -56,12 +57,12 @@ def intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
     }
     nothing, penalty = _core.Matrix.dense(np.empty((data.rows, 0))), np.zeros(1)
     requests = [(target, 1.0, None, penalty, None, options.tol) for target in range(data.targets)]
-    tasks = []
+    tasks: list[Any] = []
     for splits in outer:
         problem = _core.Problem(nothing, data.outcomes(), splits.labels, settings)
         tasks += [(problem, left_out, [], requests, DESCRIPTION) for left_out, _ in splits.pairs]
     reports = _core.run(tasks, options.threads, options.threads, None)
-    return [np.concatenate([legs[0][5][3] for _, legs, *_ in report[0]]) for report in reports]  # type: ignore[index]
+    return [np.concatenate([Leg(*fit[1][0]).models[3] for fit in fits]) for fits, *_ in reports]
 
 
 def predictions(data: Data, rows: Positions, eta: Floats) -> Floats:
@@ -83,7 +84,7 @@ def row_losses(data: Data, metric: Metric, target: int, rows: Positions, eta: Fl
 def scored_rows(
     data: Data, splits: Splits, left_out: tuple[int, ...], test: Positions
 ) -> Positions:
-    """The rows that scoring a fold needs: its test rows, and for Cox its training rows after them."""
+    """The rows that score a fold: its test rows, and for Cox its training rows after them."""
     return np.r_[test, np.flatnonzero(~splits.mask(left_out))] if data.family == "cox" else test
 
 
@@ -92,7 +93,7 @@ def fold_scores(
 ) -> Floats:
     """The base of each metric on a fold, as models × metrics.
 
-    `eta` is models × outputs × `rows`, which are the `scored_rows`; the first `tested` are held out.
+    `eta` is models × outputs × `rows`, the `scored_rows`, whose first `tested` are held out.
     """
     truth, codes = (data.core_family, data.outcomes(), target), rows.astype(np.uint32)
     bases = list(dict.fromkeys(metric.base for metric in metrics if metric.base))

@@ -110,7 +110,9 @@ def join(parts: Sequence[Coefficients]) -> Coefficients:
     if len(parts) == 1:
         return parts[0]
     columns, first = np.unique(np.concatenate([part[0] for part in parts]), return_index=True)
-    center, fill, levels = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))
+    center = np.concatenate([part[1] for part in parts])
+    fill = np.concatenate([part[2] for part in parts])
+    levels = np.concatenate([part[3] for part in parts])
     values, at = np.zeros((*levels.shape, len(columns))), 0
     for own, *_, block in parts:
         places = slice(None) if len(own) == len(columns) else np.searchsorted(columns, own)

@@ -38,7 +38,7 @@ class CoxNetCV(PenalisedCV):
 
     _kind: ClassVar[str | None] = "cox"
 
-    def _learned(self, data: Data, options: Options, tuned: Tuned, *rest: Any) -> dict[str, Any]:  # type: ignore[override]
+    def _learned(self, data: Data, options: Options, tuned: Tuned, *rest: Any) -> dict[str, Any]:
         rows = np.flatnonzero(~tuned.splits.mask(tuned.splits.outside))
         assert tuned.fitted is not None
         risk = tuned.fitted + (0.0 if data.offset is None else data.offset[0, rows])

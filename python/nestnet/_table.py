@@ -40,7 +40,7 @@ class Table:
                 )
             return cls(block, names, categories)
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         if (
             isinstance(X, np.ndarray)
             and X.ndim == 2

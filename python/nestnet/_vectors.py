@@ -33,10 +33,10 @@ def check_aligned(index: Any, **arguments: Any) -> None:
 def as_array(value: Any) -> NDArray[Any]:
     """An array in which every kind of missing value is one that `missing` finds."""
     if isinstance(value, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(value), None, value.data.astype(object))
+        return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
     array = np.asarray(value)
     if array.dtype.kind == "O" and pandas_index(value) is not None:
-        return np.where(value.isna().to_numpy(), None, array)
+        return np.where(value.isna().to_numpy(), np.array(None), array)
     if array.dtype.kind == "U" and isinstance(value, list | tuple) and (array == "nan").any():
         return np.array(value, dtype=object)
     return array
@@ -88,7 +88,7 @@ def numbers(name: str, value: Any, rows: int, *, flat: bool = True) -> Floats:
             f"{name} has an infinite value (inf) in row {np.argwhere(np.isinf(array))[0, 0]}. "
             "Drop that row, or give it a finite value."
         )
-    return np.require(_flat(name, array), requirements="CAE") if flat else array
+    return np.require(_flat(name, array), requirements=["C", "A"]) if flat else array
 
 
 def weights(value: Any, rows: int) -> Floats:

@@ -1,6 +1,7 @@
 """Predictions and scores of tuned models on rows that they never saw."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 

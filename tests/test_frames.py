@@ -1,9 +1,13 @@
 """Data frames as people hold them, in pandas and polars."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder
 
@@ -153,3 +157,54 @@ def test_a_series_whose_index_differs_from_the_frames_is_refused(argument):
 def test_a_missing_response_is_refused(family, y):
     with pytest.raises(ValueError, match=r"(?s)\by\b.*(missing|NaN)"):
         Problem(family, FRAME, y).fit(impute="mean")
+
+
+def test_an_arrow_table_is_read_as_a_frame():
+    table = PROBLEM.but(X=pa.Table.from_pandas(FRAME))
+    assert_same_assessment(table.assess(SETTINGS), PROBLEM.assess(SETTINGS))
+
+
+def test_sparse_columns_give_the_dense_answer_whatever_their_fill():
+    X = pd.get_dummies(FRAME, prefix_sep="=", sparse=True)[NAMES]
+    X["age"] = pd.arrays.SparseArray(FRAME["age"], fill_value=int(FRAME["age"][0]))
+    assert_same_assessment(PROBLEM.but(X=X).assess(SETTINGS), PROBLEM.assess(SETTINGS))
+
+
+def test_a_sparse_frame_is_not_made_dense():
+    matrix = sparse.eye_array(20_000, 500, format="csc")
+    X = pd.DataFrame.sparse.from_spmatrix(matrix.astype(int))
+    tracemalloc.start()
+    Problem("gaussian", X, np.arange(20_000.0)).fit(lambdas=0.1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 500
+
+
+def test_a_series_of_factors_is_matched_by_integer_names():
+    problem = PROBLEM.but(X=pd.DataFrame(ENCODED[:, [0, 4, 5]], columns=[5, 6, 7]))
+    model = problem.fit(lambdas=100, penalty_factor=pd.Series([0, 1, 1], index=[7, 6, 5]))
+    assert np.flatnonzero(model.coef_).tolist() == [2]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_survival_frame_may_have_boolean_events_first(library):
+    time, event = np.exp(-PROBLEM.y), np.arange(90) % 4 > 0
+    frame = library.DataFrame({"event": event, "time": time})
+    fits = [Problem("efron", ENCODED, y).fit(lambdas=0.1) for y in (frame, np.c_[time, event])]
+    assert_close(fits[0].coef_, fits[1].coef_, 0)
+
+
+@pytest.mark.parametrize("kind", [bool, int])
+def test_numbers_held_as_objects_can_be_classes(kind):
+    y = (PROBLEM.y > PROBLEM.y.mean()).astype(kind)
+    objects = pd.Series(y, dtype=object)
+    model = Problem("binomial", FRAME, objects).fit()
+    assert model.classes_.dtype == y.dtype
+    assert model.score(FRAME, objects) == np.mean(model.predict(FRAME) == y)
+
+
+def test_a_sparse_column_can_be_the_weights():
+    weights = np.arange(90) % 3
+    column = sparse.csc_array(weights[:, None])
+    fits = [PROBLEM.but(sample_weight=own).fit(**SETTINGS) for own in (column, weights)]
+    assert_close(fits[0].coef_, fits[1].coef_, 0)

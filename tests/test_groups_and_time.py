@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
-from nestnet import TimeFolds
+from nestnet import LassoCV, RidgeCV, TimeFolds, compare
 
 from .support.comparisons import codes, listed
 from .support.problems import EXACT, fold_labels, simulate
@@ -141,3 +142,32 @@ def test_holding_out_whole_groups_removes_the_optimism_of_random_folds():
     settings = {"l1_ratio": 0.0, "scoring": "r2"}
     assert problem.assess(settings, cv=5).score > 0.9
     assert problem.but(groups=subjects).assess(settings, cv=5).score < 0.2
+
+
+def test_row_order_is_time_under_a_time_series_split():
+    cv = TimeSeriesSplit(4, gap=3, max_train_size=20, test_size=10)
+    compared = compare({"a": LassoCV(), "b": RidgeCV()}, PROBLEM.X, PROBLEM.y, cv=cv)
+    for result in (PROBLEM.assess(cv=cv), *compared.values()):
+        assert listed(result.folds) == listed(cv.split(PROBLEM.X))
+        assert "uneven_coverage" not in codes(result)
+        assert len(result.model.folds_) == len(result.folds[0].model.folds_) == 5
+        for train, test in every_split(result):
+            assert test.min() - train.max() == 4
+            assert len(train) <= 20
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        pd.period_range("2020-01", periods=40, freq="M")[BLOCKS],
+        pd.Series(pd.date_range("2024-10-26", periods=40, freq="h", tz="Europe/Paris")[BLOCKS]),
+    ],
+    ids=["periods", "clocks-go-back"],
+)
+def test_pandas_times_order_rows_as_their_numbers_do(time):
+    assert listed(PROBLEM.but(time=time).fit().folds_) == listed(TIMED.fit().folds_)
+
+
+def test_a_window_may_exceed_the_range_of_narrow_integer_times():
+    model = PROBLEM.but(time=BLOCKS.astype(np.int8)).fit(cv=TimeFolds(window=200))
+    assert listed(model.folds_) == listed(TIMED.fit().folds_)

@@ -1,5 +1,6 @@
 """Everything learned from a training set is a function of its rows and the settings alone."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +61,7 @@ def assert_no_leak(problem, settings, factors=(1e12, 1e-12), cv=None, fold=1):
         after = spoiled(problem, held_out, factor).assess(settings, cv=cv)
         assert bits(after.score) != bits(before.score)
         assert_same_bits(after.folds[fold].model, model)
+        assert joblib.hash(after.folds[fold].model) == joblib.hash(model)
         assert bits(problem.predictions(after.folds[fold].model)) == bits(
             problem.predictions(model)
         )

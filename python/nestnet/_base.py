@@ -1,12 +1,13 @@
 """What all the estimators share: their parameters, fitting, and fitted attributes."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import _diagnostics, _folds
@@ -23,8 +24,26 @@ from ._types import Floats, Loss
 Model = TypeVar("Model", bound="PenalisedCV")
 
 
+class _NoAlpha:
+    """Redirects those who come from scikit-learn or glmnet."""
+
+    _ADVICE = (
+        "nestnet has no alpha. scikit-learn's penalty is lambdas= (lambda_ once fitted), and "
+        "glmnet's mixing is l1_ratio=."
+    )
+
+    def __new__(cls, *_: Any, **parameters: Any) -> Any:
+        if "alpha" in parameters or "alphas" in parameters:
+            raise TypeError(cls._ADVICE)
+        return super().__new__(cls)
+
+    @property
+    def alpha_(self) -> NoReturn:
+        raise AttributeError(self._ADVICE)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class PenalisedCV(BaseEstimator):  # type: ignore[misc]
+class PenalisedCV(_NoAlpha, BaseEstimator):  # type: ignore[misc]
     """The base of every nestnet estimator. `docs/reference.md` has the details.
 
     Parameters
@@ -109,7 +128,7 @@ class PenalisedCV(BaseEstimator):  # type: ignore[misc]
         data = Data.read(options, X, y, sample_weight, groups, time, offset)
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
-            ((tuned,),) = tune(engine, [_folds.tuning_splits(data, options, options.cv)])
+            ((tuned,),) = tune(engine, [_folds.tuning_splits(data, options)])
         diagnostics = _diagnostics.of_fit(engine, tuned)
         state = self._learned(data, options, tuned, diagnostics)
         _diagnostics.warn(diagnostics)
@@ -132,6 +151,15 @@ class PenalisedCV(BaseEstimator):  # type: ignore[misc]
 
     def _parameters(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k != "_model" and not k.endswith("_")}
+
+    def _unfitted(self: Model) -> Model:
+        """A copy that shares no mutable parameter, and knows nothing that `preprocess` learned."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = state = self._parameters()
+        for name, value in state.items():
+            if not (value is None or isinstance(value, str | int | float) or callable(value)):
+                state[name] = clone(value) if name == "preprocess" else deepcopy(value)
+        return copy
 
     def _learned(
         self, data: Data, options: Options, tuned: Tuned, diagnostics: list[_diagnostics.Diagnostic]
@@ -169,7 +197,7 @@ class PenalisedCV(BaseEstimator):  # type: ignore[misc]
         diagnostics: list[_diagnostics.Diagnostic],
     ) -> Model:
         copy = object.__new__(type(self))
-        copy.__dict__ = self._parameters() | self._learned(data, options, tuned, diagnostics)
+        copy.__dict__ = vars(self) | self._learned(data, options, tuned, diagnostics)
         return copy
 
     def __sklearn_is_fitted__(self) -> bool:

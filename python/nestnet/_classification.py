@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from . import _response
+from . import _response, _vectors
 from ._base import PenalisedCV
 from ._data import Data
 from ._types import Floats
@@ -57,4 +57,7 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        _vectors.check_aligned(_vectors.pandas_index(X), y=y, sample_weight=sample_weight)
+        predicted = self.predict(X, offset)
+        labels, codes = _vectors.labels("y", y, len(predicted))
+        return float(accuracy_score(labels[codes], predicted, sample_weight=sample_weight))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
 from ._assessment import Assessment
@@ -143,15 +144,16 @@ def compare(
     for (name, model), options in zip(models.items(), settings, strict=True):
         data = Data.read(options, X, y, sample_weight, groups, time, offset)
         plan = replace(_folds.plan(data, options, cv, repeats, folds_seed), asked=asked)
-        if isinstance(cv, Iterator) or (
-            hasattr(cv, "split") and not isinstance(cv, str | TimeFolds)
-        ):
+        ordered = isinstance(cv, TimeFolds | TimeSeriesSplit)
+        if isinstance(cv, Iterator) or (hasattr(cv, "split") and not (ordered or cv == "loo")):
             # These may not give the same splits twice.
             cv = [pair for splits in plan.outer for pair in splits]
         listed = read_metrics(metrics, options)
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
-            (results[str(name)],) = assess(model, engine, plan, listed, interval, folds_seed)
+            (results[str(name)],) = assess(
+                model._unfitted(), engine, plan, listed, interval, folds_seed
+            )
     _diagnostics.warn([own for result in results.values() for own in result.diagnostics])
     return Comparison(results)
 

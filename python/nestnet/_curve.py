@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _metrics, _response, _vectors
+from ._layout import counted
 from ._metrics import Metric
-from ._options import choice
+from ._options import array_of, choice
 from ._types import Floats
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Curve:
         metric = _metrics.find_metric(scoring, "logistic" if ranks else "gaussian")
         weights = np.ones(rows) if sample_weight is None else _vectors.weights(sample_weight, rows)
         values = _vectors.numbers("predictions", predictions, rows, flat=False).reshape(rows, -1)
-        penalties = np.asarray(lambdas, dtype=np.float64).ravel()
+        penalties = array_of("lambdas", np.ravel(lambdas), 0, np.inf)
         if len(penalties) != values.shape[1]:
             raise ValueError(
                 f"lambdas has {len(penalties)} values, but predictions has {values.shape[1]} "
@@ -97,10 +98,9 @@ class Curve:
 
         def score(test: Any) -> Any:
             if metric.loss is not None:
-                losses = (
-                    _metrics.custom_losses(metric.loss, truth[0, test], own[test]) for own in values
+                return _metrics.mean_losses(
+                    metric.loss, truth[0, test], values[:, test], weights[test]
                 )
-                return [_metrics.average(own, weights[test]) for own in losses]
             known = (("binomial" if ranks else "gaussian", 1, 0.0), (truth, weights, None), 0)
             return _core.score(known, test, values.take(test, 1), [str(metric.base)])[:, 0]
 
@@ -166,8 +166,8 @@ class Curve:
     def __repr__(self) -> str:
         best = self.select()
         return (
-            f"<Curve: {len(self)} candidates, {len(self.fold_scores)} folds, best {self.scoring} "
-            f"{self.mean[best]:.4g} at lambda {self.lambdas[best]:.4g}>"
+            f"<Curve: {counted(len(self), 'candidate')}, {counted(len(self.fold_scores), 'fold')}, "
+            f"best {self.scoring} {self.mean[best]:.4g} at lambda {self.lambdas[best]:.4g}>"
         )
 
 

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from . import _frames, _response, _vectors
 from ._options import Options
+from ._splits import Splits
 from ._table import Table, count_rows
 from ._types import Floats, Positions
 
@@ -99,6 +100,12 @@ class Data:
 
     def weight_of(self, rows: Any) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def tally(self, codes: Any, kinds: int, splits: Splits) -> NDArray[np.intp]:
+        """The rows of each kind in each cell, as cells × kinds. Rows of no weight do not count."""
+        places = splits.labels.astype(np.intp) * kinds + codes
+        places = places if self.weights is None else places[self.weights > 0]
+        return np.bincount(places, minlength=splits.cells * kinds).reshape(-1, kinds)
 
     def observed(self, rows: Any, target: int = 0) -> NDArray[Any]:
         """y as users' functions get it: numbers, labels, or (time, event) columns."""

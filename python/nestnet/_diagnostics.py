@@ -5,10 +5,9 @@ A check returns its message, or None if all is well.
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from . import _fold_checks, _score_checks
@@ -76,10 +75,10 @@ class Checks:
     """The checks of a nested run. Those that do not depend on the target are made once."""
 
     def __init__(self, engine: Engine, plan: Plan) -> None:
-        data, options = engine.data, engine.options
+        data, options = replace(engine.data, time=plan.time), engine.options
         tuning = [inner for inners in plan.inner for inner in inners]
         tuning += [] if plan.final is None else [plan.final]
-        self._outer, self._factors = plan.outer[0], options.penalty_factor
+        self._outer = plan.outer[0]
         self._duplicates = Duplicates(engine)
         self._of_design = _found(
             few_groups=_fold_checks.few_groups(data, plan.asked),
@@ -89,32 +88,29 @@ class Checks:
             unseen_level=_fold_checks.unseen_level(data, self._outer),
         )
 
-    def of_assessment(
-        self, result: "Assessment", tuned: Sequence[Tuned], target: int
-    ) -> list[Diagnostic]:
-        """`tuned` has each fold's outcome, and then the final model's."""
-        null = _score_checks.null_choice(tuned[-1], self._factors) or _score_checks.no_gain(result)
+    def of_assessment(self, result: "Assessment", excess: float, target: int) -> list[Diagnostic]:
+        """`excess` is the worst of any fit, as in `not_converged`."""
+        null = _message(result.model, "no_signal") or _score_checks.no_gain(result)
         return [
-            *not_converged(float(np.max([own.excess for own in tuned]))),
+            *not_converged(excess),
             *_found(
                 no_signal=null,
-                grid_edge=None if null else self._grid_edge(tuned),
+                grid_edge=None if null else _grid_edge(result),
                 unstable_folds=_score_checks.unstable_folds(result),
                 duplicate_rows=self._duplicates.check(self._outer, target),
             ),
             *self._of_design,
         ]
 
-    def _grid_edge(self, tuned: Sequence[Tuned]) -> str | None:
-        """An end of the grid matters if the final model chose it, or if most folds did."""
-        *edges, final = (
-            edge
-            if (edge := _score_checks.grid_edge(own))
-            and not _score_checks.null_choice(own, self._factors)
-            else None
-            for own in tuned
-        )
-        messages = [edge for edge in edges if edge]
-        if final or 2 * len(messages) <= len(edges):
-            return final
-        return f"{messages[0]} Tuning ended at an edge in {len(messages)} of {len(edges)} folds."
+
+def _message(model: Any, code: str) -> str | None:
+    return next((own.message for own in model.diagnostics_ if own.code == code), None)
+
+
+def _grid_edge(result: "Assessment") -> str | None:
+    """An end of the grid matters if the final model chose it, or if most folds did."""
+    final, folds = _message(result.model, "grid_edge"), result.folds
+    edges = [edge for fold in folds if (edge := _message(fold.model, "grid_edge"))]
+    if final or 2 * len(edges) <= len(folds):
+        return final
+    return f"{edges[0]} Tuning ended at an edge in {len(edges)} of {len(folds)} folds."

@@ -41,6 +41,8 @@ class Encoding:
 
     def feature_names(self) -> Sequence[str]:
         """The names of the encoded columns: `column=level` for a category."""
+        if not self.levels:
+            return list(self.input_names())
         names = []
         for j, name in enumerate(self.input_names()):
             if j in self.levels:

@@ -77,10 +77,14 @@ class Engine:
                 tasks, self.options.threads, self._lanes(tasks), self.progress.watch
             )
         except _core.ColumnRangeError as error:
-            names, j = batch[0][1].encoding.feature_names(), error.args[0]
+            # The error does not say whose column it is, so sets with other columns go one by one.
+            encoding = batch[0][1].encoding
+            if any(features.encoding is not encoding for _, features in batch):
+                for piece in batch:
+                    list(self._run_batch([piece]))
             raise ValueError(
-                f"Column {names[j] if self.source.fixed else j!r} of X has values too large or too "
-                "small to square (beyond 1e±140). Rescale it."
+                f"Column {encoding.feature_names()[error.args[0]]!r} of X has values too large or "
+                "too small to square (beyond 1e±140). Rescale it."
             ) from None
         self.progress.advance(sum([len(task[3]) for task in tasks]))
         for ((own, requests, _, scored), features), report in zip(batch, reports, strict=True):
@@ -120,12 +124,8 @@ class Engine:
         class_weights: list[float],
     ) -> Leg:
         """The leg with the scores of the user's loss after the core's own."""
-        data, loss, shares, scores = (
-            self.data,
-            self.options.scoring.loss,
-            self.options.blends or (None,),
-            [],
-        )
+        data, loss = self.data, self.options.scoring.loss
+        shares, scores = self.options.blends or (None,), []
         assert loss is not None
         models = _path.join([_path.blend(leg.models, share) for share in shares])
         for cells in own.tests:
@@ -137,10 +137,8 @@ class Engine:
             y, weights = data.observed(rows, target), data.weight_of(rows)
             if class_weights:
                 weights = weights * np.take(class_weights, data.y[0, rows].astype(np.intp))
-            losses = (
-                _metrics.custom_losses(loss, y, _response.mean(data.family, eta)) for eta in etas
-            )
-            scores.append([_metrics.average(values, weights) for values in losses])
+            means = (_response.mean(data.family, eta) for eta in etas)
+            scores.append(_metrics.mean_losses(loss, y, means, weights))
         both = np.concatenate(
             [leg.scores, np.reshape(scores, (len(own.tests), len(shares), -1))], 1
         )

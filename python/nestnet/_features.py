@@ -14,7 +14,7 @@ from ._data import Data
 from ._encoding import Encoding
 from ._options import Options
 from ._splits import Splits
-from ._table import Table, check_finite, core_matrix
+from ._table import Levels, Table, check_finite, core_matrix
 from ._types import Cells, Codes, Positions
 
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
@@ -54,10 +54,12 @@ class Source:
         self.data, self.options = data, options
         self._settings = core_settings(data, options, metrics)
         self._cache: dict[Hashable, Features] = {}
+        self._tallied: Codes | None = None
+        self._tallies: list[NDArray[np.bool_]] = []
         self.fixed: Features | None = None
         if data.table is not None:
             # Made for all rows even if each set makes its own, so that errors come first.
-            whole = self._build(data.table, None, slice(None))
+            whole = self._build(data.table, data.table.levels())
             self.hashes: NDArray[np.uint64] | None = whole.hashes
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
@@ -67,16 +69,18 @@ class Source:
     def features(self, splits: Splits, left_out: Cells, tests: list[Cells]) -> Features:
         if self.fixed is not None:
             return self.fixed
-        train = np.flatnonzero(~splits.mask(left_out))
-        seen, table = train[self.data.weight_of(train) > 0], self.data.table
-        key = (id(splits.labels), left_out) if table is None else tuple(table.levels(seen).items())
+        table = self.data.table
+        levels = {} if table is None else self._levels(table, splits, left_out)
+        key = (id(splits.labels), left_out) if table is None else tuple(levels.items())
         if key in self._cache:
             return self._cache[key]
         if table is None:
-            held_out = np.flatnonzero(splits.mask(tuple(cell for cells in tests for cell in cells)))
-            features = self._transform(seen, np.union1d(held_out, np.setdiff1d(train, seen)))
+            train = ~splits.mask(left_out)
+            seen = train if self.data.weights is None else train & (self.data.weights > 0)
+            needed = train | splits.mask(tuple(cell for cells in tests for cell in cells))
+            features = self._transform(np.flatnonzero(seen), np.flatnonzero(needed & ~seen))
         else:
-            features = self._build(table, None, seen)
+            features = self._build(table, levels)
         if features.size + sum(kept.size for kept in self._cache.values()) <= CACHE:
             self._cache[key] = features
         return features
@@ -113,9 +117,23 @@ class Source:
         encoding = Encoding(table.width, table.names, levels, transformer)
         return self._finish(stacked[order], rows[order], encoding)
 
-    def _build(self, table: Table, rows: Positions | None, train: Any) -> Features:
-        levels = table.levels(train)
-        return self._finish(table.encode(levels), rows, Encoding(table.width, table.names, levels))
+    def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:
+        """The levels that occur in a training set. Rows are counted once for each set of cells."""
+        if self._tallied is not splits.labels:
+            self._tallied = splits.labels
+            self._tallies = [
+                self.data.tally(codes, len(own), splits) > 0
+                for own, codes in table.categories.values()
+            ]
+        inside = np.ones(splits.cells, dtype=bool)
+        inside[list(left_out)] = False
+        return {
+            j: tuple(own[k] for k in np.flatnonzero(tally[inside].any(axis=0)))
+            for (j, (own, _)), tally in zip(table.categories.items(), self._tallies, strict=True)
+        }
+
+    def _build(self, table: Table, levels: Levels) -> Features:
+        return self._finish(table.encode(levels), None, Encoding(table.width, table.names, levels))
 
     def _finish(self, block: Any, rows: Positions | None, encoding: Encoding) -> Features:
         options, matrix = self.options, core_matrix(block)

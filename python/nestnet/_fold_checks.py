@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _folds
+from . import _folds, _supplied
 from ._data import Data
 from ._layout import counted
 from ._metrics import Metric
@@ -32,7 +32,7 @@ def few_groups(data: Data, cv: Any) -> str | None:
 
 def tuning_split(data: Data, tuning: Sequence[Splits]) -> str | None:
     for splits in tuning:
-        if flaw := _folds.find_flaw(data, splits):
+        if flaw := _supplied.find_flaw(data, splits):
             return (
                 f"A tuning split {flaw}, so the penalty may be too weak. Leave the model's cv as "
                 "None, or give a count, to get folds that respect groups and time."
@@ -54,13 +54,6 @@ def uneven_coverage(data: Data, splits: Splits) -> str | None:
     )
 
 
-def _tally(data: Data, codes: Any, kinds: int, splits: Splits) -> NDArray[np.intp]:
-    """The rows of each kind in each cell, as cells × kinds. Rows of no weight do not count."""
-    places = splits.labels.astype(np.intp) * kinds + codes
-    places = places if data.weights is None else places[data.weights > 0]
-    return np.bincount(places, minlength=splits.cells * kinds).reshape(-1, kinds)
-
-
 def _untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
     """The kinds whose rows are all in the cells left out."""
     total = tally.sum(axis=0)
@@ -74,7 +67,7 @@ def missing_class(data: Data, every: Sequence[Splits], scoring: Metric) -> str |
     codes, labels = data.strata, None
     for splits in every:
         if splits.labels is not labels:
-            labels, tally = splits.labels, _tally(data, codes, len(data.classes), splits)
+            labels, tally = splits.labels, data.tally(codes, len(data.classes), splits)
             cells = np.count_nonzero(tally, axis=0)
             fewest = int(cells[cells > 0].min())
             mixed = not scoring.pairwise or np.count_nonzero(tally, axis=1).min() > 1
@@ -101,7 +94,7 @@ def unseen_level(data: Data, splits: Splits) -> str | None:
         return None
     found, most = [], max(len(left_out) for left_out, _ in splits.pairs)
     for j, (levels, codes) in data.table.categories.items():
-        tally = _tally(data, codes, len(levels), splits)
+        tally = data.tally(codes, len(levels), splits)
         rare = np.flatnonzero(np.count_nonzero(tally, axis=0) <= most)
         tally = tally[:, rare]
         for left_out, test in splits.pairs if len(rare) else ():

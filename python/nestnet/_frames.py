@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
+import scipy.sparse as sp
 
 from ._types import Positions
 
 _NUMBER = re.compile(r"[\s(<>=~+\-−$€£]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[\s%$€£)]*")
 _DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4}))([ T].*)?")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
 
 class Category(NamedTuple):
@@ -29,13 +30,13 @@ def is_frame(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and nw.dependencies.is_into_dataframe(value)
 
 
-def column_names(X: Any) -> list[str]:
+def column_names(X: Any, argument: str = "X") -> list[str]:
     is_pandas = nw.dependencies.is_pandas_dataframe(X)
     names = [str(name) for name in (X.columns.tolist() if is_pandas else nw.from_native(X).columns)]
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(
-            f"X has {count} columns with the duplicate name {name!r}. Rename or drop them."
+            f"{argument} has {count} columns with the duplicate name {name!r}. Rename or drop them."
         )
     return names
 
@@ -52,35 +53,34 @@ def take_rows(X: Any, rows: Positions) -> Any:
 
 def read_frame(
     X: Any, names: Sequence[str], categorical: Collection[int] | None
-) -> tuple[NDArray[Any], dict[int, Category]]:
-    """The numeric columns as one array, and the others by position.
+) -> tuple[Any, dict[int, Category]]:
+    """The numeric columns as one matrix, and the others by position.
 
     `categorical` names the positions of those others if a fitted model has already decided them.
     """
-    is_pandas = nw.dependencies.is_pandas_dataframe(X)
-    if is_pandas:
-        # Going column by column would take longer than fitting a frame with many of them.
-        dtypes = set(X.dtypes)
-        if not categorical and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in dtypes):
-            return X.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64), {}
+    if not categorical and (block := _all_numbers(X)) is not None:
+        return block, {}
+    if is_pandas := nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
     frame = nw.from_native(X, eager_only=True)
     plain, converted, categories = [], {}, {}
     for j, dtype in enumerate(frame.schema.values()):
         if categorical is not None and j in categorical:
-            categories[j] = _category(*_present(frame[names[j]]))
+            categories[j] = _category(*_distinct(frame[names[j]]))
         elif dtype.is_numeric() or dtype == nw.Boolean:
             plain.append(j)
         else:
-            values, present = _present(frame[names[j]])
+            values, codes = _distinct(frame[names[j]])
             declared = dtype in (nw.Categorical, nw.Enum) and categorical is None
             if not declared and all(
                 isinstance(v, numbers.Real | decimal.Decimal | np.bool_) for v in values
             ):
-                converted[j] = np.full(len(frame), np.nan)
-                converted[j][present] = values
+                converted[j] = np.array([*values, np.nan], dtype=np.float64)[codes]
             elif categorical is None:
-                categories[j] = _category(values, present, name=names[j])
+                example = next(iter(values), "")
+                if isinstance(example, _TIMES) or hasattr(example, "to_timestamp"):
+                    raise _date_error(names[j])
+                categories[j] = _category(values, codes)
                 _check_levels(names[j], categories[j], declared)
             else:
                 raise ValueError(
@@ -100,9 +100,64 @@ def read_frame(
     return block, categories
 
 
-def _present(column: Any) -> tuple[list[Any], NDArray[np.bool_]]:
-    gaps = column.is_null()
-    return column.filter(~gaps).to_list(), ~gaps.to_numpy().astype(bool)
+def _all_numbers(X: Any) -> Any:
+    """A frame of plain numbers as a matrix, or None. Going by column would outlast a wide fit."""
+    if nw.dependencies.is_polars_dataframe(X):
+        return X.to_numpy() if {*map(str, set(X.dtypes))} in ({"Float64"}, {"Float32"}) else None
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return None
+    dtypes = set(X.dtypes.tolist())
+    stored = {dtype.subtype if hasattr(dtype, "fill_value") else dtype for dtype in dtypes}
+    if not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in stored):
+        return None
+    if any(hasattr(dtype, "fill_value") for dtype in dtypes):
+        return _sparse_numbers(X)
+    return X.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64)
+
+
+def _sparse_numbers(X: Any) -> Any:
+    """A pandas frame with sparse columns, which stay sparse."""
+    rows, values = [], []
+    for _, column in X.items():
+        if hasattr(column.dtype, "fill_value") and str(column.dtype.fill_value) in (
+            "0",
+            "0.0",
+            "False",
+        ):
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values)
+        else:
+            numbers = column.to_numpy(np.float64)
+            rows.append(np.flatnonzero(numbers))
+            values.append(numbers[rows[-1]])
+    parts = (
+        np.concatenate(values, dtype=float),
+        np.concatenate(rows),
+        np.cumsum([0, *map(len, rows)]),
+    )
+    return sp.csc_array(parts, shape=X.shape)
+
+
+def _distinct(column: Any) -> tuple[list[Any], Positions]:
+    """A column's distinct values, and each row's position among them, or −1 if it is missing."""
+    try:
+        if nw.dependencies.is_pandas_series(native := column.to_native()):
+            codes, uniques = native.factorize()
+            values = uniques.tolist()
+        else:
+            items = column.to_list()
+            values = [value for value in dict.fromkeys(items) if value is not None]
+            position = {None: -1} | {value: k for k, value in enumerate(values)}
+            codes = np.fromiter(map(position.get, items), np.intp, len(items))
+        if not isinstance(next(iter(values), None), complex):
+            return values, codes
+        kind = "complex"
+    except (TypeError, NotImplementedError):
+        kind = "list or other nested"
+    raise ValueError(
+        f"Column {column.name!r} of X holds {kind} values, which are neither real numbers nor "
+        "labels. Convert it, or drop it."
+    )
 
 
 def _label(value: Any) -> str | None:
@@ -112,24 +167,11 @@ def _label(value: Any) -> str | None:
     return str(value)
 
 
-def _category(values: list[Any], present: NDArray[np.bool_], name: str | None = None) -> Category:
-    example = next(iter(values), "")
-    if name is not None and isinstance(example, datetime.date | datetime.time | datetime.timedelta):
-        raise _date_error(name)
-    if isinstance(example, list | dict | set | complex | np.ndarray):
-        raise ValueError(
-            f"Column {name!r} of X holds {type(example).__name__} values, which are neither real "
-            "numbers nor labels. Convert it, or drop it."
-        )
-    label_of = {value: _label(value) for value in set(values)}
-    levels: list[str | None] = [*sorted({text for text in label_of.values() if text is not None})]
-    if not present.all() or None in label_of.values():
-        levels.append(None)
+def _category(values: list[Any], codes: Positions) -> Category:
+    labels = [*map(_label, values), *[None] * bool((codes < 0).any())]
+    levels = sorted(set(labels), key=lambda label: (label is None, label))
     position = {level: k for k, level in enumerate(levels)}
-    code_of = {value: position[text] for value, text in label_of.items()}
-    codes = np.full(len(present), len(levels) - 1, dtype=np.intp)
-    codes[present] = np.fromiter(map(code_of.get, values), np.intp, len(values))
-    return Category(tuple(levels), codes)
+    return Category(tuple(levels), np.array([position[own] for own in labels], np.intp)[codes])
 
 
 def _date_error(name: str) -> ValueError:

@@ -44,10 +44,9 @@ class Stretch:
         Separable `classes` improve for ever, so their gains are measured against the null deviance.
         """
         folds, blends, points = deviance.shape
-        means = np.fmin(pool(deviance.reshape(folds, -1), weights)[0], np.inf).reshape(
-            blends, points
-        )
-        blend, best = np.unravel_index(means.argmin(), means.shape)
+        means, _ = pool(deviance.reshape(folds, -1), weights, se=False)
+        means = np.fmin(means, np.inf).reshape(blends, points)
+        blend, best = divmod(int(means.argmin()), points)
         mean, least = means[blend], means[blend, best]
         if not np.isfinite(least):
             return False

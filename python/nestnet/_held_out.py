@@ -7,11 +7,13 @@ import numpy as np
 
 from . import _core, _metrics, _response
 from ._data import Data
+from ._encoding import Encoding
 from ._engine import DESCRIPTION, Engine
 from ._features import core_settings
 from ._metrics import Metric
 from ._path import Path, core_form
 from ._splits import Splits
+from ._table import core_matrix
 from ._traces import Leg
 from ._types import Floats, Positions
 
@@ -20,13 +22,13 @@ def linear_predictors(
     engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]]
 ) -> list[Floats]:
     """For each (models of one training set, rows): models × outputs × rows, without offsets."""
-    options, data, calls, counts = engine.options, engine.data, [], []
+    options, calls, counts = engine.options, [], []
     results: list[Floats] = []
     for models, rows in jobs:
         if engine.source.fixed is not None:
             matrix, positions = engine.source.fixed.matrix, rows.astype(np.uint32)
         else:
-            matrix, _ = models[0].encoding.matrix(data.raw(rows), options.name, options.threads)
+            matrix = _encoded(engine, models[0].encoding, rows)
             positions = np.arange(len(rows), dtype=np.uint32)
         forms = [core_form(model) for model in models]
         if len(forms) > 1 and all(np.array_equal(form[0], forms[0][0]) for form in forms):
@@ -46,6 +48,13 @@ def linear_predictors(
             next(etas) if count == 1 else np.concatenate([next(etas) for _ in range(count)])
         )
     return results
+
+
+def _encoded(engine: Engine, encoding: Encoding, rows: Positions) -> _core.Matrix:
+    data, options = engine.data, engine.options
+    if data.table is None:
+        return encoding.matrix(data.raw(rows), options.name, options.threads)[0]
+    return core_matrix(data.table.take(rows).encode(encoding.levels))
 
 
 def intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
@@ -108,8 +117,8 @@ def fold_scores(
         )
         columns["deviance"] = (both - alone) / (weights[:tested].sum() or np.nan)
 
-    def custom(metric: Metric) -> list[float]:
+    def custom(metric: Metric) -> Floats:
         losses = row_losses(data, metric, target, rows[:tested], own)
-        return [_metrics.average(values, data.weight_of(rows[:tested])) for values in losses]
+        return _metrics.average(losses, data.weight_of(rows[:tested]))
 
     return np.array([columns[m.base] if m.base else custom(m) for m in metrics]).T

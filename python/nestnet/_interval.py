@@ -87,9 +87,8 @@ class Interval:
     def _check_design(self, plan: _folds.Plan) -> None:
         cv, outer = plan.asked, plan.outer[0]
         totals = np.bincount(outer.labels, self.weights)
-        if self.data.time is not None or any(
-            isinstance(own, model_selection.TimeSeriesSplit) for own in (cv, self.engine.options.cv)
-        ):
+        in_order = isinstance(self.engine.options.cv, model_selection.TimeSeriesSplit)
+        if plan.time is not None or in_order:
             raise ValueError(
                 "interval cannot be used with time-ordered folds: it reshuffles the rows, which "
                 "would train on the future, and it assumes that new data is like the old. Leave "
@@ -146,19 +145,12 @@ class Interval:
     def _draw(self, rows: Positions, rng: np.random.Generator) -> Draw:
         """Runs that leave out each fold of `rows` and, for the nested estimate, each two."""
         data, options = self.data, self.engine.options
-        folds = _folds._make(data, rows, FOLDS, rng).placed(rows, data.rows)
-
-        def run(cells: Cells) -> Splits:
-            others = folds.without(cells)
-            if not options.tunes:
-                return Splits(folds.labels, folds.cells, (), others.outside)
-            if options.cv is None:
-                return others
-            train = np.flatnonzero(~folds.mask(others.outside))
-            return _folds._make(data, train, options.cv, options.seed).placed(train, data.rows)
-
-        sizes = (1,) if self.halves else (1, 2)
-        runs = {cells: run(cells) for size in sizes for cells in combinations(range(FOLDS), size)}
+        folds = _folds.split(data, rows, FOLDS, rng).placed(rows, data.rows)
+        runs = {
+            cells: _folds.inner_splits(data, options, folds, cells, share=options.cv is None)
+            for size in ((1,) if self.halves else (1, 2))
+            for cells in combinations(range(FOLDS), size)
+        }
         return [np.flatnonzero(folds.mask((k,))) for k in range(FOLDS)], runs
 
     def _predict(self, draw: Draw) -> Iterator[tuple[Cells, int, Positions, Floats]]:

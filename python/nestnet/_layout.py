@@ -52,7 +52,8 @@ def number(value: float, digits: int = 4) -> str:
         return "n/a"
     if 999.5 <= abs(value) < 1e6:
         return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
+    rounded = f"{value + 0.0:.{digits}g}"
+    return f"{float(rounded):,.0f}" if "e+" in rounded and abs(value) < 1e6 else rounded
 
 
 def counted(count: int, noun: str) -> str:

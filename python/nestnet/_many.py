@@ -18,6 +18,7 @@ from ._assessment import Assessment
 from ._base import PenalisedCV
 from ._batches import Failure, Job, can_share, run_batches
 from ._data import Data
+from ._layout import counted
 from ._nested import read_metrics, read_options
 from ._options import Options, seed
 from ._table import count_rows
@@ -68,7 +69,7 @@ class Assessments(Sequence[Any]):
         done = [result for result in self if result is not None]
         low, middle, high = np.quantile([result.score for result in done], [0, 0.5, 1])
         return (
-            f"<Assessments: {len(self):,} targets, {len(self.failures):,} failed; "
+            f"<Assessments: {counted(len(self), 'target')}, {len(self.failures):,} failed; "
             f"{done[0].scoring} from {low:.4g} to {high:.4g}, median {middle:.4g}>"
         )
 
@@ -118,6 +119,7 @@ def nested_cv_many(
     The other parameters are those of `nested_cv`, and apply to every target.
     """
     options, (names, columns) = read_options(model), _read_targets(X, Y)
+    model = model._unfitted()
     cv, folds_seed = list(cv) if isinstance(cv, Iterator) else cv, seed(random_state)
     # Everything but y is read once, beside a y that cannot be at fault.
     blank, plain = np.zeros(count_rows(X)), replace(options, family="gaussian")
@@ -149,8 +151,7 @@ def _read_targets(X: Any, Y: Any) -> tuple[list[str], Any]:
         names = [str(name) for name in Y]
         columns: Any = list(Y.values())
     elif _frames.is_frame(Y):
-        frame = nw.from_native(Y, eager_only=True)
-        names = [str(name) for name in frame.columns]
+        names, frame = _frames.column_names(Y, "Y"), nw.from_native(Y, eager_only=True)
         columns = [_vectors.as_array(column.to_native()) for column in frame.iter_columns()]
     else:
         array = Y if sp.issparse(Y) else _vectors.as_array(Y)

@@ -1,5 +1,7 @@
 """The scores, and how the scores of folds are pooled."""
 
+import inspect
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +56,7 @@ def family_metrics(family: str) -> list[Metric]:
 
 def find_metric(value: Any, family: str, argument: str = "scoring") -> Metric:
     if callable(value):
+        _check_loss(value, argument)
         name = getattr(value, "__name__", "<lambda>")
         name = "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
         return Metric(name, name, None, loss=value)
@@ -66,8 +69,22 @@ def find_metric(value: Any, family: str, argument: str = "scoring") -> Metric:
     )
 
 
+def _check_loss(loss: Loss, argument: str) -> None:
+    try:
+        inspect.signature(loss).bind(None, None)
+    except ValueError:
+        # Some built-in functions have no signature to check.
+        pass
+    except TypeError:
+        raise TypeError(
+            f"{argument} takes a name such as 'mae' or 'auc', or a function loss(y, predictions) "
+            f"that gives each row's loss, not a scikit-learn scorer or the like: {loss!r}."
+        ) from None
+
+
 def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
-    losses = np.asarray(loss(y, predictions), dtype=np.float64)
+    # The function gets copies, since it may work in place.
+    losses = np.asarray(loss(y.copy(), predictions.copy()), dtype=np.float64)
     if losses.shape != (len(y),):
         raise ValueError(
             f"A custom scoring function must return each row's loss, with shape {(len(y),)}, but "
@@ -76,10 +93,16 @@ def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
     return losses
 
 
-def average(values: Floats, weights: Floats) -> float:
-    """The weighted mean, or NaN if nothing has weight."""
+def mean_losses(loss: Loss, y: Any, predictions: Iterable[Floats], weights: Floats) -> Floats:
+    """The weighted mean of a user's loss, for each model's predictions."""
+    return average(np.array([custom_losses(loss, y, own) for own in predictions]), weights)
+
+
+def average(values: Floats, weights: Floats) -> Floats:
+    """The weighted mean along the last axis, or NaN if nothing has weight."""
     used = weights > 0
-    return float((values[used] * weights[used]).sum() / weights.sum()) if used.any() else np.nan
+    total = (values.compress(used, axis=-1) * weights[used]).sum(axis=-1)
+    return np.asarray(total / (weights.sum() or np.nan))
 
 
 def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
@@ -88,8 +111,8 @@ def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str)
     return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.pairwise else weights
 
 
-def pool(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """From folds × candidates, each candidate's weighted mean and its standard error."""
+def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floats]:
+    """From folds × candidates, each one's weighted mean and, if wanted, its standard error."""
     if np.count_nonzero(weights) < len(weights):
         scores, weights = scores[weights > 0], weights[weights > 0]
     if len(weights) < 2:
@@ -99,6 +122,8 @@ def pool(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shares = (weights / np.add.reduce(weights))[:, None]
     with np.errstate(all="ignore"):
         mean = np.add.reduce(shares * scores)
+        if not se:
+            return mean, mean[:0]
         # Deviations are squared relative to the mean, which keeps them in range in any units.
         size = np.abs(mean) + 1e-300
         relative = (scores - mean) / size
@@ -118,7 +143,7 @@ def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weigh
     if weighting == "fold":
         parts = [part / (part.sum() or 1.0) for part in parts]
     pooled = np.concatenate(parts)
-    return average((values - average(values, pooled)) ** 2, pooled)
+    return float(average((values - average(values, pooled)) ** 2, pooled))
 
 
 def derive(metric: Metric, values: Any, variance: float) -> Any:

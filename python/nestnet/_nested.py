@@ -57,7 +57,8 @@ def nested_cv(
     plan = _folds.plan(data, options, cv, repeats, own_seed)
     with Progress(options.progress) as progress:
         engine = Engine(data, options, progress)
-        (result,) = assess(model, engine, plan, read_metrics(metrics, options), interval, own_seed)
+        listed = read_metrics(metrics, options)
+        (result,) = assess(model._unfitted(), engine, plan, listed, interval, own_seed)
     _diagnostics.warn(result.diagnostics)
     return result
 
@@ -89,7 +90,7 @@ def read_metrics(metrics: Any, options: Options) -> list[Metric]:
             if not (redundant and m.name == "deviance")
         ]
     else:
-        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+        listed = [metrics] if isinstance(metrics, str) or not np.iterable(metrics) else metrics
         others = [_metrics.find_metric(metric, options.family, "metrics") for metric in listed]
     chosen: dict[str, Metric] = {}
     for metric in (options.scoring, *others):
@@ -122,7 +123,10 @@ def assess(
     interval: float | None = None,
     seed: int = 0,
 ) -> list[Assessment]:
-    """An assessment for each of the engine's targets. `seed` draws the folds of the `interval`."""
+    """An assessment for each of the engine's targets. `seed` draws the folds of the `interval`.
+
+    The fitted models share the parameters of `model`, which must be an `_unfitted` copy.
+    """
     data = engine.data
     pending = None if interval is None else Interval(engine, plan, interval, seed)
     runs = [inner for inners in plan.inner for inner in inners]
@@ -192,9 +196,8 @@ def _assessment(
         y=data.observed(np.arange(data.rows), target),
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
     )
-    result.diagnostics = checks.of_assessment(
-        result, [*(own.tuned[target] for own in tested), final], target
-    )
+    excess = np.max([final.excess, *(own.tuned[target].excess for own in tested)])
+    result.diagnostics = checks.of_assessment(result, float(excess), target)
     return result
 
 
@@ -220,7 +223,9 @@ def _scores(
             if k == 0 and not shares.any():
                 raise unscorable(metric)
             pooled.append(
-                _metrics.derive(metric, _metrics.pool(scores[..., k], shares)[0], variance)
+                _metrics.derive(
+                    metric, _metrics.pool(scores[..., k], shares, se=False)[0], variance
+                )
             )
         by_fold.append(_metrics.derive(metrics[0], scores[..., 0], variance))
         means.append(np.transpose(pooled))

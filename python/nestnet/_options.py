@@ -13,6 +13,7 @@ from ._metrics import Metric, default_scoring, find_metric
 from ._resources import threads_for
 from ._response import REGRESSION
 from ._types import Floats
+from ._vectors import pandas_index
 
 #: The accuracy of the models that users receive.
 POLISH = 1e-8
@@ -62,7 +63,12 @@ class Options:
         screens = None if model.screen is None else _numbers("screen", model.screen, 1, np.inf)
         if screens and any(count % 1 for count in screens):
             raise ValueError(f"screen must be whole numbers of columns, not {model.screen!r}.")
-        lambdas = None if model.lambdas is None else _array("lambdas", model.lambdas, 0, np.inf)
+        if isinstance(model.relax, bool | np.bool_):
+            raise ValueError(
+                "relax takes the blends to tune, from 0 (the unpenalised refit) to 1. For glmnet's "
+                "relax=TRUE, pass relax=[0, 0.25, 0.5, 0.75, 1]; for none, None."
+            )
+        lambdas = None if model.lambdas is None else array_of("lambdas", model.lambdas, 0, np.inf)
         if isinstance(model.cv, Iterator):
             raise TypeError("cv is an iterator, which can be read only once. Pass list(cv).")
         return cls(
@@ -92,7 +98,7 @@ class Options:
             bounds=_bounds(model.bounds),
             convention=choice("convention", model.convention, ("glmnet", "sklearn", "textbook")),
             tol=_positive("tol", model.tol),
-            max_iter=count("max_iter", model.max_iter),
+            max_iter=min(count("max_iter", model.max_iter), 2**31),
             threads=count("n_threads", threads_for(model.n_threads)),
             seed=seed(model.random_state),
             progress=choice("progress", model.progress, ("auto", True, False)),
@@ -140,7 +146,7 @@ def _positive(name: str, value: Any) -> float:
     raise ValueError(f"{name} must be a positive number, not {value!r}.")
 
 
-def _array(name: str, value: Any, low: float, high: float, *, finite: bool = True) -> Floats:
+def array_of(name: str, value: Any, low: float, high: float, *, finite: bool = True) -> Floats:
     array = np.asarray(value)
     usable = array.dtype.kind in "iuf" and array.ndim <= 1 and array.size
     if (
@@ -161,16 +167,18 @@ def _array(name: str, value: Any, low: float, high: float, *, finite: bool = Tru
 
 
 def _numbers(name: str, value: Any, low: float, high: float) -> tuple[float, ...]:
-    return tuple(dict.fromkeys(_array(name, value, low, high).ravel().tolist()))
+    return tuple(dict.fromkeys(array_of(name, value, low, high).ravel().tolist()))
 
 
 def _per_column(name: str, value: Any, low: float, high: float) -> Any:
-    """None, an array, or a dict by name. A series with a text index is a mapping."""
-    if hasattr(value, "to_dict") and any(isinstance(key, str) for key in value.index):
+    """None, an array, or a dict by name. A series is a mapping, unless its index is 0, 1, ..."""
+    if (index := pandas_index(value)) is not None and list(index) != list(range(len(index))):
         value = value.to_dict()
     if isinstance(value, Mapping):
-        return {str(k): float(_array(name, v, low, high, finite=False)) for k, v in value.items()}
-    return None if value is None else _array(name, value, low, high, finite=False)
+        if several := [k for k, v in value.items() if np.ndim(v)]:
+            raise ValueError(f"{name} has several values for {several[0]!r}. Give it one number.")
+        return {str(k): float(array_of(name, v, low, high, finite=False)) for k, v in value.items()}
+    return None if value is None else array_of(name, value, low, high, finite=False)
 
 
 def _bounds(value: Any) -> tuple[Any, Any] | None:
@@ -206,5 +214,5 @@ def _power(family: str, power: Any) -> float:
 
 def _class_weight(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {label: float(_array("class_weight", w, 0, np.inf)) for label, w in value.items()}
+        return {label: float(array_of("class_weight", w, 0, np.inf)) for label, w in value.items()}
     return choice("class_weight", value, (None, "balanced"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _core, _response, _vectors
 from ._encoding import Encoding
+from ._layout import counted
 from ._resources import default_threads
 from ._types import Codes, Coefficients, Floats
 
@@ -62,6 +63,13 @@ class Path:
         return len(self.lambdas)
 
     def __getitem__(self, index: slice) -> "Path":
+        if not isinstance(index, slice):
+            raise TypeError(
+                "A Path takes a slice, such as path[3:4]. For one model's coefficients, use "
+                "path.coef[3]."
+            )
+        if (kept := range(len(self))[index]).step < 0 or not kept:
+            raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
         per_lambda = (self.lambdas, self.violation, self.levels, self.values)
         lambdas, violation, levels, values = [part[index].copy() for part in per_lambda]
         about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
@@ -85,10 +93,9 @@ class Path:
         return plot_path(self, ax)
 
     def __repr__(self) -> str:
-        return (
-            f"<Path: {self.family}, {len(self)} lambdas from {self.lambdas[0]:.4g} to "
-            f"{self.lambdas[-1]:.4g}>"
-        )
+        first, last = self.lambdas[[0, -1]]
+        span = f"from {first:.4g} to {last:.4g}" if len(self) > 1 else f"at {first:.4g}"
+        return f"<Path: {self.family}, {counted(len(self), 'lambda')} {span}>"
 
 
 def core_form(path: Path) -> Coefficients:
@@ -99,6 +106,8 @@ def linear_predictors(path: Path, X: Any, offset: Any, owner: str, threads: int)
     """For new rows, with their offsets: λ × outputs × rows."""
     if path.uses_offset and offset is None:
         raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
+    if offset is not None and not path.uses_offset:
+        raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
     _vectors.check_aligned(_vectors.pandas_index(X), offset=offset)
     matrix, rows = path.encoding.matrix(X, owner, threads)
     (eta,) = _core.predict([(matrix, np.arange(rows, dtype=np.uint32), core_form(path))], threads)

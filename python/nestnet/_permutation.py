@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
 from ._assessment import Assessment
@@ -13,6 +14,7 @@ from ._base import PenalisedCV
 from ._batches import Failure, Job, can_share, run_batches
 from ._data import Data
 from ._engine import Engine
+from ._layout import counted
 from ._nested import assess, read_metrics, read_options
 from ._options import count, seed
 from ._progress import Progress
@@ -54,7 +56,7 @@ class PermutationTest:
     def __repr__(self) -> str:
         total, scored = len(self.null_scores), self.null_scores[~np.isnan(self.null_scores)]
         lines = [
-            f"Permutation test: p = {self.p_value:.3g}, from {total:,} permutations of "
+            f"Permutation test: p = {self.p_value:.3g}, from {counted(total, 'permutation')} of "
             f"{self.permuted}, each tuned and assessed afresh.",
             f"Nested {self.assessment.scoring} on the real y: {self.score:.4g}.",
         ]
@@ -96,15 +98,16 @@ def permutation_test(
     n_jobs : the joblib workers, as in `nested_cv_many`.
     random_state : the seed of the outer folds and of the permutations.
 
-    The other parameters are those of `nested_cv`, except that `time` is refused. `metrics` and
-    `interval` apply to the real y alone.
+    The other parameters are those of `nested_cv`, except that time order is refused. `metrics`
+    and `interval` apply to the real y alone.
     """
     options, total = read_options(model), count("n_permutations", n_permutations)
-    if time is not None:
+    if time is not None or isinstance(cv, TimeSeriesSplit):
         raise ValueError(
             "Rows in time are not exchangeable, so permuting them would give too small a p-value. "
             "Use nested_cv with time=, and compare its score with its baseline."
         )
+    model = model._unfitted()
     cv, folds_seed = list(cv) if isinstance(cv, Iterator) else cv, seed(random_state)
     data = Data.read(options, X, y, sample_weight, groups, None, offset)
     shuffle, listed = _Shuffle(data, folds_seed), read_metrics(metrics, options)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from . import _response
+from . import _response, _vectors
 from ._base import PenalisedCV
 from ._types import Floats
 
@@ -22,6 +22,7 @@ class _Regressor(RegressorMixin, PenalisedCV):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of the predictions."""
+        _vectors.check_aligned(_vectors.pandas_index(X), y=y, sample_weight=sample_weight)
         return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:

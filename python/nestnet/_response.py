@@ -35,11 +35,7 @@ def regression(y: Any, rows: int, family: str, power: float) -> Floats:
             f"y must be {'positive' if power >= 2 else 'non-negative'} for family={family!r}, but "
             f"row {wrong.argmax()} has {values[wrong.argmax()]:g}. Fix y, or choose another family."
         )
-    largest = np.abs(values).max()
-    if largest > 1e145 or 0 < largest < 1e-140:
-        raise ValueError(
-            f"y has values of size {largest:.0e}, which cannot be squared. Rescale it."
-        )
+    _vectors.check_squarable("y", values)
     return values[None]
 
 
@@ -67,6 +63,8 @@ def survival(y: Any, rows: int) -> Floats:
         columns = [y[name] for name in y.dtype.names]
     elif isinstance(y, tuple) and len(y) == 2 and rows != 2:
         columns = list(y)
+    elif _frames.is_frame(y) and y.shape[1] == 2:
+        columns = [_vectors.as_array(_frames.select(y, [j])) for j in range(2)]
     else:
         array = _vectors.as_array(y)
         if array.ndim != 2 or array.shape[1] != 2:

@@ -71,6 +71,7 @@ class CoxNetCV(PenalisedCV):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Harrell's concordance of the predictions."""
+        _vectors.check_aligned(_vectors.pandas_index(X), y=y, sample_weight=sample_weight)
         risk = self.predict(X, offset)
         weights = None if sample_weight is None else _vectors.weights(sample_weight, len(risk))
         truth = (("breslow", 1, 0.0), (_response.survival(y, len(risk)), weights, None), 0)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from . import _core, _frames
-from ._types import Codes
+from ._types import Codes, Positions
 
 #: The levels that each categorical column is encoded with, by the column's position.
 Levels = Mapping[int, tuple[str | None, ...]]
@@ -34,9 +34,9 @@ class Table:
         if _frames.is_frame(X):
             names = _frames.column_names(X)
             block, categories = _frames.read_frame(X, names, categorical)
-            if not names or not len(block):
+            if not names or not block.shape[0]:
                 raise ValueError(
-                    f"X has shape {(len(block), len(names))}. Give it rows and columns."
+                    f"X has shape {(block.shape[0], len(names))}. Give it rows and columns."
                 )
             return cls(block, names, categories)
         if isinstance(X, np.ma.MaskedArray):
@@ -65,12 +65,12 @@ class Table:
     def width(self) -> int:
         return int(self.numeric.shape[1]) + len(self.categories)
 
-    def levels(self, rows: Any = slice(None)) -> Levels:
-        """The levels that occur in `rows`."""
-        return {
-            j: tuple(levels[k] for k in np.flatnonzero(np.bincount(codes[rows])))
-            for j, (levels, codes) in self.categories.items()
-        }
+    def levels(self) -> Levels:
+        return {j: category.levels for j, category in self.categories.items()}
+
+    def take(self, rows: Positions) -> "Table":
+        categories = {j: own._replace(codes=own.codes[rows]) for j, own in self.categories.items()}
+        return Table(self.numeric[rows], self.names, categories)
 
     def encode(self, levels: Levels) -> Any:
         """The numbers, with a 0/1 column for each of `levels` in the place of its own column."""
@@ -99,6 +99,10 @@ class Table:
 
 
 def _array_of_numbers(X: Any) -> Any:
+    if hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
+    if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
+        raise TypeError("X holds named columns, but is no data frame. Pass pandas.DataFrame(X).")
     try:
         array = np.asarray(X)
     except ValueError:

@@ -1,7 +1,8 @@
 """Folds that go forward in time."""
 
 import datetime
-from dataclasses import dataclass
+import numbers
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ class TimeFolds:
         count("n_splits", self.n_splits)
         if not 0 < self.min_train < 1:
             raise ValueError(f"min_train must be a share between 0 and 1, not {self.min_train!r}.")
+        for name, value in {"gap": self.gap, "window": self.window or 0}.items():
+            if not isinstance(value, numbers.Real | datetime.timedelta | np.timedelta64):
+                raise TypeError(
+                    f"{name} must be a number in the units of time, or a duration such as "
+                    f"datetime.timedelta(days=2), not {value!r}."
+                )
         if self.gap < 0 * self.gap:
             raise ValueError(f"gap must be 0 or more, not {self.gap!r}.")
         if self.window is not None and self.window <= 0 * self.window:
@@ -64,6 +71,12 @@ class TimeFolds:
                 )
             pairs.append((_new_groups(train, test, codes), np.flatnonzero(test)))
         return pairs
+
+    def _at_most(self, time: NDArray[Any]) -> "TimeFolds":
+        """These folds, with fewer blocks if the times are few."""
+        ordered = np.sort(time)
+        distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+        return replace(self, n_splits=max(1, min(self.n_splits, distinct // 2)))
 
     def _starts(self, time: NDArray[Any]) -> NDArray[Any]:
         """The first time of each block, so that blocks have about equal numbers of rows."""
@@ -94,6 +107,9 @@ def _duration(name: str, value: Any, time: NDArray[Any]) -> Any:
             f"time holds datetimes, so {name} must be a duration, such as "
             f"datetime.timedelta(days={value})."
         )
+    calendar = isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in ("Y", "M")
+    if calendar and np.datetime_data(time.dtype)[0] not in ("Y", "M"):
+        raise ValueError(f"{name} is {value}, whose length varies. Give it in days or weeks.")
     return np.timedelta64(value) if value else np.zeros((), (time[0] - time[0]).dtype)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from ._types import Floats, Positions
@@ -12,6 +13,8 @@ from ._types import Floats, Positions
 
 def pandas_index(value: Any) -> Any:
     """The index of a pandas frame or series, or None."""
+    if value is None or type(value) is np.ndarray:
+        return None
     is_pandas = nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(
         value
     )
@@ -21,6 +24,9 @@ def pandas_index(value: Any) -> Any:
 def check_aligned(index: Any, **arguments: Any) -> None:
     """Rows are matched by position, which pandas users do not expect if the indexes differ."""
     for name, value in arguments.items():
+        # A Cox model's y may be a pair of columns.
+        for column in value if isinstance(value, tuple) and len(value) == 2 else ():
+            check_aligned(index, **{name: column})
         own = None if index is None else pandas_index(value)
         if own is not None and len(own) == len(index) and not own.equals(index):
             raise ValueError(
@@ -34,7 +40,7 @@ def as_array(value: Any) -> NDArray[Any]:
     """An array in which every kind of missing value is one that `missing` finds."""
     if isinstance(value, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
-    array = np.asarray(value)
+    array = np.asarray(value.toarray() if sp.issparse(value) else value)
     if array.dtype.kind == "O" and pandas_index(value) is not None:
         return np.where(value.isna().to_numpy(), np.array(None), array)
     if array.dtype.kind == "U" and isinstance(value, list | tuple) and (array == "nan").any():
@@ -52,6 +58,10 @@ def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _complete(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
+    if array.ndim == 0 and array.dtype.kind == "U":
+        raise ValueError(
+            f"{name} is the text {array.item()!r}. Pass the column itself, not its name."
+        )
     if array.ndim == 0 or len(array) != rows:
         found = f"{len(array)} values" if array.ndim else "a single value"
         raise ValueError(f"{name} has {found}, but X has {rows} rows. Give one for each row.")
@@ -99,7 +109,16 @@ def weights(value: Any, rows: int) -> Floats:
         )
     if not array.any():
         raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
+    check_squarable("sample_weight", array)
     return array
+
+
+def check_squarable(name: str, values: Floats) -> None:
+    largest = max(values.max(), -values.min())
+    if largest > 1e145 or 0 < largest < 1e-140:
+        raise ValueError(
+            f"{name} has values of size {largest:.0e}, which cannot be squared. Rescale it."
+        )
 
 
 def labels(name: str, value: Any, rows: int) -> tuple[NDArray[Any], Positions]:
@@ -115,12 +134,19 @@ def labels(name: str, value: Any, rows: int) -> tuple[NDArray[Any], Positions]:
             f"{name} mixes labels of types {kinds}. Convert them to one type."
         ) from None
     codes = np.fromiter(map({label: k for k, label in enumerate(distinct)}.get, array), np.intp)
-    return np.fromiter(distinct, dtype=object), codes
+    # scikit-learn's metrics take numbers as labels only in an array of numbers.
+    plain = all(isinstance(label, int | float | np.number | np.bool_) for label in distinct)
+    return np.array(distinct) if plain else np.fromiter(distinct, dtype=object), codes
 
 
 def times(value: Any, rows: int) -> NDArray[Any]:
     """Numbers, or NumPy datetimes or durations."""
+    if getattr(getattr(value, "dtype", None), "tz", None) is not None:
+        # pandas gives UTC if asked, and otherwise makes an object of each time.
+        value = np.asarray(value, dtype=value.dtype.base)
     array = _flat("time", _complete("time", as_array(value), rows))
+    if array.dtype.kind == "O" and all(hasattr(item, "to_timestamp") for item in array):
+        array = np.array([period.to_timestamp() for period in array])
     if array.dtype.kind == "O" and all(isinstance(item, datetime.date) for item in array):
         naive = [
             item.astimezone(datetime.timezone.utc).replace(tzinfo=None)
@@ -130,7 +156,7 @@ def times(value: Any, rows: int) -> NDArray[Any]:
         ]
         return np.array(naive, dtype="datetime64[us]")
     if array.dtype.kind in "mMi":
-        return array
+        return array.astype(np.int64, copy=False) if array.dtype.kind == "i" else array
     if array.dtype.kind in "USO" and any(isinstance(item, str | bytes) for item in array):
         raise ValueError(
             f"time holds text, such as {str(array[0])!r}, which can sort wrongly. Convert it to "

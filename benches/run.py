@@ -21,7 +21,7 @@ import numpy as np
 import measure
 import peers
 from optimality import Solutions, worst_violation
-from workloads import WORKLOADS, Problem, Spec, generate, make_model
+from workloads import UNTUNED, WORKLOADS, Problem, Spec, generate, make_model
 
 JOBS = {
     "nested": "10 outer folds, the other 9 as inner folds, and the final tuned model",
@@ -87,7 +87,7 @@ def time_peer(peer: str, job: str, spec: Spec, problem: Problem) -> Side:
 
 def compare(name: str, job: str, which_peers: str) -> Comparison:
     """Run one workload on nestnet and on the chosen peers."""
-    workload = WORKLOADS[name]
+    workload = (WORKLOADS | UNTUNED)[name]
     problem = generate(workload.spec)
     ours = time_nestnet(job, workload.spec, problem)
     chosen = [] if which_peers == "none" else peers.installed(workload.peers)
@@ -122,7 +122,7 @@ def _violation(spec: Spec, problem: Problem, path: Solutions) -> float:
 
 
 def _headline_ratios(comparisons: list[Comparison]) -> list[float]:
-    return [c.ratio for c in comparisons if c.ratio and WORKLOADS[c.workload].headline]
+    return [c.ratio for c in comparisons if c.ratio and (WORKLOADS | UNTUNED)[c.workload].headline]
 
 
 def _environment(comparisons: list[Comparison]) -> str:
@@ -152,7 +152,10 @@ def main() -> None:
     parser.add_argument("--job", choices=JOBS, default="nested")
     parser.add_argument("--peers", choices=["none", "fastest", "all"], default="all")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    options = measure.parse_names(parser, WORKLOADS)
+    parser.add_argument(
+        "--untuned", action="store_true", help="run the shapes that nothing was tuned on"
+    )
+    options = measure.parse_names(parser, UNTUNED if "--untuned" in sys.argv else WORKLOADS)
     measure.require_release_build()
 
     comparisons = []

@@ -41,7 +41,8 @@ class Workload:
     """A problem, its nested speed-up target, and the peers worth timing, the quickest first."""
 
     spec: Spec
-    target: float
+    target: float | None
+
     peers: tuple[str, ...]
     headline: bool = True
 
@@ -70,6 +71,37 @@ WORKLOADS = {
     "wide-ridge-logistic": Workload(
         Spec(300, 10_000, "binomial", l1_ratio=0.0, signal=500), 4, PORT_FIRST, headline=False
     ),
+}
+
+
+# Shapes that the engine was not tuned on, to find slow corners. They have no nested target.
+UNTUNED = {
+    name: Workload(spec, None, peers, headline=False)
+    for name, spec, peers in [
+        ("few-rows", Spec(60, 4_000, seed=1), PORT_FIRST),
+        ("large-wide", Spec(1_500, 6_000, seed=2), PORT_FIRST),
+        (
+            "correlated-tall",
+            Spec(8_000, 300, correlation=0.95, seed=3),
+            ("scikit-learn", *PORT_FIRST),
+        ),
+        ("correlated-wide", Spec(300, 3_000, correlation=0.95, seed=4), PORT_FIRST),
+        ("nearly-ridge", Spec(200, 4_000, l1_ratio=0.05, seed=5), PORT_FIRST),
+        ("sparse-tall", Spec(30_000, 600, words=20, seed=6), PORT_FIRST),
+        ("sparse-ridge", Spec(3_000, 8_000, l1_ratio=0.0, words=40, seed=7), PORT_FIRST),
+        ("thin-logistic", Spec(150_000, 20, "binomial", signal=10, seed=8), PORT_FIRST),
+        ("square-logistic", Spec(1_000, 1_200, "binomial", seed=9), PORT_FIRST),
+        (
+            "correlated-logistic",
+            Spec(4_000, 200, "binomial", correlation=0.95, seed=10),
+            PORT_FIRST,
+        ),
+        ("tall-ridge-logistic", Spec(3_000, 300, "binomial", 0.0, seed=11), PORT_FIRST),
+        ("wide-poisson", Spec(300, 5_000, "poisson", 0.5, seed=12), PORT_FIRST),
+        ("sparse-ridge-poisson", Spec(2_000, 5_000, "poisson", 0.0, words=40, seed=13), PORT_FIRST),
+        ("tall-multinomial", Spec(4_000, 100, "multinomial", seed=14), ("glmnet",)),
+        ("tall-cox", Spec(10_000, 60, "cox", seed=15), ("adelie",)),
+    ]
 }
 
 

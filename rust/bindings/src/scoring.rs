@@ -69,7 +69,7 @@ pub fn score<'py>(
     let metrics = metrics.iter().map(|name| convert::metric(name)).collect::<PyResult<Vec<_>>>()?;
     let (py, shape, mut scores) = (rows.py(), [eta.shape()[0], metrics.len()], Vec::new());
     for_each_model(truth, (rows, eta), |scorer, eta| {
-        scores.extend(metrics.iter().map(|&metric| scorer.score(metric, eta)))
+        scores.extend(metrics.iter().map(|&metric| scorer.score(metric, eta)));
     })?;
     PyArray1::from_vec(py, scores).reshape(shape)
 }
@@ -84,7 +84,7 @@ pub fn row_losses<'py>(
     let (py, shape, metric, mut losses) =
         (rows.py(), [eta.shape()[0], rows.len()], convert::metric(metric)?, Vec::new());
     for_each_model(truth, (rows, eta), |scorer, eta| {
-        losses.extend(scorer.row_losses(metric, eta))
+        losses.extend(scorer.row_losses(metric, eta));
     })?;
     PyArray1::from_vec(py, losses).reshape(shape)
 }

@@ -36,7 +36,9 @@ impl Coefficients {
         &self.values[predictors.start * self.columns.len()..predictors.end * self.columns.len()]
     }
 
-    pub(crate) fn only(&self, predictors: Range<usize>) -> Self {
+    /// Model `m` alone, where each has `outputs` predictors.
+    pub(crate) fn model(&self, m: usize, outputs: usize) -> Self {
+        let predictors = m * outputs..(m + 1) * outputs;
         Self {
             columns: self.columns.clone(),
             center: self.center.clone(),

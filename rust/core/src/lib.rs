@@ -31,7 +31,6 @@ mod score;
 mod solver;
 mod task;
 mod training;
-mod units;
 
 pub use coefficients::Coefficients;
 pub use control::Control;

@@ -8,6 +8,9 @@ use crate::family::Sample;
 use crate::training::{Spectrum, Summary};
 use crate::{Convention, Family, Matrix, Metric, Result};
 
+/// The most columns of sparse data for which a Gram matrix is quicker than the rows.
+const SPARSE_GRAM: usize = 1200;
+
 /// How missing values are filled, from each training set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Impute {
@@ -237,15 +240,18 @@ impl<'a> Problem<'a> {
     /// Whether the training set `cells` is fitted from its cross-products. Like every choice of
     /// method, this depends on shapes and settings alone.
     pub(crate) fn is_tall(&self, cells: &[u32]) -> bool {
-        self.settings.family == Family::Gaussian
-            && !self.x.is_sparse()
-            && self.x.columns() <= self.size(cells)
+        let p = self.x.columns();
+        let suits = !self.x.is_sparse() || (p <= SPARSE_GRAM && self.settings.impute.is_none());
+        self.settings.family == Family::Gaussian && p <= self.size(cells) && suits
     }
 
     /// Whether what it needs to know is merged from the summaries of its cells, which are kept.
     pub(crate) fn merges(&self, cells: &[u32]) -> bool {
-        let affordable = self.summary_size(cells) <= (self.x.stored() / 4).max(16 << 20);
-        let plain = !self.x.is_sparse() && self.settings.class_weight.is_none();
+        // How much of sparse X is stored depends on the values of held-out rows, so it has no say.
+        let dense = if self.x.is_sparse() { 0 } else { self.x.stored() / 4 };
+        let affordable = self.summary_size(cells) <= dense.max(16 << 20);
+        let plain =
+            (!self.x.is_sparse() || self.is_tall(cells)) && self.settings.class_weight.is_none();
         plain && affordable && 8 * cells.len() <= self.size(cells)
     }
 

@@ -95,6 +95,19 @@ impl<'a> Rows<'a> {
         count
     }
 
+    /// Whether more than half of these rows have a value stored in the sparse `column`.
+    pub fn is_mostly_full(&self, column: u32) -> bool {
+        let j = column as usize;
+        if let Storage::Sparse { starts, .. } = self.matrix.storage
+            && 2 * (starts[j + 1] - starts[j]) <= self.len()
+        {
+            return false;
+        }
+        let mut count = 0;
+        self.entries(column, |_, _| count += 1);
+        2 * count > self.len()
+    }
+
     /// Visits the stored `(row, value)` pairs of a column.
     #[inline(always)]
     pub fn entries(&self, column: u32, mut visit: impl FnMut(usize, f64)) {
@@ -142,10 +155,10 @@ impl<'a> Rows<'a> {
                     ((&self.list[rows.start..], rows.len()), (row_step, column_step));
                 match values {
                     Values::F64(values) => {
-                        dense_tile(values, steps, list, columns, span, out, stride)
+                        dense_tile(values, steps, list, columns, span, out, stride);
                     }
                     Values::F32(values) => {
-                        dense_tile(values, steps, list, columns, span, out, stride)
+                        dense_tile(values, steps, list, columns, span, out, stride);
                     }
                 }
             }
@@ -202,12 +215,12 @@ fn dense_tile<T: Copy + Into<f64>>(
                 let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
                 let adjacent =
                     column_step == 1 && (index[width - 1] - index[0]) as usize == width - 1;
-                let (first, last) = (index[0] as usize, index[width - 1] as usize);
-                let compact = column_step == 1 && last - first < 8 * width;
+                let (first, end) = (index[0] as usize, index[width - 1] as usize);
+                let compact = column_step == 1 && end - first < 8 * width;
                 let ahead = (512 / width).clamp(1, 16);
                 for (i, &row) in list[..count].iter().enumerate() {
                     if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
-                        prefetch(&values[next as usize * row_step..][first..=last]);
+                        prefetch(&values[next as usize * row_step..][first..=end]);
                     }
                     let row = &values[row as usize * row_step..];
                     let out = &mut out[i * stride + part.start..][..width];

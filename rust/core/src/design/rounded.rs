@@ -99,7 +99,7 @@ impl Rounded {
                         || {
                             let mut units = [0.0; PANEL];
                             units.iter_mut().zip(norms).for_each(|(unit, norm)| {
-                                *unit = (norm * (1.0 / (ONE * ONE))) as f32
+                                *unit = (norm * (1.0 / (ONE * ONE))) as f32;
                             });
                             for (out, sums) in outputs.iter_mut().zip(&sums) {
                                 let out = &mut out[at * PANEL..][..PANEL];

@@ -42,6 +42,33 @@ impl Store {
         let (column, constant) = self.column(j);
         gather_dot(column, vector) + constant * total
     }
+
+    /// Calls `emit` with the products of each of `columns` with up to `GROUP` vectors at once,
+    /// each vector times its factor.
+    #[inline(always)]
+    fn products<'v>(
+        &self,
+        columns: impl Iterator<Item = u32>,
+        vectors: impl Iterator<Item = (&'v [f64], f64)>,
+        mut emit: impl FnMut(usize, [f64; GROUP]),
+    ) {
+        let (mut rows, mut totals) = (Vec::new(), [0.0; GROUP]);
+        for (k, (vector, factor)) in vectors.enumerate() {
+            rows.resize(vector.len(), [0.0; GROUP]);
+            rows.iter_mut().zip(vector).for_each(|(row, value)| row[k] = value * factor);
+            totals[k] = sum(vector) * factor;
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (at, j) in columns.enumerate() {
+                    let (column, constant) = self.column(j);
+                    let sums = gather_dots(column, &rows);
+                    emit(at, std::array::from_fn(|k| sums[k] + constant * totals[k]));
+                }
+            },
+        );
+    }
 }
 
 pub struct Sparse {
@@ -121,10 +148,19 @@ impl Design for Sparse {
     }
 
     fn cross(&self, _: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
-        for c in 0..vectors.count() {
-            let (vector, total) = (vectors.get(c), sum(vectors.get(c)));
-            for (out, &slot) in out[c * slots.len()..].iter_mut().zip(slots) {
-                *out = self.loaded.product(slot, vector, total);
+        for (group, out) in
+            spans(vectors.count(), GROUP).zip(out.chunks_mut(GROUP * slots.len().max(1)))
+        {
+            if group.len() == 1 {
+                let (vector, total) = (vectors.get(group.start), sum(vectors.get(group.start)));
+                out.iter_mut()
+                    .zip(slots)
+                    .for_each(|(out, &slot)| *out = self.loaded.product(slot, vector, total));
+            } else {
+                let chosen = group.clone().map(|c| (vectors.get(c), 1.0));
+                self.loaded.products(slots.iter().copied(), chosen, |r, products| {
+                    (0..group.len()).for_each(|k| out[k * slots.len() + r] = products[k]);
+                });
             }
         }
     }
@@ -150,26 +186,10 @@ impl Design for Sparse {
         for (group, out) in
             spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
         {
-            let (mut vectors, mut totals) = (vec![[0.0; GROUP]; residuals.len], [0.0; GROUP]);
-            for (k, m) in group.enumerate() {
-                let factor = 1.0 / scan.scales[m];
-                vectors
-                    .iter_mut()
-                    .zip(residuals.get(m))
-                    .for_each(|(row, value)| row[k] = value * factor);
-                totals[k] = sum(residuals.get(m)) * factor;
-            }
-            vectorized(
-                #[inline(always)]
-                || {
-                    for j in 0..p {
-                        let (column, constant) = self.all.column(j as u32);
-                        let sums = gather_dots(column, &vectors);
-                        (0..GROUP)
-                            .for_each(|k| out[k * p + j] = (sums[k] + constant * totals[k]) as f32);
-                    }
-                },
-            );
+            let chosen = group.map(|m| (residuals.get(m), 1.0 / scan.scales[m]));
+            self.all.products(0..p as u32, chosen, |j, products| {
+                (0..GROUP).for_each(|k| out[k * p + j] = products[k] as f32);
+            });
         }
     }
 

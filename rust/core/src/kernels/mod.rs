@@ -1,5 +1,8 @@
 //! The inner loops, compiled for each vector instruction set and chosen at run time.
 
+// The dispatch macro needs every lifetime named.
+#![allow(clippy::elidable_lifetime_names)]
+
 mod elementary;
 mod products;
 mod scan;

@@ -6,6 +6,9 @@ use pulp::Simd;
 
 use super::{arch, larger};
 
+/// The columns that are worked on together. With their sums, they fill the registers.
+const GROUP: usize = 6;
+
 /// Vectors of `len` values that lie one after another.
 #[derive(Clone, Copy)]
 pub struct Strided<'a> {
@@ -55,7 +58,7 @@ pub fn dot_with<'a, S: Simd>(simd: S, a: &'a [f64], b: &'a [f64]) -> f64 {
 
 #[pulp::with_simd(sum = arch())]
 #[inline(always)]
-pub fn sum_with<'a, S: Simd>(simd: S, values: &'a [f64]) -> f64 {
+pub fn sum_with<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (registers, rest) = S::as_simd_f64s(values);
     let mut total = simd.splat_f64s(0.0);
     for &register in registers {
@@ -67,7 +70,7 @@ pub fn sum_with<'a, S: Simd>(simd: S, values: &'a [f64]) -> f64 {
 /// The largest of `values` and 0.
 #[pulp::with_simd(max_of = arch())]
 #[inline(always)]
-pub fn max_of_with<'a, S: Simd>(simd: S, values: &'a [f64]) -> f64 {
+pub fn max_of_with<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (registers, rest) = S::as_simd_f64s(values);
     let mut most = simd.splat_f64s(0.0);
     for &register in registers {
@@ -115,7 +118,7 @@ pub fn combine_with<'a, S: Simd>(
     out: &'a mut [f64],
 ) {
     let out = S::as_mut_simd_f64s(out).0;
-    let (groups, rest) = terms.as_chunks::<6>();
+    let (groups, rest) = terms.as_chunks::<GROUP>();
     for group in groups {
         add_columns(simd, columns, group, out);
     }
@@ -176,19 +179,19 @@ pub fn cross_with<'a, S: Simd>(
     out: &'a mut [f64],
 ) {
     let (count, stride) = (vectors.count(), chosen.len());
-    for (at, group) in chosen.chunks(4).enumerate() {
-        let (left, out) = ((columns, group), &mut out[4 * at..]);
+    for (at, group) in chosen.chunks(GROUP).enumerate() {
+        let (left, out) = ((columns, group), &mut out[GROUP * at..]);
         let mut c = 0;
         while S::REGISTER_COUNT >= 32 && c + 4 <= count {
-            block::<S, 4, 4>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 4>(simd, left, (vectors, c), out, stride);
             c += 4;
         }
         while c + 2 <= count {
-            block::<S, 4, 2>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 2>(simd, left, (vectors, c), out, stride);
             c += 2;
         }
         if c < count {
-            block::<S, 4, 1>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 1>(simd, left, (vectors, c), out, stride);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Coordinate, Costs, Hessian, Objective, Scanner};
 use crate::kernels::{Buffer, Strided, combine, dot, padded, zeros};
 use crate::parallel::spans;
 
-/// ZᵀWZ, whole and symmetric, with padded columns.
+/// Zᵀ W Z, whole and symmetric, with padded columns.
 pub struct Gram {
     pub data: Buffer,
     pub size: usize,
@@ -53,7 +53,7 @@ pub struct LeastSquares<'a> {
 }
 
 impl<'a> LeastSquares<'a> {
-    /// `products` is ZᵀWy and `square` is yᵀWy.
+    /// `products` is Zᵀ W y and `square` is yᵀ W y.
     pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
         products.resize(padded(gram.size), 0.0);
         let slope = zeros(products.len());
@@ -89,6 +89,10 @@ impl Objective for LeastSquares<'_> {
         }
         self.loss = 0.5 * (self.square - explained - dot(b, slope));
         self.loss
+    }
+
+    fn magnitude(&self) -> f64 {
+        self.square
     }
 
     fn anchor(&mut self) {}

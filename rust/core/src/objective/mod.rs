@@ -40,6 +40,11 @@ pub trait Objective {
     /// Returns the loss at `b`, and writes its slope.
     fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64;
 
+    /// The size of the terms that the loss is a difference of, if that can far exceed the loss.
+    fn magnitude(&self) -> f64 {
+        0.0
+    }
+
     /// Takes the curvature at the point last evaluated, until the next call.
     fn anchor(&mut self);
 

@@ -59,15 +59,18 @@ impl Tracer<'_> {
         let mut solver = Solver::new(self.objective, self.penalty, self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
         let spread = solver.objective.residual_size();
-        let floor = |size: f64| (FLOOR * size).max(noise).max(f64::MIN_POSITIVE);
+        let floor = |size: f64| (FLOOR * size).max(f64::MIN_POSITIVE);
         let accuracy = Accuracy {
             tol: 0.0,
             floor: floor(1e-2 * spread),
+            noise,
             max_iter: self.max_iter,
             sharpen: false,
         };
-        let solution = Solution { excess: 0.0, ..solver.solve(Strength::default(), accuracy)? };
-        let floor = floor(solver.objective.residual_size().max(1e-3 * spread));
+        let mut solution = solver.solve(Strength::default(), accuracy)?;
+        let floor = floor(solver.objective.residual_size().max(1e-3 * spread)).max(noise);
+        // It aimed beyond the floor, so that later fits leave the unpenalised columns alone.
+        solution.excess *= accuracy.floor.max(noise) / floor;
         Ok(Null { solution, spread, floor, slope: Vec::new() })
     }
 
@@ -203,12 +206,12 @@ impl Tracer<'_> {
         point.sort_by_key(|term| term.0);
     }
 
-    /// Refits the columns of each solution with no penalty. One with more than `most` columns has
+    /// Refits the columns of each solution with no penalty. One with `limit` columns or more has
     /// no unique refit, and is returned as it is.
     pub fn relax(
         &mut self,
         path: &[Solution],
-        most: usize,
+        limit: usize,
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
         let (unpenalised, width) = (self.unpenalised(), self.penalty.columns.len());
@@ -218,7 +221,7 @@ impl Tracer<'_> {
                 used.filter(|&j| j < width).chain(unpenalised.iter().copied()).collect();
             columns.sort_unstable();
             columns.dedup();
-            (columns.len() <= most).then(|| self.coordinates_of(columns.into_iter()))
+            (columns.len() < limit).then(|| self.coordinates_of(columns.into_iter()))
         };
         let supports: Vec<_> = path.iter().map(support).collect();
         let mut solver = Solver::new(self.objective, self.penalty, self.control);

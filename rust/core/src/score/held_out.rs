@@ -21,7 +21,6 @@ const PREDICTIONS: usize = 1 << 20;
 pub struct HeldOut<'a> {
     problem: &'a Problem<'a>,
     set: &'a TrainingSet<'a>,
-    train: &'a [u32],
     cells: &'a [u32],
     rows: OnceCell<Rows<'a>>,
     /// The moments of the test set, if its squared error is quicker to find from them.
@@ -43,19 +42,14 @@ impl<'a> HeldOut<'a> {
             && problem.size(cells) > problem.x.columns()
     }
 
-    pub fn new(
-        problem: &'a Problem<'a>,
-        set: &'a TrainingSet<'a>,
-        train: &'a [u32],
-        cells: &'a [u32],
-    ) -> Self {
-        let kept = Self::uses_moments(problem, train, cells)
+    pub fn new(problem: &'a Problem<'a>, set: &'a TrainingSet<'a>, cells: &'a [u32]) -> Self {
+        let kept = Self::uses_moments(problem, set.cells, cells)
             .then(|| problem.summaries[cells[0] as usize].moments.get())
             .flatten();
         let moments = kept
             .filter(|moments| moments.count > 0)
             .map(|moments| moments.filled(&set.scaling.fill));
-        Self { problem, set, train, cells, rows: OnceCell::new(), moments }
+        Self { problem, set, cells, rows: OnceCell::new(), moments }
     }
 
     pub fn rows(&self) -> &Rows<'a> {
@@ -105,20 +99,20 @@ impl<'a> HeldOut<'a> {
         let mut list = test.to_vec();
         let mut cox =
             (family.is_cox() && settings.metrics.contains(&Metric::Deviance)).then(|| {
-                list.extend(self.set.ordered(self.train));
+                list.extend(self.set.rows().list());
                 (scorer(&list), scorer(&list[test.len()..]))
             });
         let moved = (cox.is_some() || rotated.is_some())
             .then(|| Rows::new(rotated.unwrap_or(self.problem.x), list));
         let rows = moved.as_ref().unwrap_or_else(|| self.rows());
 
-        let mut scores = vec![f64::NAN; settings.metrics.len() * count];
+        let mut table = vec![f64::NAN; settings.metrics.len() * count];
         let len = rows.len() * outputs;
         for part in spans(count, (PREDICTIONS / len.max(1)).max(8)).filter(|_| !test.is_empty()) {
             let etas = models.predict_rows(rows, part.start * outputs..part.end * outputs, false);
             for (m, eta) in part.zip(etas.chunks_exact(len)) {
                 for (k, &metric) in settings.metrics.iter().enumerate() {
-                    scores[k * count + m] = match &mut cox {
+                    table[k * count + m] = match &mut cox {
                         Some((both, train)) if metric == Metric::Deviance => {
                             let total = |scorer: &mut Scorer, eta| {
                                 scorer.score(metric, eta) * scorer.weight()
@@ -130,7 +124,7 @@ impl<'a> HeldOut<'a> {
                 }
             }
         }
-        scores
+        table
     }
 }
 
@@ -149,7 +143,7 @@ fn blend(models: &Coefficients, shares: &[f64]) -> Coefficients {
     Coefficients {
         intercepts: mix(&models.intercepts),
         values: mix(&models.values),
-        ..models.only(0..0)
+        ..models.model(0, 0)
     }
 }
 

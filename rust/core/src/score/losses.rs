@@ -61,19 +61,19 @@ pub fn write(
             (Family::Tweedie { .. }, Metric::Mae) => each_row!(y, eta, out, (y - exp(eta)).abs()),
             (Family::Tweedie { .. }, Metric::Mse) => each_row!(y, eta, out, (y - exp(eta)).powi(2)),
             (Family::Tweedie { power: 1.0 }, _) => {
-                each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)))
+                each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)));
             }
             (Family::Tweedie { power: 2.0 }, _) => {
-                each_row!(y, eta, out, 2.0 * (eta - ln_or_low(y) + y * exp(-eta) - 1.0))
+                each_row!(y, eta, out, 2.0 * (eta - ln_or_low(y) + y * exp(-eta) - 1.0));
             }
             (Family::Tweedie { power }, _) => {
-                each_row!(y, eta, out, tweedie_deviance(y, eta, power))
+                each_row!(y, eta, out, tweedie_deviance(y, eta, power));
             }
             (Family::Binomial, Metric::Error) => {
-                each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)))
+                each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)));
             }
             (Family::Binomial, Metric::Brier) => {
-                each_row!(y, eta, out, (y - 1.0 / (1.0 + exp(-eta))).powi(2))
+                each_row!(y, eta, out, (y - 1.0 / (1.0 + exp(-eta))).powi(2));
             }
             (Family::Binomial, _) => {
                 each_row!(

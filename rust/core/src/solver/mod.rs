@@ -33,7 +33,7 @@ pub struct Solution {
 }
 
 /// Rounds without any gain after which rounding error has taken over.
-const PATIENCE: usize = 30;
+const PATIENCE: usize = 40;
 
 /// Coefficients, with the loss and its slope there.
 #[derive(Default, Clone)]
@@ -137,12 +137,17 @@ impl<'a> Solver<'a> {
 
     fn evaluate_current(&mut self) {
         self.current.loss = self.objective.evaluate(&self.current.b, &mut self.current.slope);
-        self.loss_scale = self.loss_scale.max(self.current.loss.abs());
+        self.loss_scale =
+            self.loss_scale.max(self.current.loss.abs()).max(self.objective.magnitude());
     }
 
     fn model_with<T>(&mut self, action: impl FnOnce(&mut Model, &mut Curvature) -> T) -> T {
-        let (l2, ridge, control) = (&self.terms.l2[..], self.strength.l2, self.control);
-        action(&mut self.model, &mut Curvature { objective: self.objective, l2, ridge, control })
+        let (terms, current, strength, control) =
+            (&self.terms, &self.current, self.strength, self.control);
+        action(
+            &mut self.model,
+            &mut Curvature { objective: self.objective, terms, current, strength, control },
+        )
     }
 
     /// Solves at `strength`, from the previous solution. An objective with a scanner is left
@@ -171,6 +176,8 @@ impl<'a> Solver<'a> {
             }
             if iterations == 0 {
                 self.model_with(Model::begin)?;
+            } else if idle % (PATIENCE / 4) == PATIENCE / 4 - 1 {
+                self.model_with(Model::escalate)?;
             } else if inside > 1.0 && inside > 0.02 * before {
                 self.model_with(Model::charge)?;
             }
@@ -237,9 +244,10 @@ impl<'a> Solver<'a> {
         entrants.append(&mut violators);
         // A dependent column enters only to be exchanged for a free one, once those are optimal.
         let exchange = entrants.iter().copied().find(|&j| settled && violation[j].abs() > 1.0);
-        let (l2, ridge, control) = (&self.terms.l2[..], self.strength.l2, self.control);
-        let source = &mut Curvature { objective: self.objective, l2, ridge, control };
-        self.model.admit(source, &entrants, |j| Some(j) == exchange || self.current.b[j] != 0.0)?;
+        self.model_with(|model, source| {
+            let b = &source.current.b;
+            model.admit(source, &entrants, |j| Some(j) == exchange || b[j] != 0.0)
+        })?;
         self.dependent.extend(entrants.iter().filter(|&&j| self.model.free[j] == 0.0));
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 use super::cholesky::Cholesky;
 use super::secants::Secants;
+use super::{Iterate, Strength, Terms};
 use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
 use crate::objective::{Costs, Hessian, Objective};
 use crate::parallel::spans;
@@ -15,7 +16,7 @@ const BATCH: usize = 48;
 /// The most free coordinates that get a factor.
 pub const LARGEST_FACTOR: usize = 6000;
 
-pub struct Model {
+pub(super) struct Model {
     /// 1 for a free coordinate and 0 for a fixed one.
     pub free: Vec<f64>,
     /// The free coordinates in the factor's order. Empty while the inverse is diagonal.
@@ -31,6 +32,8 @@ pub struct Model {
     bare: Vec<f64>,
     /// The L2 strength that the inverse was made with.
     ridge: f64,
+    /// What was added to the factor's diagonal besides.
+    damping: f64,
     pub secants: Secants,
     pub costs: Costs,
     /// The time spent on steps that a fresh inverse would have saved.
@@ -44,11 +47,28 @@ pub struct Model {
 }
 
 /// What the model needs to compute curvature.
-pub struct Curvature<'a> {
+pub(super) struct Curvature<'a> {
     pub objective: &'a mut dyn Objective,
-    pub l2: &'a [f64],
-    pub ridge: f64,
+    pub terms: &'a Terms,
+    pub current: &'a Iterate,
+    pub strength: Strength,
     pub control: &'a Control,
+}
+
+impl Curvature<'_> {
+    /// Without a penalty, separable classes or empty cells have no finite optimum, and a Newton
+    /// step along such a direction can be absurdly long. Curvature in proportion to the slope
+    /// bounds it, and vanishes as the fit converges.
+    fn damping(&self) -> f64 {
+        if self.strength.l1 > 0.0 || self.objective.hessian() != Hessian::Varying {
+            return 0.0;
+        }
+        let (Iterate { b, slope, .. }, terms) = (self.current, self.terms);
+        let loose = |&j: &usize| {
+            self.strength.l2 * terms.l2[j] == 0.0 && terms.lower[j] < b[j] && b[j] < terms.upper[j]
+        };
+        1e-3 * (0..b.len()).filter(loose).map(|j| slope[j].abs()).fold(0.0, larger)
+    }
 }
 
 impl Model {
@@ -63,6 +83,7 @@ impl Model {
             diagonal: Vec::new(),
             bare: Vec::new(),
             ridge: 0.0,
+            damping: 0.0,
             secants: Secants::default(),
             costs: Costs::default(),
             waste: 0,
@@ -150,7 +171,7 @@ impl Model {
             let (mut outer, mut inner) =
                 (zeros(padded(size) * count), Vec::with_capacity(count * count));
             for (a, column) in block.chunks_exact_mut(size + count).enumerate() {
-                column[size + a] += self.ridge * source.l2[batch[a]];
+                column[size + a] += (self.ridge * source.terms.l2[batch[a]]).max(self.damping);
                 self.diagonal[batch[a]] = column[size + a];
                 outer[a * padded(size)..][..size].copy_from_slice(&column[..size]);
                 inner.extend_from_slice(&column[size..]);
@@ -209,7 +230,7 @@ impl Model {
 
     fn factor_cost(&self) -> usize {
         let entries = if self.keeps_whole() { self.free.len() } else { self.count }.pow(2);
-        (entries * self.costs.hessian_entry + self.count.pow(3) / 6) / 2
+        entries * self.costs.hessian_entry / 2 + self.count.pow(3) / 12
     }
 
     /// Makes the inverse anew, at the point last evaluated.
@@ -222,8 +243,9 @@ impl Model {
             self.forget_curvature();
         }
         source.objective.anchor();
-        (self.ridge, self.waste, self.fresh) = (source.ridge, 0, true);
+        (self.ridge, self.waste, self.fresh) = (source.strength.l2, 0, true);
         self.factored = self.affords_factor(source.objective.hessian(), expected);
+        self.damping = source.damping();
         self.factor.truncate(0);
         let mut order = std::mem::take(&mut self.order);
         if self.factored {
@@ -237,7 +259,8 @@ impl Model {
             self.bare.resize(self.free.len(), 0.0);
             source.objective.diagonal(&mut self.bare);
         }
-        for ((diagonal, bare), l2) in self.diagonal.iter_mut().zip(&self.bare).zip(source.l2) {
+        for ((diagonal, bare), l2) in self.diagonal.iter_mut().zip(&self.bare).zip(&source.terms.l2)
+        {
             *diagonal = larger(bare + self.ridge * l2, 1e-300);
         }
         Ok(())
@@ -245,7 +268,10 @@ impl Model {
 
     /// Prepares for a new penalty.
     pub fn begin(&mut self, source: &mut Curvature) -> Result<()> {
-        if self.factored && self.count > 0 { Ok(()) } else { self.refresh(source) }
+        // An unpenalised fit may have ended where the curvature all but vanishes.
+        let reusable = source.strength != Strength::default()
+            || source.objective.hessian() != Hessian::Varying;
+        if self.factored && self.count > 0 && reusable { Ok(()) } else { self.refresh(source) }
     }
 
     /// Whether the inverse is a factor with no direction of next to no curvature.
@@ -269,10 +295,15 @@ impl Model {
         self.waste +=
             self.costs.evaluation + if self.factored { self.count * self.count } else { 0 };
         if self.waste > self.factor_cost() && (self.factored || self.count <= LARGEST_FACTOR) {
-            self.escalated |= !self.factored;
-            self.refresh(source)?;
+            self.escalate(source)?;
         }
         Ok(())
+    }
+
+    /// Makes the best inverse that there is room for.
+    pub fn escalate(&mut self, source: &mut Curvature) -> Result<()> {
+        self.escalated |= !self.factored;
+        self.refresh(source)
     }
 
     /// Multiplies `vector` by the inverse Hessian on the free coordinates. The others become 0.

@@ -62,6 +62,8 @@ pub struct Accuracy {
     pub tol: f64,
     /// A violation this small is always accepted.
     pub floor: f64,
+    /// The rounding error of a slope. No violation need be below it, in any units.
+    pub noise: f64,
     pub max_iter: usize,
     /// Ends with a true Newton step. Nearly separable data has so little curvature that a small
     /// violation can still hide a visible error in the coefficients.
@@ -146,7 +148,10 @@ impl Terms {
                     let allowed = if b[j] < upper[j] { up } else { 0.0 }
                         + if b[j] > lower[j] { down } else { 0.0 };
                     out[j] = allowed
-                        / larger(accuracy.tol * scale * slack[j], accuracy.floor * floor[j]);
+                        / larger(
+                            accuracy.tol * scale * slack[j],
+                            larger(accuracy.floor * floor[j], accuracy.noise),
+                        );
                 }
             },
         );

@@ -33,7 +33,7 @@ impl Solver<'_> {
         while promised > 0.0 && length > 1e-30 {
             let fall = start - self.evaluate_trial();
             if fall + noise >= SUFFICIENT * length * promised
-                || self.still_falling(length, promised)
+                || self.still_falling(length, promised, fall)
             {
                 gain = Some(fall);
                 break;
@@ -155,14 +155,14 @@ impl Solver<'_> {
     }
 
     /// Judges a step by its slopes, which stay accurate when losses differ only by rounding.
-    fn still_falling(&self, length: f64, promised: f64) -> bool {
+    fn still_falling(&self, length: f64, promised: f64, fall: f64) -> bool {
         let turned = |j: usize| {
             let ridge = self.strength.l2 * self.terms.l2[j] * length * self.direction[j];
             (self.current.slope[j] - self.trial.slope[j] + ridge) * self.direction[j]
         };
-        let negligible = length * promised < 1e-9 * self.loss_scale;
-        let allowed = if negligible { 1.9 * promised } else { promised };
-        self.trial.loss.is_finite() && (0..self.direction.len()).map(turned).sum::<f64>() <= allowed
+        let negligible = 1e-9 * self.loss_scale;
+        let allowed = if length * promised < negligible { 1.9 * promised } else { promised };
+        fall > -negligible && (0..self.direction.len()).map(turned).sum::<f64>() <= allowed
     }
 
     /// Makes `trial` current. The step there teaches the model, apart from the `stopped` coordinates.

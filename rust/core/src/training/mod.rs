@@ -2,6 +2,7 @@
 
 mod median;
 mod moments;
+mod products;
 mod scaling;
 mod screening;
 mod spectrum;
@@ -128,6 +129,10 @@ impl<'a> TrainingSet<'a> {
 
     pub fn settings(&self) -> &'a Settings {
         &self.problem.settings
+    }
+
+    pub fn has_offset(&self) -> bool {
+        self.problem.outcomes.offset.is_some()
     }
 
     pub fn rows(&self) -> &Rows<'a> {

@@ -2,19 +2,14 @@
 //! from its cells, so tall Gaussian data is read once however many sets there are.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Mat, MatRef};
 
-use super::scaling::origins;
-use crate::data::{Columns, Rows};
-use crate::kernels::{Strided, axpy, combine, dot, padded, sum, vectorized, zeros};
-use crate::parallel::{map_spans, spans};
+use super::products::{Reader, add_squares};
+use super::scaling::Sums;
+use crate::data::Rows;
+use crate::kernels::{Strided, axpy, dot, padded, sum};
 use crate::{Control, Problem, Result};
-
-/// The rows that are read at once.
-const TILE_ROWS: usize = 256;
 
 /// The moments of one target.
 #[derive(Clone)]
@@ -43,26 +38,13 @@ pub struct Moments {
     pub responses: Vec<Response>,
 }
 
-/// Adds `factor × Aᵀ A` to a lower triangle.
-pub fn add_squares(lower: &mut Mat<f64>, a: MatRef<f64>, factor: f64) {
-    let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
-}
-
-/// Sums over some rows, before centring.
-struct Sums {
-    scatter: Mat<f64>,
-    /// Σ w x, then Σ w y x for each target, each padded.
-    products: Vec<f64>,
-}
-
 impl Moments {
     pub fn of_cells(problem: &Problem, cells: &[u32], control: &Control) -> Result<Self> {
         let rows = Rows::new(problem.x, problem.rows_of(cells));
         let (n, p) = (rows.len(), rows.width());
         let weights = problem.outcomes.weights_of(rows.list());
         let weight = sum(&weights);
-        let mut origin = origins(&rows, &weights);
+        let mut origin = Sums::origins(&rows, &weights);
         let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
         let suspect = |j: usize| {
@@ -85,23 +67,9 @@ impl Moments {
             vectors.push(y);
         }
 
-        let columns = Columns { center: origin.clone(), ..Columns::raw((0..p as u32).collect()) };
-        let (width, piece) =
-            (p + gaps.len(), (n / 32).max(32 * p).max(4096).next_multiple_of(TILE_ROWS));
         let plain = gaps.is_empty() && problem.outcomes.weights.is_none();
-        let reader =
-            Reader { rows: &rows, columns: &columns, gaps: &gaps, vectors: &vectors, plain };
-        let mut pieces = map_spans(n.max(1), piece, n * p, |span| {
-            reader.sums(span.start..span.end.min(n), control)
-        })
-        .into_iter();
-        let mut total = pieces.next().expect("there is a first piece")?;
-        for piece in pieces {
-            let piece = piece?;
-            total.scatter += &piece.scatter;
-            axpy(1.0, &piece.products, &mut total.products);
-        }
-
+        let reader = Reader { rows: &rows, origin: &origin, gaps: &gaps, vectors: &vectors, plain };
+        let (mut total, width) = (reader.read(control)?, p + gaps.len());
         let products = Strided { data: &total.products, len: padded(width) };
         let means: Vec<f64> = products.get(0)[..width]
             .iter()
@@ -219,67 +187,5 @@ impl Moments {
             }
         }
         all
-    }
-}
-
-struct Reader<'a> {
-    rows: &'a Rows<'a>,
-    columns: &'a Columns,
-    gaps: &'a [usize],
-    /// √w, then √w (y - mean) for each target.
-    vectors: &'a [Vec<f64>],
-    /// There are no weights and no gaps.
-    plain: bool,
-}
-
-impl Reader<'_> {
-    fn sums(&self, span: Range<usize>, control: &Control) -> Result<Sums> {
-        let (p, width) = (self.columns.len(), self.columns.len() + self.gaps.len());
-        let stride = padded(width);
-        let mut sums = Sums {
-            scatter: Mat::zeros(width, width),
-            products: vec![0.0; self.vectors.len() * stride],
-        };
-        let mut tile = zeros(TILE_ROWS.min(span.len()) * stride);
-        let mut terms = Vec::with_capacity(TILE_ROWS);
-        for part in spans(span.len(), TILE_ROWS).filter(|_| width > 0) {
-            control.check()?;
-            let part = span.start + part.start..span.start + part.end;
-            let tile = &mut tile[..part.len() * stride];
-            self.rows.read_tile(part.clone(), self.columns, 0..p, tile, stride);
-            if !self.plain {
-                self.mark_and_weigh(tile, &self.vectors[0][part.clone()]);
-            }
-            add_squares(
-                &mut sums.scatter,
-                MatRef::from_row_major_slice(tile, part.len(), stride).subcols(0, width),
-                1.0,
-            );
-            for (vector, products) in
-                self.vectors.iter().zip(sums.products.chunks_exact_mut(stride))
-            {
-                terms.clear();
-                terms.extend((0..).zip(vector[part.clone()].iter().copied()));
-                combine(Strided { data: tile, len: stride }, &terms, products);
-            }
-        }
-        Ok(sums)
-    }
-
-    fn mark_and_weigh(&self, tile: &mut [f64], roots: &[f64]) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (row, &root) in tile.chunks_exact_mut(tile.len() / roots.len()).zip(roots) {
-                    let (values, markers) = row.split_at_mut(self.columns.len());
-                    for (marker, &j) in markers.iter_mut().zip(self.gaps) {
-                        *marker = if values[j].is_nan() { root } else { 0.0 };
-                    }
-                    values.iter_mut().for_each(|value| {
-                        *value = if value.is_nan() { 0.0 } else { *value * root }
-                    });
-                }
-            },
-        );
     }
 }

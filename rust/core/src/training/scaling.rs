@@ -36,7 +36,7 @@ pub struct Sums {
 impl Sums {
     pub fn of_rows(rows: &Rows, weights: &[f64]) -> Self {
         let (total, p) = (sum(weights), rows.width());
-        let origin = if rows.is_sparse() { vec![0.0; p] } else { origins(rows, weights) };
+        let origin = Self::origins(rows, weights);
         let mut sums = Self {
             total,
             origin,
@@ -45,11 +45,38 @@ impl Sums {
             second: vec![0.0; p],
         };
         if rows.is_sparse() {
-            sums.add_sparse(rows, weights)
+            sums.add_sparse(rows, weights);
         } else {
-            sums.add_dense(rows, weights)
+            sums.add_dense(rows, weights);
         }
         sums
+    }
+
+    /// For each column an observed value, or NaN if there is none. It comes from the heaviest row
+    /// if possible, which cannot lie more than √n deviations from the mean. A sparse column that
+    /// is mostly zeros gets 0.
+    pub fn origins(rows: &Rows, weights: &[f64]) -> Vec<f64> {
+        let n = rows.len();
+        let heaviest = (0..n).fold(0, |best, i| if weights[i] > weights[best] { i } else { best });
+        let observed = |value_at: &dyn Fn(usize) -> f64| {
+            (heaviest..n)
+                .chain(0..heaviest)
+                .map(value_at)
+                .find(|value| !value.is_nan())
+                .unwrap_or(f64::NAN)
+        };
+        let of_column = |j: u32| {
+            if !rows.is_sparse() {
+                return observed(&|i| rows.get(i, j));
+            }
+            if !rows.is_mostly_full(j) {
+                return 0.0;
+            }
+            let mut whole = vec![0.0; n];
+            rows.entries(j, |i, value| whole[i] = value);
+            observed(&|i| whole[i])
+        };
+        (0..rows.width() as u32).map(of_column).collect()
     }
 
     /// The sums of the union of `parts`, about the origins of the heaviest.
@@ -115,28 +142,23 @@ impl Sums {
         });
     }
 
-    /// A column that is mostly zeros keeps 0 as its origin.
     fn add_sparse(&mut self, rows: &Rows, weights: &[f64]) {
-        let mut entries = Vec::new();
-        for j in 0..rows.width() {
-            entries.clear();
-            rows.entries(j as u32, |i, value| entries.push((weights[i], value)));
-            if 2 * entries.len() > rows.len() {
-                if entries.len() < rows.len() {
-                    entries
-                        .push((self.total - entries.iter().map(|entry| entry.0).sum::<f64>(), 0.0));
-                }
-                let observed = entries.iter().filter(|entry| !entry.1.is_nan());
-                self.origin[j] =
-                    observed.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(f64::NAN, |entry| entry.1);
-            }
-            for &(weight, value) in &entries {
+        for (j, &origin) in self.origin.iter().enumerate() {
+            let (mut zeros, mut stored) = (self.total, 0);
+            let mut add = |weight: f64, value: f64| {
                 if value.is_nan() {
                     self.missing[j] += weight;
                 } else {
-                    self.first[j] += weight * (value - self.origin[j]);
-                    self.second[j] += weight * (value - self.origin[j]).powi(2);
+                    self.first[j] += weight * (value - origin);
+                    self.second[j] += weight * (value - origin).powi(2);
                 }
+            };
+            rows.entries(j as u32, |i, value| {
+                (zeros, stored) = (zeros - weights[i], stored + 1);
+                add(weights[i], value);
+            });
+            if stored < rows.len() {
+                add(zeros, 0.0);
             }
         }
     }
@@ -178,16 +200,4 @@ impl Scaling {
         }
         Ok(scaling)
     }
-}
-
-/// For each column of a dense matrix, an observed value, or NaN if there is none. It comes from
-/// the heaviest row if possible, which cannot lie more than √n deviations from the mean.
-pub fn origins(rows: &Rows, weights: &[f64]) -> Vec<f64> {
-    let heaviest =
-        (0..weights.len()).fold(0, |best, i| if weights[i] > weights[best] { i } else { best });
-    let observed = |j: u32| {
-        let mut values = (heaviest..rows.len()).chain(0..heaviest).map(|i| rows.get(i, j));
-        values.find(|value| !value.is_nan()).unwrap_or(f64::NAN)
-    };
-    (0..rows.width() as u32).map(observed).collect()
 }

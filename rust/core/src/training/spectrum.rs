@@ -7,7 +7,7 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
-use super::moments::add_squares;
+use super::products::add_squares;
 use crate::data::{Columns, Rows};
 use crate::kernels::{padded, zeros};
 use crate::parallel::{for_each, map_spans, spans};
@@ -192,7 +192,7 @@ impl Spectrum {
         });
         for (k, j) in self.unpenalised.index.iter().map(place).enumerate() {
             (0..count).for_each(|m| {
-                values[m * columns.len() + j] = small[(n + k, m)] * self.unpenalised.factor[k]
+                values[m * columns.len() + j] = small[(n + k, m)] * self.unpenalised.factor[k];
             });
         }
         let (center, fill, intercepts) =

@@ -1,0 +1,151 @@
+//! Answers a task: prepares its training set once, then screens, traces and scores each request.
+
+mod course;
+mod rotated;
+mod selection;
+mod units;
+
+use std::time::Instant;
+
+use course::Course;
+use selection::Selection;
+
+use crate::path::{RIDGE_MIXING, lattice_value};
+use crate::score::HeldOut;
+use crate::solver::Solution;
+use crate::training::{TrainingSet, top_columns};
+use crate::{
+    Coefficients, Control, Detail, Fit, Lambdas, Lattice, Leg, Matrix, Problem, Report, Request,
+    Result, Task,
+};
+
+/// What all the requests of a task share.
+struct Fitter<'a> {
+    problem: &'a Problem<'a>,
+    set: &'a TrainingSet<'a>,
+    tests: Vec<HeldOut<'a>>,
+    detail: Detail,
+    control: &'a Control,
+}
+
+pub fn answer(problem: &Problem, task: &Task, control: &Control) -> Result<Report> {
+    let began = Instant::now();
+    let describe = task.detail == Detail::Description;
+    let set = TrainingSet::new(problem, &task.train, describe, control)?;
+    let tests = task.tests.iter().map(|cells| HeldOut::new(problem, &set, cells)).collect();
+    let fitter = Fitter { problem, set: &set, tests, detail: task.detail, control };
+
+    let (mut all, mut screened) = (Selection::new(&set, None), None::<Selection>);
+    let mut fits = Vec::with_capacity(task.requests.len());
+    for requests in task.requests.chunk_by(|a, b| a.target == b.target) {
+        let screens = requests.iter().any(|request| request.screen.is_some());
+        let merit = if screens { all.merit(requests[0].target, control)? } else { Vec::new() };
+        for request in requests {
+            let selection = if let Some(count) = request.screen {
+                let positions = top_columns(&merit, &all.penalty, count);
+                screened.take_if(|selection| selection.storage.positions != positions);
+                screened.get_or_insert_with(|| Selection::new(&set, Some(positions)))
+            } else {
+                &mut all
+            };
+            let fit = fitter.fit(selection, request)?;
+            let kept =
+                (describe && request.screen.is_some()).then(|| selection.columns.index.clone());
+            fits.push(Fit { screened: kept, ..fit });
+            control.finish_one();
+        }
+    }
+    Ok(Report {
+        fits,
+        test_weights: fitter.tests.iter().map(HeldOut::weight).collect(),
+        class_weights: set.class_weights.clone(),
+        description: describe.then(|| set.describe()),
+        seconds: began.elapsed().as_secs_f64(),
+    })
+}
+
+/// The values of λ in one leg.
+struct Stage {
+    /// The lattice index of the first.
+    first: i32,
+    lambdas: Vec<f64>,
+    /// Whether it goes on from the model before it, if there is one.
+    continues: bool,
+}
+
+fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
+    match (lambdas, lattice) {
+        (Lambdas::Given(lambdas), _) => {
+            vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true }]
+        }
+        (Lambdas::Legs(_), None) => vec![Stage { first: 0, lambdas: vec![1.0], continues: false }],
+        (Lambdas::Legs(legs), Some(lattice)) => {
+            let stage = |leg| Stage {
+                first: lattice.leg(leg).next().unwrap_or(0),
+                lambdas: lattice.leg(leg).map(lattice_value).collect(),
+                continues: leg > 0,
+            };
+            legs.clone().map(stage).collect()
+        }
+    }
+}
+
+impl Fitter<'_> {
+    fn fit(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
+        let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
+        let Selection { columns, penalty, storage, spectrum, .. } = selection;
+        let (mut objective, start) = storage.objective(self.set, request.target);
+        let mut course =
+            Course::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
+        // Slopes place the lattice and the start of an L1 path. Ridge at given values needs neither.
+        let placed = request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_));
+        course.fit_null(placed.then_some(request.l1_ratio >= RIDGE_MIXING))?;
+        let scale = course.scale(request.l1_ratio);
+        let lattice = scale.lattice(&course.null, penalty);
+        let stays_null = start.settled || (placed && lattice.is_none());
+        if rotates && !stays_null && spectrum.is_none() {
+            *spectrum = Some(self.spectrum(columns, penalty)?);
+        }
+
+        let mut fit = Fit { lattice, end: request.start.clone(), ..Fit::default() };
+        for Stage { first, lambdas, continues } in stages(&request.lambdas, lattice) {
+            let (from, mut leg) =
+                (fit.end.take().filter(|_| continues), Leg { first, ..Leg::default() });
+            let models = if stays_null {
+                let solutions = vec![course.null.solution.clone(); lambdas.len()];
+                Some(self.finish(&mut course, solutions, request, &mut leg)?)
+            } else if let Some(spectrum) = spectrum.as_ref().filter(|_| rotates) {
+                self.rotated(&mut course, spectrum, (&scale, &lambdas), request, &mut leg)?
+            } else {
+                let solutions = course.solve(from.as_ref(), (&scale, &lambdas), request.tol)?;
+                let models = self.finish(&mut course, solutions, request, &mut leg)?;
+                if matches!(request.lambdas, Lambdas::Legs(_)) {
+                    fit.end = Some(models.model(lambdas.len() - 1, start.intercepts.len()));
+                }
+                Some(models)
+            };
+            leg.coefficients = models.filter(|_| self.detail > Detail::Scores);
+            fit.legs.push(leg);
+        }
+        Ok(fit)
+    }
+
+    /// Turns solutions into models, and notes their accuracy and their scores in `leg`.
+    fn finish(
+        &self,
+        course: &mut Course,
+        solutions: Vec<Solution>,
+        request: &Request,
+        leg: &mut Leg,
+    ) -> Result<Coefficients> {
+        let models = course.models(solutions, request.tol, leg)?;
+        self.score(request.target, &models, None, leg);
+        Ok(models)
+    }
+
+    fn score(&self, target: usize, models: &Coefficients, rotated: Option<Matrix>, leg: &mut Leg) {
+        for test in &self.tests {
+            test.score(target, models, leg.violation.len(), rotated, &mut leg.scores);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Fits wide ridge on the components of a [`Spectrum`].
+
+use std::sync::{Arc, PoisonError};
+
+use super::selection::likelihood;
+use super::{Course, Fitter};
+use crate::data::{Columns, Rows};
+use crate::design::{self, Lengths};
+use crate::objective::Hessian;
+use crate::path::Scale;
+use crate::score::HeldOut;
+use crate::solver::Penalty;
+use crate::training::Spectrum;
+use crate::{Coefficients, Detail, Leg, Request, Result};
+
+impl Fitter<'_> {
+    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Arc<Spectrum>> {
+        let key = [self.set.cells.to_vec(), columns.index.clone()];
+        let spectra = || self.problem.spectra.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kept) = spectra().remove(&key).filter(|_| self.tests.is_empty()) {
+            return Ok(kept);
+        }
+        let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
+        let train = (self.set.rows(), &self.set.weights()[..]);
+        let spectrum = Arc::new(Spectrum::new(train, &tests, (columns, penalty), self.control)?);
+        if self.detail > Detail::Scores {
+            spectra().insert(key, spectrum.clone());
+        }
+        Ok(spectrum)
+    }
+
+    /// Fits and scores one leg. Returns its models on the original columns, if they are wanted.
+    pub(super) fn rotated(
+        &self,
+        course: &mut Course,
+        spectrum: &Spectrum,
+        (scale, lambdas): (&Scale, &[f64]),
+        request: &Request,
+        leg: &mut Leg,
+    ) -> Result<Option<Coefficients>> {
+        let (matrix, family) = (spectrum.matrix()?, self.problem.settings.family);
+        let rows = Rows::new(matrix, self.set.rows().list().to_vec());
+        let columns = Columns::raw((0..matrix.columns() as u32).collect());
+        let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
+        let orthogonal = matrix.columns() == rows.len();
+        let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
+        let (mut objective, start) = likelihood(self.set, design.as_mut(), request.target, hessian);
+        let mut small = Course::new(
+            self.set,
+            objective.as_mut(),
+            (&columns, &spectrum.penalty),
+            &start,
+            self.control,
+        );
+        (small.units.whole, small.null.floor) = (true, course.null.floor / 16.0);
+        let solutions = small.solve(None, (scale, lambdas), request.tol * spectrum.tightening)?;
+        let models = small.models(solutions, request.tol, leg)?;
+        let original = course.units.columns;
+        let expand = || spectrum.expand(&models, self.set.rows(), original);
+
+        // The eigenvalues are only good to ε times the largest. Where the penalty does not cover
+        // that, the solutions are checked, and finished if need be, on the original columns.
+        let doubt =
+            |lambda: f64| 16.0 * f64::EPSILON * spectrum.largest / scale.strength(lambda).l2;
+        if doubt(lambdas[lambdas.len() - 1]) > request.tol {
+            let (expanded, mut solutions) = (expand(), Vec::new());
+            for m in 0..lambdas.len() {
+                let start = expanded.model(m, family.outputs());
+                solutions.extend(course.solve(
+                    Some(&start),
+                    (scale, &lambdas[m..=m]),
+                    request.tol,
+                )?);
+            }
+            return self.finish(course, solutions, request, leg).map(Some);
+        }
+        for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
+            *worst = worst.max(doubt(lambda));
+        }
+        self.score(request.target, &models, Some(matrix), leg);
+        Ok((self.detail > Detail::Scores).then(expand))
+    }
+}

@@ -1,0 +1,122 @@
+//! Some of a training set's usable columns, ready to be fitted to any target.
+
+use std::sync::Arc;
+
+use super::course::Course;
+use crate::data::Columns;
+use crate::design::{self, Design, Lengths};
+use crate::family::Start;
+use crate::objective::{Gram, Hessian, Likelihood, Objective};
+use crate::solver::Penalty;
+use crate::training::{Spectrum, TrainingSet, association};
+use crate::{Control, Family, Result, ScreenBy};
+
+pub struct Selection<'a> {
+    set: &'a TrainingSet<'a>,
+    pub columns: Columns,
+    pub penalty: Penalty,
+    pub storage: Storage<'a>,
+    pub spectrum: Option<Arc<Spectrum>>,
+}
+
+pub struct Storage<'a> {
+    /// Where the columns are among the usable ones.
+    pub positions: Vec<usize>,
+    form: Form<'a>,
+}
+
+enum Form<'a> {
+    Gram(&'a Gram),
+    GramSubset(Gram),
+    Design(Box<dyn Design + 'a>),
+}
+
+impl<'a> Selection<'a> {
+    /// The usable columns at `positions`, or all of them.
+    pub fn new(set: &'a TrainingSet<'a>, positions: Option<Vec<usize>>) -> Self {
+        let columns = positions
+            .as_ref()
+            .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions));
+        let penalty = set.penalty(&columns);
+        let form = match (set.tall_gram(), &positions) {
+            (Some(gram), None) => Form::Gram(gram),
+            (Some(gram), Some(positions)) => Form::GramSubset(gram.subset(positions)),
+            (None, _) => {
+                let roots = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
+                let norms = penalty.columns.iter().map(|column| column.norm).collect();
+                let one_tile = set.settings().family.is_cox();
+                Form::Design(design::new(
+                    set.rows(),
+                    columns.clone(),
+                    Lengths { roots, norms },
+                    one_tile,
+                ))
+            }
+        };
+        let positions = positions.unwrap_or_else(|| (0..columns.len()).collect());
+        Self { set, columns, penalty, storage: Storage { positions, form }, spectrum: None }
+    }
+
+    /// Whether ridge is quicker on the principal components.
+    pub fn is_worth_rotating(&self) -> bool {
+        matches!(self.storage.form, Form::Design(_))
+            && Spectrum::pays(self.set.count, &self.penalty, self.set.rows().stored(&self.columns))
+    }
+
+    /// What screening ranks the columns by.
+    pub fn merit(&mut self, target: usize, control: &Control) -> Result<Vec<f64>> {
+        let (set, settings) = (self.set, self.set.settings());
+        if settings.screen_by == ScreenBy::Variance {
+            return Ok(self.columns.index.iter().map(|&j| set.scaling.sd[j as usize]).collect());
+        }
+        let (mut objective, start) = self.storage.objective(set, target);
+        if start.settled {
+            return Ok(vec![0.0; self.columns.len()]);
+        }
+        let mut course =
+            Course::new(set, objective.as_mut(), (&self.columns, &self.penalty), &start, control);
+        course.fit_null(Some(false))?;
+        let even = match settings.family {
+            Family::Gaussian => true,
+            Family::Cox { .. } => false,
+            _ => !set.has_offset(),
+        };
+        let plain = even && settings.intercept && course.tracer.unpenalised().is_empty();
+        let share = |&class: &usize| {
+            if start.outputs.len() > 1 { start.intercepts[class].exp() } else { 1.0 }
+        };
+        let shares: Vec<f64> = start.outputs.iter().map(share).collect();
+        association(&mut course.tracer, &course.null, plain.then_some(&shares))
+    }
+}
+
+impl Storage<'_> {
+    pub fn objective(
+        &mut self,
+        set: &TrainingSet,
+        target: usize,
+    ) -> (Box<dyn Objective + '_>, Start) {
+        let gram = match &mut self.form {
+            Form::Design(design) => {
+                return likelihood(set, design.as_mut(), target, Hessian::Constant);
+            }
+            Form::Gram(gram) => &**gram,
+            Form::GramSubset(gram) => &*gram,
+        };
+        let (objective, start) = set.least_squares(target, gram, &self.positions);
+        (Box::new(objective), start)
+    }
+}
+
+/// A target's loss on `design`, whose Hessian is `gaussian` for that family.
+pub fn likelihood<'o>(
+    set: &TrainingSet,
+    design: &'o mut (dyn Design + '_),
+    target: usize,
+    gaussian: Hessian,
+) -> (Box<dyn Objective + 'o>, Start) {
+    let family = set.settings().family;
+    let (loss, start) = family.loss(set.sample(target), set.settings().intercept);
+    let hessian = if family == Family::Gaussian { gaussian } else { Hessian::Varying };
+    (Box::new(Likelihood::new(design, loss, start.outputs.len(), hessian)), start)
+}

@@ -39,6 +39,7 @@ SLIPS = {
     "relax": (lambda: PROBLEM.fit(relax=True), r"relax=\[0, 0.25"),
     "scorer": (lambda: PROBLEM.fit(scoring=get_scorer("r2")), "scoring .*not a scikit-learn"),
     "scorer-metric": (lambda: assess(metrics=[get_scorer("r2")]), "metrics .*not a scikit-learn"),
+    "nan-loss": (lambda: PROBLEM.fit(scoring=lambda y, p: y * np.nan), "NaN for every candidate"),
     "metrics": (lambda: assess(metrics=3), "metrics must be one of"),
     "factors": (lambda: PROBLEM.fit(penalty_factor={"x0": [1, 2]}), "several values for 'x0'"),
     "path-index": (lambda: PROBLEM.path()[3], r"path\[3:4\].*path.coef\[3\]"),

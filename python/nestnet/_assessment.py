@@ -129,7 +129,7 @@ class Assessment:
         return plot_assessment(self, kind, ax)
 
     def __repr__(self) -> str:
-        return _report.text(self)
+        return _report.describe(self).text()
 
     def _repr_html_(self) -> str:
         return _report.describe(self).html()

@@ -9,13 +9,14 @@ import joblib
 import numpy as np
 
 from . import _folds, _resources
+from ._arguments import count
 from ._assessment import Assessment
 from ._base import PenalisedCV
 from ._data import Data
 from ._engine import Engine
 from ._metrics import Metric
 from ._nested import assess
-from ._options import Options, count
+from ._options import Options
 from ._progress import Progress
 from ._response import REGRESSION
 
@@ -75,8 +76,11 @@ class Job:
     def _assess(self, batch: list[int], progress: Progress) -> list[Assessment]:
         data = self.response(batch[0])
         if len(batch) > 1:
-            others = [self.response(k).y for k in batch[1:]]
-            data = replace(data, y=np.concatenate([data.y, *others]))
+            # Filled in place, so that the responses are not all held twice.
+            y = np.empty((len(batch), data.rows))
+            for at, k in enumerate(batch):
+                y[at] = self.response(k).y if at else data.y
+            data = replace(data, y=y)
         plan = self.plan or _folds.plan(data, self.options, self.cv, self.repeats, self.seed)
         # With a single split, the fold's model is the final one.
         engine = Engine(data, self.options, progress, fold_paths=plan.final is None)

@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
+from ._arguments import seed
 from ._assessment import Assessment
 from ._base import PenalisedCV
 from ._data import Data
 from ._engine import Engine
 from ._layout import Document, Grid, counted, number
 from ._nested import assess, read_metrics, read_options
-from ._options import Options, seed
+from ._options import Options
 from ._progress import Progress
 from ._report import label
 from ._response import REGRESSION

@@ -1,17 +1,18 @@
 """The cross-validation curve, and the rules that choose from it."""
 
+import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _metrics, _response, _vectors
+from ._arguments import array_of, choice
 from ._layout import counted
 from ._metrics import Metric
-from ._options import array_of, choice
 from ._types import Floats
 
 if TYPE_CHECKING:
@@ -105,13 +106,13 @@ class Curve:
             return _core.score(known, test, values.take(test, 1), [str(metric.base)])[:, 0]
 
         weighting = choice("weighting", weighting, ("observation", "fold"))
-        return make_curve(
+        scored = Scored(
             (penalties[order], ratios[order], None, None),
-            (metric, weighting),
             np.array([score(test) for test in tests]),
             np.array([weights[test].sum() for test in tests]),
             _metrics.response_variance(truth[0], weights, tests, weighting),
         )
+        return make_curves([scored], metric, weighting)[0]
 
     def __len__(self) -> int:
         return len(self.lambdas)
@@ -142,9 +143,9 @@ class Curve:
                 )
             return int(index) % len(self)
         losses = self.losses()
-        least = losses.min()
+        least = float(losses.min())
         # Scores that differ only by the order of a sum are tied.
-        tied = losses <= least + 1e-14 * abs(least) if np.isfinite(least) else losses == least
+        tied = losses <= least + 1e-14 * abs(least) if math.isfinite(least) else losses == least
         best = int(np.where(tied, self.lambdas, -1.0).argmax())
         if rule == "min":
             return best
@@ -171,27 +172,39 @@ class Curve:
         )
 
 
-def make_curve(
-    candidates: tuple[Floats, Floats, Any, Any],
-    scoring: tuple[Metric, str],
-    scores: Floats,
-    totals: Floats,
-    variance: float,
-) -> Curve:
-    """Pools folds × candidates of a metric's base. `totals` is the weight of each fold's rows."""
-    metric, weighting = scoring
-    weights = _metrics.fold_weights(metric, scores, totals, weighting)
-    if not weights.any():
+class Scored(NamedTuple):
+    """A tuning run's `scores`: folds × candidates of a metric's base."""
+
+    #: Their λ, l1_ratio, screen and blend.
+    candidates: tuple[Floats, Floats, Any, Any]
+    scores: Floats
+    #: The weight of each fold's rows, and the variance of their y.
+    totals: Floats
+    variance: float
+
+
+def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[Curve]:
+    weights = [_metrics.fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
+    if not all(map(np.count_nonzero, weights)):
         raise unscorable(metric)
-    base, se = _metrics.pool(scores, weights)
+    pooled = _metrics.pool_each([run.scores for run in runs], weights)
+    if metric.loss is not None and any(np.isnan(mean).all() for mean, _ in pooled):
+        raise ValueError(
+            f"The scoring function {metric.name} gave NaN for every candidate, so none can be "
+            "chosen. Make it return a number for each row."
+        )
+    return [_curve(run, metric, *own) for run, own in zip(runs, pooled, strict=True)]
+
+
+def _curve(run: Scored, metric: Metric, base: Floats, se: Floats) -> Curve:
     # With a constant y, R² is undefined, but the squared error still ranks the candidates.
-    variance = variance or 1.0
+    variance = run.variance or 1.0
     mean = _metrics.derive(metric, base, variance)
     if metric.name in ("rmse", "r2"):
         # The distance at which the MSE is one standard error worse, so "1se" chooses alike.
         se = np.abs(_metrics.derive(metric, base + se, variance) - mean)
-    fold_scores = _metrics.derive(metric, scores, variance)
-    return Curve(*candidates, mean, se, fold_scores, metric.name, metric.greater_is_better)
+    fold_scores = _metrics.derive(metric, run.scores, variance)
+    return Curve(*run.candidates, mean, se, fold_scores, metric.name, metric.greater_is_better)
 
 
 def unscorable(metric: Metric) -> ValueError:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from sklearn.model_selection import TimeSeriesSplit
 
 from . import _shuffle, _supplied
+from ._arguments import count
 from ._data import Data
-from ._options import Options, count
+from ._options import Options
 from ._splits import Pair, Splits
 from ._time_folds import TimeFolds
 from ._types import Cells, Positions

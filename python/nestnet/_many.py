@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,13 +14,15 @@ import scipy.sparse as sp
 from sklearn.exceptions import FitFailedWarning
 
 from . import _diagnostics, _folds, _frames, _tables, _vectors
+from ._arguments import seed
 from ._assessment import Assessment
 from ._base import PenalisedCV
 from ._batches import Failure, Job, can_share, run_batches
 from ._data import Data
 from ._layout import counted
 from ._nested import read_metrics, read_options
-from ._options import Options, seed
+from ._options import Options
+from ._splits import Splits
 from ._table import count_rows
 
 #: The bytes that the whole paths of the final models may take, over all targets.
@@ -133,7 +135,7 @@ def nested_cv_many(
         keep=partial(_trimmed, _PATHS // len(names)),
     )
     outcomes: list[Any] = []
-    known: dict[bytes, Any] = {}
+    known: dict[Hashable, Any] = {}
     for batch in run_batches(job, data, len(names), n_jobs):
         if plan is not None:
             _share([own for own in batch if isinstance(own, Assessment)], known)
@@ -187,19 +189,25 @@ def _trimmed(allowance: int, result: Assessment) -> Assessment:
     return result
 
 
-def _share(results: list[Assessment], known: dict[bytes, Any]) -> None:
+def _share(results: list[Assessment], known: dict[Hashable, Any]) -> None:
     """Replaces what does not depend on y, or hardly, by an equal object already `known`."""
     # Each original is kept while its id is in use.
     seen: dict[int, tuple[Any, Any]] = {}
+
+    def content(value: Any) -> Hashable:
+        if isinstance(value, Splits):
+            # Many splits have the same long labels, which are read only once.
+            share(value, "labels")
+            return id(value.labels), value.pairs, value.outside, value.design
+        packed = value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
+        return hashlib.sha256(packed).digest()
 
     def share(owner: Any, *names: str) -> None:
         state = getattr(owner, "__dict__", {})
         for name in state.keys() & names:
             value = state[name]
             if id(value) not in seen:
-                content = value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
-                key = name.encode() + hashlib.sha256(content).digest()
-                seen[id(value)] = value, known.setdefault(key, value)
+                seen[id(value)] = value, known.setdefault((name, content(value)), value)
             state[name] = seen[id(value)][1]
 
     for result in results:

@@ -1,7 +1,7 @@
 """The scores, and how the scores of folds are pooled."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,23 +118,40 @@ def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floa
     if len(weights) < 2:
         unknown = np.full(scores.shape[1], np.nan)
         return scores[0] if len(weights) else unknown, unknown
-    # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
-    shares = (weights / np.add.reduce(weights))[:, None]
+    return _pool(scores, weights, se)
+
+
+def pool_each(scores: Sequence[Floats], weights: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
+    """`pool` for each pair, to the same bits. Those of one shape go together, which is quicker."""
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for at, own in enumerate(scores):
+        if min(own.shape) > 1 and np.count_nonzero(weights[at]) == len(own):
+            alike.setdefault(own.shape, []).append(at)
+    pooled: dict[int, tuple[Floats, Floats]] = {}
+    for same in alike.values():
+        stacks = np.array([scores[at] for at in same]), np.array([weights[at] for at in same])
+        means, errors = _pool(*stacks, se=True)
+        pooled |= {at: (means[k].copy(), errors[k].copy()) for k, at in enumerate(same)}
+    return [pooled.get(at) or pool(scores[at], weights[at]) for at in range(len(scores))]
+
+
+def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
+    shares = (weights / np.add.reduce(weights, -1, keepdims=True))[..., None]
     with np.errstate(all="ignore"):
-        mean = np.add.reduce(shares * scores)
+        # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
+        mean = np.add.reduce(np.multiply(shares, scores, order="C"), -2)
         if not se:
             return mean, mean[:0]
         # Deviations are squared relative to the mean, which keeps them in range in any units.
         size = np.abs(mean) + 1e-300
-        relative = (scores - mean) / size
-        return mean, size * np.sqrt(
-            np.add.reduce(shares / (len(weights) - 1) * relative * relative)
-        )
+        relative = (scores - mean[..., None, :]) / size[..., None, :]
+        squares = np.multiply(shares / (weights.shape[-1] - 1) * relative, relative, order="C")
+        return mean, size * np.sqrt(np.add.reduce(squares, -2))
 
 
 def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> float:
     """The variance of the held-out responses, pooled as their losses are."""
-    values = y[np.concatenate(folds)]
+    values = np.concatenate([y.take(rows) for rows in folds])
     values -= values[0]
     if weights is None and weighting == "observation":
         values -= values.sum() / len(values)

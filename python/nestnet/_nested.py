@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from . import _diagnostics, _folds, _held_out, _metrics
+from ._arguments import seed
 from ._assessment import Assessment, Fold
 from ._base import PenalisedCV
 from ._curve import unscorable
@@ -15,7 +16,7 @@ from ._data import Data
 from ._engine import Engine
 from ._interval import Interval
 from ._metrics import Metric
-from ._options import Options, seed
+from ._options import Options
 from ._progress import Progress
 from ._splits import Splits
 from ._tuning import Tuned, tune
@@ -193,7 +194,7 @@ def _assessment(
         tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
         diagnostics=[],
         sample_weight=None if data.weights is None else data.weights.copy(),
-        y=data.observed(np.arange(data.rows), target),
+        y=data.observed(slice(None), target).copy(),
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
     )
     excess = np.max([final.excess, *(own.tuned[target].excess for own in tested)])
@@ -217,16 +218,17 @@ def _scores(
         variance = np.nan
         if any(metric.name == "r2" for metric in metrics):
             variance = _metrics.response_variance(data.y[target], weights, tests, options.weighting)
-        pooled = []
-        for k, metric in enumerate(metrics):
-            shares = _metrics.fold_weights(metric, scores[..., k], totals, options.weighting)
-            if k == 0 and not shares.any():
-                raise unscorable(metric)
-            pooled.append(
-                _metrics.derive(
-                    metric, _metrics.pool(scores[..., k], shares, se=False)[0], variance
-                )
+        by_metric = list(scores.transpose(2, 0, 1))
+        pairs = list(zip(metrics, by_metric, strict=True))
+        shares = [_metrics.fold_weights(*pair, totals, options.weighting) for pair in pairs]
+        if not shares[0].any():
+            raise unscorable(metrics[0])
+        pooled = [
+            _metrics.derive(metric, mean, variance)
+            for metric, (mean, _) in zip(
+                metrics, _metrics.pool_each(by_metric, shares), strict=True
             )
+        ]
         by_fold.append(_metrics.derive(metrics[0], scores[..., 0], variance))
         means.append(np.transpose(pooled))
     return np.concatenate(by_fold), np.array(means)

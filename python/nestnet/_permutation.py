@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
+from ._arguments import count, seed
 from ._assessment import Assessment
 from ._base import PenalisedCV
 from ._batches import Failure, Job, can_share, run_batches
@@ -16,7 +17,6 @@ from ._data import Data
 from ._engine import Engine
 from ._layout import counted
 from ._nested import assess, read_metrics, read_options
-from ._options import count, seed
 from ._progress import Progress
 from ._types import Floats, Positions
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _prediction_plots, _report, _tables
+from ._arguments import choice
 from ._canvas import BLUE, COLOURS, GREY, ORANGE, axes, class_name, figure, finish, literal
 from ._curve import Curve
 from ._layout import number
-from ._options import choice
 from ._path import Path
 from ._types import Floats
 

@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
 from ._canvas import BLUE, COLOURS, GREY, ORANGE, class_name, finish
+from ._response import CLASSIFICATION
 from ._types import Floats
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def views(family: str) -> dict[str, Callable[["Assessment", "Axes"], object]]:
-    if family in ("binomial", "multinomial"):
+    if family in CLASSIFICATION:
         return {"roc": _roc, "calibration": _calibration}
     return {"survival": _survival} if family == "cox" else {"predictions": _observed}
 

@@ -30,10 +30,6 @@ _UNITS = {
 _FAMILIES = {"binomial": "Logistic", "cox": "Cox"}
 
 
-def text(result: "Assessment") -> str:
-    return describe(result).text()
-
-
 def label(scoring: str) -> str:
     """A metric's name in prose."""
     return METRICS[scoring].label if scoring in METRICS else scoring

@@ -41,8 +41,13 @@ class Run:
         """folds × metrics·blends × λ."""
         span, traces = self.span(key), [(inner.traces[key], test) for inner, test in self.folds]
         if span is None:
-            return np.array([trace.whole.scores[test] for trace, test in traces])
-        return np.array([trace.whole.scores[test][:, trace.index(span)] for trace, test in traces])
+            return np.array([trace.scores[test] for trace, test in traces])
+        return np.array([trace.scores[test][:, trace.index(span)] for trace, test in traces])
+
+    def worst(self, key: Key, tol: float) -> float:
+        """The worst violation of any path behind this run, or `tol` if none is above it."""
+        missed = [trace for own in self.sets if not (trace := own.traces[key]).worst <= tol]
+        return max([tol, *(float(trace.violation(self.span(key)).max()) for trace in missed)])
 
     def totals(self) -> Floats:
         return np.array([inner.weights[test] for inner, test in self.folds])
@@ -89,7 +94,8 @@ def cover(engine: Engine, wanted: Sequence[tuple[Run, Key]]) -> None:
     for run, key in wanted:
         high, low = run.stretches[key].span
         for own in run.sets:
-            if own.traces[key].high < high or own.traces[key].low > low:
+            trace = own.traces[key]
+            if trace.high < high or trace.low > low:
                 known = spans.setdefault(own, {}).get(key, (high, low))
                 spans[own][key] = max(high, known[0]), min(low, known[1])
     work: list[Any] = []

@@ -7,13 +7,13 @@ import numpy as np
 from ._curve import Curve
 from ._grid import GAIN
 from ._layout import number
+from ._response import CLASSIFICATION
 from ._tuning import Tuned
 
 if TYPE_CHECKING:
     from ._assessment import Assessment
 
 _NO_SIGNAL = "Do not interpret the coefficients; more rows or better predictors are needed."
-_CLASSES = ("binomial", "multinomial")
 
 
 def null_choice(tuned: Tuned, penalty_factor: Any) -> str | None:
@@ -75,7 +75,7 @@ def grid_edge(tuned: Tuned) -> str | None:
     losses = curve.losses()[alike] + (curve.scoring == "r2")
     least = losses[-1 if smallest else 0]
     # Exact fits and separable classes improve for ever, by amounts that no longer matter.
-    floor = (GAIN if tuned.model.family in _CLASSES else 1e-9) * abs(losses[0])
+    floor = (GAIN if tuned.model.family in CLASSIFICATION else 1e-9) * abs(losses[0])
     gain = float(losses[_half_a_decade(lambdas, chosen)]) - float(least)
     matters = gain > max(GAIN * abs(least), floor if floor < np.inf else 0.0)
     if not (matters or (smallest and gain > 0 and _swamped(tuned, curve, -1))):
@@ -116,7 +116,7 @@ def unstable_folds(result: "Assessment") -> str | None:
     if min(totals) < 0 or not loss(worst.score) > limit * others > 0 or 4 * most < sum(totals):
         return None
     # A good classifier's loss comes from a few mistakes, which is no fault.
-    if result.model.path_.family in _CLASSES and worst.score < 2 * worst.baseline:
+    if result.model.path_.family in CLASSIFICATION and worst.score < 2 * worst.baseline:
         return None
     return (
         f"Fold {worst.index} has {number(loss(worst.score) / others, 3)} times the loss of the "

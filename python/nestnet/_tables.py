@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._options import choice
+from ._arguments import choice
 
 if TYPE_CHECKING:
     from ._assessment import Assessment

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _vectors
-from ._options import count
+from ._arguments import count
 from ._splits import Pair
 from ._types import Positions
 

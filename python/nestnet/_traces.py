@@ -41,31 +41,23 @@ class Trace:
     """One path: the legs solved so far, which cover the lattice from `high` down to `low`.
 
     A given grid is a single leg, numbered down from 0. `own` is the training set's own
-    (λ max, depth). If there is none, the one model that was solved holds at every λ.
+    (λ max, depth). If there is none, the one model that was solved holds at every λ. `scores`
+    and the `worst` violation are those of all the legs.
     """
 
-    __slots__ = ("above", "end", "high", "legs", "low", "own", "screened", "whole")
+    __slots__ = ("above", "end", "high", "legs", "low", "own", "scores", "screened", "worst")
 
     def __init__(self, fit: Any) -> None:
         self.own: tuple[int, int] | None = fit[0]
-        self.legs = [Leg(*leg) for leg in fit[1]]
+        self.legs = legs = [*map(Leg._make, fit[1])]
         self.end: Coefficients | None = fit[2]
         self.screened: Codes | None = fit[3]
         self.above = 0
-        self._join()
-
-    def _join(self) -> None:
-        self.whole, legs = self.legs[0], self.legs
+        self.scores, self.worst = legs[0].scores, legs[0].worst
         if len(legs) > 1:
-            self.whole = Leg(
-                legs[0].first,
-                np.concatenate([leg.scores for leg in legs], axis=-1),
-                np.concatenate([leg.violation for leg in legs]),
-                max(leg.worst for leg in legs),
-                np.concatenate([leg.iterations for leg in legs]),
-                None,
-            )
-        self.high, self.low = self.whole.first, self.whole.first - len(self.whole.violation) + 1
+            self.scores = np.concatenate([leg.scores for leg in legs], axis=-1)
+            self.worst = max([leg.worst for leg in legs])
+        self.high, self.low = legs[0].first, legs[-1].first - len(legs[-1].violation) + 1
 
     def shortfall(self, high: int, low: int) -> list[tuple[int, int]]:
         """The ranges of legs that are still to be solved, for the lattice from `high` to `low`."""
@@ -78,26 +70,36 @@ class Trace:
 
     def extend(self, first: int, fit: Any) -> None:
         """Adds the legs from number `first` on."""
-        legs = [Leg(*leg) for leg in fit[1]]
+        legs, parts = [*map(Leg._make, fit[1])], [self.scores]
+        for leg in legs:
+            parts.insert(-1 if first < 0 else len(parts), leg.scores)
+            self.worst = max(self.worst, leg.worst)
+        self.scores = np.concatenate(parts, axis=-1)
         if first < 0:
-            self.legs, self.above = legs + self.legs, self.above + len(legs)
+            self.legs, self.above, self.high = (
+                legs + self.legs,
+                self.above + len(legs),
+                legs[0].first,
+            )
         else:
-            self.legs, self.end = self.legs + legs, fit[2]
-        self._join()
+            self.legs, self.end, self.low = self.legs + legs, fit[2], self.low - DECADE * len(legs)
 
     def index(self, span: Span) -> Any:
-        """Where a span's λ are in the arrays of `whole`."""
+        """Where a span's λ are among those of all the legs."""
         if span is None:
             return slice(None)
         if self.own is None:
             return np.zeros(span[0] - span[1] + 1, np.intp)
         return slice(self.high - span[0], self.high - span[1] + 1)
 
-    def worst(self, span: Span, tol: float) -> float:
-        """The worst violation in the span, or `tol` if none is above it."""
-        if self.whole.worst <= tol:
-            return tol
-        return max(tol, float(self.whole.violation[self.index(span)].max()))
+    def violation(self, span: Span) -> Floats:
+        return self._in_span([leg.violation for leg in self.legs], span)
+
+    def iterations(self, span: Span) -> int:
+        return int(self._in_span([leg.iterations for leg in self.legs], span).sum())
+
+    def _in_span(self, by_leg: list[NDArray[Any]], span: Span) -> NDArray[Any]:
+        return by_leg[0] if span is None else np.asarray(np.concatenate(by_leg)[self.index(span)])
 
     def models(self, span: Span, share: float | None) -> Coefficients:
         """The models in the span. Legs outside it, which other runs asked for, leave no mark."""

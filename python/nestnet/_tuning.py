@@ -1,4 +1,4 @@
-"""Chooses a candidate for each tuning run, and finishes its model."""
+"""Takes tuning runs from their splits to finished models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _metrics, _path, _runs
-from ._curve import Curve, make_curve
+from . import _core, _path, _runs
+from ._choice import Choice, choose
+from ._curve import Curve
 from ._engine import DESCRIPTION, Engine
 from ._options import POLISH
 from ._path import Path
@@ -41,25 +42,6 @@ class Tuned:
     excess: float
     #: For Cox, the log risks of the training rows, without offsets.
     fitted: Floats | None
-
-
-@dataclass
-class _Choice:
-    """A run's chosen candidate: its index on the curve, its path and blend, and its place there."""
-
-    run: Run
-    curve: Curve | None
-    index: int
-    key: Key
-    blend: float | None
-    lambdas: Floats
-    position: int
-    #: The chosen model, solved again to full accuracy, unless the path had that already.
-    refit: Trace | None = None
-
-    @property
-    def at(self) -> slice:
-        return slice(self.position, self.position + 1)
 
 
 def tune(engine: Engine, runs: Sequence[Splits]) -> list[list[Tuned]]:
@@ -111,9 +93,8 @@ def _tune_together(engine: Engine, runs: list[Run], sets: _runs.Sets) -> list[li
             run.own.keep = _wants_path(engine, run) or any(options.l1_ratios)
         _runs.begin(engine, runs, sets.values())
         _runs.grow(engine, runs)
-    choices = [
-        [_choose(engine, run, target) for target in range(engine.data.targets)] for run in runs
-    ]
+    by_target = [choose(engine, runs, target) for target in range(engine.data.targets)]
+    choices = list(zip(*by_target, strict=True))
     _refit(engine, choices)
     return [[_outcome(engine, choice) for choice in own] for own in choices]
 
@@ -122,48 +103,18 @@ def _wants_path(engine: Engine, run: Run) -> bool:
     return engine.options.tunes and (engine.fold_paths or not run.splits.outside)
 
 
-def _choose(engine: Engine, run: Run, target: int) -> _Choice:
-    data, options = engine.data, engine.options
-    keys, shares = [(target, k) for k in range(len(options.settings))], options.blends or (None,)
-    paths = [(key, share, run.lambdas(key, options.lambdas)) for key in keys for share in shares]
-    if not options.tunes:
-        return _Choice(run, None, 0, *paths[0], 0)
-    sizes = [len(lambdas) for *_, lambdas in paths]
-    screens, ratios = zip(*(options.settings[key[1]] for key, *_ in paths), strict=True)
-    candidates = (
-        np.concatenate([lambdas for *_, lambdas in paths]),
-        np.array(ratios).repeat(sizes),
-        None if screens[0] is None else np.repeat(screens, sizes),
-        np.repeat(options.blends * len(keys), sizes) if options.blends else None,
-    )
-    scores = [run.scores(key)[:, -len(shares) :].reshape(len(run.folds), -1) for key in keys]
-    variance = np.nan
-    if options.scoring.name == "r2":
-        tests = [np.flatnonzero(run.splits.mask(cells)) for _, cells in run.splits.pairs]
-        variance = _metrics.response_variance(
-            data.y[target], data.weights, tests, options.weighting
-        )
-    scoring = (options.scoring, options.weighting)
-    curve = make_curve(candidates, scoring, np.concatenate(scores, axis=1), run.totals(), variance)
-    position = index = curve.select(options.rule)
-    at = 0
-    while position >= sizes[at]:
-        position, at = position - sizes[at], at + 1
-    return _Choice(run, curve, index, *paths[at], position)
-
-
-def _refit(engine: Engine, choices: list[list[_Choice]]) -> None:
+def _refit(engine: Engine, choices: Sequence[Sequence[Choice]]) -> None:
     """Solves on to full accuracy those chosen models that do not have it yet."""
     options, tol = engine.options, min(engine.options.tol, POLISH)
     work: list[Any] = []
-    waiting: list[_Choice] = []
+    waiting: list[Choice] = []
     for own_choices in choices:
         run, requests = own_choices[0].run, []
         for choice in own_choices:
             start = None
             if options.tunes and options.settings[choice.key[1]][1]:
                 trace, span = run.own.traces[choice.key], run.span(choice.key)
-                if trace.whole.violation[trace.index(span)][choice.position] <= tol:
+                if trace.violation(span)[choice.position] <= tol:
                     continue
                 start = _path.take(trace.models(span, 1.0 if options.blends else None), choice.at)
             requests.append(engine.request(choice.key, choice.lambdas[choice.at], start, tol))
@@ -176,16 +127,13 @@ def _refit(engine: Engine, choices: list[list[_Choice]]) -> None:
         choice.refit = Trace(fit)
 
 
-def _outcome(engine: Engine, choice: _Choice) -> Tuned:
+def _outcome(engine: Engine, choice: Choice) -> Tuned:
     options, run, refit, key = engine.options, choice.run, choice.refit, choice.key
     path, iterations, excess = None, 0, 1.0
     if options.tunes:
-        trace = run.own.traces[key]
-        iterations = int(trace.whole.iterations[trace.index(run.span(key))].sum())
-        for other in ((key[0], k) for k in range(len(options.settings))):
-            span = run.span(other)
-            worst = max([own.traces[other].worst(span, options.tol) for own in run.sets])
-            excess = max(excess, worst / options.tol)
+        iterations = run.own.traces[key].iterations(run.span(key))
+        for setting in range(len(options.settings)):
+            excess = max(excess, run.worst((key[0], setting), options.tol) / options.tol)
     if refit is None or _wants_path(engine, run):
         path = _whole_path(engine, run, key, choice.blend, choice.lambdas)
     if refit is None:
@@ -194,10 +142,10 @@ def _outcome(engine: Engine, choice: _Choice) -> Tuned:
     else:
         models = refit.models(None, choice.blend)
         model = _make_path(
-            engine, run.own, choice.lambdas[choice.at], refit.whole.violation, models
+            engine, run.own, choice.lambdas[choice.at], refit.violation(None), models
         )
-        iterations += int(refit.whole.iterations[0])
-        excess = max(excess, refit.whole.worst / min(options.tol, POLISH))
+        iterations += refit.iterations(None)
+        excess = max(excess, refit.worst / min(options.tol, POLISH))
     screen, ratio = options.settings[key[1]]
     return Tuned(
         splits=run.splits,
@@ -227,8 +175,7 @@ def _training_risks(engine: Engine, run: Run, model: Path) -> Floats:
 
 def _whole_path(engine: Engine, run: Run, key: Key, blend: float | None, lambdas: Floats) -> Path:
     trace, span = run.own.traces[key], run.span(key)
-    violation = trace.whole.violation[trace.index(span)]
-    return _make_path(engine, run.own, lambdas, violation, trace.models(span, blend))
+    return _make_path(engine, run.own, lambdas, trace.violation(span), trace.models(span, blend))
 
 
 def _make_path(

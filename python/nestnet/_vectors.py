@@ -81,7 +81,7 @@ def _flat(name: str, array: NDArray[Any]) -> NDArray[Any]:
 
 def numbers(name: str, value: Any, rows: int, *, flat: bool = True) -> Floats:
     """Finite numbers, one for each row or, if not `flat`, several."""
-    array = _complete(name, as_array(value), rows)
+    array = _complete(name, np.asarray(as_array(value), order="C"), rows)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":

@@ -16,6 +16,8 @@ from ._types import Coefficients
 SCORES, COEFFICIENTS, DESCRIPTION = range(3)
 #: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
+#: The bytes of X beyond which its copies matter.
+_LARGE = 100e6
 
 #: A training set, its requests, how much to return, and whether to score its test sets.
 Work = tuple[TrainingSet, list[Any], int, bool]
@@ -113,7 +115,20 @@ class Engine:
         cause = f"one training set of up to {self.data.rows:,} rows"
         if self.data.table is not None:
             cause += f" and {self.data.table.width:,} columns"
-        return _resources.lanes(options.threads, kept, running + length * per_lambda, cause)
+        threads, fixed = options.threads, self.source.fixed
+        if fixed is not None and self._threads_share_a_fit(fixed):
+            threads = -(-threads // 2)
+        return _resources.lanes(threads, kept, running + length * per_lambda, cause)
+
+    def _threads_share_a_fit(self, features: Features) -> bool:
+        """A fit on many dense rows copies them and splits them among threads, so fewer run at once."""
+        data, table = self.data, self.data.table
+        tall = (
+            table is not None
+            and isinstance(table.numeric, np.ndarray)
+            and data.rows > 50 * table.width
+        )
+        return tall and features.size > _LARGE and data.family not in ("gaussian", "cox")
 
     def _add_custom(
         self,

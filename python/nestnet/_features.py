@@ -136,6 +136,9 @@ class Source:
         return self._finish(table.encode(levels), None, Encoding(table.width, table.names, levels))
 
     def _finish(self, block: Any, rows: Positions | None, encoding: Encoding) -> Features:
+        if not sp.issparse(block) and block.shape[1] > block.shape[0]:
+            # Every training set reads a wide matrix row by row, which repays a copy in that order.
+            block = np.ascontiguousarray(block)
         options, matrix = self.options, core_matrix(block)
         missing, infinite, hashes = matrix.audit(options.threads)
         settings = dict(self._settings)

@@ -129,10 +129,15 @@ def encoded_sizes(width: int, levels: Levels) -> Any:
 def core_matrix(block: Any) -> _core.Matrix:
     """Lends a block of numbers to the core, copying it only if its layout requires that."""
     if sp.issparse(block):
-        block = sp.csc_array(block, dtype=np.float64, copy=True)
-        block.sum_duplicates()
-        block.eliminate_zeros()
-        starts, indices = block.indptr.astype(np.uintp), block.indices.astype(np.uint32)
+        block = sp.csc_array(block, dtype=np.float64)
+        if not (block.has_canonical_format and block.data.all() and block.data.flags.carray):
+            block = block.copy()
+            block.sum_duplicates()
+            block.eliminate_zeros()
+        starts, indices = (
+            block.indptr.astype(np.uintp),
+            np.require(block.indices, np.int32, ["C", "A"]).view(np.uint32),
+        )
         return _core.Matrix.sparse(block.shape[0], starts, indices, block.data)
     usable = block.flags.aligned and (block.flags.c_contiguous or block.flags.f_contiguous)
     return _core.Matrix.dense(block if usable else block.copy())

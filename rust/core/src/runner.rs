@@ -149,7 +149,7 @@ impl Problem<'_> {
             rows + 3 * markers * p * p + factor(p)
         } else {
             let copy = if self.x.is_sparse() {
-                4 * self.x.stored()
+                2 * self.x.stored() + (3 << 20).min(3 * self.x.stored())
             } else {
                 n * p / 4 + n * active.min(p / 2 + 64)
             };

@@ -70,7 +70,7 @@ pub fn new<'a>(
     one_tile: bool,
 ) -> Box<dyn Design + 'a> {
     if rows.is_sparse() {
-        Box::new(sparse::Sparse::new(rows, &columns))
+        Box::new(sparse::Sparse::new(rows, columns))
     } else {
         Box::new(dense::Dense::new(rows, columns, lengths, one_tile))
     }

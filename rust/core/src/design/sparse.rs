@@ -12,6 +12,8 @@ use crate::parallel::spans;
 
 /// The residual vectors that one pass over the columns serves.
 const GROUP: usize = 4;
+/// A larger design is read from X for each pass, to the same bits, rather than kept.
+const KEPT_BYTES: usize = 24 << 20;
 
 /// Columns, each its entries plus a constant.
 struct Store {
@@ -25,8 +27,13 @@ impl Store {
         Self { starts: vec![0], entries: Vec::new(), constant: Vec::new() }
     }
 
-    fn push(&mut self, entries: impl Iterator<Item = Entries>, constant: f64) {
-        self.entries.extend(entries);
+    fn clear(&mut self) {
+        self.starts.truncate(1);
+        self.entries.clear();
+        self.constant.clear();
+    }
+
+    fn end_column(&mut self, constant: f64) {
         self.starts.push(self.entries.len());
         self.constant.push(constant);
     }
@@ -71,45 +78,82 @@ impl Store {
     }
 }
 
-pub struct Sparse {
+pub struct Sparse<'a> {
+    source: &'a Rows<'a>,
+    columns: Columns,
     rows: Range<usize>,
-    all: Store,
+    /// The number of fours in each column.
+    lengths: Vec<u32>,
+    /// Every column, unless that would take too much memory.
+    all: Option<Store>,
     /// The columns in use, together and by length, so that their loops are predictable.
     loaded: Store,
 }
 
-impl Sparse {
-    pub fn new(source: &Rows, columns: &Columns) -> Self {
-        let (n, mut all) = (source.len(), Store::new());
-        let mut own = Vec::new();
-        for j in 0..columns.len() {
-            let mut zero = columns.read(j, 0.0);
-            own.clear();
-            source.entries(columns.index[j], |i, value| own.push((i, columns.read(j, value))));
-            if 2 * own.len() > n {
-                // A nearly full column may have a mean far above its spread, and implicit
-                // centring would cancel. Storing it whole at most doubles it.
-                let mut whole: Vec<_> = (0..n).map(|i| (i, zero)).collect();
-                own.iter().for_each(|&(i, z)| whole[i].1 = z);
-                (own, zero) = (whole, 0.0);
+impl<'a> Sparse<'a> {
+    pub fn new(source: &'a Rows<'a>, columns: Columns) -> Self {
+        let (rows, p) = (0..padded(source.len()), columns.len());
+        let mut design =
+            Self { source, columns, rows, lengths: Vec::new(), all: None, loaded: Store::new() };
+        let (mut all, mut kept) = (Store::new(), true);
+        for j in 0..=p {
+            design.read(j, &mut all);
+            design.lengths.push(all.column(all.constant.len() as u32 - 1).0.len() as u32);
+            kept &= size_of_val(&all.entries[..]) <= KEPT_BYTES;
+            if !kept {
+                all.clear();
             }
-            let of_four = |four: &[(usize, f64)]| {
-                let entry = |k: usize| {
-                    four.get(k).map_or_else(|| ((4 * j + k) % n, 0.0), |&(i, z)| (i, z - zero))
-                };
-                let four: [_; 4] = std::array::from_fn(entry);
-                Entries { rows: four.map(|(i, _)| i as u32), values: four.map(|(_, z)| z) }
-            };
-            all.push(own.chunks(4).map(of_four), zero);
         }
-        all.push(std::iter::empty(), 1.0);
-        Self { rows: 0..padded(n), all, loaded: Store::new() }
+        Self { all: kept.then_some(all), ..design }
+    }
+
+    /// Adds column `j` to `store`.
+    fn read(&self, j: usize, store: &mut Store) {
+        if let Some((entries, constant)) = self.all.as_ref().map(|all| all.column(j as u32)) {
+            store.entries.extend_from_slice(entries);
+            return store.end_column(constant);
+        }
+        let Some(&column) = self.columns.index.get(j) else { return store.end_column(1.0) };
+        let (n, zero, mut count) = (self.source.len(), self.columns.read(j, 0.0), 0);
+        let mut add = |i: usize, value: f64| {
+            if count % 4 == 0 {
+                let rows = std::array::from_fn(|k| ((4 * j + k) % n) as u32);
+                store.entries.push(Entries { rows, values: [0.0; 4] });
+            }
+            let four = store.entries.last_mut().expect("one was just pushed");
+            (four.rows[count % 4], four.values[count % 4]) = (i as u32, value);
+            count += 1;
+        };
+        // A nearly full column may have a mean far above its spread, and implicit centring would
+        // cancel. Storing it whole at most doubles it.
+        if self.source.is_mostly_full(column) {
+            let mut whole = vec![zero; n];
+            self.source.entries(column, |i, value| whole[i] = self.columns.read(j, value));
+            whole.into_iter().enumerate().for_each(|(i, z)| add(i, z));
+            store.end_column(0.0);
+        } else {
+            self.source.entries(column, |i, value| add(i, self.columns.read(j, value) - zero));
+            store.end_column(zero);
+        }
+    }
+
+    /// Visits all the columns, as stores of consecutive ones.
+    fn for_each_store(&self, mut visit: impl FnMut(&Store, Range<usize>)) {
+        if let Some(all) = &self.all {
+            return visit(all, 0..self.width());
+        }
+        let mut store = Store::new();
+        for span in spans(self.width(), self.width().div_ceil(64)) {
+            store.clear();
+            span.clone().for_each(|j| self.read(j, &mut store));
+            visit(&store, span);
+        }
     }
 }
 
-impl Design for Sparse {
+impl Design for Sparse<'_> {
     fn width(&self) -> usize {
-        self.all.constant.len() - 1
+        self.columns.len()
     }
 
     fn tiles(&self) -> &[Range<usize>] {
@@ -117,19 +161,19 @@ impl Design for Sparse {
     }
 
     fn load(&mut self, columns: &[u32]) -> Vec<u32> {
-        let mut order: Vec<_> = (0..columns.len())
-            .map(|at| (self.all.column(columns[at]).0.len() as u32, columns[at], at as u32))
-            .collect();
+        let mut order: Vec<_> =
+            columns.iter().zip(0u32..).map(|(&j, at)| (self.lengths[j as usize], j, at)).collect();
         order.sort_unstable();
-        let (mut slots, loaded) = (vec![0; columns.len()], &mut self.loaded);
-        loaded.starts.truncate(1);
-        loaded.entries.clear();
-        loaded.constant.clear();
-        for (slot, same) in (0..).zip(order.chunk_by(|a, b| a.1 == b.1)) {
-            let (entries, constant) = self.all.column(same[0].1);
-            loaded.push(entries.iter().copied(), constant);
+        let distinct = order.chunk_by(|a, b| a.1 == b.1);
+        let (mut slots, mut loaded) =
+            (vec![0; columns.len()], std::mem::replace(&mut self.loaded, Store::new()));
+        loaded.clear();
+        loaded.entries.reserve_exact(distinct.clone().map(|same| same[0].0 as usize).sum());
+        for (slot, same) in (0..).zip(distinct) {
+            self.read(same[0].1 as usize, &mut loaded);
             same.iter().for_each(|&(.., at)| slots[at as usize] = slot);
         }
+        self.loaded = loaded;
         slots
     }
 
@@ -175,22 +219,27 @@ impl Design for Sparse {
     }
 
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {
-        let total = sum(residual);
-        (0..self.width() as u32).map(|j| self.all.product(j, residual, total)).collect()
+        let (total, mut products) = (sum(residual), Vec::with_capacity(self.width()));
+        self.for_each_store(|store, span| {
+            products.extend((0..span.len() as u32).map(|j| store.product(j, residual, total)));
+        });
+        products
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
         let p = self.width();
         (scan.stride, scan.error) = (p, f32::EPSILON.into());
         scan.products.resize(residuals.count().next_multiple_of(GROUP) * p, 0.0);
-        for (group, out) in
-            spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
-        {
-            let chosen = group.map(|m| (residuals.get(m), 1.0 / scan.scales[m]));
-            self.all.products(0..p as u32, chosen, |j, products| {
-                (0..GROUP).for_each(|k| out[k * p + j] = products[k] as f32);
-            });
-        }
+        self.for_each_store(|store, span| {
+            for (group, out) in
+                spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
+            {
+                let chosen = group.map(|m| (residuals.get(m), 1.0 / scan.scales[m]));
+                store.products(0..span.len() as u32, chosen, |j, products| {
+                    (0..GROUP).for_each(|k| out[k * p + span.start + j] = products[k] as f32);
+                });
+            }
+        });
     }
 
     fn window(&self) -> usize {

@@ -68,7 +68,7 @@ impl Objective for LeastSquares<'_> {
 
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
         self.chosen = coordinates.iter().map(|coordinate| coordinate.column as usize).collect();
-        Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8 }
+        Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8, rows: 0 }
     }
 
     fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {

@@ -146,6 +146,7 @@ impl Objective for Likelihood<'_, '_> {
         self.tiles.iter_mut().for_each(|tile| tile.slope.resize(coordinates.len(), 0.0));
         let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
         self.costs = Costs {
+            rows,
             evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
             // Blocked products reuse each element, and so run about three times as fast.
             hessian_entry: 8 + pass / (3 * coordinates.len().max(1)),

@@ -28,6 +28,8 @@ pub enum Hessian {
 pub struct Costs {
     pub evaluation: usize,
     pub hessian_entry: usize,
+    /// The number of rows that an evaluation reads.
+    pub rows: usize,
 }
 
 /// Vectors are indexed by position in the working set. A *slope* is a negative gradient.

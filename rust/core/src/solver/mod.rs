@@ -178,7 +178,10 @@ impl<'a> Solver<'a> {
                 self.model_with(Model::begin)?;
             } else if idle % (PATIENCE / 4) == PATIENCE / 4 - 1 {
                 self.model_with(Model::escalate)?;
-            } else if inside > 1.0 && inside > 0.02 * before {
+            } else if inside > 1.0
+                && inside > 0.02 * before
+                && (self.model.factored || iterations > 3)
+            {
                 self.model_with(Model::charge)?;
             }
             self.admit(std::mem::take(&mut foreseen), inside)?;

@@ -224,7 +224,9 @@ impl Model {
     }
 
     fn affords_factor(&self, hessian: Hessian, count: usize) -> bool {
-        let cheap = count <= 64 || count * count <= self.costs.evaluation;
+        // With many rows to a column the Hessian is dear, and often near enough to diagonal.
+        let plentiful = count > 300 && self.costs.rows > 8 * count;
+        let cheap = count <= 64 || (count * count <= self.costs.evaluation && !plentiful);
         hessian != Hessian::ConstantDiagonal && count <= LARGEST_FACTOR && (cheap || self.escalated)
     }
 
@@ -243,8 +245,12 @@ impl Model {
             self.forget_curvature();
         }
         source.objective.anchor();
-        (self.ridge, self.waste, self.fresh) = (source.strength.l2, 0, true);
+        (self.ridge, self.fresh) = (source.strength.l2, true);
         self.factored = self.affords_factor(source.objective.hessian(), expected);
+        // A factor that would be quick to use can be earned over several penalties.
+        if self.factored || expected * expected > self.costs.evaluation {
+            self.waste = 0;
+        }
         self.damping = source.damping();
         self.factor.truncate(0);
         let mut order = std::mem::take(&mut self.order);

@@ -121,7 +121,7 @@ class Engine:
         return _resources.lanes(threads, kept, running + length * per_lambda, cause)
 
     def _threads_share_a_fit(self, features: Features) -> bool:
-        """A fit on many dense rows copies them and splits them among threads, so fewer run at once."""
+        """A fit copies many dense rows and splits them among threads, so fewer run at once."""
         data, table = self.data, self.data.table
         tall = (
             table is not None

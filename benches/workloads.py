@@ -98,7 +98,11 @@ UNTUNED = {
         ),
         ("tall-ridge-logistic", Spec(3_000, 300, "binomial", 0.0, seed=11), PORT_FIRST),
         ("wide-poisson", Spec(300, 5_000, "poisson", 0.5, seed=12), PORT_FIRST),
-        ("sparse-ridge-poisson", Spec(2_000, 5_000, "poisson", 0.0, words=40, seed=13), PORT_FIRST),
+        (
+            "sparse-ridge-poisson",
+            Spec(2_000, 5_000, "poisson", 0.0, words=40, seed=13),
+            ("glmnet",),
+        ),
         ("tall-multinomial", Spec(4_000, 100, "multinomial", seed=14), ("glmnet",)),
         ("tall-cox", Spec(10_000, 60, "cox", seed=15), ("adelie",)),
     ]

@@ -96,7 +96,7 @@ def test_inner_folds_inherit_the_outer_gap_and_window():
         assert len(set(BLOCKS[train])) <= 16
 
 
-DATES = np.datetime64("2020-02-20") + BLOCKS
+DATES = np.datetime64("2020-02-20") + BLOCKS.astype("m8[D]")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from .support.problems import simulate
 PROBLEM = simulate(shape=(40, 3))
 X, Y, ROWS = PROBLEM.X, PROBLEM.y, np.arange(40)
 FRAME, REVERSED = pd.DataFrame(X, columns=list("abc")), pd.Series(Y**2)[::-1]
-DAYS = np.datetime64("2024-01-01") + ROWS
+DAYS = np.datetime64("2024-01-01") + ROWS.astype("m8[D]")
 
 
 def assess(X=X, y=Y, **keywords):

@@ -34,6 +34,13 @@ def error(y, probabilities, sample_weight):
     return metrics.zero_one_loss(y, probabilities.argmax(axis=1), sample_weight=sample_weight)
 
 
+def brier(y, probabilities, sample_weight):
+    """Each class against the rest, summed; for two classes, the second alone."""
+    classes = range(probabilities.shape[1]) if probabilities.shape[1] > 2 else [1]
+    one = partial(metrics.brier_score_loss, sample_weight=sample_weight)
+    return sum(one(y == k, probabilities[:, k]) for k in classes)
+
+
 def twice_log_loss(y, probabilities, sample_weight):
     return 2 * metrics.log_loss(y, probabilities, sample_weight=sample_weight)
 
@@ -56,7 +63,7 @@ POOLED = [
     *[(f, "deviance", partial(metrics.mean_tweedie_deviance, power=p)) for f, p in POWERS.items()],
     *[(family, "log_loss", metrics.log_loss) for family in CLASSIFIERS],
     *[(family, "deviance", twice_log_loss) for family in CLASSIFIERS],
-    *[(family, "brier", metrics.brier_score_loss) for family in CLASSIFIERS],
+    *[(family, "brier", brier) for family in CLASSIFIERS],
     *[(family, "error", error) for family in CLASSIFIERS],
 ]
 

@@ -100,7 +100,8 @@ def unpenalised_fit(problem, columns=()):
     design, eta = _design(problem, columns), empty_fit(problem)
     if problem.family == "gaussian":
         root = np.sqrt(problem.weights)
-        return eta + design @ np.linalg.lstsq(design * root[:, None], (problem.y - eta) * root)[0]
+        fit = np.linalg.lstsq(design * root[:, None], (problem.y - eta) * root, rcond=None)
+        return eta + design @ fit[0]
     for _ in range(60):
         change = design @ _newton_step(problem, design, eta)[1]
         eta = eta + change / max(1, np.abs(change).max())

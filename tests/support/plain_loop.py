@@ -88,8 +88,11 @@ class PlainLoop:
         """The rows, weighted by the class weights of a training set."""
         if self.class_weight is None:
             return rows
-        by_class = compute_class_weight(
-            self.class_weight, classes=np.unique(train.y), y=train.y, sample_weight=train.weights
+        totals = np.bincount(train.y, train.weights)
+        by_class = (
+            totals.mean() / totals
+            if self.class_weight == "balanced"
+            else compute_class_weight(self.class_weight, classes=np.unique(train.y), y=train.y)
         )
         return rows.but(sample_weight=rows.weights * by_class[rows.y])
 
@@ -104,7 +107,10 @@ class PlainLoop:
         if train.family in CLASSIFIERS:
             solver = "saga" if l1 else "newton-cholesky"
             C, mixing = 1 / ((l1 + l2) * w.sum()), l1 / (l1 + l2)
-            return LogisticRegression(C=C, l1_ratio=mixing, solver=solver, random_state=0, **shared)
+            model = LogisticRegression(C=C, solver=solver, random_state=0, **shared)
+            # Before scikit-learn 1.8, l1_ratio also needs its penalty named.
+            named = {"penalty": "elasticnet"} if getattr(model, "penalty", None) == "l2" else {}
+            return model.set_params(l1_ratio=mixing, **named) if l1 else model
         if train.family in POWERS:
             assert l1 == 0, "scikit-learn has only ridge for these families"
             power = POWERS[train.family]

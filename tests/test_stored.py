@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import nestnet
 
+from .stored import cases
 from .stored.make import FOLDER, X, outputs, samples
 from .support.comparisons import assert_same_bits
 from .support.problems import FAMILIES, LAMBDAS, simulate
@@ -41,6 +42,19 @@ def test_a_stored_sample_opens_predicts_and_prints(name):
     sample, expected = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
     assert type(sample) is getattr(nestnet, name)
     np.testing.assert_allclose(outputs(sample), expected, rtol=1e-10, atol=1e-12)
+    assert repr(sample)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("format-*/*.pickle")), ids=lambda f: f.stem)
+def test_a_stored_case_opens_whole(file):
+    sample, expected = pickle.loads(file.read_bytes())
+    found = cases.contents(sample, cases.INPUTS.get(file.stem, (cases.X, None)))
+    for name, values in expected.items():
+        if isinstance(values[0], float):
+            np.testing.assert_allclose(found[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
+        else:
+            assert found[name] == values, name
     assert repr(sample)
 
 

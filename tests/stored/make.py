@@ -1,10 +1,9 @@
-"""Stores a small sample of each model and result, with what each predicted when it was made.
+"""A small sample of each model and result, stored with what it predicted when it was made.
 
-Run `python tests/stored/make.py` only when the stored form changes on purpose: the files stand for
-those that users have already saved. They hold NumPy arrays and no data frames.
+The files beside this one are of format 1. They stand for those that users have already saved, and
+are never written again. They hold NumPy arrays and no data frames.
 """
 
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -54,9 +53,3 @@ def outputs(sample):
     else:
         parts = [getattr(sample, "predict_proba", sample.predict)(X)]
     return np.concatenate([np.ravel(part) for part in parts])
-
-
-if __name__ == "__main__":
-    for name, sample in samples().items():
-        stored = (sample, outputs(sample).tolist())
-        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(stored, protocol=4))

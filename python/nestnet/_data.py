@@ -30,6 +30,8 @@ class Data:
     offset: Floats | None
     groups: Positions | None
     time: NDArray[Any] | None
+    #: The label of each row's group, as the user gave it. Splitters are handed these.
+    given_groups: NDArray[Any] | None
 
     @classmethod
     def read(
@@ -76,6 +78,7 @@ class Data:
             weights=weights,
             offset=None if offset is None else _response.offsets(offset, rows, outputs),
             groups=None if groups is None else _vectors.labels("groups", groups, rows)[1],
+            given_groups=None if groups is None else _vectors.as_array(groups).reshape(rows),
             time=None if time is None else _vectors.times(time, rows),
         )
 

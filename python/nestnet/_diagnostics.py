@@ -5,12 +5,12 @@ A check returns its message, or None if all is well.
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from . import _fold_checks, _score_checks
+from . import _fold_checks, _level_checks, _score_checks
 from ._duplicates import Duplicates
 from ._engine import Engine
 from ._folds import Plan
@@ -65,9 +65,7 @@ def of_fit(engine: Engine, tuned: Tuned) -> list[Diagnostic]:
         return found
     return found + _found(
         duplicate_rows=Duplicates(engine).check(tuned.splits, 0),
-        few_groups=_fold_checks.few_groups(data, options.cv),
-        tuning_split=_fold_checks.tuning_split(data, [tuned.splits]),
-        missing_class=_fold_checks.missing_class(data, [tuned.splits], options.scoring),
+        **_fold_checks.of_tuning(data, options, tuned.splits),
     )
 
 
@@ -75,17 +73,11 @@ class Checks:
     """The checks of a nested run. Those that do not depend on the target are made once."""
 
     def __init__(self, engine: Engine, plan: Plan) -> None:
-        data, options = replace(engine.data, time=plan.time), engine.options
-        tuning = [inner for inners in plan.inner for inner in inners]
-        tuning += [] if plan.final is None else [plan.final]
         self._outer = plan.outer[0]
         self._duplicates = Duplicates(engine)
         self._of_design = _found(
-            few_groups=_fold_checks.few_groups(data, plan.asked),
-            uneven_coverage=_fold_checks.uneven_coverage(data, self._outer),
-            tuning_split=None if options.cv is None else _fold_checks.tuning_split(data, tuning),
-            missing_class=_fold_checks.missing_class(data, plan.outer + tuning, options.scoring),
-            unseen_level=_fold_checks.unseen_level(data, self._outer),
+            **_fold_checks.of_plan(engine.data, engine.options, plan),
+            unseen_level=_level_checks.unseen_level(engine, self._outer),
         )
 
     def of_assessment(self, result: "Assessment", excess: float, target: int) -> list[Diagnostic]:

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,32 @@ from . import _folds, _supplied
 from ._data import Data
 from ._layout import counted
 from ._metrics import Metric
+from ._options import Options
 from ._splits import Splits
 
 #: With fewer groups than this, a score says little about new ones.
 _FEW_GROUPS = 5
+
+
+def of_tuning(data: Data, options: Options, splits: Splits) -> dict[str, str | None]:
+    """What the tuning folds of a fit show, by diagnostic code."""
+    return {
+        "few_groups": few_groups(data, options.cv),
+        "tuning_split": tuning_split(data, [splits]),
+        "missing_class": missing_class(data, [splits], options.scoring),
+    }
+
+
+def of_plan(data: Data, options: Options, plan: _folds.Plan) -> dict[str, str | None]:
+    """What both levels of a nested run's folds show, by diagnostic code."""
+    data, tuning = replace(data, time=plan.time), [own for inner in plan.inner for own in inner]
+    tuning += [] if plan.final is None else [plan.final]
+    return {
+        "few_groups": few_groups(data, plan.asked),
+        "uneven_coverage": uneven_coverage(data, plan.outer[0]),
+        "tuning_split": None if options.cv is None else tuning_split(data, tuning),
+        "missing_class": missing_class(data, plan.outer + tuning, options.scoring),
+    }
 
 
 def few_groups(data: Data, cv: Any) -> str | None:
@@ -54,7 +77,7 @@ def uneven_coverage(data: Data, splits: Splits) -> str | None:
     )
 
 
-def _untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
+def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
     """The kinds whose rows are all in the cells left out."""
     total = tally.sum(axis=0)
     return np.asarray((tally[list(left_out)].sum(axis=0) == total) & (total > 0))
@@ -73,7 +96,7 @@ def missing_class(data: Data, every: Sequence[Splits], scoring: Metric) -> str |
             mixed = not scoring.pairwise or np.count_nonzero(tally, axis=1).min() > 1
         for left_out, test in splits.pairs:
             # A class that is in more cells than are left out must be in training.
-            if fewest <= len(left_out) and (absent := _untrained(tally, left_out)).any():
+            if fewest <= len(left_out) and (absent := untrained(tally, left_out)).any():
                 effect = "a training set, whose model gives it probability 0"
             elif not mixed and np.count_nonzero(held_out := tally[list(test)].sum(axis=0)) == 1:
                 absent = held_out == 0
@@ -87,26 +110,3 @@ def missing_class(data: Data, every: Sequence[Splits], scoring: Metric) -> str |
                 "more rows."
             )
     return None
-
-
-def unseen_level(data: Data, splits: Splits) -> str | None:
-    if data.table is None or data.table.names is None:
-        return None
-    found, most = [], max(len(left_out) for left_out, _ in splits.pairs)
-    for j, (levels, codes) in data.table.categories.items():
-        tally = data.tally(codes, len(levels), splits)
-        rare = np.flatnonzero(np.count_nonzero(tally, axis=0) <= most)
-        tally = tally[:, rare]
-        for left_out, test in splits.pairs if len(rare) else ():
-            if (unseen := _untrained(tally, left_out) & tally[list(test)].any(axis=0)).any():
-                found.append((data.table.names[j], levels[rare[unseen.argmax()]]))
-                break
-    if not found:
-        return None
-    name, level = found[0]
-    example = "a missing value" if level is None else repr(level)
-    return (
-        f"Held-out rows have levels that their training set lacks, in "
-        f"{counted(len(found), 'column')}, such as {example} "
-        f"in {name!r}. They are encoded as all zeros. Merge rare levels if that matters."
-    )

@@ -58,12 +58,17 @@ def _encoded(engine: Engine, encoding: Encoding, rows: Positions) -> _core.Matri
 
 
 def intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
-    """For each split, the intercept-only model of each target: targets × outputs."""
+    """For each split, the intercept-only model of each target: targets × outputs.
+
+    It is fitted without class weights, as it is scored.
+    """
     data, options = engine.data, engine.options
     settings = core_settings(data, options, []) | {
         "intercept": True,
         "convention": "glmnet",
         "blends": (),
+        "balanced": False,
+        "class_weight": None,
     }
     nothing, penalty = _core.Matrix.dense(np.empty((data.rows, 0))), np.zeros(1)
     requests = [(target, 1.0, None, penalty, None, options.tol) for target in range(data.targets)]

@@ -179,7 +179,8 @@ class _SparseColumns:
 def _response(options: Options, data: Data, columns: Any, offset: Any, k: int) -> Data:
     """The data of target k. A stand-in for X spares reading it again."""
     own = Data.read(options, np.empty((data.rows, 1)), columns[k], data.weights, offset=offset)
-    return replace(own, X=data.X, table=data.table, groups=data.groups, time=data.time)
+    shared = ("X", "table", "groups", "given_groups", "time")
+    return replace(own, **{name: getattr(data, name) for name in shared})
 
 
 def _trimmed(allowance: int, result: Assessment) -> Assessment:

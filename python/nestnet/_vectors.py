@@ -101,6 +101,23 @@ def numbers(name: str, value: Any, rows: int, *, flat: bool = True) -> Floats:
     return np.require(_flat(name, array), requirements=["C", "A"]) if flat else array
 
 
+def durations(name: str, value: Any, rows: int) -> Floats:
+    """Finite numbers, one for each row. Timedeltas are counted in days."""
+    array = _complete(name, as_array(value), rows)
+    if array.dtype.kind == "O" and all(
+        isinstance(item, datetime.timedelta | np.timedelta64) for item in array.flat
+    ):
+        array = array.astype("m8[us]")
+    if array.dtype.kind == "m":
+        if (unit := np.datetime_data(array.dtype)[0]) in ("Y", "M"):
+            raise ValueError(
+                f"{name} holds timedeltas in {'years' if unit == 'Y' else 'months'}, which have no "
+                "fixed length. Give it in days, or as numbers."
+            )
+        array = array / np.timedelta64(1, "D")
+    return numbers(name, array, rows)
+
+
 def weights(value: Any, rows: int) -> Floats:
     array = numbers("sample_weight", np.full(rows, value) if np.isscalar(value) else value, rows)
     if array.min() < 0:

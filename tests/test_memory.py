@@ -58,7 +58,7 @@ def test_fewer_fits_run_at_once_under_a_cap_and_give_the_same_bits():
     free = model.fit(X, y).coef_
     first, (kept, running) = lanes[0], needs[0]
     lanes.clear()
-    cap(4 * _resources._PER_THREAD + kept + 5 * running // 2)
+    cap(kept + 5 * running // 2)
     print(first, np.array_equal(model.fit(X, y).coef_, free), lanes[0])
     """
     assert in_new_process(CAPPED + script).split() == ["4", "True", "2"]

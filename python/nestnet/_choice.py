@@ -29,6 +29,8 @@ class Choice:
     position: int
     #: The chosen model, solved again to full accuracy, unless the path had that already.
     refit: Trace | None = None
+    #: The model with only the unpenalised columns, if it is wanted.
+    unpenalised: Trace | None = None
 
     @property
     def at(self) -> slice:

@@ -14,6 +14,8 @@ __all__ = [
     "ColumnRangeError",
     "Matrix",
     "Problem",
+    "expand",
+    "idle_threads",
     "predict",
     "row_losses",
     "run",
@@ -33,8 +35,10 @@ _Request: TypeAlias = tuple[
 _Task: TypeAlias = tuple[Problem, Cells, Sequence[Cells], Sequence[_Request], int]
 # first lattice index, scores (tests × metrics·blends × λ), violations, their worst, iterations
 _Leg: TypeAlias = tuple[int, Floats, Floats, float, NDArray[np.uintp], Coefficients | None]
-# (top, depth) of the lattice, legs, last model, screened columns
-_Fit: TypeAlias = tuple[tuple[int, int] | None, list[_Leg], Coefficients | None, Codes | None]
+# (top, depth) of the lattice, legs, last model, screened columns, separated columns
+_Fit: TypeAlias = tuple[
+    tuple[int, int] | None, list[_Leg], Coefficients | None, Codes | None, list[int]
+]
 # fits, test weights, class weights, [center, scale, fill], seconds
 _Report: TypeAlias = tuple[list[_Fit], list[float], list[float], list[Floats] | None, float]
 
@@ -57,10 +61,12 @@ class Problem:
     def __new__(
         cls, matrix: Matrix, outcomes: _Outcomes, labels: Codes, settings: Mapping[str, Any]
     ) -> Self: ...
-    def footprint(self, left_out: Cells, l1_ratio: float) -> tuple[int, int, int]:
-        """Bytes kept for all tasks, held by a running task, and returned for each λ."""
+    def footprint(self, left_out: Cells, l1_ratio: float) -> tuple[int, int, int, int]:
+        """Bytes kept for all tasks, held by a running task, and returned for each model; and
+        the most models that a path returns whole."""
 
 def usable_cores() -> int: ...
+def idle_threads() -> int: ...
 def run(
     tasks: Sequence[_Task], threads: int, lanes: int, watch: Callable[[int], object] | None
 ) -> list[_Report]:
@@ -68,6 +74,9 @@ def run(
 
 def predict(jobs: Sequence[tuple[Matrix, Codes, Coefficients]], threads: int) -> list[Floats]:
     """The linear predictors of some rows, without offsets: models × outputs × rows."""
+
+def expand(models: Coefficients) -> Floats:
+    """The coefficients on the columns: models × outputs × columns."""
 
 def score(truth: _Truth, rows: Codes, eta: Floats, metrics: Sequence[str]) -> Floats:
     """Weighted mean scores: models × metrics."""

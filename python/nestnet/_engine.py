@@ -11,11 +11,15 @@ from ._features import CACHE, Features, Source
 from ._options import Options
 from ._progress import Progress
 from ._traces import DECADE, Key, Leg, TrainingSet
-from ._types import Coefficients
+from ._types import Coefficients, Floats, Positions
 
 SCORES, COEFFICIENTS, DESCRIPTION = range(3)
 #: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
+#: The bytes that the solver keeps for each λ beside its coefficients.
+_PER_SOLUTION = 160
+#: The most predictions that are held at once for a user's loss.
+_PREDICTIONS = 1 << 22
 #: The bytes of X beyond which its copies matter.
 _LARGE = 100e6
 
@@ -34,6 +38,8 @@ class Engine:
     ) -> None:
         self.data, self.options, self.progress = data, options, progress
         self.fold_paths = fold_paths
+        #: The columns of a lone path that had no finite optimum.
+        self.separated: tuple[str, ...] = ()
         base = options.scoring.base
         # These two are the deviance up to a factor.
         twin = base == "log_loss" or (base == "mse" and data.family == "gaussian")
@@ -91,6 +97,10 @@ class Engine:
         self.progress.advance(sum([len(task[3]) for task in tasks]))
         for ((own, requests, _, scored), features), report in zip(batch, reports, strict=True):
             fits, weights, class_weights, description, _ = report
+            for *_, separated in fits:
+                if separated:
+                    names = features.encoding.feature_names()
+                    separated[:] = [names[j] for j in separated]  # type: ignore[misc]
             if scored:
                 own.weights = weights
             if description is not None:
@@ -106,19 +116,31 @@ class Engine:
     def _lanes(self, tasks: list[Any]) -> int:
         options = self.options
         problem, left_out, *_ = min(tasks, key=lambda task: len(task[1]))
-        shared, running, per_lambda = problem.footprint(left_out, min(options.l1_ratios))
-        lambdas = tasks[0][3][0][3]
-        length = 4 * DECADE if isinstance(lambdas, tuple) else len(lambdas)
-        length *= 2 if options.blends else 1
-        returned = sum([len(task[3]) for task in tasks if task[4] > SCORES]) * length * per_lambda
-        kept = shared * len({id(task[0]) for task in tasks}) + returned
+        shared, running, per_model, most = problem.footprint(left_out, min(options.l1_ratios))
+        whole = most if not any(options.l1_ratios) else np.inf
+        lengths = [
+            [
+                4 * DECADE if isinstance(request[3], tuple) else len(request[3])
+                for request in task[3]
+            ]
+            for task in (tasks[0], tasks[-1])
+        ]
+        length, copies = max(map(max, lengths)), 2 if options.blends else 1
+        per_path = int(min(length * copies, whole)) * per_model
+        # Scores are held by the core, by their training set and by a curve.
+        scores = 24 * length * (len(options.blends) + 1) * (2 + len(tasks[0][2]))
+        kept = shared * len({id(task[0]) for task in tasks})
+        kept += sum([len(task[3]) * (scores + per_path * (task[4] > SCORES)) for task in tasks])
+        # A path is held as the solver's points, and again as models.
+        running += 3 * per_path + _PER_SOLUTION * length * copies
         cause = f"one training set of up to {self.data.rows:,} rows"
         if self.data.table is not None:
             cause += f" and {self.data.table.width:,} columns"
+        cause += f" at {length:,} lambdas"
         threads, fixed = options.threads, self.source.fixed
         if fixed is not None and self._threads_share_a_fit(fixed):
             threads = -(-threads // 2)
-        return _resources.lanes(threads, kept, running + length * per_lambda, cause)
+        return _resources.lanes(threads, kept, running, cause)
 
     def _threads_share_a_fit(self, features: Features) -> bool:
         """A fit copies many dense rows and splits them among threads, so fewer run at once."""
@@ -142,19 +164,27 @@ class Engine:
         data, loss = self.data, self.options.scoring.loss
         shares, scores = self.options.blends or (None,), []
         assert loss is not None
-        models = _path.join([_path.blend(leg.models, share) for share in shares])
+        models = _path.join([_path.blend(Coefficients(*leg.models), share) for share in shares])
         for cells in own.tests:
             rows = np.flatnonzero(own.splits.mask(cells))
-            (etas,) = _core.predict(
-                [(features.matrix, features.positions(rows), models)], self.options.threads
-            )
-            etas += 0.0 if data.offset is None else data.offset[:, rows]
             y, weights = data.observed(rows, target), data.weight_of(rows)
             if class_weights:
                 weights = weights * np.take(class_weights, data.y[0, rows].astype(np.intp))
-            means = (_response.mean(data.family, eta) for eta in etas)
+            means = self._predictions(features, rows, models)
             scores.append(_metrics.mean_losses(loss, y, means, weights))
         both = np.concatenate(
             [leg.scores, np.reshape(scores, (len(own.tests), len(shares), -1))], 1
         )
         return leg._replace(scores=both, models=leg.models if own.keep else None)
+
+    def _predictions(
+        self, features: Features, rows: Positions, models: Coefficients
+    ) -> Iterator[Floats]:
+        """Each model's predictions in turn. Only a few models' are held at a time."""
+        data, positions = self.data, features.positions(rows)
+        step = max(1, _PREDICTIONS // (len(rows) * models.levels.shape[1]))
+        for first in range(0, len(models.levels), step):
+            some = _path.take(models, slice(first, first + step))
+            (etas,) = _core.predict([(features.matrix, positions, some)], self.options.threads)
+            etas += 0.0 if data.offset is None else data.offset[:, rows]
+            yield from (_response.mean(data.family, eta) for eta in etas)

@@ -15,7 +15,7 @@ from ._path import Path, core_form
 from ._splits import Splits
 from ._table import core_matrix
 from ._traces import Leg
-from ._types import Floats, Positions
+from ._types import Coefficients, Floats, Positions
 
 
 def linear_predictors(
@@ -34,7 +34,7 @@ def linear_predictors(
         if len(forms) > 1 and all(np.array_equal(form[0], forms[0][0]) for form in forms):
             # Models on the same columns share one pass over the rows.
             forms = [
-                (
+                Coefficients(
                     *forms[0][:3],
                     np.concatenate([f[3] for f in forms]),
                     np.concatenate([f[4] for f in forms]),

@@ -95,7 +95,7 @@ def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
 
 def mean_losses(loss: Loss, y: Any, predictions: Iterable[Floats], weights: Floats) -> Floats:
     """The weighted mean of a user's loss, for each model's predictions."""
-    return average(np.array([custom_losses(loss, y, own) for own in predictions]), weights)
+    return np.array([average(custom_losses(loss, y, own), weights) for own in predictions])
 
 
 def average(values: Floats, weights: Floats) -> Floats:

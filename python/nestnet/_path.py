@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _response, _vectors
+from . import _core, _resources, _response, _vectors
 from ._encoding import Encoding
 from ._layout import counted
-from ._resources import default_threads
 from ._types import Codes, Coefficients, Floats
 
 if TYPE_CHECKING:
@@ -35,12 +34,21 @@ class Path:
     encoding: Encoding
     uses_offset: bool
     #: The columns in use, their centres and fills, and each model's value at the centres
-    #: (λ × outputs) and coefficients (λ × outputs × columns in use).
+    #: (λ × outputs) and coefficients (λ × outputs × columns in use, or × rows of `_basis`).
     columns: Codes
     center: Floats
     fill: Floats
     levels: Floats
-    values: Floats
+    _values: Floats
+    #: For wide ridge, the few coefficient vectors that every model is a combination of.
+    _basis: Floats | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_values" if k == "values" else k: v for k, v in state.items()})
+
+    @property
+    def values(self) -> Floats:
+        return self._values if self._basis is None else _core.expand(core_form(self))
 
     @property
     def coef(self) -> Floats:
@@ -51,7 +59,7 @@ class Path:
 
     @property
     def intercept(self) -> Floats:
-        intercept = self.levels - (self.values * self.center).sum(axis=-1)
+        intercept = intercepts(core_form(self))
         return np.asarray(intercept if self.family == "multinomial" else intercept[:, 0])
 
     @property
@@ -70,17 +78,17 @@ class Path:
             )
         if (kept := range(len(self))[index]).step < 0 or not kept:
             raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
-        per_lambda = (self.lambdas, self.violation, self.levels, self.values)
+        per_lambda = (self.lambdas, self.violation, self.levels, self._values)
         lambdas, violation, levels, values = [part[index].copy() for part in per_lambda]
         about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
-        return Path(lambdas, violation, *about, levels, values)
+        return Path(lambdas, violation, *about, levels, values, self._basis)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predictions as (rows, λ): means, log risks, or probabilities of the second class.
 
         For multinomial models they are probabilities, as (rows, λ, classes).
         """
-        eta = linear_predictors(self, X, offset, "Path", default_threads())
+        eta = linear_predictors(self, X, offset, "Path", _resources.threads_for(None))
         means = _response.mean(self.family, eta.transpose(1, 0, 2))
         if self.family == "multinomial":
             return means
@@ -99,7 +107,15 @@ class Path:
 
 
 def core_form(path: Path) -> Coefficients:
-    return path.columns, path.center, path.fill, path.levels, path.values
+    return Coefficients(
+        path.columns, path.center, path.fill, path.levels, path._values, path._basis
+    )
+
+
+def intercepts(models: Coefficients) -> Floats:
+    """Each model's value where every column is 0: models × outputs."""
+    center = models.center if models.basis is None else (models.basis * models.center).sum(axis=-1)
+    return np.asarray(models.levels - (models.values * center).sum(axis=-1))
 
 
 def linear_predictors(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
@@ -110,6 +126,10 @@ def linear_predictors(path: Path, X: Any, offset: Any, owner: str, threads: int)
         raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
     _vectors.check_aligned(_vectors.pandas_index(X), offset=offset)
     matrix, rows = path.encoding.matrix(X, owner, threads)
+    # The linear predictors, and two arrays on the way to their means.
+    _resources.require(
+        24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
+    )
     (eta,) = _core.predict([(matrix, np.arange(rows, dtype=np.uint32), core_form(path))], threads)
     return eta if offset is None else eta + _response.offsets(offset, rows, eta.shape[1])
 
@@ -118,28 +138,50 @@ def join(parts: Sequence[Coefficients]) -> Coefficients:
     """The models of all `parts`, which were fitted on one training set."""
     if len(parts) == 1:
         return parts[0]
-    columns, first = np.unique(np.concatenate([part[0] for part in parts]), return_index=True)
-    center = np.concatenate([part[1] for part in parts])
-    fill = np.concatenate([part[2] for part in parts])
-    levels = np.concatenate([part[3] for part in parts])
-    values, at = np.zeros((*levels.shape, len(columns))), 0
-    for own, *_, block in parts:
-        places = slice(None) if len(own) == len(columns) else np.searchsorted(columns, own)
-        values[at : at + len(block), :, places] = block
-        at += len(block)
-    return columns, center[first], fill[first], levels, values
+    columns, first = np.unique(np.concatenate([part.columns for part in parts]), return_index=True)
+    center = np.concatenate([part.center for part in parts])[first]
+    fill = np.concatenate([part.fill for part in parts])[first]
+    levels = np.concatenate([part.levels for part in parts])
+    basis, width = None, len(columns)
+    places: list[Any] = [
+        slice(None) if len(part.columns) == width else np.searchsorted(columns, part.columns)
+        for part in parts
+    ]
+    if any(part.basis is not None for part in parts):
+        parts = [_on_basis(part) for part in parts]
+        ends = np.cumsum([0, *(part.values.shape[-1] for part in parts)]).tolist()
+        basis, width = np.zeros((ends[-1], width)), ends[-1]
+        for k, part in enumerate(parts):
+            basis[ends[k] : ends[k + 1], places[k]] = part.basis
+            places[k] = slice(ends[k], ends[k + 1])
+    values, at = np.zeros((*levels.shape, width)), 0
+    for part, place in zip(parts, places, strict=True):
+        values[at : at + len(part.values), :, place] = part.values
+        at += len(part.values)
+    return Coefficients(columns, center, fill, levels, values, basis)
+
+
+def _on_basis(models: Coefficients) -> Coefficients:
+    """Plain models are their own basis."""
+    if models.basis is not None:
+        return models
+    count = models.levels.size
+    identity = np.eye(count).reshape(*models.levels.shape, count)
+    return models._replace(values=identity, basis=models.values.reshape(count, -1))
 
 
 def take(models: Coefficients, index: Any) -> Coefficients:
-    return (*models[:3], models[3][index], models[4][index])
+    return models._replace(levels=models.levels[index], values=models.values[index])
 
 
 def blend(models: Coefficients, share: float | None) -> Coefficients:
     """Mixes models with their unpenalised refits, which follow them. None means there are none."""
     if share is None:
         return models
-    half = len(models[3]) // 2
-    levels, values = (
-        part[:half] + (1 - share) * (part[half:] - part[:half]) for part in models[3:]
-    )
-    return (*models[:3], levels, values)
+
+    def mix(both: Floats) -> Floats:
+        fit, refit = np.split(both, 2)
+        # The intercept of an absent class is −∞ in both.
+        return fit + (1 - share) * np.subtract(refit, fit, np.zeros_like(fit), where=fit != refit)
+
+    return models._replace(levels=mix(models.levels), values=mix(models.values))

@@ -3,16 +3,33 @@
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from . import _core
 
+if sys.platform == "linux":
+    import resource
+
 #: Runs that need fewer bytes than this start without asking what is free.
 _TRIFLE = 32 << 20
 #: Address space that a thread takes for its stack and its allocator's arena.
 _PER_THREAD = 80 << 20
+#: The root of the file system, under which Linux describes control groups.
+_ROOT = Path("/")
+#: For each version of control groups: its folder, the files of its limit and its usage, and the
+#: entry of `memory.stat` for cached files, which the kernel drops before it kills a process.
+_CGROUPS = {
+    "": ("sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
+    "memory": (
+        "sys/fs/cgroup/memory",
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        "total_inactive_file",
+    ),
+}
 
 
 @functools.cache
@@ -29,22 +46,55 @@ def default_threads() -> int:
 
 
 def threads_for(n_threads: int | None) -> int:
-    """The threads that a model's `n_threads` means in this process."""
-    return default_threads() if n_threads is None or n_threads == -1 else n_threads
+    """The threads that a model's `n_threads` means in this process.
+
+    Under an address-space cap, threads may take a quarter of the room that is left for them.
+    """
+    threads = default_threads() if n_threads is None or n_threads == -1 else n_threads
+    if isinstance(threads, int) and threads > 1 and (room := _address_space()) is not None:
+        started = _core.idle_threads()
+        return min(threads, max(1, started, (room // _PER_THREAD + started) // 4))
+    return threads
+
+
+def _address_space() -> int | None:
+    """The bytes that can still be mapped, if there is a cap."""
+    if sys.platform != "linux":
+        return None
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if cap == resource.RLIM_INFINITY else cap - psutil.Process().memory_info().vms
+
+
+def _cgroup_room() -> Iterator[int]:
+    """The bytes left in each control group that limits this process: its own, and those above."""
+    listing = _ROOT / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for version in _CGROUPS.keys() & controllers.split(","):
+            mount, limit_file, usage_file, cached = _CGROUPS[version]
+            for level in (Path(group), *Path(group).parents):
+                folder = _ROOT / mount / level.relative_to("/")
+                file = folder / limit_file
+                if file.exists() and (limit := file.read_text().strip()).isdecimal():
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int(limit) - int((folder / usage_file).read_text()) + int(stat[cached])
 
 
 def free_memory(threads: int) -> int:
-    """The bytes that can still be allocated, within any container or address-space limit."""
-    free, used = [psutil.virtual_memory().available], psutil.Process().memory_info()
-    if sys.platform == "linux":
-        cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
-        if cap != psutil.RLIM_INFINITY:
-            free.append(cap - used.vms - threads * _PER_THREAD)
-        for name in ("memory.max", "memory/memory.limit_in_bytes"):
-            file = Path("/sys/fs/cgroup", name)
-            if file.exists() and (limit := file.read_text().strip()).isdecimal():
-                free.append(int(limit) - used.rss)
-    return max(0, int(min(free)))
+    """The bytes that can still be allocated once `threads` are running, within every limit."""
+    free = [psutil.virtual_memory().available, *_cgroup_room()]
+    if (room := _address_space()) is not None:
+        free.append(room - max(0, threads - _core.idle_threads()) * _PER_THREAD)
+    return max(0, min(free))
+
+
+def require(size: int, cause: str) -> None:
+    """Raises MemoryError unless `size` bytes are free. `cause` says what they are for."""
+    if size >= _TRIFLE and size > (free := free_memory(0)):
+        raise MemoryError(
+            f"This call needs about {size / 1e6:,.0f} MB for {cause}, but only {free / 1e6:,.0f} "
+            "MB is free. Ask for less at a time, or allow more memory."
+        )
 
 
 def lanes(threads: int, kept: int, running: int, cause: str) -> int:

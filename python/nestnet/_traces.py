@@ -45,13 +45,12 @@ class Trace:
     and the `worst` violation are those of all the legs.
     """
 
-    __slots__ = ("above", "end", "high", "legs", "low", "own", "scores", "screened", "worst")
-
     def __init__(self, fit: Any) -> None:
         self.own: tuple[int, int] | None = fit[0]
         self.legs = legs = [*map(Leg._make, fit[1])]
         self.end: Coefficients | None = fit[2]
         self.screened: Codes | None = fit[3]
+        self.separated: list[str] = fit[4]
         self.above = 0
         self.scores, self.worst = legs[0].scores, legs[0].worst
         if len(legs) > 1:
@@ -104,7 +103,9 @@ class Trace:
     def models(self, span: Span, share: float | None) -> Coefficients:
         """The models in the span. Legs outside it, which other runs asked for, leave no mark."""
         if span is None or self.own is None:
-            return _path.take(_path.blend(self.legs[0].models, share), self.index(span))
+            return _path.take(
+                _path.blend(Coefficients(*self.legs[0].models), share), self.index(span)
+            )
         parts = []
         for leg in self.legs:
             start, stop = (
@@ -112,7 +113,8 @@ class Trace:
                 min(leg.first - span[1] + 1, len(leg.violation)),
             )
             if start < stop:
-                parts.append(_path.take(_path.blend(leg.models, share), slice(start, stop)))
+                models = _path.blend(Coefficients(*leg.models), share)
+                parts.append(_path.take(models, slice(start, stop)))
         return _path.join(parts)
 
 

@@ -19,8 +19,6 @@ from ._types import Codes, Coefficients, Floats
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
-#: A multinomial intercept below this marks a class that the training set lacks.
-_ABSENT = -5e3
 
 
 @dataclass
@@ -42,6 +40,10 @@ class Tuned:
     excess: float
     #: For Cox, the log risks of the training rows, without offsets.
     fitted: Floats | None
+    #: The columns that had no finite optimum in some training set behind it.
+    separated: tuple[str, ...]
+    #: For a run on part of the rows, the model with only the unpenalised columns, if there are any.
+    unpenalised: Path | None
 
 
 def tune(engine: Engine, runs: Sequence[Splits]) -> list[list[Tuned]]:
@@ -80,6 +82,7 @@ def trace_alone(engine: Engine) -> Path:
     ):
         run.stretches[key].low -= 2 * DECADE
         _runs.cover(engine, [(run, key)])
+    engine.separated = tuple(run.own.traces[key].separated)
     return _whole_path(
         engine, run, key, next(iter(options.blends), None), run.lambdas(key, options.lambdas)
     )
@@ -104,13 +107,23 @@ def _wants_path(engine: Engine, run: Run) -> bool:
 
 
 def _refit(engine: Engine, choices: Sequence[Sequence[Choice]]) -> None:
-    """Solves on to full accuracy those chosen models that do not have it yet."""
+    """Solves on to full accuracy those chosen models that do not have it yet.
+
+    A model that will be tested also gets its counterpart with only the unpenalised columns.
+    """
     options, tol = engine.options, min(engine.options.tol, POLISH)
+    factors = options.penalty_factor
+    forces = factors is not None and 0 in (
+        factors.values() if isinstance(factors, dict) else factors.flat
+    )
     work: list[Any] = []
-    waiting: list[Choice] = []
+    waiting: list[tuple[Choice, str]] = []
     for own_choices in choices:
         run, requests = own_choices[0].run, []
         for choice in own_choices:
+            if forces and run.splits.outside:
+                requests.append(engine.request(choice.key, np.array([np.inf])))
+                waiting.append((choice, "unpenalised"))
             start = None
             if options.tunes and options.settings[choice.key[1]][1]:
                 trace, span = run.own.traces[choice.key], run.span(choice.key)
@@ -118,13 +131,13 @@ def _refit(engine: Engine, choices: Sequence[Sequence[Choice]]) -> None:
                     continue
                 start = _path.take(trace.models(span, 1.0 if options.blends else None), choice.at)
             requests.append(engine.request(choice.key, choice.lambdas[choice.at], start, tol))
-            waiting.append(choice)
+            waiting.append((choice, "refit"))
         if requests:
             work.append((run.own, requests, DESCRIPTION, False))
-    for choice, fit in zip(
+    for (choice, role), fit in zip(
         waiting, (fit for fits in engine.run(work) for fit in fits), strict=True
     ):
-        choice.refit = Trace(fit)
+        setattr(choice, role, Trace(fit))
 
 
 def _outcome(engine: Engine, choice: Choice) -> Tuned:
@@ -147,7 +160,14 @@ def _outcome(engine: Engine, choice: Choice) -> Tuned:
         iterations += refit.iterations(None)
         excess = max(excess, refit.worst / min(options.tol, POLISH))
     screen, ratio = options.settings[key[1]]
+    traces = [refit, *(own.traces[key] for own in run.sets if options.tunes)]
+    unpenalised = None
+    if (null := choice.unpenalised) is not None:
+        models = null.models(None, choice.blend)
+        unpenalised = _make_path(engine, run.own, np.array([np.inf]), null.violation(None), models)
     return Tuned(
+        separated=tuple(dict.fromkeys(name for own in traces if own for name in own.separated)),
+        unpenalised=unpenalised,
         splits=run.splits,
         curve=choice.curve,
         index=choice.index,
@@ -181,16 +201,16 @@ def _whole_path(engine: Engine, run: Run, key: Key, blend: float | None, lambdas
 def _make_path(
     engine: Engine, own: TrainingSet, lambdas: Floats, violation: Floats, models: Coefficients
 ) -> Path:
-    data, (columns, center, fill, levels, values) = engine.data, models
+    data, (columns, center, fill, levels, values, basis) = engine.data, models
     if engine.options.impute is not None:
         fill = own.description[2][columns]
-    if (bounds := own.features.settings["bounds"]) is not None:
+    if (bounds := own.features.settings["bounds"]) is not None and basis is None:
         # Standardizing and back can carry a coefficient past its bound by a rounding error.
         values = values.clip(*bounds[columns].T)
     if data.family == "multinomial" and engine.options.fit_intercept:
         # Adding one number to every class changes nothing, so the intercepts are made to sum to 0.
-        present = levels[0] > _ABSENT
-        intercepts = levels - (values * center).sum(axis=-1)
-        levels = levels - present * intercepts[:, present].mean(axis=1, keepdims=True)
+        # That of a class which the training set lacks is −∞, and stays so.
+        intercepts = _path.intercepts(models._replace(values=values))
+        levels = levels - intercepts[:, np.isfinite(levels[0])].mean(axis=1, keepdims=True)
     about = (data.family, own.features.encoding, data.offset is not None)
-    return Path(lambdas, violation, *about, columns, center, fill, levels, values)
+    return Path(lambdas, violation, *about, columns, center, fill, levels, values, basis)

@@ -59,6 +59,8 @@ pub struct SettingsSpec<'py> {
     intercept: bool,
     impute: Option<String>,
     incomplete: Option<Array<'py, bool>>,
+    #[pyo3(default)]
+    indicators: Option<Array<'py, bool>>,
     screen_by: String,
     penalty_factor: Option<Array<'py>>,
     bounds: Option<Array<'py>>,
@@ -87,6 +89,7 @@ impl SettingsSpec<'_> {
             intercept: self.intercept,
             impute: self.impute.map(impute).transpose()?,
             incomplete: self.incomplete.as_ref().map(to_vec).unwrap_or_default(),
+            indicators: self.indicators.as_ref().map(to_vec).unwrap_or_default(),
             screen_by: choose(&self.screen_by, &rankings)?,
             penalty_factor: self.penalty_factor.as_ref().map(to_vec).unwrap_or_default(),
             bounds: bounds.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect(),
@@ -98,16 +101,20 @@ impl SettingsSpec<'_> {
             blends: self.blends,
             metrics: self.metrics.iter().map(|name| metric(name)).collect::<PyResult<_>>()?,
             max_iter: self.max_iter,
+            compact: true,
         })
     }
 }
 
-pub type CoefficientsSpec<'py> = (Array<'py, u32>, Array<'py>, Array<'py>, Array<'py>, Array<'py>);
+pub type CoefficientsSpec<'py> =
+    (Array<'py, u32>, Array<'py>, Array<'py>, Array<'py>, Array<'py>, Option<Array<'py>>);
 
-pub fn coefficients((columns, center, fill, intercepts, values): CoefficientsSpec) -> Coefficients {
+pub fn coefficients(spec: CoefficientsSpec) -> Coefficients {
+    let (columns, center, fill, intercepts, values, basis) = spec;
     let [center, fill, intercepts, values] =
         [center, fill, intercepts, values].map(|array| to_vec(&array));
-    Coefficients { columns: to_vec(&columns), center, fill, intercepts, values }
+    let basis = basis.as_ref().map(to_vec).unwrap_or_default();
+    Coefficients { columns: to_vec(&columns), center, fill, intercepts, values, basis }
 }
 
 /// The arrays take over the vectors' memory.
@@ -117,12 +124,16 @@ pub fn export(
     outputs: usize,
 ) -> PyResult<Bound<'_, PyTuple>> {
     let (count, used) = (models.intercepts.len() / outputs, models.columns.len());
+    let width = models.width();
+    let basis = (!models.basis.is_empty())
+        .then(|| PyArray1::from_vec(py, models.basis).reshape([width, used]));
     let arrays = (
         PyArray1::from_vec(py, models.columns),
         PyArray1::from_vec(py, models.center),
         PyArray1::from_vec(py, models.fill),
         PyArray1::from_vec(py, models.intercepts).reshape([count, outputs])?,
-        PyArray1::from_vec(py, models.values).reshape([count, outputs, used])?,
+        PyArray1::from_vec(py, models.values).reshape([count, outputs, width])?,
+        basis.transpose()?,
     );
     arrays.into_pyobject(py)
 }

@@ -132,8 +132,8 @@ impl Problem {
         Ok(Self { inner: inner.map_err(raise)?, outputs, _owners: owners })
     }
 
-    fn footprint(&self, left_out: Vec<u32>, l1_ratio: f64) -> (usize, usize, usize) {
+    fn footprint(&self, left_out: Vec<u32>, l1_ratio: f64) -> (usize, usize, usize, usize) {
         let bytes = self.inner.footprint(&self.inner.cells_except(&left_out), l1_ratio);
-        (bytes.shared, bytes.running, bytes.per_lambda)
+        (bytes.shared, bytes.running, bytes.per_lambda, bytes.most_models)
     }
 }

@@ -1,7 +1,7 @@
 //! The one way into the core: on our own thread pool, without the GIL, and open to Ctrl-C.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use nestnet_core::{Control, Error, WORTH_SHARING};
@@ -17,6 +17,7 @@ pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::ColumnRange(column) => ColumnRangeError::new_err(column),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Cancelled => PyRuntimeError::new_err(error.to_string()),
     }
 }
@@ -27,27 +28,38 @@ pub fn usable_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The latest pool, and the process that made it. It is locked only while the GIL is held, so a
-/// fork never copies it locked.
-static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+/// The pools that no call is using, and the process that made them. Each call takes a pool for
+/// itself, so calls from several threads run side by side. This is locked only while the GIL is
+/// held, so a fork never copies it locked.
+static IDLE: Mutex<(u32, Vec<ThreadPool>)> = Mutex::new((0, Vec::new()));
 
-fn pool(_gil: Python, threads: usize) -> PyResult<Arc<ThreadPool>> {
-    let mut latest = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    // A forked child has the pool but not its threads, and must not even shut it down.
-    std::mem::forget(latest.take_if(|(owner, _)| *owner != std::process::id()));
-    if let Some((_, pool)) =
-        latest.as_ref().filter(|(_, pool)| pool.current_num_threads() == threads)
-    {
-        return Ok(pool.clone());
+fn with_idle_pools<T>(_gil: Python, action: impl FnOnce(&mut Vec<ThreadPool>) -> T) -> T {
+    let (owner, pools) = &mut *IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    if std::mem::replace(owner, std::process::id()) != std::process::id() {
+        // A forked child has the pools but not their threads, and must not even shut them down.
+        std::mem::forget(std::mem::take(pools));
     }
+    action(pools)
+}
+
+/// The threads that are already started and free, whose stacks need no more memory.
+#[pyfunction]
+pub fn idle_threads(py: Python) -> usize {
+    with_idle_pools(py, |pools| pools.iter().map(ThreadPool::current_num_threads).sum())
+}
+
+/// A pool of `threads` threads, or of fewer if the system will not start that many.
+fn take_pool(py: Python, threads: usize) -> PyResult<ThreadPool> {
+    let idle = with_idle_pools(py, |pools| {
+        pools.retain(|pool| pool.current_num_threads() == threads);
+        pools.pop()
+    });
     let builder =
         ThreadPoolBuilder::new().num_threads(threads).thread_name(|k| format!("nestnet-{k}"));
-    let failed = |error| {
-        PyMemoryError::new_err(format!("cannot start {threads} threads ({error}); lower n_threads"))
-    };
-    let pool = Arc::new(builder.build().map_err(failed)?);
-    *latest = Some((std::process::id(), pool.clone()));
-    Ok(pool)
+    idle.map_or_else(|| builder.build(), Ok).or_else(|error| match threads {
+        1 => Err(PyMemoryError::new_err(format!("cannot start a thread: {error}"))),
+        _ => take_pool(py, threads / 2),
+    })
 }
 
 /// Runs `work`, and turns its error or its panic into an ordinary exception.
@@ -64,26 +76,35 @@ pub fn guarded<T>(work: impl FnOnce() -> nestnet_core::Result<T>) -> PyResult<T>
 
 /// Runs `work`, which reads about `elements` values, and tells `watch` how much is finished.
 ///
-/// The work owns what it reads, so an interrupt returns at once and leaves it to wind down.
-pub fn execute<T: Send + 'static>(
+/// An interrupt cancels the work and waits for it to stop, since the caller may then unmap the
+/// arrays that it reads.
+pub fn execute<T: Send>(
     py: Python,
     (threads, elements): (usize, usize),
     watch: Option<&Bound<PyAny>>,
-    work: impl FnOnce(&Control) -> nestnet_core::Result<T> + Send + 'static,
+    work: impl FnOnce(&Control) -> nestnet_core::Result<T> + Send,
 ) -> PyResult<T> {
+    let control = &Control::default();
     if elements < WORTH_SHARING {
-        return guarded(|| work(&Control::default()));
+        return guarded(|| work(control));
     }
-    let (control, (sender, mut receiver)) = (Arc::new(Control::default()), mpsc::channel());
-    let shared = control.clone();
-    // Nobody listens after an interrupt.
-    pool(py, threads.max(1))?.spawn(move || drop(sender.send(guarded(|| work(&shared)))));
-    loop {
-        let receiver = &mut receiver;
-        if let Ok(outcome) = py.detach(move || receiver.recv_timeout(POLL)) {
-            return outcome;
+    let (pool, (sender, mut receiver)) = (take_pool(py, threads.max(1))?, mpsc::channel());
+    let outcome = pool.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(guarded(|| work(control)))));
+        let mut interrupt = Ok(());
+        loop {
+            let receiver = &mut receiver;
+            if let Ok(outcome) = py.detach(move || receiver.recv_timeout(POLL)) {
+                return interrupt.and(outcome);
+            }
+            let tell =
+                |()| watch.map_or(Ok(()), |watch| watch.call1((control.finished(),)).map(drop));
+            interrupt = interrupt
+                .and_then(|()| py.check_signals())
+                .and_then(tell)
+                .inspect_err(|_| control.cancel());
         }
-        let tell = |()| watch.map_or(Ok(()), |watch| watch.call1((control.finished(),)).map(drop));
-        py.check_signals().and_then(tell).inspect_err(|_| control.cancel())?;
-    }
+    });
+    with_idle_pools(py, |pools| pools.push(pool));
+    outcome
 }

@@ -46,7 +46,7 @@ fn export_fit(py: Python<'_>, fit: Fit, shape: Shape) -> PyResult<Bound<'_, PyTu
         fit.legs.into_iter().map(|leg| export_leg(py, leg, shape)).collect::<PyResult<Vec<_>>>()?;
     let end = fit.end.map(|model| export(py, model, shape.outputs)).transpose()?;
     let lattice = fit.lattice.map(|lattice| (lattice.top, lattice.depth));
-    (lattice, legs, end, fit.screened.map(|columns| PyArray1::from_vec(py, columns)))
+    (lattice, legs, end, fit.screened.map(|columns| PyArray1::from_vec(py, columns)), fit.separated)
         .into_pyobject(py)
 }
 

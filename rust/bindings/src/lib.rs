@@ -18,9 +18,9 @@ mod _core {
     #[pymodule_export]
     use super::{
         data::{Matrix, Problem},
-        execute::{ColumnRangeError, usable_cores},
+        execute::{ColumnRangeError, idle_threads, usable_cores},
         fitting::run,
-        scoring::{predict, row_losses, score},
+        scoring::{expand, predict, row_losses, score},
     };
 
     #[pymodule_export]

@@ -40,6 +40,14 @@ pub fn predict<'py>(
         .collect()
 }
 
+#[pyfunction]
+pub fn expand<'py>(models: CoefficientsSpec<'py>) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    let (py, shape) = (models.0.py(), [models.3.shape()[0], models.3.shape()[1], models.0.len()]);
+    let models = convert::coefficients(models);
+    let plain = py.detach(|| guarded(|| models.expanded()))?;
+    PyArray1::from_vec(py, plain.values).reshape(shape)
+}
+
 /// Hands `action` a scorer for `rows`, and each model's linear predictors in turn.
 fn for_each_model(
     (family, outcomes, target): (FamilySpec, OutcomesSpec, usize),

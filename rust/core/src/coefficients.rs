@@ -6,7 +6,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::data::{Columns, Rows};
-use crate::error::require;
+use crate::error::{require, reserved};
 use crate::kernels::{Strided, axpy, cross, padded, zeros};
 use crate::parallel::{for_each, spans};
 use crate::{Matrix, Result};
@@ -22,18 +22,48 @@ pub struct Coefficients {
     pub center: Vec<f64>,
     /// What replaces a NaN in each.
     pub fill: Vec<f64>,
-    /// The value of each predictor at the centres.
+    /// The value of each predictor at the centres. It is -∞ for a class that the training set
+    /// lacks, whose probability is 0.
     pub intercepts: Vec<f64>,
-    /// The coefficients of each predictor in turn.
+    /// The coefficients of each predictor in turn: on the columns, or on `basis` if there is one.
     pub values: Vec<f64>,
+    /// For a [compact](crate::Settings::compact) path, the coefficient vectors that every predictor
+    /// is a combination of, one after another. Empty otherwise.
+    pub basis: Vec<f64>,
 }
 
 /// The elements of X that are read at once.
 const TILE: usize = 1 << 15;
 
 impl Coefficients {
+    /// The number of `values` that each predictor has.
+    #[must_use]
+    pub fn width(&self) -> usize {
+        let used = self.columns.len();
+        if self.basis.is_empty() { used } else { self.basis.len() / used.max(1) }
+    }
+
     pub(crate) fn of(&self, predictors: Range<usize>) -> &[f64] {
-        &self.values[predictors.start * self.columns.len()..predictors.end * self.columns.len()]
+        &self.values[predictors.start * self.width()..predictors.end * self.width()]
+    }
+
+    /// The same models with a coefficient for each column, and no basis.
+    ///
+    /// # Errors
+    /// If they do not fit in memory.
+    pub fn expanded(mut self) -> Result<Self> {
+        if !self.basis.is_empty() {
+            let (used, count) = (self.columns.len(), self.intercepts.len());
+            let mut values = reserved(count * used)?;
+            for m in 0..count {
+                values.resize((m + 1) * used, 0.0);
+                for (&share, vector) in self.of(m..m + 1).iter().zip(self.basis.chunks(used)) {
+                    axpy(share, vector, &mut values[m * used..]);
+                }
+            }
+            (self.values, self.basis) = (values, Vec::new());
+        }
+        Ok(self)
     }
 
     /// Model `m` alone, where each has `outputs` predictors.
@@ -45,6 +75,7 @@ impl Coefficients {
             fill: self.fill.clone(),
             intercepts: self.intercepts[predictors.clone()].to_vec(),
             values: self.of(predictors).to_vec(),
+            basis: self.basis.clone(),
         }
     }
 
@@ -52,7 +83,7 @@ impl Coefficients {
     pub(crate) fn validate(&self, width: usize) -> Result<()> {
         let used = self.columns.len();
         let consistent = [self.center.len(), self.fill.len()] == [used; 2]
-            && self.values.len() == used * self.intercepts.len()
+            && self.values.len() == self.width() * self.intercepts.len()
             && self.columns.is_sorted_by(|a, b| a < b)
             && self.columns.last().is_none_or(|&last| (last as usize) < width);
         require(consistent, "the coefficients do not match the columns of X")
@@ -61,7 +92,7 @@ impl Coefficients {
     /// Predicts `rows` of `x`, without offsets: all the rows for each predictor in turn.
     ///
     /// # Errors
-    /// If a row or a column is not in `x`.
+    /// If a row or a column is not in `x`, or the predictions do not fit in memory.
     pub fn predict(&self, x: Matrix, rows: Vec<u32>) -> Result<Vec<f64>> {
         self.validate(x.columns())?;
         let mut seen = vec![false; x.rows()];
@@ -69,21 +100,33 @@ impl Coefficients {
             seen.get_mut(row as usize).is_some_and(|seen| !std::mem::replace(seen, true))
         };
         require(rows.iter().all(distinct), "rows must be distinct rows of X")?;
-        Ok(self.predict_rows(&Rows::new(x, rows), 0..self.intercepts.len(), true))
+        if !self.basis.is_empty() {
+            return self.clone().expanded()?.predict(x, rows);
+        }
+        let (rows, count) = (Rows::new(x, rows), self.intercepts.len());
+        let mut eta = reserved(rows.len().saturating_mul(count))?;
+        // Sparse rows need a second copy of the predictions that are made together.
+        let together = if rows.is_sparse() { TILE * TILE / 64 / rows.len().max(1) } else { count };
+        for predictors in spans(count, together.max(1)) {
+            self.predict_rows(&rows, predictors, true, &mut eta);
+        }
+        Ok(eta)
     }
 
-    /// With `separable`, each predictor gets the same bits whatever others come with it.
+    /// Appends the predictions of models with no basis to `out`. With `separable`, each predictor
+    /// gets the same bits whatever others come with it.
     pub(crate) fn predict_rows(
         &self,
         rows: &Rows,
         predictors: Range<usize>,
         separable: bool,
-    ) -> Vec<f64> {
-        let (n, used) = (rows.len(), self.columns.len());
-        let mut eta = Vec::with_capacity(n * predictors.len());
+        out: &mut Vec<f64>,
+    ) {
+        let (n, used, first) = (rows.len(), self.columns.len(), out.len());
         self.intercepts[predictors.clone()]
             .iter()
-            .for_each(|&level| eta.resize(eta.len() + n, level));
+            .for_each(|&level| out.resize(out.len() + n, level));
+        let eta = &mut out[first..];
         if !eta.is_empty() && used > 0 {
             let (center, fill) = (self.center.clone(), self.fill.clone());
             let columns =
@@ -94,12 +137,11 @@ impl Coefficients {
                 predictors.len(),
             );
             if rows.is_sparse() {
-                add_sparse(rows, &columns, values, &mut eta);
+                add_sparse(rows, &columns, values, eta);
             } else {
-                add_dense(rows, &columns, values, separable, &mut eta);
+                add_dense(rows, &columns, values, separable, eta);
             }
         }
-        eta
     }
 }
 

@@ -3,6 +3,9 @@
 use crate::solver::LARGEST_FACTOR;
 use crate::{Lambdas, Problem, Request, Task};
 
+/// Few compact paths have a larger basis than this, for each output.
+const USUAL_RANK: usize = 48;
+
 /// An estimate of the memory that a run needs beyond its input and its reports, in bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Footprint {
@@ -12,6 +15,8 @@ pub struct Footprint {
     pub running: usize,
     /// The coefficients of one model along a path, per value of λ.
     pub per_lambda: usize,
+    /// The most models of a path that are held whole. A compact path has only its basis.
+    pub most_models: usize,
 }
 
 impl Problem<'_> {
@@ -56,7 +61,10 @@ impl Problem<'_> {
             };
             copy + newton + 24 * n * outputs
         };
+        let dense = !self.x.is_sparse() && self.settings.bounds.is_empty();
+        let compact = self.settings.compact && l1_ratio == 0.0 && p > n && dense;
         Footprint {
+            most_models: if compact { n.min(USUAL_RANK) } else { usize::MAX },
             shared: 8 * shared,
             running: 8 * (running + vectors),
             per_lambda: 8 * active * outputs,

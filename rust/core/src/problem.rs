@@ -53,6 +53,9 @@ pub struct Settings {
     pub impute: Option<Impute>,
     /// The columns that have NaNs. Medians of the others are found only to describe a model.
     pub incomplete: Vec<bool>,
+    /// The columns that mark a level of a category. A rare one is scaled like a level with 5% of
+    /// the rows. In held-out rows NaN stands for an unseen level, and gets the training mean.
+    pub indicators: Vec<bool>,
     /// The ranking behind [`Request::screen`](crate::Request::screen).
     pub screen_by: ScreenBy,
     /// 0 leaves a column unpenalised, and infinity leaves it out.
@@ -67,6 +70,8 @@ pub struct Settings {
     pub metrics: Vec<Metric>,
     /// The most solver rounds at one λ.
     pub max_iter: usize,
+    /// Whether a wide ridge path may be returned on a [basis](crate::Coefficients::basis).
+    pub compact: bool,
 }
 
 impl Settings {
@@ -80,6 +85,7 @@ impl Settings {
             intercept: true,
             impute: None,
             incomplete: Vec::new(),
+            indicators: Vec::new(),
             screen_by: ScreenBy::Association,
             penalty_factor: Vec::new(),
             bounds: Vec::new(),
@@ -87,11 +93,20 @@ impl Settings {
             blends: Vec::new(),
             metrics: vec![Metric::Deviance],
             max_iter: 10_000,
+            compact: false,
         }
     }
 
     pub(crate) fn centres(&self) -> bool {
         self.intercept || self.family.is_cox()
+    }
+
+    pub(crate) fn is_indicator(&self, column: usize) -> bool {
+        self.indicators.get(column) == Some(&true)
+    }
+
+    pub(crate) fn may_be_missing(&self, column: usize) -> bool {
+        self.incomplete.get(column).copied().unwrap_or(self.impute.is_some())
     }
 
     pub(crate) fn factor(&self, column: u32) -> f64 {
@@ -178,8 +193,12 @@ impl<'a> Problem<'a> {
             outcomes.offset.is_none_or(|offset| offset.len() == offsets),
             "offset has the wrong length",
         )?;
-        let per_column =
-            [settings.penalty_factor.len(), settings.bounds.len(), settings.incomplete.len()];
+        let per_column = [
+            settings.penalty_factor.len(),
+            settings.bounds.len(),
+            settings.incomplete.len(),
+            settings.indicators.len(),
+        ];
         require(
             per_column.iter().all(|&len| len == 0 || len == p),
             "a setting must have a value per column",

@@ -42,13 +42,13 @@ fn validate(problem: &Problem, request: &Request) -> Result<()> {
     if let Lambdas::Given(lambdas) = &request.lambdas {
         let descending = lambdas.is_sorted_by(|a, b| a >= b) && lambdas.last() >= Some(&0.0);
         require(
-            descending && lambdas[0].is_finite(),
+            descending && (lambdas[0].is_finite() || lambdas.len() == 1),
             "lambdas must be finite, descending and not negative",
         )?;
     }
     request.start.iter().try_for_each(|start| {
         require(
-            start.intercepts.len() == problem.settings.family.outputs(),
+            start.intercepts.len() == problem.settings.family.outputs() && start.basis.is_empty(),
             "start must be one model",
         )?;
         start.validate(problem.x.columns())

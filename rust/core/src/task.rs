@@ -7,7 +7,7 @@ use crate::{Coefficients, Lattice};
 /// The values of λ that a path visits.
 #[derive(Debug, Clone)]
 pub enum Lambdas {
-    /// These values, which descend.
+    /// These values, which descend. Infinity alone gives the model with no penalised column.
     Given(Vec<f64>),
     /// These [legs](Lattice::leg) of the training set's own stretch of the lattice.
     Legs(Range<i32>),
@@ -82,6 +82,9 @@ pub struct Fit {
     pub end: Option<Coefficients>,
     /// The columns that screening kept, if asked to describe.
     pub screened: Option<Vec<u32>>,
+    /// The columns that have no finite optimum without a penalty. Unpenalised ones were given a
+    /// weak ridge, except at λ = 0.
+    pub separated: Vec<u32>,
 }
 
 /// What a training set says about each column of X.

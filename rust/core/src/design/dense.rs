@@ -97,6 +97,10 @@ impl Design for Dense<'_> {
         columns.iter().map(|&column| self.slot_of[column as usize]).collect()
     }
 
+    fn rank(&self, slot: u32) -> u32 {
+        self.column_in[slot as usize]
+    }
+
     fn cost(&self, slots: &[u32]) -> usize {
         slots.len() * self.rows.len()
     }

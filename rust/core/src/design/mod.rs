@@ -40,6 +40,10 @@ pub trait Design: Sync {
     /// Makes `columns` ready for use, and returns the slot that names each in other calls.
     fn load(&mut self, columns: &[u32]) -> Vec<u32>;
 
+    /// Sums over slots are taken in the order of this key, which depends on the columns loaded
+    /// and not on what was loaded before. Otherwise one request could change the bits of the next.
+    fn rank(&self, slot: u32) -> u32;
+
     /// The time of one pass over `slots`, counted in dense elements.
     fn cost(&self, slots: &[u32]) -> usize;
 

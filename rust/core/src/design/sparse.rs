@@ -177,6 +177,10 @@ impl Design for Sparse<'_> {
         slots
     }
 
+    fn rank(&self, slot: u32) -> u32 {
+        slot
+    }
+
     fn cost(&self, slots: &[u32]) -> usize {
         slots.iter().map(|&slot| 16 * self.loaded.column(slot).0.len() + 24).sum()
     }

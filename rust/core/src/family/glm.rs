@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{IMPOSSIBLE, LEAST_CURVATURE, Loss, Sample, Start};
+use super::{LEAST_CURVATURE, Loss, Sample, Start};
 use crate::kernels::{dot, exp, larger, ln_1p, sum, vectorized};
 use crate::training::{centre, is_constant};
 
@@ -84,7 +84,7 @@ impl Glm {
         let ones = dot(&sample.weight, &sample.y);
         let zeros: f64 = sample.y.iter().zip(&sample.weight).map(|(y, w)| w * (1.0 - y)).sum();
         let start = if ones == 0.0 || zeros == 0.0 {
-            Start::single(if ones == 0.0 { IMPOSSIBLE } else { -IMPOSSIBLE }, true)
+            Start::single((ones / zeros).ln(), true)
         } else if intercept {
             Start::single((ones / zeros).ln() - dot(&sample.weight, &sample.offsets(0)), false)
         } else {

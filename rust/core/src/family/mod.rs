@@ -115,15 +115,14 @@ impl Sample {
     }
 }
 
-/// An intercept so low that a class with it has probability exactly 0.
-const IMPOSSIBLE: f64 = -1e4;
 /// The least curvature of a class probability, which keeps Newton steps finite.
 const LEAST_CURVATURE: f64 = 1e-14;
 
 /// Where the fit of a loss starts.
 #[derive(Debug, Clone)]
 pub struct Start {
-    /// The intercept of each of the family's outputs, already part of the loss.
+    /// The intercept of each of the family's outputs, already part of the loss. That of a class
+    /// absent from the sample is ln 0 = -∞, which no value of X can outweigh.
     pub intercepts: Vec<f64>,
     /// The family's outputs that the loss fits. Classes absent from the sample are left out.
     pub outputs: Vec<usize>,

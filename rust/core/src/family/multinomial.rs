@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{IMPOSSIBLE, LEAST_CURVATURE, Loss, Sample, Start};
+use super::{LEAST_CURVATURE, Loss, Sample, Start};
 use crate::kernels::{dot, exp, larger, ln, vectorized};
 
 /// Turns the η of each class, for as many rows as `normalizer` has, into probabilities. Leaves
@@ -48,7 +48,7 @@ impl Multinomial {
         let mut loss =
             Self { weight: sample.weight.clone(), members: Vec::new(), shift: Vec::new() };
         let mut start = Start::single(0.0, false);
-        (start.intercepts, start.outputs) = (vec![IMPOSSIBLE; classes], Vec::new());
+        (start.intercepts, start.outputs) = (vec![f64::NEG_INFINITY; classes], Vec::new());
         for class in 0..classes {
             let own = |(&y, &weight): (&f64, &f64)| if y == class as f64 { weight } else { 0.0 };
             let members: Vec<f64> = sample.y.iter().zip(&sample.weight).map(own).collect();

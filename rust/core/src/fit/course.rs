@@ -16,6 +16,8 @@ pub struct Course<'a> {
     pub tracer: Tracer<'a>,
     pub units: Units<'a>,
     pub null: Null,
+    /// The columns that had no finite optimum, in the null model or at λ = 0.
+    pub separated: Vec<u32>,
 }
 
 impl<'a> Course<'a> {
@@ -33,7 +35,15 @@ impl<'a> Course<'a> {
             Tracer { objective, penalty, outputs, intercept, max_iter: settings.max_iter, control };
         let units = Units { columns, penalty, start, whole: set.tall_gram().is_some() };
         let (count, total_weight) = (set.count, set.total_weight);
-        Self { settings, count, total_weight, tracer, units, null: Null::default() }
+        Self {
+            settings,
+            count,
+            total_weight,
+            tracer,
+            units,
+            null: Null::default(),
+            separated: Vec::new(),
+        }
     }
 
     fn is_gaussian(&self) -> bool {
@@ -44,6 +54,7 @@ impl<'a> Course<'a> {
     pub fn fit_null(&mut self, slopes: Option<bool>) -> Result<()> {
         if !self.units.start.settled {
             self.null = self.tracer.null(self.units.start.noise)?;
+            self.separated = self.null.ridge.iter().map(|term| term.0).collect();
             if let Some(leading) = slopes {
                 self.null.slope = self.tracer.leading_slopes(&self.null.solution.point, leading);
             }
@@ -77,7 +88,20 @@ impl<'a> Course<'a> {
         let (strengths, positions) = scale.schedule(strength, lambdas);
         let accuracy =
             self.accuracy(tol, from.is_some() && lambdas.len() == 1 && !self.is_gaussian());
-        let mut solutions = self.tracer.trace((&point, strength), &strengths, accuracy)?;
+        // λ = 0 is left as asked, without the weak ridge on separated columns.
+        let unpenalised = lambdas.last() == Some(&0.0);
+        let steadied = strengths.len() - usize::from(unpenalised && !self.null.ridge.is_empty());
+        let mut solutions =
+            self.tracer.trace((&point, strength), &strengths[..steadied], accuracy)?;
+        if unpenalised {
+            self.tracer.objective.stabilise(&[]);
+            let from = solutions.last().map_or(&point, |solution| &solution.point);
+            let last = self.tracer.trace((from, strength), &strengths[steadied..], accuracy)?;
+            solutions.extend(last);
+            let found = self.tracer.separated(&solutions[solutions.len() - 1].point);
+            self.separated.extend(found.iter().map(|term| term.0));
+            self.tracer.objective.stabilise(&self.null.ridge);
+        }
         Ok(positions.into_iter().map(|at| std::mem::take(&mut solutions[at])).collect())
     }
 

@@ -1,5 +1,6 @@
 //! Answers a task: prepares its training set once, then screens, traces and scores each request.
 
+mod compact;
 mod course;
 mod rotated;
 mod selection;
@@ -97,12 +98,16 @@ impl Fitter<'_> {
         let (mut objective, start) = storage.objective(self.set, request.target);
         let mut course =
             Course::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
+        let given = |test: fn(&f64) -> bool| matches!(&request.lambdas, Lambdas::Given(lambdas) if lambdas.iter().any(test));
+        let infinite = given(|lambda| lambda.is_infinite());
         // Slopes place the lattice and the start of an L1 path. Ridge at given values needs neither.
-        let placed = request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_));
+        let placed =
+            !infinite && (request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_)));
         course.fit_null(placed.then_some(request.l1_ratio >= RIDGE_MIXING))?;
         let scale = course.scale(request.l1_ratio);
-        let lattice = scale.lattice(&course.null, penalty);
-        let stays_null = start.settled || (placed && lattice.is_none());
+        let lattice = scale.lattice(&course.null, penalty, self.problem.settings.standardize);
+        let drops_ridge = !course.null.ridge.is_empty() && given(|&lambda| lambda == 0.0);
+        let stays_null = start.settled || infinite || (placed && lattice.is_none() && !drops_ridge);
         if rotates && !stays_null && spectrum.is_none() {
             *spectrum = Some(self.spectrum(columns, penalty)?);
         }
@@ -127,6 +132,9 @@ impl Fitter<'_> {
             leg.coefficients = models.filter(|_| self.detail > Detail::Scores);
             fit.legs.push(leg);
         }
+        fit.separated = course.separated.iter().map(|&j| columns.index[j as usize]).collect();
+        fit.separated.sort_unstable();
+        fit.separated.dedup();
         Ok(fit)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
+use super::compact::compress;
 use super::selection::likelihood;
 use super::{Course, Fitter};
 use crate::data::{Columns, Rows};
@@ -13,6 +14,9 @@ use crate::solver::Penalty;
 use crate::training::Spectrum;
 use crate::{Coefficients, Detail, Leg, Request, Result};
 
+/// The most memory that rotations may take while they wait for their refits.
+const KEPT_BYTES: usize = 128 << 20;
+
 impl Fitter<'_> {
     pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Arc<Spectrum>> {
         let key = [self.set.cells.to_vec(), columns.index.clone()];
@@ -23,8 +27,9 @@ impl Fitter<'_> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
         let train = (self.set.rows(), &self.set.weights()[..]);
         let spectrum = Arc::new(Spectrum::new(train, &tests, (columns, penalty), self.control)?);
-        if self.detail > Detail::Scores {
-            spectra().insert(key, spectrum.clone());
+        let mut kept = spectra();
+        if self.detail > Detail::Scores && (kept.len() + 1) * spectrum.bytes() <= KEPT_BYTES {
+            kept.insert(key, spectrum.clone());
         }
         Ok(spectrum)
     }
@@ -53,17 +58,26 @@ impl Fitter<'_> {
             self.control,
         );
         (small.units.whole, small.null.floor) = (true, course.null.floor / 16.0);
-        let solutions = small.solve(None, (scale, lambdas), request.tol * spectrum.tightening)?;
+        // The unpenalised columns follow the components, in their own order.
+        let unpenalised = course.tracer.unpenalised();
+        let moved = |&(j, ridge): &(u32, f64)| {
+            ((rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32, ridge)
+        };
+        small.null.ridge = course.null.ridge.iter().map(moved).collect();
+        small.tracer.objective.stabilise(&small.null.ridge);
+        // A vector's largest entry and its length are within √len of each other.
+        let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
+        let solutions = small.solve(None, (scale, lambdas), tol)?;
         let models = small.models(solutions, request.tol, leg)?;
         let original = course.units.columns;
-        let expand = || spectrum.expand(&models, self.set.rows(), original);
+        let expand = |models| spectrum.expand(models, self.set.rows(), original);
 
         // The eigenvalues are only good to ε times the largest. Where the penalty does not cover
         // that, the solutions are checked, and finished if need be, on the original columns.
         let doubt =
             |lambda: f64| 16.0 * f64::EPSILON * spectrum.largest / scale.strength(lambda).l2;
         if doubt(lambdas[lambdas.len() - 1]) > request.tol {
-            let (expanded, mut solutions) = (expand(), Vec::new());
+            let (expanded, mut solutions) = (expand(&models)?, Vec::new());
             for m in 0..lambdas.len() {
                 let start = expanded.model(m, family.outputs());
                 solutions.extend(course.solve(
@@ -78,6 +92,11 @@ impl Fitter<'_> {
             *worst = worst.max(doubt(lambda));
         }
         self.score(request.target, &models, Some(matrix), leg);
-        Ok((self.detail > Detail::Scores).then(expand))
+        if self.detail == Detail::Scores {
+            return Ok(None);
+        }
+        let compact = (self.problem.settings.compact && lambdas.len() > 1)
+            .then(|| compress(&mut small, spectrum, (scale, lambdas), &models, request.tol, leg));
+        expand(compact.flatten().as_ref().unwrap_or(&models)).map(Some)
     }
 }

@@ -43,7 +43,7 @@ impl Units<'_> {
                 }
             }
         }
-        Coefficients { columns: index, center, fill, intercepts, values }
+        Coefficients { columns: index, center, fill, intercepts, values, basis: Vec::new() }
     }
 
     /// The point of one model. Columns that are not among these are left out.

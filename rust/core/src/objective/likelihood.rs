@@ -29,13 +29,16 @@ pub struct Likelihood<'a, 'd> {
     slots: Vec<u32>,
     output_of: Vec<usize>,
     spans: Vec<Range<usize>>,
-    /// Each output's coordinates in the order in which they are stored, and their slots.
+    /// Each output's coordinates in the order in which they are summed, and their slots.
     visits: Vec<u32>,
     visited: Vec<u32>,
     terms: Vec<Vec<(u32, f64)>>,
     costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,
+    /// The weak ridge on separated columns: by column, and by position in the working set.
+    ridge: Vec<(u32, f64)>,
+    ridge_at: Vec<(usize, f64)>,
 }
 
 impl<'a, 'd> Likelihood<'a, 'd> {
@@ -68,6 +71,8 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             terms: vec![Vec::new(); outputs],
             costs: Costs::default(),
             remembered: Vec::new(),
+            ridge: Vec::new(),
+            ridge_at: Vec::new(),
         }
     }
 
@@ -133,16 +138,23 @@ impl Objective for Likelihood<'_, '_> {
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
         let columns: Vec<u32> = coordinates.iter().map(|coordinate| coordinate.column).collect();
         self.slots = self.design.load(&columns);
+        let ridge_on = |(j, column): (usize, &u32)| {
+            let at = self.ridge.binary_search_by_key(column, |term| term.0).ok()?;
+            Some((j, self.ridge[at].1))
+        };
+        self.ridge_at = columns.iter().enumerate().filter_map(ridge_on).collect();
         self.output_of = coordinates.iter().map(|coordinate| coordinate.output as usize).collect();
         for (output, span) in self.spans.iter_mut().enumerate() {
             let first = |output: usize| self.output_of.partition_point(|&own| own < output);
             *span = first(output)..first(output + 1);
         }
-        let mut order: Vec<u64> =
-            (0..).zip(&self.slots).map(|(j, &slot)| u64::from(slot) << 32 | j).collect();
+        let mut order: Vec<u64> = (0..)
+            .zip(&self.slots)
+            .map(|(j, &slot)| u64::from(self.design.rank(slot)) << 32 | j)
+            .collect();
         self.spans.iter().for_each(|span| order[span.clone()].sort_unstable());
         (self.visited, self.visits) =
-            order.iter().map(|&both| ((both >> 32) as u32, both as u32)).unzip();
+            order.iter().map(|&both| (self.slots[both as u32 as usize], both as u32)).unzip();
         self.tiles.iter_mut().for_each(|tile| tile.slope.resize(coordinates.len(), 0.0));
         let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
         self.costs = Costs {
@@ -181,7 +193,16 @@ impl Objective for Likelihood<'_, '_> {
         let (total, others) = self.tiles.split_first_mut().expect("there are rows");
         others.iter().for_each(|tile| axpy(1.0, &tile.slope, &mut total.slope));
         self.visits.iter().zip(&total.slope).for_each(|(&j, &value)| slope[j as usize] = value);
-        self.tiles.iter().map(|tile| tile.loss).sum()
+        let mut loss = self.tiles.iter().map(|tile| tile.loss).sum();
+        for &(j, ridge) in &self.ridge_at {
+            slope[j] -= ridge * b[j];
+            loss += 0.5 * ridge * b[j] * b[j];
+        }
+        loss
+    }
+
+    fn stabilise(&mut self, ridge: &[(u32, f64)]) {
+        self.ridge = ridge.to_vec();
     }
 
     fn anchor(&mut self) {
@@ -207,10 +228,17 @@ impl Objective for Likelihood<'_, '_> {
                 places.iter().zip(column).for_each(|(&r, &value)| out[r] = value);
             }
         }
+        for &(j, ridge) in &self.ridge_at {
+            let find = |among: &[usize]| among.iter().position(|&other| other == j);
+            if let Some((c, r)) = find(columns).and_then(|c| Some((c, find(rows)?))) {
+                out[c * stride + r] += ridge;
+            }
+        }
     }
 
     fn diagonal(&self, out: &mut [f64]) {
         out.fill(0.0);
+        self.ridge_at.iter().for_each(|&(j, ridge)| out[j] = ridge);
         for (t, tile) in self.tiles.iter().enumerate() {
             let mut weights = zeros(tile.rows.len());
             for (output, span) in self.spans.iter().enumerate() {

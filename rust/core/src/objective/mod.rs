@@ -47,6 +47,10 @@ pub trait Objective {
         0.0
     }
 
+    /// Adds `ridge × b² / 2` to the loss for each `(column, ridge)`, in ascending order of column,
+    /// from the next `select` on. Least squares always has an optimum, and is never asked to.
+    fn stabilise(&mut self, _ridge: &[(u32, f64)]) {}
+
     /// Takes the curvature at the point last evaluated, until the next call.
     fn anchor(&mut self);
 

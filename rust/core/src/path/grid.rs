@@ -87,7 +87,10 @@ impl Scale {
     }
 
     /// `None` if no column can enter, so that the null model is the answer at every λ.
-    pub fn lattice(&self, null: &Null, penalty: &Penalty) -> Option<Lattice> {
+    ///
+    /// Among `standardized` columns only rare levels have a smaller unit. They are meant to enter
+    /// late, so they add no depth.
+    pub fn lattice(&self, null: &Null, penalty: &Penalty, standardized: bool) -> Option<Lattice> {
         let steepest = pulls(null, penalty).map(|(pull, ..)| pull).fold(0.0, f64::max);
         if steepest <= null.floor {
             return None;
@@ -98,6 +101,7 @@ impl Scale {
         let l2_reach = (1.0 - self.l1_ratio) / (mixing * self.response * self.per_lambda.l2);
         let by_l1 = |pull: f64, unit: f64, factor: f64| pull * unit / (factor * self.per_lambda.l1);
         let by_l2 = |pull: f64, unit: f64, factor: f64| pull * unit * unit / factor * l2_reach;
+        let largest_unit = pulls(null, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
         for (pull, unit, factor) in pulls(null, penalty) {
             highest = highest.max(if ridge {
@@ -105,6 +109,7 @@ impl Scale {
             } else {
                 by_l1(pull, unit, factor)
             });
+            let unit = if standardized { largest_unit } else { unit };
             // `min` passes over the NaN of a part that is absent.
             lowest = lowest.min(by_l1(steepest, unit, factor)).min(by_l2(steepest, unit, factor));
         }

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod grid;
+mod separation;
 
 use std::collections::BTreeMap;
 
@@ -37,6 +38,8 @@ pub struct Null {
     pub floor: f64,
     /// The slope in every column, one output after another, if it was asked for.
     pub slope: Vec<f64>,
+    /// The unpenalised columns that have no finite optimum, and the weak ridge on each.
+    pub ridge: Vec<(u32, f64)>,
 }
 
 impl Tracer<'_> {
@@ -55,6 +58,16 @@ impl Tracer<'_> {
     /// Fits the null model, where the objective is left evaluated. `noise` is a residual's
     /// rounding error.
     pub fn null(&mut self, noise: f64) -> Result<Null> {
+        let null = self.fit_unpenalised(noise)?;
+        let ridge = self.separated(&null.solution.point);
+        if ridge.is_empty() {
+            return Ok(null);
+        }
+        self.objective.stabilise(&ridge);
+        Ok(Null { ridge, ..self.fit_unpenalised(noise)? })
+    }
+
+    fn fit_unpenalised(&mut self, noise: f64) -> Result<Null> {
         let coordinates = self.coordinates_of(self.unpenalised().into_iter());
         let mut solver = Solver::new(self.objective, self.penalty, self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
@@ -71,7 +84,7 @@ impl Tracer<'_> {
         let floor = floor(solver.objective.residual_size().max(1e-3 * spread)).max(noise);
         // It aimed beyond the floor, so that later fits leave the unpenalised columns alone.
         solution.excess *= accuracy.floor.max(noise) / floor;
-        Ok(Null { solution, spread, floor, slope: Vec::new() })
+        Ok(Null { solution, spread, floor, ..Null::default() })
     }
 
     /// Whether a path with an L1 part is solved on working sets, and if so its window.
@@ -122,7 +135,8 @@ impl Tracer<'_> {
         strengths: &[Strength],
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
-        let window = self.window().filter(|_| strengths[0].l1 > 0.0);
+        let Some(first) = strengths.first() else { return Ok(Vec::new()) };
+        let window = self.window().filter(|_| first.l1 > 0.0);
         let everything = self.coordinates_of(0..self.penalty.columns.len());
         let unpenalised = self.coordinates_of(self.unpenalised().into_iter());
         let mut solver = Solver::new(self.objective, self.penalty, self.control);

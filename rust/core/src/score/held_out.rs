@@ -108,8 +108,10 @@ impl<'a> HeldOut<'a> {
 
         let mut table = vec![f64::NAN; settings.metrics.len() * count];
         let len = rows.len() * outputs;
+        let mut etas = Vec::new();
         for part in spans(count, (PREDICTIONS / len.max(1)).max(8)).filter(|_| !test.is_empty()) {
-            let etas = models.predict_rows(rows, part.start * outputs..part.end * outputs, false);
+            etas.clear();
+            models.predict_rows(rows, part.start * outputs..part.end * outputs, false, &mut etas);
             for (m, eta) in part.zip(etas.chunks_exact(len)) {
                 for (k, &metric) in settings.metrics.iter().enumerate() {
                     table[k * count + m] = match &mut cox {
@@ -135,7 +137,8 @@ fn blend(models: &Coefficients, shares: &[f64]) -> Coefficients {
         let mixed = |share: &f64| {
             penalised.iter().zip(refitted).map({
                 let share = *share;
-                move |(b, refit)| b + (1.0 - share) * (refit - b)
+                // The intercept of an absent class is -∞ in both.
+                move |(&b, &refit)| if b == refit { b } else { b + (1.0 - share) * (refit - b) }
             })
         };
         shares.iter().flat_map(mixed).collect()

@@ -13,7 +13,7 @@ use std::cell::OnceCell;
 pub use moments::Moments;
 pub use scaling::is_constant;
 use scaling::{Scaling, Sums};
-pub use screening::{association, top_columns};
+pub use screening::{association, inverse_root, top_columns};
 pub use spectrum::Spectrum;
 pub use summary::Summary;
 
@@ -24,6 +24,10 @@ use crate::kernels::{dot, padded, sum};
 use crate::objective::{Gram, LeastSquares};
 use crate::solver::{ColumnPenalty, Penalty};
 use crate::{ClassWeight, Control, Convention, Description, Impute, Problem, Result, Settings};
+
+/// A level with under this share of the rows is scaled like one with this share. Scaled by its own
+/// small deviation it would be nearly unpenalised, and would fit noise.
+const RARE: f64 = 0.05;
 
 /// Subtracts the weighted mean from `values`, and returns it. A constant leaves exact zeros.
 pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
@@ -70,7 +74,8 @@ impl<'a> TrainingSet<'a> {
             columns: Columns::default(),
             tall: None,
         };
-        let wanted = |j: usize| describe || settings.incomplete.get(j) != Some(&false);
+        let wanted =
+            |j: usize| !settings.is_indicator(j) && (describe || settings.may_be_missing(j));
         let medians = (settings.impute == Some(Impute::Median))
             .then(|| median::medians(set.rows(), &set.weights(), wanted));
         let empty =
@@ -118,6 +123,9 @@ impl<'a> TrainingSet<'a> {
             "convention=\"textbook\" divides by the sum of the weights minus 1, so each training set's \
              sample_weight must sum to more than 1; scale the weights up",
         )?;
+        for j in (0..settings.indicators.len()).filter(|&j| settings.is_indicator(j)) {
+            set.scaling.fill[j] = set.scaling.mean[j];
+        }
         set.columns = set.usable_columns();
         set.tall = moments.map(|mut moments| {
             let gram = set.gram(&moments);
@@ -178,10 +186,15 @@ impl<'a> TrainingSet<'a> {
 
     /// A column's standard deviation on the scale that the penalty applies to.
     fn unit(&self, j: usize) -> f64 {
-        match self.settings().convention {
-            _ if !self.settings().standardize => self.scaling.sd[j],
-            Convention::Textbook => (1.0 - 1.0 / self.total_weight).sqrt(),
-            _ => 1.0,
+        let (settings, sd) = (self.settings(), self.scaling.sd[j]);
+        if !settings.standardize {
+            return sd;
+        }
+        let floored = settings.is_indicator(j) && settings.factor(j as u32) > 0.0;
+        let unit = if floored { (sd / (RARE * (1.0 - RARE)).sqrt()).min(1.0) } else { 1.0 };
+        match settings.convention {
+            Convention::Textbook => unit * (1.0 - 1.0 / self.total_weight).sqrt(),
+            _ => unit,
         }
     }
 

@@ -47,9 +47,8 @@ impl Moments {
         let mut origin = Sums::origins(&rows, &weights);
         let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
-        let suspect = |j: usize| {
-            problem.settings.impute.is_some() && problem.settings.incomplete.get(j) != Some(&false)
-        };
+        // In sparse data a NaN spoils the moments of its column, so its rows are scored one by one.
+        let suspect = |j: usize| !rows.is_sparse() && problem.settings.may_be_missing(j);
         let gaps: Vec<usize> = (0..p)
             .filter(|&j| suspect(j) && (0..n).any(|i| rows.get(i, j as u32).is_nan()))
             .collect();

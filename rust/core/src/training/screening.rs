@@ -77,7 +77,7 @@ pub fn association(tracer: &mut Tracer, null: &Null, shares: Option<&[f64]>) -> 
 }
 
 /// R with R Rᵀ the pseudo-inverse of `matrix`. Eigenvalues far below `size` count as 0.
-fn inverse_root(matrix: &Mat<f64>, size: Option<f64>) -> Mat<f64> {
+pub fn inverse_root(matrix: &Mat<f64>, size: Option<f64>) -> Mat<f64> {
     let (n, least) = (matrix.nrows(), 1e-10 * size.unwrap_or_else(|| matrix.norm_max()));
     let weight = |value: f64| if value > least { 1.0 / value.sqrt() } else { 0.0 };
     if n <= 1 {

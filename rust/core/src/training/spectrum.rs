@@ -9,6 +9,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
 use super::products::add_squares;
 use crate::data::{Columns, Rows};
+use crate::error::reserved;
 use crate::kernels::{padded, zeros};
 use crate::parallel::{for_each, map_spans, spans};
 use crate::solver::{ColumnPenalty, Penalty};
@@ -28,8 +29,9 @@ pub struct Spectrum {
     pub penalty: Penalty,
     /// The largest eigenvalue.
     pub largest: f64,
-    /// What a tolerance must be multiplied by, for it to hold on the original columns.
-    pub tightening: f64,
+    /// √(least / (greatest × p)), of the p penalty factors: the least that the largest coefficient
+    /// can be, as a share of the length of them all.
+    pub evenness: f64,
 }
 
 /// Calls `visit` with the span and the values of each panel of `columns[span]`.
@@ -124,8 +126,6 @@ impl Spectrum {
             |value: &f64| ColumnPenalty { factor: 1.0, unit: value.sqrt(), ..ColumnPenalty::FREE };
         let reduced =
             eigenvalues.iter().map(component).chain(kept.iter().map(|&j| penalty.columns[j]));
-        // A vector's largest entry and its length are within √len of each other, on either side.
-        let tightening = (least / most / (n * p) as f64).sqrt();
         Ok(Self {
             penalised,
             unpenalised,
@@ -133,8 +133,12 @@ impl Spectrum {
             values,
             penalty: Penalty::new(reduced.collect(), 1.0),
             largest,
-            tightening,
+            evenness: (least / most / p as f64).sqrt(),
         })
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<f64>() * (self.values.len() + self.dual.nrows().pow(2) + 4 * self.penalised.len())
     }
 
     /// The rotated data, with rows numbered as in X.
@@ -143,17 +147,18 @@ impl Spectrum {
         Matrix::dense(Values::F64(&self.values), self.values.len() / width, width, Order::RowMajor)
     }
 
-    /// Turns models on the rotated data into models on `columns` of X.
-    pub fn expand(&self, rotated: &Coefficients, train: &Rows, columns: &Columns) -> Coefficients {
-        let (n, count, p) = (train.len(), rotated.intercepts.len(), self.penalised.len());
-        let mut small = Mat::zeros(self.penalty.columns.len(), count);
-        for m in 0..count {
-            rotated
-                .columns
-                .iter()
-                .zip(rotated.of(m..m + 1))
-                .for_each(|(&j, &value)| small[(j as usize, m)] = value);
-        }
+    /// Turns models on all the rotated columns into models on `columns` of X.
+    pub fn expand(
+        &self,
+        rotated: &Coefficients,
+        train: &Rows,
+        columns: &Columns,
+    ) -> Result<Coefficients> {
+        let compact = !rotated.basis.is_empty();
+        let (vectors, width) =
+            (if compact { &rotated.basis } else { &rotated.values }, rotated.columns.len());
+        let (n, count, p) = (train.len(), vectors.len() / width, self.penalised.len());
+        let small = MatRef::from_column_major_slice(vectors, width, count);
         let row_weights = &self.dual * small.subrows(0, n);
         let place = |column: &u32| columns.index.partition_point(|other| other < column);
         let places: Vec<usize> = if self.unpenalised.len() == 0 {
@@ -162,7 +167,8 @@ impl Spectrum {
             self.penalised.index.iter().map(place).collect()
         };
 
-        let mut values = vec![0.0; count * columns.len()];
+        let mut values = reserved(count * columns.len())?;
+        values.resize(count * columns.len(), 0.0);
         let mut rest = MatMut::from_column_major_slice_mut(&mut values, columns.len(), count);
         let mut parts = Vec::new();
         for span in spans(p, 8 * PANEL) {
@@ -197,7 +203,9 @@ impl Spectrum {
         }
         let (center, fill, intercepts) =
             (columns.center.clone(), columns.fill.clone(), rotated.intercepts.clone());
-        Coefficients { columns: columns.index.clone(), center, fill, intercepts, values }
+        let (values, basis) =
+            if compact { (rotated.values.clone(), values) } else { (values, Vec::new()) };
+        Ok(Coefficients { columns: columns.index.clone(), center, fill, intercepts, values, basis })
     }
 }
 

@@ -121,6 +121,7 @@ def test_uneven_coverage_counts_the_rows():
 
 
 @pytest.mark.parametrize(("column", "flaw"), [("groups", "both sides"), ("time", "future")])
+@pytest.mark.unhealthy
 def test_tuning_split_names_the_flaw(column, flaw):
     result = PROBLEM.but(**{column: ROWS % 25}).assess(GRID | {"cv": KFold(3)}, cv=3)
     assert flaw in message(result, "tuning_split")
@@ -155,6 +156,7 @@ def test_unseen_level_names_the_level_and_its_column():
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "efron"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array, pd.DataFrame])
 @pytest.mark.parametrize("preprocess", [None, StandardScaler(with_mean=False)])
+@pytest.mark.unhealthy
 def test_duplicate_rows_counts_copies_across_a_split(family, form, preprocess):
     source = np.r_[ROWS[:150], np.random.default_rng(0).integers(20, size=10)]
     problem = simulate(family).rows(source)
@@ -164,6 +166,7 @@ def test_duplicate_rows_counts_copies_across_a_split(family, form, preprocess):
     assert f"of {across} held-out rows" in message(result, "duplicate_rows")
 
 
+@pytest.mark.unhealthy
 def test_copies_that_stay_together_or_have_no_weight_are_harmless():
     twice = PROBLEM.rows(np.r_[ROWS, ROWS])
     assert codes(twice.fit()) == {"duplicate_rows"}
@@ -171,6 +174,7 @@ def test_copies_that_stay_together_or_have_no_weight_are_harmless():
     assert not codes(twice.but(sample_weight=np.repeat([1, 0], 200)).fit())
 
 
+@pytest.mark.unhealthy
 def test_repeated_texts_and_rows_of_mixed_frames_are_found():
     texts = [f"{'good' if k % 2 else 'bad'} item{k % 90}" for k in range(100)]
     frame = pd.DataFrame({"text": texts, "size": 1})

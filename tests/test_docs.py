@@ -50,6 +50,6 @@ def test_the_reference_has_every_public_name_and_parameter(name):
     is_result = dataclasses.is_dataclass(public) and not issubclass(
         public, nestnet.PenalisedCV | nestnet.TimeFolds
     )
-    if not is_result:
+    if not is_result and public is not nestnet.DiagnosticWarning:
         names |= inspect.signature(public).parameters.keys()
     assert names - quoted == set()

@@ -62,7 +62,7 @@ def test_the_samples_hold_every_public_class_and_nothing_private(fresh):
     assert sorted(fresh) == STORED
     found = classes_in(pickle.dumps(fresh))
     public = {name for name in nestnet.__all__ if isinstance(getattr(nestnet, name), type)}
-    expected = {("nestnet", name) for name in public - {"PenalisedCV"}}
+    expected = {("nestnet", name) for name in public - {"PenalisedCV", "DiagnosticWarning"}}
     assert {own for own in found if not own[0].startswith("numpy")} == expected
 
 

@@ -7,7 +7,7 @@ from ._base import PenalisedCV
 from ._classification import LogisticNetCV
 from ._compare import Comparison, compare
 from ._curve import Curve
-from ._diagnostics import Diagnostic
+from ._diagnostics import Diagnostic, DiagnosticWarning
 from ._encoding import Encoding
 from ._many import Assessments, nested_cv_many
 from ._nested import nested_cv
@@ -26,6 +26,7 @@ __all__ = [
     "CoxNetCV",
     "Curve",
     "Diagnostic",
+    "DiagnosticWarning",
     "ElasticNetCV",
     "Encoding",
     "Fold",

@@ -3,6 +3,7 @@
 A check returns its message, or None if all is well.
 """
 
+import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,22 @@ from ._tuning import Tuned
 
 if TYPE_CHECKING:
     from ._assessment import Assessment
+
+#: The codes that mean "this number may be wrong", and so raise a warning.
+_WARNED = (
+    "tuning_split",
+    "duplicate_rows",
+    "separation",
+    "suspect_column",
+    "outlier",
+    "offset_scale",
+)
+#: The most different messages of one code in a warning. Thousands of targets may each have one.
+_MOST_MESSAGES = 10
+
+
+class DiagnosticWarning(UserWarning):
+    """A model or its score may be wrong. Each line is one `Diagnostic`, starting with its code."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +53,25 @@ def _found(**messages: str | None) -> list[Diagnostic]:
 
 
 def warn(diagnostics: Sequence[Diagnostic]) -> None:
-    """Warns, once, if a fit missed its accuracy. Other diagnostics are only reported."""
-    if missed := [own for own in diagnostics if own.code == "not_converged"]:
-        warnings.warn(missed[0].message, ConvergenceWarning, stacklevel=3)
+    """Raises at most one `ConvergenceWarning` and one `DiagnosticWarning`, at the user's line."""
+    if missed := [found for found in diagnostics if found.code == "not_converged"]:
+        warnings.warn(missed[0].message, ConvergenceWarning, stacklevel=_user_level())
+    lines = []
+    for code in _WARNED:
+        distinct = dict.fromkeys(str(found) for found in diagnostics if found.code == code)
+        lines += list(distinct)[:_MOST_MESSAGES]
+        if (more := len(distinct) - _MOST_MESSAGES) > 0:
+            lines.append(f"{code}: {more:,} more are in the diagnostics of each result.")
+    if lines:
+        warnings.warn("\n".join(lines), DiagnosticWarning, stacklevel=_user_level())
+
+
+def _user_level() -> int:
+    """The `stacklevel`, for this function's caller, of the nearest frame outside the package."""
+    level, frame = 0, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("nestnet."):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def not_converged(excess: float) -> list[Diagnostic]:

@@ -8,11 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from sklearn.compose import make_column_transformer
-from sklearn.preprocessing import OneHotEncoder
 
 from .support.comparisons import assert_close, assert_same_assessment, codes
-from .support.plain_loop import PlainLoop
 from .support.problems import EXACT, Problem, fold_labels
 
 RNG = np.random.default_rng(0)
@@ -54,14 +51,6 @@ def test_a_frame_gives_the_answer_of_its_one_hot_encoding(convert):
     assert result.selection_frequency["site=east"] == 1
 
 
-def test_rare_levels_are_encoded_as_a_one_hot_encoder_in_a_loop_would():
-    frame = FRAME.copy()
-    frame.loc[[0, 4, 5, 10], "site"] = ["centre", "centre", "south", "island"]
-    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    steps = make_column_transformer((encoder, ["site"]), remainder="passthrough")
-    PlainLoop(steps, (0.3, 0.03), l1_ratio=0.0).assert_matches(PROBLEM.but(X=frame))
-
-
 @each_library
 def test_a_missing_category_is_a_level_and_a_missing_number_is_imputed(convert):
     gaps = np.arange(90) % 7 == 0
@@ -76,14 +65,15 @@ def test_a_missing_category_is_a_level_and_a_missing_number_is_imputed(convert):
 
 
 @each_library
-def test_a_fold_model_knows_only_its_own_levels_and_an_unseen_one_is_all_zeros(convert):
+def test_a_fold_model_knows_only_its_own_levels_and_an_unseen_one_is_the_average(convert):
     frame = FRAME.copy()
     frame.loc[[0, 4], "site"] = "island"
     result = PROBLEM.but(X=convert(frame)).assess(SETTINGS, cv=fold_labels(PROBLEM))
     model = result.folds[0].model
     assert list(model.feature_names_) == NAMES
     assert "site=island" in result.folds[1].model.feature_names_
-    rows = ENCODED[[0, 4]] * [1, 0, 0, 0, 1, 1]
+    rows = ENCODED[[0, 4]]
+    rows[:, 1:4] = ENCODED[result.folds[0].train, 1:4].mean(axis=0)
     assert_close(result.predictions[[0, 4]], rows @ model.coef_ + model.intercept_, 1e-10)
     assert "unseen_level" in codes(result)
 

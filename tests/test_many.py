@@ -156,6 +156,26 @@ def test_targets_come_in_any_form_and_are_found_by_name(form, names):
         results["z"]
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, dict])
+def test_integer_names_are_never_read_as_positions(form):
+    problem = simulate()
+    Y = dict(zip([2, 1, 30], targets(problem).T, strict=True))
+    results = nested_cv_many(LassoCV(lambdas=0.1), problem.X, form(Y), cv=3)
+    for name, y in Y.items():
+        assert np.array_equal(results[name].y, y)
+    assert list(reversed(results)) == results.assessments[::-1]
+    assert results.index(results[30]) == 2
+    with pytest.raises(KeyError, match="no target '0'"):
+        results[0]
+
+
+def test_a_failed_target_does_not_hide_the_warnings_of_the_others():
+    problem = simulate("binomial")
+    Y = {"good": problem.y, "bad": 0 * problem.y}
+    with pytest.warns(FitFailedWarning), pytest.warns(ConvergenceWarning):
+        nested_cv_many(LogisticNetCV(max_iter=1, tol=1e-12), problem.X, Y, cv=3)
+
+
 def test_targets_may_have_their_own_classes_and_survival_forms():
     X, y = simulate("binomial").X, simulate("multinomial").y
     Y = pd.DataFrame({"two": np.where(y > 0, "yes", "no"), "three": y})

@@ -1,11 +1,14 @@
 """Slips that newcomers make get a message that says what to write instead."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.preprocessing import FunctionTransformer
 
 from nestnet import (
     CoxNetCV,
@@ -32,7 +35,44 @@ def assess(X=X, y=Y, **keywords):
     return nested_cv(LassoCV(), X, y, **keywords)
 
 
+def cox(status, time=1.0 + ROWS):
+    return CoxNetCV().fit(X, (time, status))
+
+
+def transformed(function):
+    return LassoCV(preprocess=FunctionTransformer(function), lambdas=0.1)
+
+
 SLIPS = {
+    "status-1-2": (lambda: cox(1 + ROWS % 2), "status == 2"),
+    "status-0-1-2": (lambda: cox(ROWS % 3), "codes 0, 1, 2"),
+    "status-words": (lambda: cox(["dead", "alive"] * 20), "'alive', 'dead'.*status == "),
+    "status-first": (lambda: cox(0.5 + ROWS, ROWS % 2), r"columns as \(time, event\)"),
+    "dates-as-times": (lambda: cox(ROWS % 2, DAYS), "time column of y .*numbers.$"),
+    "months-as-times": (lambda: cox(ROWS % 2, ROWS.astype("m8[M]")), "months.*in days"),
+    "pair-index": (lambda: cox(REVERSED > 1, pd.Series(Y**2)), r"index of y\[1\] .* y\[0\]"),
+    "weights-index": (lambda: assess(X, pd.Series(Y), sample_weight=REVERSED), "from that of y"),
+    "targets-index": (
+        lambda: nested_cv_many(LassoCV(), X, FRAME, groups=REVERSED),
+        "index of groups .* Y",
+    ),
+    "genes-in-rows": (lambda: assess(X.T), "transposed.*X.T"),
+    "genes-in-a-column": (lambda: assess(FRAME.T.reset_index()), "transposed.*to the index"),
+    "genes-many": (lambda: nested_cv_many(LassoCV(), X.T, X), "transposed"),
+    "genes-predict": (lambda: PROBLEM.fit().predict(X.T), "X.T"),
+    "anndata": (
+        lambda: assess(SimpleNamespace(X=X, obs=FRAME, var_names=[], shape=X.shape)),
+        r"AnnData.*to_df\(\)",
+    ),
+    "transformer-text": (
+        lambda: transformed(np.asarray).fit(FRAME.assign(z="u"), Y),
+        "preprocess returned .*'u'.*set_output",
+    ),
+    "transformer-rows": (lambda: transformed(lambda X: X[1:]).fit(X, Y), "rows from 40 to 39"),
+    "transformer-rows-predict": (
+        lambda: transformed(pd.DataFrame.dropna).fit(FRAME, Y).predict(FRAME.shift()),
+        "rows from 40 to 39",
+    ),
     "alpha": (lambda: ElasticNetCV(alpha=0.5), "lambdas=.*l1_ratio="),
     "alphas": (lambda: LassoCV(alphas=[1, 2]), "lambdas="),
     "alpha_": (lambda: PROBLEM.fit().alpha_, "lambda_"),

@@ -7,10 +7,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.feature_selection import SelectKBest, f_classif, f_regression
+from sklearn.feature_selection import SelectKBest, f_classif, f_regression, mutual_info_regression
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    SplineTransformer,
+    StandardScaler,
+    TargetEncoder,
+)
 from sklearn.random_projection import GaussianRandomProjection
 
 from nestnet import LassoCV, nested_cv
@@ -170,6 +176,50 @@ def test_a_transformers_unset_seed_is_set_on_a_clone():
     assert_same_bits(problem.fit(preprocess=steps, cv=3), problem.fit(preprocess=steps, cv=3))
     assert projection.random_state is None
     assert not hasattr(projection, "components_")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_target_encoder_is_seeded_at_any_depth(family):
+    problem = simulate(family)
+    problem = problem.but(X=np.round(problem.X))
+    steps = make_column_transformer((make_pipeline(TargetEncoder()), [0, 1]))
+    first, second, other = (
+        problem.fit(preprocess=steps, lambdas=0.01, random_state=seed) for seed in (0, 0, 1)
+    )
+    assert_same_bits(first, second)
+    assert not np.array_equal(first.coef_, other.coef_)
+
+
+@pytest.mark.parametrize("cv", [KFold(3, shuffle=True), ShuffleSplit(2)])
+def test_a_splitter_inside_a_transformer_is_seeded(cv):
+    class Centred(TransformerMixin, BaseEstimator):
+        def __init__(self, cv):
+            self.cv = cv
+
+        def fit(self, X, y):
+            self.mean_ = X[next(self.cv.split(X))[1]].mean(axis=0)
+            return self
+
+        def transform(self, X):
+            return X - self.mean_
+
+    settings = {"preprocess": make_pipeline(Centred(cv)), "lambdas": 0.1}
+    assert_same_bits(simulate().fit(**settings), simulate().fit(**settings))
+    assert cv.random_state is None
+
+
+def test_mutual_information_is_seeded():
+    problem = simulate().but(X=np.round(simulate().X))
+    settings = {"preprocess": SelectKBest(mutual_info_regression, k=3), "lambdas": 0.1}
+    first, second = (problem.fit(**settings).preprocess_.scores_ for _ in range(2))
+    assert np.array_equal(first, second)
+
+
+def test_a_transformer_may_return_numbers_as_objects():
+    problem = with_holes(simulate())
+    boxed = FunctionTransformer(lambda X: np.where(np.isnan(X), np.array(pd.NA), X.astype(object)))
+    model = problem.fit(preprocess=boxed, impute="mean", **EXACT)
+    assert_same_model(model, problem.fit(impute="mean", **EXACT))
 
 
 def test_a_pipeline_is_refused_with_the_call_that_replaces_it():

@@ -1,12 +1,23 @@
 """Checks of single arguments, whose errors name the argument and what it takes."""
 
 import numbers
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ._types import Floats
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the line that called into this package, however deep the call has gone."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("nestnet."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def choice(name: str, value: Any, options: tuple[Any, ...]) -> Any:

@@ -1,5 +1,6 @@
 """What all the estimators share: their parameters, fitting, and fitted attributes."""
 
+import sys
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from . import _diagnostics, _folds
+from . import _diagnostics, _folds, _transformers
 from ._curve import Curve
 from ._data import Data
 from ._engine import Engine
@@ -212,6 +213,18 @@ class PenalisedCV(_NoAlpha, BaseEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
+        # scikit-learn's selectors take column j of coef_ for column j of X, and offer no hook by
+        # which a model could say otherwise. Looking at the caller is the only way to stop them.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if (
+            caller.startswith("sklearn.feature_selection")
+            and not self._chosen.encoding.keeps_columns()
+        ):
+            raise ValueError(
+                "coef_ belongs to the columns that preprocess or the levels of categories make "
+                "(feature_names_), but this selector would read it by the columns of X. Transform "
+                "or encode X before the selector, or pass a function as its importance_getter."
+            )
         coef = self._chosen.coef
         return coef if self._chosen.family == "binomial" else coef[0]
 
@@ -250,6 +263,9 @@ class PenalisedCV(_NoAlpha, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.impute is not None
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = _transformers.takes_nan(
+            self.preprocess, self.impute is not None
+        )
         tags.target_tags.required = True
         return tags

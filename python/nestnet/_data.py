@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from . import _frames, _response, _vectors
 from ._options import Options
 from ._splits import Splits
-from ._table import Table, count_rows
+from ._table import Table, check_orientation, count_rows
 from ._types import Floats, Positions
 
 
@@ -32,6 +32,8 @@ class Data:
     time: NDArray[Any] | None
     #: The label of each row's group, as the user gave it. Splitters are handed these.
     given_groups: NDArray[Any] | None
+    #: Each row's class as the user typed it, if any has stray spaces or another Unicode form.
+    typed_labels: NDArray[Any] | None = None
 
     @classmethod
     def read(
@@ -46,6 +48,7 @@ class Data:
     ) -> "Data":
         if y is None:
             raise ValueError(f"{options.name} requires y to be passed, but the target y is None.")
+        check_orientation(X, "y", y)
         table = Table.read(X) if options.preprocess is None else None
         rows = count_rows(X) if table is None else table.rows
         others = {"sample_weight": sample_weight, "groups": groups, "time": time, "offset": offset}
@@ -53,7 +56,7 @@ class Data:
         if rows < 2:
             raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
         weights = None if sample_weight is None else _vectors.weights(sample_weight, rows)
-        family, classes, outputs = options.family, None, 1
+        family, classes, typed, outputs = options.family, None, None, 1
         core_name = "gaussian" if family == "gaussian" else "tweedie"
         if family == "cox":
             values, core_name = _response.survival(y, rows), options.ties
@@ -61,6 +64,8 @@ class Data:
                 raise ValueError("y has no event. A Cox model needs rows whose event is 1.")
         elif family == "logistic":
             values, classes = _response.classification(y, rows, weights)
+            typed = _response.untidy_labels(y, values[0], classes)
+            classes = classes if typed is None else _response.as_typed(classes, typed)
             family, outputs = (
                 ("binomial", 1) if len(classes) == 2 else ("multinomial", len(classes))
             )
@@ -80,6 +85,7 @@ class Data:
             groups=None if groups is None else _vectors.labels("groups", groups, rows)[1],
             given_groups=None if groups is None else _vectors.as_array(groups).reshape(rows),
             time=None if time is None else _vectors.times(time, rows),
+            typed_labels=typed,
         )
 
     @property

@@ -1,12 +1,14 @@
 """What a model learned about turning X into numbers, before any arithmetic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import _core, _frames
+from . import _core, _frames, _text
+from ._arguments import warn_caller
 from ._table import Levels, Table, check_finite, core_matrix, count_rows, encoded_sizes
 from ._types import Floats
 
@@ -22,6 +24,7 @@ class Encoding:
         their names if it was a data frame.
     levels : the training levels of each categorical column, by position. None stands for missing.
     imputes : whether missing values are allowed.
+    references : the positions, among the encoded columns, of the reference levels.
     """
 
     width: int
@@ -29,15 +32,20 @@ class Encoding:
     levels: Levels = field(default_factory=dict)
     transformer: Any = None
     imputes: bool = False
+    references: tuple[int, ...] = ()
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
+        names = self._given_names()
+        return _numbered(self.width) if names is None else names
+
+    def _given_names(self) -> Sequence[str] | None:
         if self.names is not None:
             return self.names
         try:
             return [str(name) for name in self.transformer.get_feature_names_out()]
         except AttributeError:
-            return [f"x{j}" for j in range(self.width)]
+            return None
 
     def feature_names(self) -> Sequence[str]:
         """The names of the encoded columns: `column=level` for a category."""
@@ -51,8 +59,37 @@ class Encoding:
                 names.append(name)
         return names
 
+    def indicators(self) -> NDArray[np.bool_]:
+        """Which of the encoded columns are levels."""
+        categorical = np.zeros(self.width, dtype=bool)
+        categorical[list(self.levels)] = True
+        return np.repeat(categorical, encoded_sizes(self.width, self.levels))
+
+    def keeps_columns(self) -> bool:
+        """Whether the encoded columns are known to be those of X, in their order."""
+        if self.levels or self.transformer is None:
+            return not self.levels
+        numbered = _numbered(getattr(self.transformer, "n_features_in_", 0))
+        return self._given_names() == list(getattr(self.transformer, "feature_names_in_", numbered))
+
+    def respelled(self, value: Mapping[str, Any]) -> dict[str, Any]:
+        """A mapping by name, with each `column=level` spelled as the levels are."""
+        names = self.names or ()
+        prefixes = tuple(f"{names[j]}=" for j in self.levels)
+
+        def respell(name: str) -> str:
+            if not name.startswith(prefixes) or name in names:
+                return name
+            prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
+            return prefix + _text.tidy(name[len(prefix) :])
+
+        return {respell(name): item for name, item in value.items()}
+
     def spread(self, argument: str, value: Any, default: float) -> Floats:
-        """One value for each encoded column, from a number, an array or a mapping by name."""
+        """One value for each encoded column, from a number, an array or a mapping by name.
+
+        Names that match nothing are passed over, since one training set may lack a level.
+        """
         sizes = encoded_sizes(self.width, self.levels)
         if not isinstance(value, Mapping):
             if np.ndim(value) and np.shape(value) != (self.width,):
@@ -61,37 +98,67 @@ class Encoding:
                     "Give one for each column, or a mapping by name."
                 )
             return np.repeat(np.broadcast_to(value, self.width), sizes).astype(np.float64)
-        inputs, features = self.input_names(), self.feature_names()
-        unknown = value.keys() - {*inputs, *features}
-        # A level, or a word of a learned vocabulary, may be absent from this training set.
-        unknown -= {k for k in unknown if any(k.startswith(f"{inputs[j]}=") for j in self.levels)}
-        if unknown and (self.transformer is None or len(unknown) == len(value)):
-            raise ValueError(
-                f"{argument} names {min(unknown)!r}, which is not a column. Use names such as "
-                f"{', '.join(map(repr, inputs[:3]))}."
-            )
-        by_column = np.repeat([value.get(name, default) for name in inputs], sizes)
+        value, features = self.respelled(value), self.feature_names()
+        by_column = np.repeat([value.get(name, default) for name in self.input_names()], sizes)
         return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
 
     def matrix(self, X: Any, owner: str, threads: int) -> tuple[_core.Matrix, int]:
         """New rows as a checked matrix, and their number. `owner` is the model's name."""
+        table = self.read(X, owner)
+        matrix = self.encode(table, threads)
+        if unseen := table.unseen(self.levels):
+            listed = [
+                f"{_some(map(_frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()
+            ]
+            warn_caller(
+                f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
+                "the average effect of its column. Check their spelling."
+            )
+        return matrix, table.rows
+
+    def read(self, X: Any, owner: str) -> Table:
+        """New rows, in the columns and the levels that the model was fitted on."""
+        rows = None
         if self.transformer is not None:
-            X = self.transformer.transform(X)
-        if self.names is not None and _frames.is_frame(X):
+            X = list(X) if isinstance(X, Iterator) else X
+            rows, X = count_rows(X), self.transformer.transform(X)
+        is_frame = _frames.is_frame(X)
+        if self.names is not None and is_frame:
             X = self._in_order(X)
         elif self.levels:
             raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
-        table = Table.read(X, categorical=self.levels.keys())
+        table = Table.read(X, self.levels) if rows is None else Table.output(X, rows, self.levels)
         if table.width != self.width:
+            flipped = table.rows == self.width
             raise ValueError(
                 f"X has {table.width} features, but {owner} is expecting {self.width} features as "
-                "input. Pass the columns that it was fitted on."
+                "input. Pass the columns that it was fitted on"
+                + (", or X.T if its features are in rows." if flipped else ".")
             )
+        # The words are scikit-learn's, so that the same warning filters apply.
+        if _are_names(self.names) and not is_frame:
+            warn_caller(
+                f"X does not have valid feature names, but {owner} was fitted with feature names. "
+                "Its columns are matched by position. Pass a data frame to match them by name."
+            )
+        elif self.names is None and _are_names(table.names):
+            warn_caller(
+                f"X has feature names, but {owner} was fitted without feature names. Its columns "
+                "are matched by position. Fit on a data frame to match them by name."
+            )
+        return table
+
+    def encode(self, table: Table, threads: int) -> _core.Matrix:
         matrix = core_matrix(table.encode(self.levels))
-        missing, infinite, _ = matrix.audit(threads)
+        self.check(*matrix.audit(threads)[:2])
+        return matrix
+
+    def check(self, missing: Any, infinite: Any) -> None:
+        """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
         if missing.any() or infinite.any():
+            # NaN in a level's column marks an unseen level, which is always filled.
+            missing = missing * ~self.indicators()
             check_finite(missing, infinite, self.feature_names(), self.imputes)
-        return matrix, count_rows(X)
 
     def _in_order(self, X: Any) -> Any:
         names, wanted = _frames.column_names(X), self.input_names()
@@ -99,9 +166,27 @@ class Encoding:
             return X
         position = {name: j for j, name in enumerate(names)}
         if absent := [name for name in wanted if name not in position]:
+            (near,) = _text.match(absent[:1], names)
             raise ValueError(
                 f"Column {absent[0]!r} is missing from X"
                 + (f", with {len(absent) - 1} more" if absent[1:] else "")
+                + ("" if near is None else f" (it has {near!r})")
                 + ". Pass every column that the model was fitted on."
             )
         return _frames.select(X, [position[name] for name in wanted])
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{j}" for j in range(width)]
+
+
+def _are_names(names: Sequence[str] | None) -> bool:
+    """The labels 0, 1, 2, ... of a frame made from an array are positions."""
+    return names is not None and any(name != str(j) for j, name in enumerate(names))
+
+
+def _some(items: Any, most: int, separator: str = ", ") -> str:
+    items = list(items)
+    return separator.join(items[:most]) + (
+        f" and {len(items) - most:,} more" if items[most:] else ""
+    )

@@ -2,19 +2,19 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import clone
 
-from . import _core
+from . import _core, _frames, _penalties, _response, _transformers
 from ._data import Data
 from ._encoding import Encoding
 from ._options import Options
 from ._splits import Splits
-from ._table import Levels, Table, check_finite, core_matrix
+from ._table import Levels, Table, core_matrix
 from ._types import Cells, Codes, Positions
 
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
@@ -57,9 +57,12 @@ class Source:
         self._tallied: Codes | None = None
         self._tallies: list[NDArray[np.bool_]] = []
         self.fixed: Features | None = None
+        #: By column of the transformer's output, a held-out level that its model lacked.
+        self.unseen: dict[str, str | None] = {}
         if data.table is not None:
             # Made for all rows even if each set makes its own, so that errors come first.
             whole = self._build(data.table, data.table.levels())
+            self._check_names(whole.encoding)
             self.hashes: NDArray[np.uint64] | None = whole.hashes
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
@@ -92,20 +95,49 @@ class Source:
         if self.data.table is None:
             self._cache.clear()
 
+    def _fit_transformer(self, rows: Positions) -> tuple[Table, Encoding]:
+        y = self.data.observed(rows)
+        transformer = _transformers.seeded(self.options.preprocess, self.options.seed, y)
+        table = Table.output(transformer.fit_transform(self.data.raw(rows), y), len(rows))
+        return table, Encoding(table.width, table.names, table.levels(), transformer)
+
+    def _check_names(self, encoding: Encoding) -> None:
+        """Refuses a name in `penalty_factor` or `bounds` that is not made by all rows either."""
+        if not (named := list(_penalties.named(self.options, encoding))):
+            return
+        made = {*encoding.input_names(), *encoding.feature_names()}
+        for argument, name in named:
+            if name not in made and name not in self._all_names and not self._was_dropped(name):
+                where = "X" if encoding.transformer is None else "the output of preprocess"
+                raise _penalties.unknown_name(argument, name, list(self._all_names), where)
+
+    @cached_property
+    def _all_names(self) -> dict[str, None]:
+        """The columns and levels that all the rows make. Nothing but an error depends on them."""
+        table, transformer = self.data.table, None
+        if table is None:
+            table, fitted = self._fit_transformer(np.arange(self.data.rows))
+            transformer = fitted.transformer
+        levels = {j: known + table.declared.get(j, ()) for j, known in table.levels().items()}
+        encoding = Encoding(table.width, table.names, levels, transformer)
+        names = (*encoding.input_names(), *encoding.feature_names())
+        return dict.fromkeys((*names, *_transformers.names_before_selection(transformer)))
+
+    def _was_dropped(self, name: str) -> bool:
+        """Whether `name` is a column of X, which a selector keeps in only some training sets."""
+        X, preprocess = self.data.X, self.options.preprocess
+        if preprocess is None or not _transformers.selects(preprocess):
+            return False
+        columns = _frames.column_names(X) if _frames.is_frame(X) else None
+        names = Encoding(getattr(X, "shape", (0,))[-1], columns).input_names()
+        return any(name == column or name.endswith(f"__{column}") for column in names)
+
     def _transform(self, train: Positions, others: Positions) -> Features:
-        transformer, data = clone(self.options.preprocess), self.data
-        unset = [
-            k
-            for k, v in transformer.get_params().items()
-            if k.split("__")[-1] == "random_state" and v is None
-        ]
-        transformer.set_params(**dict.fromkeys(unset, self.options.seed))
-        table = Table.read(transformer.fit_transform(data.raw(train), data.observed(train)))
-        parts, levels = [table], table.levels()
+        table, encoding = self._fit_transformer(train)
+        self._check_names(encoding)
+        parts, levels = [table], encoding.levels
         if len(others):
-            parts.append(Table.read(transformer.transform(data.raw(others)), levels.keys()))
-        if [part.rows for part in parts] != [len(train), len(others)][: len(parts)]:
-            raise ValueError("preprocess changed the number of rows. It must return one for each.")
+            parts.append(encoding.read(self.data.raw(others), self.options.name))
         blocks = [part.encode(levels) for part in parts]
         # Whether the output is sparse is for the training rows alone to decide.
         if sp.issparse(blocks[0]):
@@ -114,8 +146,7 @@ class Source:
             stacked = np.concatenate([b.toarray() if sp.issparse(b) else b for b in blocks])
         rows = np.concatenate([train, others])
         order = np.argsort(rows)
-        encoding = Encoding(table.width, table.names, levels, transformer)
-        return self._finish(stacked[order], rows[order], encoding)
+        return self._finish(stacked[order], rows[order], encoding, table.declared)
 
     def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:
         """The levels that occur in a training set. Rows are counted once for each set of cells."""
@@ -133,42 +164,47 @@ class Source:
         }
 
     def _build(self, table: Table, levels: Levels) -> Features:
-        return self._finish(table.encode(levels), None, Encoding(table.width, table.names, levels))
+        encoding = Encoding(table.width, table.names, levels)
+        return self._finish(table.encode(levels), None, encoding, table.declared)
 
-    def _finish(self, block: Any, rows: Positions | None, encoding: Encoding) -> Features:
+    def _finish(
+        self, block: Any, rows: Positions | None, encoding: Encoding, declared: Levels
+    ) -> Features:
         if not sp.issparse(block) and block.shape[1] > block.shape[0]:
             # Every training set reads a wide matrix row by row, which repays a copy in that order.
             block = np.ascontiguousarray(block)
         options, matrix = self.options, core_matrix(block)
         missing, infinite, hashes = matrix.audit(options.threads)
-        settings = dict(self._settings)
-        if options.impute is not None:
-            encoding, settings["incomplete"] = replace(encoding, imputes=True), missing > 0
-        if missing.any() or infinite.any():
-            check_finite(missing, infinite, encoding.feature_names(), encoding.imputes)
-        if options.penalty_factor is not None:
-            settings["penalty_factor"] = encoding.spread(
-                "penalty_factor", options.penalty_factor, 1.0
-            )
-        if options.bounds is not None:
-            sides = zip(options.bounds, (-np.inf, np.inf), strict=True)
-            settings["bounds"] = np.column_stack(
-                [encoding.spread("bounds", *side) for side in sides]
-            )
+        by_column, references = _penalties.column_settings(options, encoding, declared)
+        encoding = replace(encoding, imputes=options.impute is not None, references=references)
+        encoding.check(missing, infinite)
+        settings = self._settings | by_column
+        if encoding.imputes or missing.any():
+            settings["incomplete"] = missing > 0
+        if encoding.levels:
+            settings["indicators"] = encoding.indicators()
         size = 12 * block.nnz if sp.issparse(block) else block.nbytes
         return Features(matrix, rows, encoding, settings, hashes, size)
+
+
+def _class_weights(by_label: dict[Any, float], classes: NDArray[Any]) -> list[float]:
+    by_code: dict[int, float] = {}
+    codes = _response.class_codes(by_label, classes)
+    for code, (label, weight) in zip(codes, by_label.items(), strict=True):
+        if code < 0:
+            raise ValueError(
+                f"class_weight names {label!r}, which is not among the classes {classes.tolist()}."
+            )
+        if by_code.setdefault(code, weight) != weight:
+            raise ValueError(f"class_weight has two weights for the class {label!r}. Keep one.")
+    return [by_code.get(code, 1.0) for code in range(len(classes))]
 
 
 def core_settings(data: Data, options: Options, metrics: list[str]) -> dict[str, Any]:
     """The core's settings, apart from those that have a value for each column."""
     weights = None
     if isinstance(options.class_weight, dict) and data.classes is not None:
-        labels = data.classes.tolist()
-        if unknown := [label for label in options.class_weight if label not in labels]:
-            raise ValueError(
-                f"class_weight names {unknown[0]!r}, which is not among the classes {labels}."
-            )
-        weights = [options.class_weight.get(label, 1.0) for label in labels]
+        weights = _class_weights(options.class_weight, data.classes)
     return {
         "family": data.core_family,
         "convention": options.convention,
@@ -176,6 +212,7 @@ def core_settings(data: Data, options: Options, metrics: list[str]) -> dict[str,
         "intercept": options.fit_intercept,
         "impute": options.impute,
         "incomplete": None,
+        "indicators": None,
         "screen_by": options.screen_by,
         "penalty_factor": None,
         "bounds": None,

@@ -3,20 +3,22 @@
 import datetime
 import decimal
 import numbers
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
+from . import _text
 from ._types import Positions
 
-_NUMBER = re.compile(r"[\s(<>=~+\-−$€£]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[\s%$€£)]*")
-_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4}))([ T].*)?")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
+
+
+#: Levels of each categorical column, by the column's position.
+Levels = Mapping[int, tuple[str | None, ...]]
 
 
 class Category(NamedTuple):
@@ -28,6 +30,10 @@ class Category(NamedTuple):
 
 def is_frame(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and nw.dependencies.is_into_dataframe(value)
+
+
+def quoted(level: str | None) -> str:
+    return "a missing value" if level is None else repr(level)
 
 
 def column_names(X: Any, argument: str = "X") -> list[str]:
@@ -47,41 +53,48 @@ def select(X: Any, positions: Sequence[int]) -> Any:
     return nw.from_native(X, eager_only=True)[:, list(positions)].to_native()
 
 
+def not_numeric(X: Any) -> list[int]:
+    dtypes = nw.from_native(X, eager_only=True).schema.values()
+    return [j for j, dtype in enumerate(dtypes) if not dtype.is_numeric()]
+
+
 def take_rows(X: Any, rows: Positions) -> Any:
     return nw.from_native(X, eager_only=True)[rows].to_native()
 
 
 def read_frame(
-    X: Any, names: Sequence[str], categorical: Collection[int] | None
-) -> tuple[Any, dict[int, Category]]:
-    """The numeric columns as one matrix, and the others by position.
+    X: Any, names: Sequence[str], known: Levels | None
+) -> tuple[Any, dict[int, Category], Levels]:
+    """The numeric columns as one matrix; the others by position; and their declared levels.
 
-    `categorical` names the positions of those others if a fitted model has already decided them.
+    `known` has the levels of those others if a fitted model has already decided them.
     """
-    if not categorical and (block := _all_numbers(X)) is not None:
-        return block, {}
+    if not known and (block := _all_numbers(X)) is not None:
+        return block, {}, {}
     if is_pandas := nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
     frame = nw.from_native(X, eager_only=True)
-    plain, converted, categories = [], {}, {}
+    plain, converted, categories, orders = [], {}, {}, {}
     for j, dtype in enumerate(frame.schema.values()):
-        if categorical is not None and j in categorical:
-            categories[j] = _category(*_distinct(frame[names[j]]))
+        if known is not None and j in known:
+            categories[j] = _category(*_distinct(frame[names[j]]), known[j])
         elif dtype.is_numeric() or dtype == nw.Boolean:
             plain.append(j)
         else:
             values, codes = _distinct(frame[names[j]])
-            declared = dtype in (nw.Categorical, nw.Enum) and categorical is None
+            declared = dtype in (nw.Categorical, nw.Enum) and known is None
             if not declared and all(
                 isinstance(v, numbers.Real | decimal.Decimal | np.bool_) for v in values
             ):
                 converted[j] = np.array([*values, np.nan], dtype=np.float64)[codes]
-            elif categorical is None:
+            elif known is None:
                 example = next(iter(values), "")
                 if isinstance(example, _TIMES) or hasattr(example, "to_timestamp"):
                     raise _date_error(names[j])
                 categories[j] = _category(values, codes)
                 _check_levels(names[j], categories[j], declared)
+                if declared:
+                    orders[j] = _declared_levels(frame[names[j]])
             else:
                 raise ValueError(
                     f"Column {names[j]!r} of X held numbers when the model was fitted, but now it "
@@ -97,7 +110,7 @@ def read_frame(
         block = np.empty((len(frame), 0))
     if converted:
         block = np.column_stack([block, *converted.values()])[:, np.argsort([*plain, *converted])]
-    return block, categories
+    return block, categories, orders
 
 
 def _all_numbers(X: Any) -> Any:
@@ -160,18 +173,39 @@ def _distinct(column: Any) -> tuple[list[Any], Positions]:
     )
 
 
-def _label(value: Any) -> str | None:
-    """The same level is 1 in a complete column and 1.0 in one with gaps."""
+def spelled(value: Any) -> str:
+    """A label as text. The same level is 1 in a complete column and 1.0 in one with gaps."""
     if isinstance(value, float):
-        return None if np.isnan(value) else str(int(value) if value.is_integer() else value)
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
     return str(value)
 
 
-def _category(values: list[Any], codes: Positions) -> Category:
-    labels = [*map(_label, values), *[None] * bool((codes < 0).any())]
+def _category(values: list[Any], codes: Positions, known: Sequence[str | None] = ()) -> Category:
+    """Each value takes the name of the `known` level that it matches, or else its tidy spelling."""
+    typed = [spelled(value) for value in values]
+    labels = [_text.tidy(label) or None for label in typed]
+    if known:
+        matches = _text.match(typed, [level for level in known if level is not None])
+        labels = [b if a is None else a for a, b in zip(matches, labels, strict=True)]
+    labels += [None] * bool((codes < 0).any())
     levels = sorted(set(labels), key=lambda label: (label is None, label))
     position = {level: k for k, level in enumerate(levels)}
-    return Category(tuple(levels), np.array([position[own] for own in labels], np.intp)[codes])
+    return Category(tuple(levels), np.array([position[label] for label in labels], np.intp)[codes])
+
+
+def _declared_levels(column: Any) -> tuple[str, ...]:
+    """The levels in the order that the dtype fixes. An order of appearance would depend on rows."""
+    native, values = column.to_native(), []
+    if nw.dependencies.is_pandas_series(native) and hasattr(native.dtype, "categories"):
+        values = native.dtype.categories.tolist()
+    elif column.dtype == nw.Enum:
+        values = column.dtype.categories
+    elif getattr(getattr(native, "type", None), "ordered", False):
+        values = column.cat.get_categories().to_list()
+    typed = [spelled(value) for value in values]
+    levels = [level for label in typed if (level := _text.tidy(label))]
+    # astype("category") sorts the text as typed, so that a stray space would change the order.
+    return tuple(sorted(levels) if typed == sorted(typed) else levels)
 
 
 def _date_error(name: str) -> ValueError:
@@ -186,14 +220,12 @@ def _check_levels(name: str, category: Category, declared: bool) -> None:
     levels = [level for level in category.levels if level is not None]
     counts = np.bincount(category.codes)[: len(levels)]
     if not declared:
-        if 2 * sum(bool(_DATE.fullmatch(level)) for level in levels) > len(levels):
+        if _text.are_dates(levels):
             raise _date_error(name)
-        numeric = np.array([bool(_NUMBER.fullmatch(level)) for level in levels], dtype=bool)
-        if 2 * numeric.sum() > len(levels) or 2 * counts[numeric].sum() > counts.sum():
-            odd = (v for v in levels if not re.fullmatch(r"[-+]?\d*\.?\d+", v))
+        if example := _text.number_among(levels, counts):
             raise ValueError(
-                f"Column {name!r} of X holds numbers as text, such as {next(odd, levels[0])!r}. "
-                "Convert it to numbers (see na_values and decimal in pandas.read_csv), or to a "
+                f"Column {name!r} of X holds numbers as text, such as {example!r}. Convert it to "
+                "numbers, without any unit (see na_values and decimal in pandas.read_csv), or to a "
                 "categorical dtype if the values are labels."
             )
     if len(levels) > max(0.9 * counts.sum(), 0.5 * len(category.codes), 2):
@@ -202,3 +234,5 @@ def _check_levels(name: str, category: Category, declared: bool) -> None:
             "is an identifier or free text, which cannot predict new rows. Drop it, pass it as "
             "groups=, or vectorise it with preprocess=."
         )
+    if not declared:
+        _text.check_case(f"Column {name!r} of X", levels)

@@ -53,7 +53,10 @@ def linear_predictors(
 def _encoded(engine: Engine, encoding: Encoding, rows: Positions) -> _core.Matrix:
     data, options = engine.data, engine.options
     if data.table is None:
-        return encoding.matrix(data.raw(rows), options.name, options.threads)[0]
+        table = encoding.read(data.raw(rows), options.name)
+        for name, levels in table.unseen(encoding.levels).items():
+            engine.source.unseen.setdefault(name, levels[0])
+        return encoding.encode(table, options.threads)
     return core_matrix(data.table.take(rows).encode(encoding.levels))
 
 

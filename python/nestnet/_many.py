@@ -1,6 +1,7 @@
 """Nested cross-validation of many targets on one X."""
 
 import hashlib
+import numbers
 import pickle
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -23,7 +24,7 @@ from ._layout import counted
 from ._nested import read_metrics, read_options
 from ._options import Options
 from ._splits import Splits
-from ._table import count_rows
+from ._table import check_orientation, count_rows
 
 #: The bytes that the whole paths of the final models may take, over all targets.
 _PATHS = 256 << 20
@@ -38,11 +39,14 @@ class Assessments(Sequence[Any]):
     names : the targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1", ...
     assessments : the list of results, in that order.
     failures : the error of each target that failed, by name.
+    integer_names : whether the targets were named by integers. An integer key is then a name. It
+        can also be a position only if no name could be taken for one; `assessments[k]` always is.
     """
 
     names: list[str]
     assessments: list[Assessment | None]
     failures: dict[str, str]
+    integer_names: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -50,7 +54,17 @@ class Assessments(Sequence[Any]):
     def __iter__(self) -> Iterator[Assessment | None]:
         return iter(self.assessments)
 
+    def __reversed__(self) -> Iterator[Assessment | None]:
+        return reversed(self.assessments)
+
+    def index(self, value: Any, *span: Any) -> int:
+        return self.assessments.index(value, *span)
+
     def __getitem__(self, key: Any) -> Any:
+        if self.integer_names and isinstance(key, numbers.Integral):
+            positions = {str(k) for k in range(-len(self), len(self))}
+            if str(key) not in positions or not positions.isdisjoint(self.names):
+                key = str(key)
         if not isinstance(key, str):
             return self.assessments[key]
         if key not in self.names:
@@ -120,41 +134,50 @@ def nested_cv_many(
 
     The other parameters are those of `nested_cv`, and apply to every target.
     """
-    options, (names, columns) = read_options(model), _read_targets(X, Y)
+    options, (keys, columns) = read_options(model), _read_targets(X, Y)
+    others = {"sample_weight": sample_weight, "groups": groups, "time": time, "offset": offset}
+    targets = {f"Y[{key!r}]": y for key, y in Y.items()} if isinstance(Y, Mapping) else {"Y": Y}
+    _vectors.check_aligned(_vectors.pandas_index(X), **targets, **others)
     model = model._unfitted()
     cv, folds_seed = list(cv) if isinstance(cv, Iterator) else cv, seed(random_state)
     # Everything but y is read once, beside a y that cannot be at fault.
     blank, plain = np.zeros(count_rows(X)), replace(options, family="gaussian")
     own_offset = None if options.family == "logistic" else offset
-    _vectors.check_aligned(_vectors.pandas_index(X), offset=offset)
     data = Data.read(plain, X, blank, sample_weight, groups, time, own_offset)
     plan = _folds.plan(data, options, cv, repeats, folds_seed) if can_share(options, cv) else None
     job = Job(
         *(model, options, cv, repeats, folds_seed, read_metrics(metrics, options), interval, plan),
         response=partial(_response, options, data, columns, offset),
-        keep=partial(_trimmed, _PATHS // len(names)),
+        keep=partial(_trimmed, _PATHS // len(keys)),
     )
     outcomes: list[Any] = []
     known: dict[Hashable, Any] = {}
-    for batch in run_batches(job, data, len(names), n_jobs):
+    for batch in run_batches(job, data, len(keys), n_jobs):
         if plan is not None:
             _share([own for own in batch if isinstance(own, Assessment)], known)
         outcomes += batch
-    return _gather(names, outcomes)
+    return _gather(keys, outcomes)
 
 
-def _read_targets(X: Any, Y: Any) -> tuple[list[str], Any]:
-    """The names, and something whose item k is target k."""
-    index = _vectors.pandas_index(X)
-    _vectors.check_aligned(index, Y=Y)
+def _read_targets(X: Any, Y: Any) -> tuple[list[Any], Any]:
+    """The names as they were given, and something whose item k is target k."""
+    check_orientation(X, "Y", next(iter(Y.values()), None) if isinstance(Y, Mapping) else Y)
     if isinstance(Y, Mapping):
-        for y in Y.values():
-            _vectors.check_aligned(index, Y=y)
-        names = [str(name) for name in Y]
+        names = list(Y)
         columns: Any = list(Y.values())
+        if len(set(map(str, names))) < len(names):
+            raise ValueError("Y has two names that read the same, as 1 and '1' do. Rename one.")
     elif _frames.is_frame(Y):
-        names, frame = _frames.column_names(Y, "Y"), nw.from_native(Y, eager_only=True)
-        columns = [_vectors.as_array(column.to_native()) for column in frame.iter_columns()]
+        _frames.column_names(Y, "Y")
+        frame = nw.from_native(Y, eager_only=True)
+        names = frame.columns
+        # A categorical column keeps its dtype, which vouches for its labels.
+        columns = [
+            column.to_native()
+            if column.dtype in (nw.Categorical, nw.Enum)
+            else _vectors.as_array(column.to_native())
+            for column in frame.iter_columns()
+        ]
     else:
         array = Y if sp.issparse(Y) else _vectors.as_array(Y)
         if array.ndim < 2:
@@ -224,8 +247,9 @@ def _share(results: list[Assessment], known: dict[Hashable, Any]) -> None:
                 share(path, "encoding", *("columns", "center", "fill") * dense)
 
 
-def _gather(names: list[str], outcomes: list[Any]) -> Assessments:
-    """The result, after at most one warning. If no target succeeded, the call is at fault."""
+def _gather(keys: list[Any], outcomes: list[Any]) -> Assessments:
+    """The result, after its warnings. If no target succeeded, the call is at fault."""
+    names = [str(key) for key in keys]
     pairs = zip(names, outcomes, strict=True)
     failures = {name: own.message for name, own in pairs if isinstance(own, Failure)}
     results = [None if isinstance(own, Failure) else own for own in outcomes]
@@ -240,6 +264,7 @@ def _gather(names: list[str], outcomes: list[Any]) -> Assessments:
             FitFailedWarning,
             stacklevel=3,
         )
-    else:
-        _diagnostics.warn([own for result in done for own in result.diagnostics])
-    return Assessments(names, results, failures)
+    _diagnostics.warn([own for result in done for own in result.diagnostics])
+    # The labels 0, 1, 2, ... of a frame made from an array are positions.
+    integers = any(isinstance(key, numbers.Integral) for key in keys)
+    return Assessments(names, results, failures, integers and keys != list(range(len(keys))))

@@ -22,8 +22,12 @@ class _Regressor(RegressorMixin, PenalisedCV):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of the predictions."""
-        _vectors.check_aligned(_vectors.pandas_index(X), y=y, sample_weight=sample_weight)
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        others = {"sample_weight": sample_weight, "offset": offset}
+        _vectors.check_aligned(_vectors.pandas_index(X), y=y, **others)
+        predicted = self.predict(X, offset)
+        rows = len(predicted)
+        weights = None if sample_weight is None else _vectors.weights(sample_weight, rows)
+        return float(r2_score(_vectors.numbers("y", y, rows), predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

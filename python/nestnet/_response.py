@@ -1,14 +1,14 @@
 """Reads y for each family, and turns linear predictors into predictions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, softmax
 from sklearn.exceptions import DataConversionWarning
 
-from . import _frames, _vectors
+from . import _frames, _text, _vectors
+from ._arguments import warn_caller
 from ._types import Floats
 
 REGRESSION = ("gaussian", "poisson", "gamma", "tweedie")
@@ -19,7 +19,7 @@ def _one_column(y: Any) -> Any:
     shape = getattr(y, "shape", None) or np.asarray(y).shape
     if shape[1:] == (1,) and not _frames.is_frame(y):
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        warn_caller(message, DataConversionWarning)
     elif len(shape) > 1 and shape[1:] != (1,):
         raise ValueError(
             f"y has shape {shape}, but should be a 1d array. Use nested_cv_many for many targets, "
@@ -41,7 +41,9 @@ def regression(y: Any, rows: int, family: str, power: float) -> Floats:
 
 def classification(y: Any, rows: int, weights: Floats | None) -> tuple[Floats, NDArray[Any]]:
     """Each row's class code, and the classes."""
-    classes, codes = _vectors.labels("y", _one_column(y), rows)
+    classes, codes = _vectors.labels("y", _one_column(y), rows, _text.tidy)
+    if isinstance(classes[0], str) and not _vectors.is_categorical(y):
+        _text.check_case("y", classes.tolist())
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         raise ValueError("y has an infinite value (inf). Drop that row, or give it a label.")
     if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
@@ -55,6 +57,35 @@ def classification(y: Any, rows: int, weights: Floats | None) -> tuple[Floats, N
             "A classifier needs rows of at least two classes."
         )
     return codes.astype(np.float64)[None], classes
+
+
+def untidy_labels(y: Any, codes: Floats, classes: NDArray[Any]) -> NDArray[Any] | None:
+    """Each row's label as it was typed, or None if all are spelled as their classes are."""
+    if not isinstance(classes[0], str):
+        return None
+    typed = _vectors.as_array(y).reshape(-1)
+    return typed if (typed != classes[codes.astype(np.intp)]).any() else None
+
+
+def as_typed(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    """The classes as `labels` spell them, if they do so in one way each; otherwise tidied.
+
+    Predictions then equal the user's labels wherever they can, which other libraries' metrics need.
+    """
+    typed, tidied = np.unique(labels), _vectors.labels("y", classes, len(classes), _text.tidy)[0]
+    return typed if [_text.tidy(label) for label in typed] == tidied.tolist() else tidied
+
+
+def class_codes(labels: Any, classes: NDArray[Any]) -> list[int]:
+    """The position among `classes` of each of `labels`, or −1. Text is matched as levels are."""
+    position = {_frames.spelled(label): k for k, label in enumerate(classes)}
+    matches = _text.match([_frames.spelled(label) for label in labels], list(position))
+    return [
+        next((k for k, other in enumerate(classes) if np.all(other == label)), -1)
+        if match is None
+        else position[match]
+        for label, match in zip(labels, matches, strict=True)
+    ]
 
 
 def survival(y: Any, rows: int) -> Floats:
@@ -75,15 +106,41 @@ def survival(y: Any, rows: int) -> Floats:
         columns = list(array.T)
     if np.asarray(columns[0]).dtype == bool:
         columns.reverse()
-    time, event = (_vectors.numbers("y", column, rows) for column in columns)
-    if (wrong := (event != 0) & (event != 1)).any():
-        raise ValueError(
-            f"The second column of y must be 1 for an event and 0 for censoring, but row "
-            f"{wrong.argmax()} has {event[wrong.argmax()]:g}. Pass the columns as (time, event)."
-        )
+    event = _events(columns[1], rows)
+    time = _vectors.durations("The time column of y", columns[0], rows)
     if time.min() < 0:
         raise ValueError(f"y has a negative time in row {time.argmin()}. Times must be 0 or more.")
     return np.stack([time, event])
+
+
+def _events(column: Any, rows: int) -> Floats:
+    rule = "The second column of y must be 1 for an event and 0 for censoring, but"
+    array = _vectors.as_array(column)
+    items = array.ravel().tolist() if array.dtype.kind in "UO" else []
+    if words := sorted({item for item in items if isinstance(item, str)}):
+        raise ValueError(
+            f"{rule} it holds text: {', '.join(map(repr, words[:4]))}. Pass "
+            "(time, status == word), with the word that marks an event."
+        )
+    timed = array.dtype.kind == "m"
+    event = (_vectors.durations if timed else _vectors.numbers)(
+        "The event column of y", array, rows
+    )
+    if (wrong := (event != 0) & (event != 1)).any():
+        codes = set(np.unique(event).tolist())
+        if codes <= {1, 2}:
+            found, fix = (
+                "it is coded 1 and 2",
+                "If 2 is an event, as in R, pass (time, status == 2).",
+            )
+        elif codes <= set(range(-1, 5)):
+            found = f"it has the codes {', '.join(f'{code:g}' for code in sorted(codes))}"
+            fix = "Pass (time, status == code), with the code of the event of interest."
+        else:
+            found = f"row {wrong.argmax()} has {event[wrong.argmax()]:g}"
+            fix = "Pass the columns as (time, event)."
+        raise ValueError(f"{rule} {found}. {fix}")
+    return event
 
 
 def offsets(value: Any, rows: int, outputs: int) -> Floats:
@@ -94,6 +151,17 @@ def offsets(value: Any, rows: int, outputs: int) -> Floats:
             f"offset has shape {array.shape}. Give a column for each class: {(rows, outputs)}."
         )
     return np.ascontiguousarray(array.reshape(rows, outputs).T)
+
+
+def log_probabilities(eta: Floats) -> Floats:
+    """From outputs × rows, rows × classes. Accurate where a probability rounds to 0 or to 1."""
+    if len(eta) == 1:
+        return np.stack([log_expit(-eta[0]), log_expit(eta[0])], axis=-1)
+    shifted = eta - eta.max(axis=0)
+    # The likeliest class adds exactly 1 to the sum, which log1p keeps apart from the others.
+    others = np.exp(shifted)
+    others[eta.argmax(axis=0), np.arange(eta.shape[1])] = 0
+    return np.asarray((shifted - np.log1p(others.sum(axis=0))).T)
 
 
 def mean(family: str, eta: Floats) -> Floats:

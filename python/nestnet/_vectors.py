@@ -1,6 +1,7 @@
 """Reads the arguments that give one value for each row."""
 
 import datetime
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,7 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from . import _text
 from ._types import Floats, Positions
+
+NOT_NUMBERS = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def pandas_index(value: Any) -> Any:
@@ -22,30 +26,59 @@ def pandas_index(value: Any) -> Any:
 
 
 def check_aligned(index: Any, **arguments: Any) -> None:
-    """Rows are matched by position, which pandas users do not expect if the indexes differ."""
+    """Rows are matched by position, which pandas users do not expect if the indexes differ.
+
+    `index` is that of X. Without one, the first argument that has an index sets it.
+    """
+    first = "X"
     for name, value in arguments.items():
         # A Cox model's y may be a pair of columns.
-        for column in value if isinstance(value, tuple) and len(value) == 2 else ():
-            check_aligned(index, **{name: column})
-        own = None if index is None else pandas_index(value)
-        if own is not None and len(own) == len(index) and not own.equals(index):
-            raise ValueError(
-                f"The pandas index of {name} differs from that of X, so their rows may not match. "
-                f"Pass {name}.loc[X.index] to match by label, or {name}.to_numpy() to match by "
-                "position."
-            )
+        pair = isinstance(value, tuple) and len(value) == 2
+        for part, column in zip(("[0]", "[1]"), value, strict=True) if pair else [("", value)]:
+            if (other := pandas_index(column)) is None:
+                continue
+            if index is None:
+                first, index = name + part, other
+            elif len(other) == len(index) and not other.equals(index):
+                raise ValueError(
+                    f"The pandas index of {name}{part} differs from that of {first}, so their rows "
+                    f"may not match. Pass {name}{part}.loc[{first}.index] to match by label, or "
+                    f"{name}{part}.to_numpy() to match by position."
+                )
+
+
+def _only_column(value: Any) -> Any:
+    """The column of a frame that has one. Anything else is returned as it is."""
+    if (
+        not isinstance(value, np.ndarray)
+        and nw.dependencies.is_into_dataframe(value)
+        and value.shape[1] == 1
+    ):
+        return nw.from_native(value, eager_only=True)[:, 0].to_native()
+    return value
+
+
+def is_categorical(value: Any) -> bool:
+    """Whether a column has a categorical dtype, in pandas, polars or Arrow."""
+    column = _only_column(value)
+    if (series := nw.from_native(column, series_only=True, pass_through=True)) is not column:
+        return series.dtype in (nw.Categorical, nw.Enum)
+    return hasattr(column, "categories") or hasattr(column, "dictionary")
 
 
 def as_array(value: Any) -> NDArray[Any]:
     """An array in which every kind of missing value is one that `missing` finds."""
     if isinstance(value, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
+    # Arrow turns a null among dictionary codes into one of the labels.
+    if hasattr(value, "to_pylist") and getattr(column := _only_column(value), "null_count", None):
+        return np.array(column.to_pylist(), dtype=object)
     array = np.asarray(value.toarray() if sp.issparse(value) else value)
     if array.dtype.kind == "O" and pandas_index(value) is not None:
         return np.where(value.isna().to_numpy(), np.array(None), array)
     if array.dtype.kind == "U" and isinstance(value, list | tuple) and (array == "nan").any():
         return np.array(value, dtype=object)
-    return array
+    return array.astype(object) if array.dtype.kind == "T" else array
 
 
 def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
@@ -85,8 +118,7 @@ def numbers(name: str, value: Any, rows: int, *, flat: bool = True) -> Floats:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":
-        wrong = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
-        example = next((item for item in array.flat if isinstance(item, wrong)), None)
+        example = next((item for item in array.flat if isinstance(item, NOT_NUMBERS)), None)
         if example is not None:
             raise ValueError(
                 f"{name} must hold numbers, but it holds {str(example)!r}. Convert it to numbers"
@@ -138,8 +170,32 @@ def check_squarable(name: str, values: Floats) -> None:
         )
 
 
-def labels(name: str, value: Any, rows: int) -> tuple[NDArray[Any], Positions]:
-    """The distinct labels, sorted, and each row's position among them."""
+def labels(
+    name: str, value: Any, rows: int, spell: Callable[[str], str] = _text.caseless
+) -> tuple[NDArray[Any], Positions]:
+    """The distinct labels, sorted, and each row's position among them.
+
+    Text is compared as `spell` gives it. The default suits groups and folds, where it is safer to
+    join two labels than to split one.
+    """
+    distinct, codes = _distinct(name, value, rows)
+    if distinct.dtype.kind not in "UO" or not isinstance(distinct[0], str):
+        return distinct, codes
+    typed = distinct.tolist()
+    if blank := [k for k, label in enumerate(typed) if not _text.tidy(label)]:
+        gaps = np.flatnonzero(np.isin(codes, blank))
+        raise ValueError(
+            f"{name} has {len(gaps)} missing values (blank text), the first in row {gaps[0]}. "
+            "Drop those rows, or fill them in."
+        )
+    if (spelled := [spell(label) for label in typed]) == typed:
+        return distinct, codes
+    kind = object if distinct.dtype.kind == "O" else str
+    distinct, merged = np.unique(np.array(spelled, dtype=kind), return_inverse=True)
+    return distinct, merged[codes]
+
+
+def _distinct(name: str, value: Any, rows: int) -> tuple[NDArray[Any], Positions]:
     array = _flat(name, _complete(name, as_array(value), rows))
     if array.dtype.kind != "O":
         return np.unique(array, return_inverse=True)

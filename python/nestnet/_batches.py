@@ -2,13 +2,14 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import joblib
 import numpy as np
+import sklearn
 
-from . import _folds, _resources
+from . import _folds, _resources, _supplied
 from ._arguments import count
 from ._assessment import Assessment
 from ._base import PenalisedCV
@@ -53,6 +54,8 @@ class Job:
     plan: _folds.Plan | None
     response: Callable[[int], Data]
     keep: Callable[[Assessment], Any]
+    #: scikit-learn's configuration belongs to a thread, so the caller's travels with the job.
+    config: dict[str, Any] = field(default_factory=sklearn.get_config)
 
     def run(self, batch: range, progress: Progress) -> list[Any]:
         """What is kept of each response in `batch`, or its `Failure`."""
@@ -89,18 +92,13 @@ class Job:
     def __call__(self, batch: range) -> list[Any]:
         """Runs on a worker, whose cores may not be the caller's."""
         options = replace(self.options, threads=_resources.threads_for(self.model.n_threads))
-        return replace(self, options=options).run(batch, Progress(show=False))
+        with sklearn.config_context(**self.config):
+            return replace(self, options=options).run(batch, Progress(show=False))
 
 
 def can_share(options: Options, cv: Any) -> bool:
     """Whether the folds and the steps learned in Python are the same for every y."""
-
-    def may_read_y(folds: Any) -> bool:
-        kind = type(folds)
-        known = kind.__module__.split(".")[0] in ("builtins", "nestnet", "sklearn")
-        return hasattr(folds, "split") and (not known or "Stratified" in kind.__name__)
-
-    fixed = options.preprocess is None and not (may_read_y(cv) or may_read_y(options.cv))
+    fixed = options.preprocess is None and not any(map(_supplied.may_read_y, (cv, options.cv)))
     return fixed and options.family in REGRESSION
 
 

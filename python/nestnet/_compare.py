@@ -1,11 +1,10 @@
 """Several procedures on the same folds and the same loss."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
 from ._arguments import seed
@@ -19,7 +18,6 @@ from ._options import Options
 from ._progress import Progress
 from ._report import label
 from ._response import REGRESSION
-from ._time_folds import TimeFolds
 from ._types import Floats
 
 
@@ -141,14 +139,14 @@ def compare(
     """
     settings, folds_seed = _read_models(models), seed(random_state)
     results: dict[str, Assessment] = {}
-    asked = cv
+    plan = None
     for (name, model), options in zip(models.items(), settings, strict=True):
         data = Data.read(options, X, y, sample_weight, groups, time, offset)
-        plan = replace(_folds.plan(data, options, cv, repeats, folds_seed), asked=asked)
-        ordered = isinstance(cv, TimeFolds | TimeSeriesSplit)
-        if isinstance(cv, Iterator) or (hasattr(cv, "split") and not (ordered or cv == "loo")):
-            # These may not give the same splits twice.
-            cv = [pair for splits in plan.outer for pair in splits]
+        if plan is None:
+            plan = _folds.plan(data, options, cv, repeats, folds_seed)
+        else:
+            # cv may not give the same splits twice.
+            plan = _folds.plan_like(plan, data, options)
         listed = read_metrics(metrics, options)
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)

@@ -133,7 +133,8 @@ class Curve:
         """The index of the candidate that `rule` chooses.
 
         "min" is the best, with the largest λ on a tie. "1se" is the largest λ within one standard
-        error of it, at its other settings. A function is given the curve and returns an index.
+        error of it, at its `l1_ratio` and `screen`, and then the largest `relax`, as in glmnet. A
+        function is given the curve and returns an index.
         """
         if callable(rule):
             index = rule(self)
@@ -155,8 +156,13 @@ class Curve:
                 'rule="1se" needs a standard error, and one fold has none. Use rule="min", or at '
                 "least two folds."
             )
-        alike = self.alike(best)
-        return int(alike[(losses[alike] <= losses[best] + self.se[best]).argmax()])
+        rivals = self.l1_ratios == self.l1_ratios[best]
+        if self.screens is not None:
+            rivals &= self.screens == self.screens[best]
+        # An infinite best score has no standard error, and then every rival is as good.
+        (near,) = (rivals & ~(losses > losses[best] + self.se[best])).nonzero()
+        near = near[self.lambdas[near] == self.lambdas[near].max()]
+        return int(near[0 if self.relax is None else self.relax[near].argmax()])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws the scores against λ, with their standard errors and the choice of both rules."""

@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ._data import Data
 from ._layout import counted
 from ._metrics import Metric
 from ._options import Options
+from ._policy import DEFAULT_FOLDS, Policy
 from ._splits import Splits
 
 #: With fewer groups than this, a score says little about new ones.
@@ -23,19 +23,20 @@ def of_tuning(data: Data, options: Options, splits: Splits) -> dict[str, str | N
     """What the tuning folds of a fit show, by diagnostic code."""
     return {
         "few_groups": few_groups(data, options.cv),
-        "tuning_split": tuning_split(data, [splits]),
+        "tuning_split": tuning_split(Policy.of_data(data), options.cv, [splits]),
         "missing_class": missing_class(data, [splits], options.scoring),
     }
 
 
 def of_plan(data: Data, options: Options, plan: _folds.Plan) -> dict[str, str | None]:
     """What both levels of a nested run's folds show, by diagnostic code."""
-    data, tuning = replace(data, time=plan.time), [own for inner in plan.inner for own in inner]
+    tuning = [splits for inner in plan.inner for splits in inner]
     tuning += [] if plan.final is None else [plan.final]
     return {
         "few_groups": few_groups(data, plan.asked),
-        "uneven_coverage": uneven_coverage(data, plan.outer[0]),
-        "tuning_split": None if options.cv is None else tuning_split(data, tuning),
+        "uneven_coverage": uneven_coverage(plan.policy, plan.outer[0]),
+        "tuning_split": tuning_split(plan.policy, options.cv, tuning)
+        or split_parts(plan, options, tuning),
         "missing_class": missing_class(data, plan.outer + tuning, options.scoring),
     }
 
@@ -43,19 +44,26 @@ def of_plan(data: Data, options: Options, plan: _folds.Plan) -> dict[str, str | 
 def few_groups(data: Data, cv: Any) -> str | None:
     if data.groups is None:
         return None
-    cv = _folds.DEFAULT_FOLDS if cv is None else cv
+    cv = DEFAULT_FOLDS if cv is None else cv
     asked = int(cv) if isinstance(cv, numbers.Integral) else 0
-    if (count := int(data.groups.max()) + 1) >= max(asked, _FEW_GROUPS):
+    totals = np.bincount(data.groups, data.weights)
+    # Kish's effective number of groups, (Σw)² / Σw².
+    count, effective = np.count_nonzero(totals), round(1 / np.sum((totals / totals.sum()) ** 2))
+    if effective >= max(asked, _FEW_GROUPS):
         return None
+    source = f"only {counted(count, 'group')}"
+    if effective < count:
+        source = f"{count:,} groups of such uneven weight that they count as {effective:,}"
     return (
-        f"The rows come from only {counted(count, 'group')}, so the score rests on that few "
-        "independent units. Expect it to change with new groups, and collect more if you can."
+        f"The rows come from {source}, so the score rests on that few independent units. Expect "
+        "it to change with new groups, and collect more if you can."
     )
 
 
-def tuning_split(data: Data, tuning: Sequence[Splits]) -> str | None:
-    for splits in tuning:
-        if flaw := _supplied.find_flaw(data, splits):
+def tuning_split(policy: Policy, cv: Any, tuning: Sequence[Splits]) -> str | None:
+    """The folds of a model's `cv` separate a group, or train on the future."""
+    for splits in () if _folds.follows_policy(cv) else tuning:
+        if flaw := _supplied.find_flaw(splits, policy.groups, policy.time):
             return (
                 f"A tuning split {flaw}, so the penalty may be too weak. Leave the model's cv as "
                 "None, or give a count, to get folds that respect groups and time."
@@ -63,11 +71,36 @@ def tuning_split(data: Data, tuning: Sequence[Splits]) -> str | None:
     return None
 
 
-def uneven_coverage(data: Data, splits: Splits) -> str | None:
+def split_parts(plan: _folds.Plan, options: Options, tuning: Sequence[Splits]) -> str | None:
+    """Tuning separates rows that the outer folds keep together."""
+    parts = plan.policy.parts
+    if parts is None or not options.tunes:
+        return None
+    if _folds.follows_policy(options.cv) or _folds.is_leave_one_out(options.cv):
+        if plan.policy.keeps_parts:
+            return None
+        return (
+            "cv has only two parts, so each training set is a single part, which the tuning folds "
+            "split. If rows of a part are alike, the penalty may be too weak. Give cv at least "
+            "three parts; or, if the parts mean nothing, pass cv=2 or give the model its own folds."
+        )
+    # A splitter is blind to parts that the user named. Labels or pairs for tuning are as deliberate
+    # as the outer ones, and KFold at both levels says nothing about which rows belong together.
+    blind = plan.policy.keeps_parts and plan.names_parts and _supplied.is_splitter(options.cv)
+    if blind and any(_supplied.separates(splits, parts - parts.min()) for splits in tuning):
+        return (
+            "A tuning split has rows of one outer fold on both sides. If those rows are alike, as "
+            "in a group, the penalty may be too weak. Leave the model's cv as None, or give a "
+            "count, to keep them together."
+        )
+    return None
+
+
+def uneven_coverage(policy: Policy, splits: Splits) -> str | None:
     """Time-ordered folds and a single split leave rows untested by design."""
     tested = [cell for _, test in splits.pairs for cell in test]
     once = len(set(tested)) == len(tested)
-    if once and (len(tested) == splits.cells or data.time is not None or len(splits) == 1):
+    if once and (len(tested) == splits.cells or policy.time is not None or len(splits) == 1):
         return None
     counts = np.bincount(tested, minlength=splits.cells)[splits.labels]
     return (

@@ -1,25 +1,22 @@
 """Turns any form of `cv` into splits, at both levels."""
 
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.model_selection import TimeSeriesSplit
 
-from . import _shuffle, _supplied
+from . import _fold_memory, _supplied
 from ._arguments import count
 from ._data import Data
 from ._options import Options
-from ._splits import Pair, Splits
+from ._policy import DEFAULT_FOLDS, Policy
+from ._splits import Splits
 from ._time_folds import TimeFolds
 from ._types import Cells, Positions
 
-DEFAULT_FOLDS = 10
-#: Outer partitions of these sizes also serve as the tuning folds.
+#: Outer partitions of these sizes also serve as the tuning folds. So do three whole parts.
 _SHAREABLE = range(4, 21)
-_IN_TIME = TimeFolds()
 
 
 @dataclass
@@ -34,35 +31,56 @@ class Plan:
     final: Splits | None
     #: The `cv` that the outer splits were made from.
     asked: Any
-    #: What orders the rows: their times, or their positions under `TimeSeriesSplit`.
-    time: NDArray[Any] | None
+    policy: Policy
+
+    @property
+    def names_parts(self) -> bool:
+        """Whether the user chose the policy's parts row by row, in labels or one set of pairs."""
+        chosen = len(self.outer) == 1 and not _supplied.is_splitter(self.asked)
+        return chosen and self.policy.parts is not None
 
 
 def plan(data: Data, options: Options, cv: Any, repeats: int, seed: int) -> Plan:
-    outer, in_time = _outer_splits(data, cv, repeats, seed), _IN_TIME
-    if isinstance(cv, TimeFolds):
-        in_time = TimeFolds(gap=cv.gap, window=cv.window)
-    elif isinstance(cv, TimeSeriesSplit) and data.time is None:
-        data = replace(data, time=np.arange(data.rows))
-        in_time = TimeFolds(gap=cv.gap, window=cv.max_train_size or None)
-    shared = [options.cv is None and len(s) in _SHAREABLE and s.is_partition for s in outer]
+    cv = DEFAULT_FOLDS if cv is None else cv
+    if count("repeats", repeats) > 1 and not (_is_count(cv) and data.time is None):
+        raise ValueError(
+            "repeats draws new shuffled folds, so it needs cv to be a count, and no time. With "
+            "these folds every repeat would be the same: leave repeats at 1."
+        )
+    # Very many splits take long to make, so those that can be counted are weighed first.
+    folds, times = _foreseen(data, cv, repeats)
+    if folds <= data.rows or not _is_count(cv):
+        shared = options.cv is None and folds in _SHAREABLE
+        _fold_memory.require(data, options, folds, times, shared=shared)
+    return _plan(data, options, cv, *_outer(data, cv, repeats, seed))
+
+
+def plan_like(other: Plan, data: Data, options: Options) -> Plan:
+    """The plan of another model, on the same outer splits and under the same policy."""
+    return _plan(data, options, other.asked, other.outer, other.policy)
+
+
+def _plan(data: Data, options: Options, cv: Any, outer: list[Splits], policy: Policy) -> Plan:
+    shared = [options.cv is None and _can_tune(splits, policy, len(outer)) for splits in outer]
+    _fold_memory.require(data, options, len(outer[0]), len(outer), shared=shared[0])
     inner = [
-        [inner_splits(data, options, splits, out, share, in_time) for out, _ in splits.pairs]
+        [inner_splits(data, options, policy, splits, out, share) for out, _ in splits.pairs]
         for splits, share in zip(outer, shared, strict=True)
     ]
     final = None
     if len(outer) > 1 or len(outer[0]) > 1:
-        final = outer[0] if options.tunes and shared[0] else tuning_splits(data, options, in_time)
-    return Plan(outer, inner, final, cv, data.time)
+        final = outer[0] if options.tunes and shared[0] else tuning_splits(data, options, policy)
+    return Plan(outer, inner, final, cv, policy)
+
+
+def _can_tune(outer: Splits, policy: Policy, repeats: int) -> bool:
+    if policy.keeps_parts and repeats == 1:
+        return len(outer) <= _SHAREABLE[-1]
+    return len(outer) in _SHAREABLE and outer.is_partition
 
 
 def inner_splits(
-    data: Data,
-    options: Options,
-    outer: Splits,
-    left_out: Cells,
-    share: bool,
-    in_time: TimeFolds = _IN_TIME,
+    data: Data, options: Options, policy: Policy, outer: Splits, left_out: Cells, share: bool
 ) -> Splits:
     """The splits that tune a model without the cells `left_out`. To `share` is to reuse `outer`."""
     if options.tunes and share:
@@ -71,103 +89,67 @@ def inner_splits(
     if not options.tunes:
         return Splits(outer.labels, outer.cells, (), outside)
     rows = np.flatnonzero(~outer.mask(outside))
-    return split(data, rows, options.cv, options.seed, in_time).placed(rows, data.rows)
+    return split(data, policy, rows, options.cv, options.seed).placed(rows, data.rows)
 
 
-def tuning_splits(data: Data, options: Options, in_time: TimeFolds = _IN_TIME) -> Splits:
+def tuning_splits(data: Data, options: Options, policy: Policy | None = None) -> Splits:
     """The splits that tune a model on all rows."""
     if not options.tunes:
         return Splits.whole(data.rows)
-    return split(data, np.arange(data.rows), options.cv, options.seed, in_time)
+    policy = policy or Policy.of_data(data)
+    return split(data, policy, np.arange(data.rows), options.cv, options.seed)
 
 
-def _outer_splits(data: Data, cv: Any, repeats: int, seed: int) -> list[Splits]:
-    """The splits of each repeat."""
-    rows, cv = np.arange(data.rows), DEFAULT_FOLDS if cv is None else cv
-    is_count = isinstance(cv, numbers.Integral)
-    if count("repeats", repeats) > 1 and not (is_count and data.time is None):
-        raise ValueError(
-            "repeats draws new shuffled folds, so it needs cv to be a count, and no time. With "
-            "these folds every repeat would be the same: leave repeats at 1."
-        )
-    if is_count:
-        return [
-            split(data, rows, cv, [seed, repeat] if repeat else seed) for repeat in range(repeats)
-        ]
-    supplied = _spelled_out(data, rows, cv)
-    outer = (
-        [supplied] if isinstance(supplied, Splits) else _supplied.as_repeats(supplied, data.rows)
-    )
-    for splits in outer:
-        if flaw := _supplied.find_flaw(data, splits):
+def split(data: Data, policy: Policy, rows: Positions, cv: Any, seed: Any) -> Splits:
+    """Splits `rows`, looking at no others."""
+    if follows_policy(cv):
+        folds = None if cv is None else count("cv", cv, 2 if policy.time is None else 1)
+        return policy.folds(rows, folds, data.strata, seed)
+    if is_leave_one_out(cv) and len(rows) > 1:
+        return policy.leave_one_out(rows)
+    if isinstance(cv, TimeFolds):
+        cv._check_units(data.time)
+        # These folds have a gap and a window of their own.
+        return Policy(policy.groups, policy.time).in_time(rows, cv)
+    made = _supplied.read(data, rows, cv)
+    return made if isinstance(made, Splits) else Splits.of_pairs(made, len(rows), "given")
+
+
+def _outer(data: Data, cv: Any, repeats: int, seed: int) -> tuple[list[Splits], Policy]:
+    """The splits of each repeat, and their policy."""
+    rows, policy = np.arange(data.rows), Policy.of_data(data)
+    if _is_count(cv):
+        seeds = ([seed, repeat] if repeat else seed for repeat in range(repeats))
+        return [split(data, policy, rows, cv, drawn) for drawn in seeds], policy
+    if is_leave_one_out(cv) or isinstance(cv, TimeFolds):
+        outer = [split(data, policy, rows, cv, seed)]
+    else:
+        made = _supplied.read(data, rows, cv)
+        outer = [made] if isinstance(made, Splits) else _supplied.as_repeats(made, data.rows)
+    for splits in () if isinstance(cv, TimeFolds) else outer:
+        if flaw := _supplied.find_flaw(splits, data.groups, data.time):
             raise ValueError(
                 f"A split of cv {flaw}, so its score would be too good. Pass a count as cv, to "
                 "get folds that respect groups and time."
             )
-    return outer
+    return outer, Policy.of_outer(data, cv, outer)
 
 
-def split(data: Data, rows: Positions, cv: Any, seed: Any, in_time: TimeFolds = _IN_TIME) -> Splits:
-    """Splits `rows`, looking at no others. With times, `cv=None` means `in_time`, or fewer."""
-    if data.time is not None and cv is None:
-        cv = in_time._at_most(data.time[rows])
-    elif data.time is not None and isinstance(cv, numbers.Integral):
-        cv = TimeFolds(count("cv", cv))
-    if cv is not None and not isinstance(cv, numbers.Integral):
-        made = _spelled_out(data, rows, cv)
-        return made if isinstance(made, Splits) else Splits.of_pairs(made, len(rows), "given")
-
-    folds, rng = DEFAULT_FOLDS if cv is None else count("cv", cv, 2), np.random.default_rng(seed)
-    strata = None if data.strata is None else data.strata[rows]
-    design = "shuffled" if strata is None else "stratified"
-    if data.groups is not None:
-        groups = _own_groups(data, rows)
-        labels = _shuffle.deal_groups(min(folds, groups.max() + 1), groups, strata, rng)
-        return Splits.of_labels(labels, f"{design}, whole groups")
-    if len(rows) < (2 if cv is None else folds):
-        raise ValueError(
-            f"cv asks for {folds} folds, but there are only {len(rows)} rows to split. Use fewer "
-            'folds, cv="loo", or more rows.'
-        )
-    return Splits.of_labels(_shuffle.deal(min(folds, len(rows)), len(rows), strata, rng), design)
+def _foreseen(data: Data, cv: Any, repeats: int) -> tuple[int, int]:
+    """The splits in a repeat, or 0 if that is unknown until they are made, and the repeats."""
+    if not _is_count(cv):
+        return _supplied.count_splits(data, cv)
+    return int(cv if data.groups is None else min(cv, data.groups.max() + 1)), int(repeats)
 
 
-def _own_groups(data: Data, rows: Positions) -> Positions:
-    """The groups of `rows`, numbered by first appearance so that other rows play no part."""
-    assert data.groups is not None
-    _, first, codes = np.unique(data.groups[rows], return_index=True, return_inverse=True)
-    if len(first) < 2 and len(rows) < data.rows:
-        raise ValueError(
-            "An outer training set holds only one of the groups, and one group cannot be split "
-            "for tuning. Give a single value in lambdas, so that nothing is tuned; give the model "
-            "its own folds, such as cv=KFold(5); or collect more groups."
-        )
-    if len(first) < 2:
-        raise ValueError("groups has only one group, which cannot be split. Folds need at least 2.")
-    return np.argsort(np.argsort(first))[codes]
+def _is_count(cv: Any) -> bool:
+    return isinstance(cv, numbers.Integral)
 
 
-def _spelled_out(data: Data, rows: Positions, cv: Any) -> Splits | list[Pair]:
-    """The splits of any `cv` but a count, as positions in `rows`."""
-    groups = None if data.groups is None else data.groups[rows]
-    if isinstance(cv, TimeFolds):
-        if data.time is None:
-            raise ValueError(
-                "TimeFolds needs time=. If rows are in order, pass time=np.arange(len(y))."
-            )
-        design = (
-            "forward in time"
-            + (f", gap {cv.gap}" if cv.gap else "")
-            + (f", window {cv.window}" if cv.window else "")
-        )
-        return Splits.of_pairs(
-            cv.pairs(data.time[rows], groups),
-            len(rows),
-            design + ("" if groups is None else ", new groups"),
-        )
-    if isinstance(cv, str) and cv == "loo" and len(rows) > 1:
-        if groups is None:
-            return Splits.of_labels(np.arange(len(rows)), "leave-one-out")
-        design = "leave-one-group-out" if data.time is None else "given"
-        return Splits.of_labels(_own_groups(data, rows), design)
-    return _supplied.read(data, rows, cv)
+def is_leave_one_out(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "loo"
+
+
+def follows_policy(cv: Any) -> bool:
+    """Whether `cv` leaves it to the policy to make the folds."""
+    return cv is None or _is_count(cv)

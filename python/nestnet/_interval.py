@@ -7,27 +7,19 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
-from sklearn import model_selection
+from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _held_out, _metrics, _shuffle
 from ._assessment import Assessment
 from ._engine import Engine
 from ._splits import Splits
+from ._time_folds import TimeFolds
 from ._tuning import tune
 from ._types import Cells, Floats, Positions
 
 FOLDS, REPEATS = 5, 10
 #: The fewest rows or groups, and the fewest with each class or an event in a sample that is split.
 _UNITS, _OF_A_CLASS = 20, 10
-#: Splitters that, like those with `shuffle=True`, make nothing of the order of the rows.
-_UNORDERED = (
-    model_selection.RepeatedKFold,
-    model_selection.RepeatedStratifiedKFold,
-    model_selection.LeaveOneOut,
-    model_selection.LeaveOneGroupOut,
-    model_selection.GroupKFold,
-    model_selection.StratifiedGroupKFold,
-)
 
 #: The rows of each fold, and the run that leaves out each of some sets of folds.
 Draw = tuple[list[Positions], dict[Cells, Splits]]
@@ -56,6 +48,7 @@ class Interval:
             key=self._size,
             default=self.rows,
         )
+        self.policy = plan.policy
         self._check_design(plan)
         self._check_size()
         #: For each target, the worst violation of any fit, as a multiple of its limit.
@@ -85,17 +78,16 @@ class Interval:
                 result.diagnostics[:0] = _diagnostics.not_converged(self.excess[target])
 
     def _check_design(self, plan: _folds.Plan) -> None:
-        cv, outer = plan.asked, plan.outer[0]
+        outer = plan.outer[0]
         totals = np.bincount(outer.labels, self.weights)
-        in_order = isinstance(self.engine.options.cv, model_selection.TimeSeriesSplit)
-        if plan.time is not None or in_order:
+        in_order = isinstance(self.engine.options.cv, TimeFolds | TimeSeriesSplit)
+        if plan.policy.time is not None or in_order:
             raise ValueError(
                 "interval cannot be used with time-ordered folds: it reshuffles the rows, which "
                 "would train on the future, and it assumes that new data is like the old. Leave "
                 "it out, and look at the fold scores over time."
             )
-        shuffled = isinstance(cv, _UNORDERED) or getattr(cv, "shuffle", None) is True
-        if outer.design == "given" and not shuffled:
+        if plan.policy.parts is not None or not outer.is_partition:
             raise ValueError(
                 "interval draws shuffled folds of its own, which would ignore whatever the folds "
                 "in cv keep apart. Pass a count as cv, with groups= if rows belong together."
@@ -145,9 +137,9 @@ class Interval:
     def _draw(self, rows: Positions, rng: np.random.Generator) -> Draw:
         """Runs that leave out each fold of `rows` and, for the nested estimate, each two."""
         data, options = self.data, self.engine.options
-        folds = _folds.split(data, rows, FOLDS, rng).placed(rows, data.rows)
+        folds = _folds.split(data, self.policy, rows, FOLDS, rng).placed(rows, data.rows)
         runs = {
-            cells: _folds.inner_splits(data, options, folds, cells, share=options.cv is None)
+            cells: _folds.inner_splits(data, options, self.policy, folds, cells, options.cv is None)
             for size in ((1,) if self.halves else (1, 2))
             for cells in combinations(range(FOLDS), size)
         }

@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import TimeSeriesSplit
 
 from . import _diagnostics, _folds, _tables
 from ._arguments import count, seed
@@ -91,6 +90,7 @@ def permutation_test(
 
     With `groups`, whole groups exchange their y if it is constant within each, and otherwise rows
     do so within their group. A row's offset and weight go with its y. Rows of weight 0 stay put.
+    Without `groups`, the parts that labels or pairs in `cv` hold out serve as groups.
 
     Parameters
     ----------
@@ -102,16 +102,18 @@ def permutation_test(
     and `interval` apply to the real y alone.
     """
     options, total = read_options(model), count("n_permutations", n_permutations)
-    if time is not None or isinstance(cv, TimeSeriesSplit):
-        raise ValueError(
-            "Rows in time are not exchangeable, so permuting them would give too small a p-value. "
-            "Use nested_cv with time=, and compare its score with its baseline."
-        )
     model = model._unfitted()
     cv, folds_seed = list(cv) if isinstance(cv, Iterator) else cv, seed(random_state)
-    data = Data.read(options, X, y, sample_weight, groups, None, offset)
-    shuffle, listed = _Shuffle(data, folds_seed), read_metrics(metrics, options)
-    plan = _folds.plan(data, options, cv, repeats, folds_seed)
+    data = Data.read(options, X, y, sample_weight, groups, time, offset)
+    plan = None if time is not None else _folds.plan(data, options, cv, repeats, folds_seed)
+    if plan is None or plan.policy.time is not None:
+        raise ValueError(
+            "Rows in time are not exchangeable, so permuting them would give too small a p-value, "
+            "and time or cv puts these in order. Use nested_cv, and compare its score with its "
+            "baseline."
+        )
+    blocks = plan.policy.parts if data.groups is None and plan.names_parts else data.groups
+    shuffle, listed = _Shuffle(data, blocks, folds_seed), read_metrics(metrics, options)
     with Progress(options.progress) as progress:
         (real,) = assess(model, Engine(data, options, progress), plan, listed, interval, folds_seed)
     shared = plan if can_share(options, cv) and not shuffle.carried else None
@@ -134,16 +136,16 @@ class _Shuffle:
     `carried` names the fields of the data that move with y.
     """
 
-    def __init__(self, data: Data, seed: int) -> None:
-        self._data, self._seed = data, seed
+    def __init__(self, data: Data, groups: Positions | None, seed: int) -> None:
+        self._data, self._seed, self._grouped = data, seed, groups is not None
         self._rows = np.flatnonzero(data.weight_of(np.arange(data.rows)))
-        groups = np.zeros(data.rows, np.intp) if data.groups is None else data.groups
+        groups = np.zeros(data.rows, np.intp) if groups is None else groups
         _, first, self._groups = np.unique(
             groups[self._rows], return_index=True, return_inverse=True
         )
         self._firsts = self._rows[first]
-        self._whole = data.groups is not None and self._constant(data.y, self._firsts[self._groups])
-        within = "rows" if data.groups is None else "rows within groups"
+        self._whole = self._grouped and self._constant(data.y, self._firsts[self._groups])
+        within = "rows within groups" if self._grouped else "rows"
         self.permuted = "whole groups" if self._whole else within
         self.carried = [
             name
@@ -170,7 +172,7 @@ class _Shuffle:
         source = np.arange(self._data.rows)
         if self._whole:
             source[self._rows] = rng.permutation(self._firsts)[self._groups]
-        elif self._data.groups is None:
+        elif not self._grouped:
             source[self._rows] = rng.permutation(self._rows)
         else:
             shuffled = np.lexsort((rng.random(len(self._rows)), self._groups))

@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from ._types import Cells, Codes, Positions
 
 Pair = tuple[Positions, Positions]
+#: A pair whose training side is None if it is all the other rows, which need not be listed.
+ShortPair = tuple[Positions | None, Positions]
+#: The label of a row that is never held out.
+ONLY_TRAINS = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,19 +38,28 @@ class Splits(Sequence[Pair]):
 
     @classmethod
     def of_labels(cls, labels: Any, design: str) -> "Splits":
-        """Holds out each label in turn. The labels count from 0."""
+        """Holds out each label in turn, from 0. Rows marked `ONLY_TRAINS` are one more cell."""
         cells = int(labels.max()) + 1
         pairs = tuple(((cell,), (cell,)) for cell in range(cells))
+        if labels.min() == ONLY_TRAINS:
+            labels, cells = np.where(labels == ONLY_TRAINS, cells, labels), cells + 1
         return cls(labels.astype(np.uint32), cells, pairs, design=design)
 
     @classmethod
-    def of_pairs(cls, pairs: Sequence[Pair], rows: int, design: str) -> "Splits":
+    def of_pairs(cls, pairs: Sequence[ShortPair], rows: int, design: str) -> "Splits":
         """Puts rows in one cell if every pair treats them alike."""
+        if all(train is None for train, _ in pairs):
+            labels = np.full(rows, ONLY_TRAINS)
+            for k, (_, test) in enumerate(pairs):
+                labels[test] = k
+            if np.count_nonzero(labels != ONLY_TRAINS) == sum(len(test) for _, test in pairs):
+                return cls.of_labels(labels, design)
         labels = np.zeros(rows, np.intp)
         for train, test in pairs:
+            # A digit in base 3: 0 for a row that is unused, 1 if it trains, 2 if it is tested.
             labels *= 3
-            labels[train] += 1
-            labels[test] += 2
+            labels[slice(None) if train is None else train] += 1
+            labels[test] += 1 if train is None else 2
             labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
         # Number the cells by the first split that tests them.
         first = np.full(labels.max() + 1, len(pairs))
@@ -61,7 +74,10 @@ class Splits(Sequence[Pair]):
                 ).tolist()
             )
 
-        described = tuple((cells(train, False), cells(test, True)) for train, test in pairs)
+        described = tuple(
+            (cells(test, True) if train is None else cells(train, False), cells(test, True))
+            for train, test in pairs
+        )
         return cls(labels.astype(np.uint32), len(first), described, design=design)
 
     def mask(self, cells: Cells) -> NDArray[np.bool_]:
@@ -73,9 +89,14 @@ class Splits(Sequence[Pair]):
         return chosen[self.labels]
 
     @property
+    def holds_out_cells(self) -> bool:
+        """Whether split k tests cell k, after training on all the others."""
+        return all(pair == ((cell,), (cell,)) for cell, pair in enumerate(self.pairs))
+
+    @property
     def is_partition(self) -> bool:
         """Whether each cell is tested once, after training on all the others."""
-        return self.pairs == tuple(((cell,), (cell,)) for cell in range(self.cells))
+        return len(self) == self.cells and self.holds_out_cells
 
     def without(self, cells: Cells) -> "Splits":
         """The other folds of a partition, with `cells` set aside."""

@@ -1,53 +1,116 @@
 """Reads and checks the splits that a user supplies: labels, pairs or a splitter."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn import model_selection
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from . import _vectors
 from ._data import Data
-from ._splits import Pair, Splits
+from ._splits import Pair, ShortPair, Splits
 from ._types import Positions
 
+_STRATIFIED = (
+    model_selection.StratifiedKFold,
+    model_selection.StratifiedGroupKFold,
+    model_selection.StratifiedShuffleSplit,
+    model_selection.RepeatedStratifiedKFold,
+)
 
-def read(data: Data, rows: Positions, cv: Any) -> Splits | list[Pair]:
+
+def is_splitter(cv: Any) -> bool:
+    """`PredefinedSplit` is none: like labels, it names a fold for each of the data's rows."""
+    return hasattr(cv, "split") and not (isinstance(cv, str | type) or hasattr(cv, "test_fold"))
+
+
+def shuffles(cv: Any) -> bool:
+    """Whether a splitter draws its folds at random, so that sharing one means nothing."""
+    return is_splitter(cv) and bool(getattr(cv, "shuffle", hasattr(cv, "random_state")))
+
+
+def requests_groups(cv: Any) -> bool:
+    """Whether a splitter declares that it splits by `groups`."""
+    return is_splitter(cv) and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def may_read_y(cv: Any) -> bool:
+    return is_splitter(cv) and (isinstance(cv, _STRATIFIED) or not _is_stock(cv))
+
+
+def _is_stock(cv: Any) -> bool:
+    """Whether this is scikit-learn's code throughout, so that what it reads is known."""
+    return type(cv).__module__.startswith("sklearn.")
+
+
+def _arguments(data: Data, rows: Positions, cv: Any) -> tuple[Any, Any, Any]:
+    """A splitter's X, y and groups. Stock ones ignore X, and warn of groups that they ignore."""
+    X = np.empty((len(rows), 0)) if _is_stock(cv) else data.raw(rows)
+    y = data.y[1, rows] if data.family == "cox" else data.observed(rows)
+    if data.given_groups is None or (_is_stock(cv) and not requests_groups(cv)):
+        return X, y, None
+    return X, y, data.given_groups[rows]
+
+
+def count_splits(data: Data, cv: Any) -> tuple[int, int]:
+    """The splits in a repeat and the repeats, of a splitter that is known to tell. Else (0, 1)."""
+    if not (is_splitter(cv) and _is_stock(cv)):
+        return 0, 1
+    total = cv.get_n_splits(*_arguments(data, np.arange(data.rows), cv))
+    repeats = getattr(cv, "n_repeats", 1)
+    return int(total // repeats), int(repeats)
+
+
+def read(data: Data, rows: Positions, cv: Any) -> Splits | list[ShortPair]:
     """The splits that `cv` spells out, as positions in `rows`."""
     if isinstance(cv, type):
         raise TypeError(f"cv is a class. Pass an instance of it, such as {cv.__name__}().")
+    if is_splitter(cv):
+        pairs = cv.split(*_arguments(data, rows, cv))
+        return _usable((_pair(pair, len(rows)) for pair in pairs), len(rows))
     if hasattr(cv, "test_fold"):
+        if len(cv.test_fold) != data.rows:
+            raise ValueError(
+                f"cv has a test_fold of {len(cv.test_fold)} values, but X has {data.rows} rows. "
+                "Give one for each row."
+            )
         cv = cv.split()
-    elif hasattr(cv, "split") and not isinstance(cv, str):
-        own = type(cv).__module__.startswith("sklearn.")
-        X = np.empty((len(rows), 0)) if own else data.raw(rows)
-        y = data.y[1, rows] if data.family == "cox" else data.observed(rows)
-        ignored = own and "Group" not in type(cv).__name__
-        pairs = cv.split(X, y, None if ignored or data.groups is None else data.groups[rows])
-        return _usable([_pair(pair, len(rows)) for pair in pairs])
     if isinstance(cv, str) or not isinstance(cv, Iterable):
         raise ValueError(
             f'cv must be a count, "loo", fold labels, (train, test) pairs, TimeFolds or a '
             f"scikit-learn splitter, not {cv!r}."
         )
-    items: Any = cv if hasattr(cv, "shape") else list(cv)
-    first = next(iter(items), ())
+    first = next(rest := iter(cv), ())
+    items: Any = cv if isinstance(cv, Sized) else chain([first], rest)
     if np.isscalar(first) or not hasattr(first, "__len__"):
         _vectors.check_aligned(_vectors.pandas_index(data.X), cv=cv)
+        items = items if hasattr(items, "shape") else list(items)
         labels = _vectors.labels("cv", items, data.rows)[1][rows]
         labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
-        return Splits.of_labels(labels, "given") if labels.any() else _usable([])
-    if len(items) == 2 and not hasattr(next(iter(first), 0), "__len__"):
+        return Splits.of_labels(labels, "given") if labels.any() else _usable([], len(rows))
+    if not hasattr(next(iter(first), 0), "__len__") and len(items := list(items)) == 2:
         items = [items]
     position = np.full(data.rows, -1)
     position[rows] = np.arange(len(rows))
-    pairs = [[position[side] for side in _pair(pair, data.rows)] for pair in items]
-    return _usable([(train[train >= 0], test[test >= 0]) for train, test in pairs])
+    placed = ([position[side] for side in _pair(pair, data.rows)] for pair in items)
+    return _usable(((train[train >= 0], test[test >= 0]) for train, test in placed), len(rows))
 
 
-def _usable(pairs: list[Pair]) -> list[Pair]:
-    if usable := [pair for pair in pairs if len(pair[0]) and len(pair[1])]:
-        return usable
-    raise ValueError("cv leaves no split with both training and test rows. Give at least 2 folds.")
+def _usable(pairs: Iterable[Pair], rows: int) -> list[ShortPair]:
+    """Pairs are shortened as they come, or leaving out each row would take rows² positions."""
+    usable = [
+        (None if len(train) + len(test) == rows else train, test)
+        for train, test in pairs
+        if len(train) and len(test)
+    ]
+    if not usable:
+        raise ValueError(
+            "cv leaves no split with both training and test rows. Give at least 2 folds."
+        )
+    return usable
 
 
 def _pair(pair: Any, rows: int) -> Pair:
@@ -82,7 +145,7 @@ def _pair(pair: Any, rows: int) -> Pair:
     return sides[0], sides[1]
 
 
-def as_repeats(pairs: list[Pair], rows: int) -> list[Splits]:
+def as_repeats(pairs: list[ShortPair], rows: int) -> list[Splits]:
     """Several partitions in a row, as from RepeatedKFold, are repeats."""
     size = int(np.searchsorted(np.cumsum([len(test) for _, test in pairs]), rows)) + 1
     if size < len(pairs) and len(pairs) % size == 0:
@@ -94,15 +157,24 @@ def as_repeats(pairs: list[Pair], rows: int) -> list[Splits]:
     return [Splits.of_pairs(pairs, rows, "given")]
 
 
-def find_flaw(data: Data, splits: Splits) -> str | None:
-    """How a supplied split separates a group or trains on the future, if one does."""
-    if splits.design in ("given", "leave-one-out") and (
-        data.groups is not None or data.time is not None
+def find_flaw(splits: Splits, groups: Positions | None, time: NDArray[Any] | None) -> str | None:
+    """How a split separates a group or trains on the future, if one does."""
+    if groups is not None and separates(splits, groups):
+        return "has rows of one of the groups on both sides"
+    if time is not None and any(
+        time[~splits.mask(left_out)].max() > time[splits.mask(test)].min()
+        for left_out, test in splits.pairs
     ):
-        for left_out, cells in splits.pairs:
-            train, test = ~splits.mask(left_out), splits.mask(cells)
-            if data.groups is not None and np.isin(data.groups[test], data.groups[train]).any():
-                return "has rows of one of the groups on both sides"
-            if data.time is not None and data.time[train].max() > data.time[test].min():
-                return "trains on the future: rows later in time than its test rows"
+        return "trains on the future: rows later in time than its test rows"
     return None
+
+
+def separates(splits: Splits, groups: Positions) -> bool:
+    """Whether a split has rows of one group on both sides."""
+    cell = np.empty(groups.max() + 1, splits.labels.dtype)
+    cell[groups] = splits.labels
+    # Groups that each lie within a cell cannot be separated, however many splits there are.
+    return bool((cell[groups] != splits.labels).any()) and any(
+        np.isin(groups[splits.mask(test)], groups[~splits.mask(left_out)]).any()
+        for left_out, test in splits.pairs
+    )

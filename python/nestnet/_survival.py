@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core, _response, _vectors
 from ._base import PenalisedCV
@@ -29,8 +30,8 @@ class CoxNetCV(PenalisedCV):
     ties : "efron" or "breslow".
 
     `PenalisedCV` lists the other parameters and the attributes. `coef_` has shape (columns,), and
-    `intercept_` only centres the log risk. `event_times_` and `log_hazard_` hold Breslow's
-    estimate of the cumulative hazard at a log risk of 0.
+    `intercept_` only centres the log risk. `event_times_` and `log_hazard_` hold the cumulative
+    hazard at a log risk of 0: Efron's estimate or Breslow's, following `ties`.
     """
 
     l1_ratio: Any = 1.0
@@ -43,17 +44,11 @@ class CoxNetCV(PenalisedCV):
         assert tuned.fitted is not None
         risk = tuned.fitted + (0.0 if data.offset is None else data.offset[0, rows])
         (time, event), weights = data.y[:, rows], data.weight_of(rows)
-        order = np.argsort(-time, kind="stable")
-        order = order[weights[order] > 0]
-        time, deaths = time[order], (event * weights)[order]
-        # On the log scale, since risks can be too far apart to add otherwise.
-        at_risk = np.logaddexp.accumulate(risk[order] + np.log(weights[order]))
-        times, which = np.unique(time[deaths > 0], return_inverse=True)
-        steps = (
-            np.log(np.bincount(which, deaths[deaths > 0]))
-            - at_risk[np.searchsorted(-time, -times, "right") - 1]
+        used = weights > 0
+        times, hazard = _log_hazard(
+            time[used], event[used] > 0, weights[used], risk[used], options.ties == "efron"
         )
-        baseline = {"event_times_": times, "log_hazard_": np.logaddexp.accumulate(steps)}
+        baseline = {"event_times_": times, "log_hazard_": hazard}
         return super()._learned(data, options, tuned, *rest) | baseline
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
@@ -64,7 +59,7 @@ class CoxNetCV(PenalisedCV):
         """The probability of surviving past each of `times`, as (rows, times)."""
         risk, times = self.predict(X, offset), np.atleast_1d(times)
         at = np.searchsorted(
-            self.event_times_, _vectors.numbers("times", times, len(times)), "right"
+            self.event_times_, _vectors.durations("times", times, len(times)), "right"
         )
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(-np.exp(risk[:, None] + np.r_[-np.inf, self.log_hazard_][at])))
@@ -81,3 +76,26 @@ class CoxNetCV(PenalisedCV):
         if np.isnan(score[0, 0]):
             raise unscorable(METRICS["concordance"])
         return float(score[0, 0])
+
+
+def _log_hazard(
+    time: Floats, event: NDArray[np.bool_], weights: Floats, risk: Floats, efron: bool
+) -> tuple[Floats, Floats]:
+    """The event times, and the log of the cumulative hazard at each.
+
+    Let d tied events have weight W, and let Σ w exp(risk) be D over them and R over all at risk.
+    Breslow's step is W / R. Efron's is the mean of W / (R − D k / d) for k from 0 to d − 1.
+    """
+    order = np.argsort(-time, kind="stable")
+    time, event, weights = time[order], event[order], weights[order]
+    # On the log scale, since risks can be too far apart to add otherwise.
+    terms = risk[order] + np.log(weights)
+    times, which, tied = np.unique(time[event], return_inverse=True, return_counts=True)
+    at_risk = np.logaddexp.accumulate(terms)[np.searchsorted(-time, -times, "right") - 1]
+    steps = np.bincount(which, weights[event])
+    if efron:
+        shares = np.bincount(which, np.exp(terms[event] - at_risk[which]))
+        # Tied events are adjacent, so k is the distance from the first of them.
+        k = np.arange(len(which)) - np.searchsorted(-which, -which)
+        steps = steps * np.bincount(which, 1 / (tied[which] - shares[which] * k))
+    return times, np.logaddexp.accumulate(np.log(steps) - at_risk)

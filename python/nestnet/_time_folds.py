@@ -13,13 +13,16 @@ from ._arguments import count
 from ._splits import Pair
 from ._types import Positions
 
+_DURATION = datetime.timedelta | np.timedelta64
+
 
 @dataclass(frozen=True)
 class TimeFolds:
     """Validates on consecutive blocks of the later rows, each after training on what came before.
 
     Blocks are cut on the values of `time=`, so equal times stay together and rows may come in any
-    order. With `groups=` too, a validation row's group is left out of training.
+    order. Without `time`, the order of the rows serves as time. With `groups=`, a validation row's
+    group is left out of training.
 
     Parameters
     ----------
@@ -43,7 +46,7 @@ class TimeFolds:
         if not 0 < self.min_train < 1:
             raise ValueError(f"min_train must be a share between 0 and 1, not {self.min_train!r}.")
         for name, value in {"gap": self.gap, "window": self.window or 0}.items():
-            if not isinstance(value, numbers.Real | datetime.timedelta | np.timedelta64):
+            if not isinstance(value, numbers.Real | _DURATION):
                 raise TypeError(
                     f"{name} must be a number in the units of time, or a duration such as "
                     f"datetime.timedelta(days=2), not {value!r}."
@@ -57,26 +60,46 @@ class TimeFolds:
         """The (train, test) row positions, for rows at these times and in these groups."""
         time = _vectors.times(time, len(time))
         codes = None if groups is None else _vectors.labels("groups", groups, len(time))[1]
-        starts, pairs = self._starts(time), []
+        return self._pairs(time, codes, in_rows=False)
+
+    def _pairs(self, time: NDArray[Any], groups: Positions | None, in_rows: bool) -> list[Pair]:
+        """With `in_rows`, the gap and the window count rows, as those of `TimeSeriesSplit` do."""
+        starts, clock, pairs = self._starts(time), _clock(time, in_rows), []
         for k, start in enumerate(starts):
             test = (time >= start) & (time < starts[k + 1] if k + 1 < len(starts) else True)
-            end = start - _duration("gap", self.gap, time)
-            train = time < end
+            end = (clock[test].min() if in_rows else start) - _duration("gap", self.gap, clock)
+            train = clock < end
             if self.window is not None:
-                train &= time >= end - _duration("window", self.window, time)
+                train &= clock >= end - _duration("window", self.window, clock)
             if not train.any():
                 raise ValueError(
                     f"No row is left to train on before time {start}. Lower gap, or raise window "
                     "or min_train."
                 )
-            pairs.append((_new_groups(train, test, codes), np.flatnonzero(test)))
+            pairs.append((_new_groups(train, test, groups), np.flatnonzero(test)))
         return pairs
 
-    def _at_most(self, time: NDArray[Any]) -> "TimeFolds":
-        """These folds, with fewer blocks if the times are few."""
-        ordered = np.sort(time)
-        distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
-        return replace(self, n_splits=max(1, min(self.n_splits, distinct // 2)))
+    def _fitted_to(self, time: NDArray[Any], count: int | None, in_rows: bool) -> "TimeFolds":
+        """This gap and window with `count` blocks, or else up to `n_splits` as the times allow."""
+        clock = _clock(time, in_rows)
+        testable = clock - _duration("gap", self.gap, clock) > clock.min()
+        short = bool(self.gap) and testable.mean() < 1 - self.min_train
+        if short and not testable.any():
+            raise ValueError(
+                f"A training set of {len(time):,} rows is too short to tune on with the gap of "
+                f"{self.gap} that cv leaves before its test rows. Start the outer folds later, "
+                "lower the gap, or give the model its own folds, such as cv=TimeFolds(3)."
+            )
+        # If the gap takes up the earlier rows, the blocks are the later half of what is left.
+        min_train = 1 - float(testable.mean()) / 2 if short else self.min_train
+        if count is None:
+            distinct = len(np.unique(time[testable] if short else time))
+            count = max(1, min(self.n_splits, distinct // 2))
+        return replace(self, n_splits=count, min_train=min_train)
+
+    def _check_units(self, time: NDArray[Any] | None) -> None:
+        if time is None and any(isinstance(span, _DURATION) for span in (self.gap, self.window)):
+            raise ValueError("TimeFolds needs time= if its gap or window is a duration.")
 
     def _starts(self, time: NDArray[Any]) -> NDArray[Any]:
         """The first time of each block, so that blocks have about equal numbers of rows."""
@@ -96,8 +119,21 @@ class TimeFolds:
         return np.asarray(distinct[cuts])
 
 
+def just_under(distance: Any) -> Any:
+    """The gap that keeps times `distance` apart, since training ends strictly before a gap."""
+    if distance.dtype.kind == "f":
+        # Times on a decimal grid are the same distance apart only up to rounding.
+        return float(distance) * (1 - 1e-9)
+    return distance - np.ones((), distance.dtype)
+
+
+def _clock(time: NDArray[Any], in_rows: bool) -> NDArray[Any]:
+    """What a gap is measured on: the times, or each row's place in their order."""
+    return np.argsort(np.argsort(time, kind="stable")) if in_rows else time
+
+
 def _duration(name: str, value: Any, time: NDArray[Any]) -> Any:
-    is_duration = isinstance(value, datetime.timedelta | np.timedelta64)
+    is_duration = isinstance(value, _DURATION)
     if time.dtype.kind not in "mM":
         if is_duration:
             raise ValueError(f"time holds numbers, so {name} must be a number in the same units.")

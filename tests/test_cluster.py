@@ -5,6 +5,8 @@ import os
 import joblib
 import numpy as np
 import pytest
+import sklearn
+from sklearn.preprocessing import StandardScaler
 
 from nestnet import LassoCV, _batches, nested_cv_many, permutation_test
 
@@ -63,6 +65,19 @@ def test_permutations_have_the_bits_of_a_local_run(family):
     with joblib.parallel_config(backend="dask"):
         remote = permutation_test(*call, n_permutations=9, cv=4)
     assert remote.null_scores.tolist() == local.null_scores.tolist()
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "dask"])
+@pytest.mark.usefixtures("client")
+def test_workers_have_the_callers_scikit_learn_configuration(backend):
+    problem, model = simulate(), LassoCV(lambdas=LAMBDAS, preprocess=StandardScaler())
+    with (
+        sklearn.config_context(transform_output="pandas"),
+        joblib.parallel_config(backend=backend, n_jobs=2),
+    ):
+        results = nested_cv_many(model, problem.X, targets(problem), cv=4)
+    # The columns have names only if the scaler gave a data frame.
+    assert all(result.model.path_.encoding.names is not None for result in results)
 
 
 @pytest.mark.parametrize("losses", [1, 2])

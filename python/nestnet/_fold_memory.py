@@ -9,7 +9,9 @@ from ._options import Options
 from ._policy import DEFAULT_FOLDS
 
 #: The bytes of Python objects behind an outer fold, and behind each of its tuning splits.
-_PER_FOLD, _PER_SPLIT = 5000, 200
+_PER_FOLD, _PER_SPLIT = 7000, 200
+#: The peak over what is kept, as measured on repeats and leave-one-out with 2,000 to 10,000 folds.
+_PEAK = 1.5
 #: The length of a typical automatic grid: four decades.
 _GRID = 101
 #: The columns that a lasso's path is taken to use. The engine guards against longer ones.
@@ -34,7 +36,8 @@ def require(data: Data, options: Options, folds: int, repeats: int, *, shared: b
         each += curve + path + _PER_SPLIT * splits + (0 if shared else 4 * data.rows)
     # A repeat has a label, a position and predictions for each row.
     by_row = data.rows * (12 + 16 * data.core_family[1])
-    _resources.require(repeats * (folds * each + by_row), counted(repeats * folds, "outer fold"))
+    size = int(_PEAK * repeats * (folds * each + by_row))
+    _resources.require(size, counted(repeats * folds, "outer fold"))
 
 
 def _tuning_splits(data: Data, options: Options) -> int:

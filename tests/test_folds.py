@@ -1,8 +1,19 @@
 """Every form of `cv`, at the outer level and at the tuning level."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
-from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit
+from sklearn.model_selection import (
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    LeavePOut,
+    RepeatedKFold,
+    ShuffleSplit,
+)
+
+from nestnet import _resources
 
 from .support.comparisons import assert_close, assert_same_model, codes, listed
 from .support.problems import EXACT, fold_labels, pairs_of, simulate
@@ -172,3 +183,35 @@ def test_overlapping_folds_average_predictions_but_score_each_one():
 def test_unusable_folds_are_refused(folds_from, cv):
     with pytest.raises(ValueError, match="cv"):
         folds_from(PROBLEM, cv)
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "keywords", "cause"),
+    [
+        (42, {}, {"repeats": 10**6}, "10,000,000 outer"),
+        (42, {}, {"cv": RepeatedKFold(n_repeats=10**6)}, "5,000,000 outer"),
+        (20_000, {}, {"cv": "loo"}, "20,000 outer"),
+        (20_000, {}, {"cv": LeaveOneOut()}, "20,000 outer"),
+        (20_000, {}, {"cv": np.arange(20_000)}, "20,000 outer"),
+        (20_000, {"lambdas": 0.1}, {"cv": "loo"}, "20,000 outer"),
+        (2_000, {"cv": LeaveOneOut()}, {"cv": "loo"}, "2,000 outer"),
+        (2_000, {"cv": LeavePOut(2)}, None, "1,999,000 tuning"),
+    ],
+)
+def test_too_many_folds_for_the_memory_are_refused(monkeypatch, rows, settings, keywords, cause):
+    monkeypatch.setattr(_resources, "free_memory", lambda threads: 3 << 30)
+    problem = simulate(shape=(rows, 3))
+    with pytest.raises(MemoryError, match=f"{cause} folds"):
+        problem.fit(**settings) if keywords is None else problem.assess(settings, **keywords)
+
+
+def test_a_splitter_that_leaves_out_each_row_is_read_without_holding_its_training_sets():
+    problem = simulate(shape=(1500, 3))
+    tracemalloc.start()
+    try:
+        result = problem.assess({"lambdas": 0.1}, cv=LeaveOneOut())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(result.folds) == 1500
+    assert peak < 8 * 1500**2

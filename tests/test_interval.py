@@ -257,6 +257,7 @@ def test_fits_that_miss_their_accuracy_are_reported_once():
     [
         ("loo", GROUPS),
         (GroupKFold(4), GROUPS),
+        (GROUPS, GROUPS),
         (KFold(5, shuffle=True, random_state=0), None),
         (RepeatedKFold(n_splits=3, n_repeats=2, random_state=0), None),
     ],

@@ -48,7 +48,7 @@ def few_groups(data: Data, cv: Any) -> str | None:
     asked = int(cv) if isinstance(cv, numbers.Integral) else 0
     totals = np.bincount(data.groups, data.weights)
     # Kish's effective number of groups, (Σw)² / Σw².
-    count, effective = np.count_nonzero(totals), round(1 / np.sum((totals / totals.sum()) ** 2))
+    count, effective = len(totals[totals > 0]), round(1 / np.sum((totals / totals.sum()) ** 2))
     if effective >= max(asked, _FEW_GROUPS):
         return None
     source = f"only {counted(count, 'group')}"

@@ -1,8 +1,8 @@
-"""Refuses a nested run whose splits and fold results would not fit in memory."""
+"""Refuses a run whose splits and fold results would not fit in memory."""
 
 import numbers
 
-from . import _resources
+from . import _resources, _supplied
 from ._data import Data
 from ._layout import counted
 from ._options import Options
@@ -21,14 +21,13 @@ _SELECTED = 100
 def require(data: Data, options: Options, folds: int, repeats: int, *, shared: bool) -> None:
     """`shared` is whether the outer folds also tune, so that no fold has labels of its own."""
     width = 0 if data.table is None else data.table.width
-    # A model has a centre, a scale and a fill for each column.
-    each = _PER_FOLD + 24 * width
+    # A model has a centre, a scale and a fill for each column, and its baseline a list of cells.
+    each = _PER_FOLD + 24 * width + 8 * folds
     if data.family == "cox":
         # Each fold scores its training rows too, and has a hazard at each of their event times.
         each += 8 * (3 * data.rows + 2 * int(data.y[1].sum()))
     if options.tunes:
-        lambdas = _GRID if options.lambdas is None else len(options.lambdas)
-        candidates = lambdas * len(options.settings) * (len(options.blends) or 1)
+        lambdas, candidates = _candidates(options)
         splits = folds - 1 if shared else _tuning_splits(data, options)
         curve = 8 * candidates * (splits + 4)
         columns = min(width, data.rows, _SELECTED if any(options.l1_ratios) else width)
@@ -40,10 +39,23 @@ def require(data: Data, options: Options, folds: int, repeats: int, *, shared: b
     _resources.require(size, counted(repeats * folds, "outer fold"))
 
 
+def require_tuning(data: Data, options: Options) -> None:
+    """While a model is tuned, each split has a training set and its scores, in a few copies."""
+    splits = _tuning_splits(data, options)
+    size = splits * (_PER_FOLD + 32 * _candidates(options)[1])
+    _resources.require(size, counted(splits, "tuning fold"))
+
+
+def _candidates(options: Options) -> tuple[int, int]:
+    """The number of λ, and of candidates over all settings."""
+    lambdas = _GRID if options.lambdas is None else len(options.lambdas)
+    return lambdas, lambdas * len(options.settings) * (len(options.blends) or 1)
+
+
 def _tuning_splits(data: Data, options: Options) -> int:
-    units = data.rows if data.groups is None else int(data.groups.max()) + 1
-    if isinstance(options.cv, str):
-        return units
-    return min(
-        units, int(options.cv) if isinstance(options.cv, numbers.Integral) else DEFAULT_FOLDS
-    )
+    """How many splits the model's `cv` makes, or the default number if that cannot be told."""
+    if isinstance(options.cv, str | numbers.Integral):
+        units = data.rows if data.groups is None else int(data.groups.max()) + 1
+        return units if isinstance(options.cv, str) else min(units, int(options.cv))
+    folds, repeats = _supplied.count_splits(data, options.cv)
+    return folds * repeats or DEFAULT_FOLDS

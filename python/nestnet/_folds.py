@@ -96,6 +96,7 @@ def tuning_splits(data: Data, options: Options, policy: Policy | None = None) ->
     """The splits that tune a model on all rows."""
     if not options.tunes:
         return Splits.whole(data.rows)
+    _fold_memory.require_tuning(data, options)
     policy = policy or Policy.of_data(data)
     return split(data, policy, np.arange(data.rows), options.cv, options.seed)
 

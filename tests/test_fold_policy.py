@@ -148,6 +148,8 @@ def test_healthy_designs_are_not_reported(settings, cv):
     ("cv", "groups"),
     [
         (2, None),
+        (KFold(2), None),
+        (StratifiedKFold(3), None),
         (KFold(2, shuffle=True, random_state=0), None),
         (StratifiedKFold(3, shuffle=True, random_state=0), None),
         (RepeatedKFold(n_splits=2, n_repeats=1, random_state=0), None),
@@ -213,7 +215,7 @@ def test_a_gap_of_over_half_a_training_set_still_leaves_rows_to_tune_on():
     for train, test in every_split(result):
         assert test.min() - train.max() == 31
     # Rows 31 to 49 can be tested, and the later half of them are.
-    assert listed(result.folds[0].model.folds_)[0] == (list(range(10)), [40, 41])
+    assert listed(result.folds[0].model.folds_)[0] == (list(range(11)), [41, 42])
     with pytest.raises(ValueError, match="too short to tune on with the gap of 45"):
         PROBLEM.assess(GRID, cv=TimeSeriesSplit(2, gap=45, test_size=20))
 

@@ -74,7 +74,7 @@ def tuning_split(policy: Policy, cv: Any, tuning: Sequence[Splits]) -> str | Non
 def split_parts(plan: _folds.Plan, options: Options, tuning: Sequence[Splits]) -> str | None:
     """Tuning separates rows that the outer folds keep together."""
     parts = plan.policy.parts
-    if parts is None or not options.tunes:
+    if parts is None or plan.policy.runs or not options.tunes:
         return None
     if _folds.follows_policy(options.cv) or _folds.is_leave_one_out(options.cv):
         if plan.policy.keeps_parts:
@@ -85,7 +85,7 @@ def split_parts(plan: _folds.Plan, options: Options, tuning: Sequence[Splits]) -
             "three parts; or, if the parts mean nothing, pass cv=2 or give the model its own folds."
         )
     # A splitter is blind to parts that the user named. Labels or pairs for tuning are as deliberate
-    # as the outer ones, and KFold at both levels says nothing about which rows belong together.
+    # as the outer ones.
     blind = plan.policy.keeps_parts and plan.names_parts and _supplied.is_splitter(options.cv)
     if blind and any(_supplied.separates(splits, parts - parts.min()) for splits in tuning):
         return (

@@ -35,6 +35,9 @@ class Policy:
     #: The outer fold that holds out each row, or `ONLY_TRAINS`. It is None unless those folds say
     #: more than `groups` does about which rows belong together.
     parts: Positions | None = None
+    #: Whether the parts are only runs of rows, cut by a splitter such as KFold that knows nothing
+    #: else about them. Tuning then ignores them, as it does in scikit-learn's own loop.
+    runs: bool = False
 
     @classmethod
     def of_data(cls, data: Data) -> "Policy":
@@ -56,12 +59,13 @@ class Policy:
             return replace(policy, time=order, forward=TimeFolds(gap=gap), measured=True)
         if data.time is not None or (data.groups is not None and _supplied.requests_groups(cv)):
             return policy
-        return replace(policy, parts=_parts(outer, data.groups))
+        runs = _supplied.is_splitter(cv) and _supplied.is_stock(cv)
+        return replace(policy, parts=_parts(outer, data.groups), runs=runs)
 
     @property
     def keeps_parts(self) -> bool:
         """A training set has one part fewer than the data, and needs two to be split by them."""
-        return self.parts is not None and bool(self.parts.max() >= 2)
+        return self.parts is not None and not self.runs and bool(self.parts.max() >= 2)
 
     def folds(self, rows: Positions, count: int | None, strata: Any, seed: Any) -> Splits:
         """`count` folds of `rows`, or the default number. `strata` covers all the data's rows."""

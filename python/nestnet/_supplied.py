@@ -38,26 +38,26 @@ def requests_groups(cv: Any) -> bool:
 
 
 def may_read_y(cv: Any) -> bool:
-    return is_splitter(cv) and (isinstance(cv, _STRATIFIED) or not _is_stock(cv))
+    return is_splitter(cv) and (isinstance(cv, _STRATIFIED) or not is_stock(cv))
 
 
-def _is_stock(cv: Any) -> bool:
+def is_stock(cv: Any) -> bool:
     """Whether this is scikit-learn's code throughout, so that what it reads is known."""
     return type(cv).__module__.startswith("sklearn.")
 
 
 def _arguments(data: Data, rows: Positions, cv: Any) -> tuple[Any, Any, Any]:
     """A splitter's X, y and groups. Stock ones ignore X, and warn of groups that they ignore."""
-    X = np.empty((len(rows), 0)) if _is_stock(cv) else data.raw(rows)
+    X = np.empty((len(rows), 0)) if is_stock(cv) else data.raw(rows)
     y = data.y[1, rows] if data.family == "cox" else data.observed(rows)
-    if data.given_groups is None or (_is_stock(cv) and not requests_groups(cv)):
+    if data.given_groups is None or (is_stock(cv) and not requests_groups(cv)):
         return X, y, None
     return X, y, data.given_groups[rows]
 
 
 def count_splits(data: Data, cv: Any) -> tuple[int, int]:
     """The splits in a repeat and the repeats, of a splitter that is known to tell. Else (0, 1)."""
-    if not (is_splitter(cv) and _is_stock(cv)):
+    if not (is_splitter(cv) and is_stock(cv)):
         return 0, 1
     total = cv.get_n_splits(*_arguments(data, np.arange(data.rows), cv))
     repeats = getattr(cv, "n_repeats", 1)

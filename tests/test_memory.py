@@ -82,3 +82,58 @@ def test_batches_of_targets_shrink_to_what_is_free(monkeypatch):
     monkeypatch.setattr(_resources, "free_memory", lambda threads: 3 << 20)
     assert scores() == expected
     assert 1 < max(sizes) < 12
+
+
+@linux
+@pytest.mark.parametrize(
+    ("call", "outcome"),
+    [
+        ("nested_cv(RidgeCV(), *data(30, 40_000), cv=4)", "ran"),
+        ("nested_cv(RidgeCV(lambdas=1.0), *data(250, 260), cv='loo')", "ran"),
+        ("LassoCV(scoring=lambda y, p: abs(y - p), cv=2).fit(*data(800_000, 3))", "ran"),
+        ("nested_cv(LassoCV(n_threads=200), *data(100, 3000), cv=4)", "ran"),
+        ("LassoCV().path(*data(100, 3)).predict(np.zeros((1_000_000, 3)))", "refused"),
+        ("nested_cv(LassoCV(lambdas=np.geomspace(1, 0.01, 10**6)), *data(100, 5))", "refused"),
+        ("LassoCV(lambdas=np.geomspace(1, 0.01, 10**6)).path(*data(100, 90))", "refused"),
+    ],
+)
+def test_under_a_cap_a_call_runs_or_is_refused_but_never_aborts(call, outcome):
+    script = f"""
+    def data(n, p):
+        X = rng.normal(size=(n, p))
+        return X, X[:, 0] + rng.normal(size=n)
+
+    cap(500 << 20)
+    try:
+        {call}
+        print("ran")
+    except MemoryError:
+        print("refused")
+    """
+    assert in_new_process(CAPPED + script).split() == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "names"),
+    [
+        ("0::/slurm/job/step", "", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:cpu,memory:/slurm/job/step",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+)
+def test_free_memory_is_what_the_tightest_control_group_above_the_process_has_left(
+    line, folder, names, tmp_path, monkeypatch
+):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"1:pids:/other\n{line}\n")
+    groups = {"slurm": ("max", 9000), "slurm/job": (5000, 4200), "slurm/job/step": (3000, 1000)}
+    for group, (limit, usage) in (groups | {"other": (10, 10)}).items():
+        (own := tmp_path / "sys/fs/cgroup" / folder / group).mkdir(parents=True)
+        (own / names[0]).write_text(f"{limit}\n")
+        (own / names[1]).write_text(f"{usage}\n")
+        (own / "memory.stat").write_text(f"anon 7\n{names[2]} 300\n")
+    monkeypatch.setattr(_resources, "_ROOT", tmp_path)
+    assert _resources.free_memory(1) == 5000 - 4200 + 300

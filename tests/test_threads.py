@@ -146,6 +146,55 @@ def test_ctrl_c_stops_work_in_the_core_and_the_next_call_works():
     assert in_new_process(script).split() == ["False", "True"]
 
 
+@posix
+def test_nothing_reads_the_callers_arrays_once_an_interrupt_has_returned():
+    script = """
+    import mmap, time
+    from nestnet import _core
+
+    run = _core.run
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    _core.run = lambda tasks, threads, lanes, _: run(tasks * 1000, threads, lanes, interrupt)
+    values = rng.normal(size=(400, 10_000))
+    for _ in range(5):
+        pages = mmap.mmap(-1, values.nbytes)
+        X = np.ndarray(values.shape, buffer=pages)
+        X[:] = values
+        try:
+            LassoCV(n_threads=4).fit(X, values[:, 0] + values[:, 1])
+        except KeyboardInterrupt:
+            print("stopped")
+        del X
+        pages.close()
+        time.sleep(0.05)
+    """
+    assert in_new_process(script).split() == ["stopped"] * 5
+
+
+def test_a_call_does_not_wait_for_another_threads_fit(monkeypatch):
+    """The first fit holds its only thread until the prediction is done."""
+    problem, run, predicted = simulate(shape=(4000, 200)), _core.run, []
+    model = problem.fit(l1_ratio=0.0, lambdas=1.0, n_threads=1)
+
+    class Done(Exception):
+        pass
+
+    def predict_meanwhile(_):
+        predicted.append(model.predict(problem.X))
+        raise Done
+
+    def endless(tasks, threads, lanes, _):
+        return run(tasks * 2000, threads, lanes, predict_meanwhile)
+
+    monkeypatch.setattr(_core, "run", endless)
+    with pytest.raises(Done):
+        simulate("multinomial", (300, 3000)).fit(l1_ratio=0.1, tol=1e-9, n_threads=1)
+    assert predicted[0].shape == (4000,)
+
+
 def test_a_panic_is_an_ordinary_exception_and_the_next_call_works():
     truth = (("gaussian", 1, 0.0), (np.array([[1.0, 3.0]]), None, None), 0)
 

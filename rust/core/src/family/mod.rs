@@ -116,7 +116,7 @@ impl Sample {
 }
 
 /// The least curvature of a class probability, which keeps Newton steps finite.
-const LEAST_CURVATURE: f64 = 1e-14;
+const LEAST_CURVATURE: f64 = 1e-30;
 
 /// Where the fit of a loss starts.
 #[derive(Debug, Clone)]

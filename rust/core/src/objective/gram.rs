@@ -50,6 +50,8 @@ pub struct LeastSquares<'a> {
     terms: Vec<(u32, f64)>,
     slope: Buffer,
     loss: f64,
+    /// Σ b² at the point last evaluated.
+    size: f64,
 }
 
 impl<'a> LeastSquares<'a> {
@@ -57,7 +59,16 @@ impl<'a> LeastSquares<'a> {
     pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
         products.resize(padded(gram.size), 0.0);
         let slope = zeros(products.len());
-        Self { gram, products, square, chosen: Vec::new(), terms: Vec::new(), slope, loss: 0.0 }
+        Self {
+            gram,
+            products,
+            square,
+            chosen: Vec::new(),
+            terms: Vec::new(),
+            slope,
+            loss: 0.0,
+            size: 0.0,
+        }
     }
 }
 
@@ -87,12 +98,13 @@ impl Objective for LeastSquares<'_> {
                 explained += b * self.products[j];
             }
         }
+        self.size = dot(b, b);
         self.loss = 0.5 * (self.square - explained - dot(b, slope));
         self.loss
     }
 
     fn magnitude(&self) -> f64 {
-        self.square
+        self.square + self.size
     }
 
     fn anchor(&mut self) {}

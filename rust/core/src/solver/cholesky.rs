@@ -8,7 +8,7 @@ use crate::kernels::{
 };
 
 /// A column whose pivot is below this share of its diagonal entry depends on the others.
-const DEPENDENT: f64 = 1e-11;
+const DEPENDENT: f64 = 1e-13;
 
 pub struct Cholesky {
     data: Buffer,
@@ -101,7 +101,7 @@ impl Cholesky {
                 column[a] = least[a].max(1e-300);
                 column[a + 1..].fill(0.0);
             }
-            self.fragile |= column[a] < 1e5 * least[a];
+            self.fragile |= column[a] < 1e7 * least[a];
             let reciprocal = 1.0 / column[a].sqrt();
             column[a..].iter_mut().for_each(|value| *value *= reciprocal);
             for (b, other) in (a + 1..).zip(later.chunks_exact_mut(count)) {

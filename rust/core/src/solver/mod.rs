@@ -17,8 +17,8 @@ use model::{Curvature, Model};
 use penalty::Terms;
 pub use penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
 
-use crate::kernels::{max_of, vectorized};
-use crate::objective::{Coordinate, Objective};
+use crate::kernels::{dot, max_of, vectorized};
+use crate::objective::{Coordinate, Hessian, Objective};
 use crate::{Control, Result};
 
 /// The nonzero coefficients, sorted by coordinate.
@@ -34,6 +34,8 @@ pub struct Solution {
 
 /// Rounds without any gain after which rounding error has taken over.
 const PATIENCE: usize = 40;
+/// The rounding of the coefficients excuses a violation only up to this share of the penalty.
+const EXCUSABLE: f64 = 0.1;
 
 /// Coefficients, with the loss and its slope there.
 #[derive(Default, Clone)]
@@ -137,8 +139,7 @@ impl<'a> Solver<'a> {
 
     fn evaluate_current(&mut self) {
         self.current.loss = self.objective.evaluate(&self.current.b, &mut self.current.slope);
-        self.loss_scale =
-            self.loss_scale.max(self.current.loss.abs()).max(self.objective.magnitude());
+        self.loss_scale = self.loss_scale.max(self.current.loss.abs());
     }
 
     fn model_with<T>(&mut self, action: impl FnOnce(&mut Model, &mut Curvature) -> T) -> T {
@@ -159,9 +160,12 @@ impl<'a> Solver<'a> {
             Outlook::Unknown => false,
         };
         let (mut iterations, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, f64::INFINITY);
+        let noise = accuracy.noise;
         let excess = loop {
             self.control.check()?;
             let iterate = (&self.current.b[..], &self.current.slope[..]);
+            // The first rounds try to beat the typical error, and later ones settle for its bound.
+            accuracy.noise = noise.max(self.rounding_error() * f64::from(1 << iterations.min(4)));
             self.terms.violations(strength, accuracy, iterate, &mut self.violation);
             let (inside, outside) = self.worst_violations();
             let excess = inside.max(outside);
@@ -185,11 +189,31 @@ impl<'a> Solver<'a> {
                 self.model_with(Model::charge)?;
             }
             self.admit(std::mem::take(&mut foreseen), inside)?;
-            let gained = self.step(iterations == 0)?;
+            // A factor that has lost its digits can crawl for ever, gaining a little each round.
+            let crawls =
+                iterations > 3 * PATIENCE && self.model.factored && !self.model.is_regular();
+            let gained = self.step(iterations == 0)? && !crawls;
             idle = if gained || excess < 0.9 * best { 0 } else { idle + 1 };
             (iterations, best, before) = (iterations + 1, best.min(excess), excess);
         };
-        Ok(self.solution(excess, iterations))
+        if accuracy.noise <= noise.max(1e-4 * accuracy.floor) {
+            return Ok(self.solution(excess, iterations));
+        }
+        let excusable = Accuracy { tol: accuracy.tol.max(EXCUSABLE), noise, ..accuracy };
+        let iterate = (&self.current.b[..], &self.current.slope[..]);
+        self.terms.violations(strength, excusable, iterate, &mut self.violation);
+        let (inside, outside) = self.worst_violations();
+        let penalised = strength != Strength::default();
+        Ok(self
+            .solution(if penalised { excess.max(inside.max(outside)) } else { excess }, iterations))
+    }
+
+    /// The error of a least-squares slope that comes from rounding the coefficients themselves. It
+    /// matters where nearly collinear columns have huge coefficients that cancel.
+    fn rounding_error(&self) -> f64 {
+        let b = &self.current.b;
+        let coupled = self.objective.hessian() == Hessian::Constant;
+        if coupled { f64::EPSILON * dot(b, b).sqrt() } else { 0.0 }
     }
 
     fn solution(&self, excess: f64, iterations: usize) -> Solution {

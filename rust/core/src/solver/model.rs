@@ -67,7 +67,10 @@ impl Curvature<'_> {
         let loose = |&j: &usize| {
             self.strength.l2 * terms.l2[j] == 0.0 && terms.lower[j] < b[j] && b[j] < terms.upper[j]
         };
-        1e-3 * (0..b.len()).filter(loose).map(|j| slope[j].abs()).fold(0.0, larger)
+        let most =
+            |values: &[f64]| (0..b.len()).filter(loose).map(|j| values[j].abs()).fold(0.0, larger);
+        // One far value makes a column's other rows tiny, and its coefficient rightly huge.
+        most(slope) / most(b).max(1e3)
     }
 }
 

@@ -24,6 +24,7 @@ impl Solver<'_> {
         let stopped = self.walk();
 
         let start = self.current_value();
+        self.loss_scale = self.loss_scale.max(self.objective.magnitude());
         let noise = 16.0 * f64::EPSILON * self.loss_scale.max(start.abs());
         self.direction.copy_from_slice(&self.trial.b);
         axpy(-1.0, &self.current.b, &mut self.direction);

@@ -83,7 +83,7 @@ def test_a_score_no_better_than_the_baseline_is_no_signal():
 
 
 def test_an_exact_fit_and_separable_classes_are_not_at_an_edge_that_matters():
-    assert not codes(PROBLEM.but(y=PROBLEM.X[:, 0]).fit())
+    assert not codes(PROBLEM.but(y=PROBLEM.X[:, 0] - PROBLEM.X[:, 1]).fit())
     X = PROBLEM.X + 30 * (ROWS % 2)[:, None]
     assert not codes(PROBLEM.but(family="binomial", X=X, y=ROWS % 2).fit())
 
@@ -130,7 +130,7 @@ def test_tuning_split_names_the_flaw(column, flaw):
 def test_missing_class_names_a_class_that_a_training_set_lacks():
     problem = simulate("binomial", (200, 6))
     y = np.array(["no", "yes", "rare"])[np.where(ROWS < 2, 2, problem.y)]
-    result = problem.but(y=y).assess(GRID, cv=4)
+    result = problem.but(y=y).assess({"lambdas": LAMBDAS}, cv=4)
     assert "'rare', with 2 rows, is absent from a training set" in message(result, "missing_class")
 
 
@@ -200,3 +200,40 @@ def test_a_run_with_many_faults_warns_once_at_the_callers_line():
         )
     assert [warning.filename for warning in caught] == [__file__]
     assert {"not_converged", "few_groups"} <= codes(result)
+
+
+def test_a_gain_within_one_paired_standard_error_is_no_signal():
+    seen = set()
+    for seed in range(40):
+        y = 0.2 * PROBLEM.X[:, 0] / PROBLEM.X[:, 0].std() + np.random.default_rng(seed).normal(
+            size=200
+        )
+        result = PROBLEM.but(y=y).assess({"lambdas": 0.05})
+        gains = np.array([fold.baseline - fold.score for fold in result.folds])
+        margin = gains.mean() / (gains.std(ddof=1) / np.sqrt(10))
+        assert ("no_signal" in codes(result)) == (margin <= 1)
+        if 0 < margin <= 1:
+            assert "within one standard error" in message(result, "no_signal")
+        seen.add(np.digitize(margin, [0, 1]))
+    assert seen == {0, 1, 2}
+
+
+def test_no_signal_blames_the_1se_rule_only_where_min_would_use_predictors():
+    blamed = set()
+    for seed in range(20):
+        y = 0.2 * PROBLEM.X[:, 0] / PROBLEM.X[:, 0].std() + np.random.default_rng(seed).normal(
+            size=200
+        )
+        cautious, best = (PROBLEM.but(y=y).fit(rule=rule) for rule in ("1se", "min"))
+        if not cautious.coef_.any() and (best.coef_.any() or best.lambda_ == cautious.lambda_):
+            blamed.add(named := "1se" in cautious.diagnostics_[0].message)
+            assert named == best.coef_.any()
+    assert blamed == {True, False}
+
+
+def test_no_signal_speaks_of_what_penalised_columns_add():
+    problem = PROBLEM.but(y=PROBLEM.X[:, 0] + NOISE)
+    result = problem.assess({"penalty_factor": {"x0": 0}, "lambdas": 0.001}, cv=4)
+    assert result.score < 0.7 * result.baseline["mse"]
+    assert "only the unpenalised columns" in message(result, "no_signal")
+    assert not codes(problem.assess({"penalty_factor": np.zeros(6), "lambdas": 0.1}, cv=4))

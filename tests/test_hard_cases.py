@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
+from nestnet import DiagnosticWarning
+
 from .support.comparisons import assert_close, codes
 from .support.likelihoods import response
 from .support.optimality import assert_model_is_optimal, assert_path_is_optimal
@@ -34,7 +36,8 @@ def test_separable_classes_get_finite_coefficients(family, l1_ratio):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_separable_classes_stay_finite_even_with_no_penalty():
     problem = simulate("binomial", "wide")
-    model = problem.fit(lambdas=[0])
+    with pytest.warns(DiagnosticWarning, match="separation.*lambda of 0"):
+        model = problem.fit(lambdas=[0])
     assert np.isfinite(model.coef_).all()
     assert np.array_equal(model.predict(problem.X), problem.y)
 

@@ -156,3 +156,11 @@ def test_errors_name_the_views_that_apply_and_the_extra_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"nestnet\[plot\]"):
         RESULT.plot()
+
+
+def test_unpenalised_columns_have_their_own_scores_and_no_selection_bar():
+    result = PROBLEM.assess(GRID | {"penalty_factor": {"x0": 0}}, cv=4)
+    names = {label.get_text() for label in result.plot("selection").get_yticklabels()}
+    assert names == {name for name, share in result.selection_frequency.items() if share} - {"x0"}
+    scores = [fold.unpenalised for fold in result.folds]
+    assert line(result.plot("folds"), "unpenalised")[1].tolist() == scores

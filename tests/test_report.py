@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.decomposition import PCA
+from sklearn.metrics import roc_auc_score
 
 from .support.problems import FAMILIES, LAMBDAS, simulate
 
@@ -197,3 +198,92 @@ def test_tables_are_polars_without_pandas_and_an_error_without_either(monkeypatc
 def test_an_unknown_table_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"table must be one of 'folds'.*not 'fold'"):
         RESULT.to_frame("fold")
+
+
+def test_the_response_has_its_modelled_class_and_its_counts():
+    problem = simulate("binomial").rows(slice(101))
+    result = problem.but(y=np.where(problem.y, "case", "control")).assess(GRID, cv=4)
+    cases = problem.y.sum()
+    expected = f"of class 'control' ({101 - cases} rows), against 'case' ({cases} rows)."
+    assert section(result, "Response").endswith(expected)
+    result = simulate("multinomial").assess(GRID, cv=4)
+    assert section(result, "Response") == "3 classes: 0 (54 rows), 1 (53 rows), 2 (53 rows)."
+    assert section(simulate("efron").assess(GRID), "Response") == "120 events and 40 censored rows."
+
+
+@pytest.mark.parametrize("scoring", ["mse", "r2"])
+def test_the_gain_is_the_share_of_the_baselines_loss_that_is_removed(scoring):
+    result = PROBLEM.assess(GRID | {"scoring": scoring}, cv=4)
+    assert result.gain == pytest.approx(1 - result.scores["mse"] / result.baseline["mse"])
+    assert f"by {result.gain:.0%}." in section(result, "Score")
+    assert result.unpenalised_scores is None
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_unpenalised_scores_are_those_of_a_plain_fit_on_those_columns(family):
+    problem = simulate(family, weights=True, offset=True)
+    result = problem.assess(GRID | {"penalty_factor": {"x0": 0, "x4": 0}}, cv=4, repeats=2)
+    alone = problem.but(X=problem.X[:, [0, 4]]).assess({"lambdas": 0}, cv=4, repeats=2)
+    assert result.unpenalised_scores == pytest.approx(alone.scores, rel=1e-3)
+    by_fold = [fold.score for fold in alone.folds]
+    assert result.to_frame()["unpenalised"].tolist() == pytest.approx(by_fold, rel=1e-3)
+    assert result.gain == pytest.approx(1 - result.score / alone.score, abs=1e-3)
+
+
+def test_unpenalised_columns_are_named_and_not_counted_as_selected():
+    frame = pd.DataFrame(PROBLEM.X, columns=list("abcdef")).assign(site=np.resize([*"nse"], 120))
+    result = PROBLEM.but(X=frame).assess(GRID | {"penalty_factor": {"a": 0, "site": 0}}, cv=4)
+    count, words = np.count_nonzero(result.model.coef_[1:6]), section(result, "Final model")
+    assert f"the unpenalised 'a' and 'site', and {count} of 5 penalised columns" in words
+    assert re.search(r" a \S+ \S+ unpenalised", words)
+    counts = [np.count_nonzero(fold.model.coef_[1:6]) for fold in result.folds]
+    assert result.to_frame()["n_selected"].tolist() == counts
+    table = result.to_frame("coefficients")
+    assert set(table["variable"][table["unpenalised"]]) == {"a", "site"}
+
+
+def test_a_category_counts_once_in_a_fold_that_uses_any_of_its_levels():
+    frame = pd.DataFrame({"a": PROBLEM.X[:, 0], "site": np.resize([*"abcdefg"], 120)})
+    result = PROBLEM.but(X=frame).assess({"lambdas": 0.22})
+    used = np.array([fold.model.coef_[1:] != 0 for fold in result.folds])
+    share = used.any(axis=1).mean()
+    assert used.mean(axis=0).max() < share
+    assert result.variable_frequency == {"a": 1.0, "site": share}
+    assert f"any level: site {10 * share:.0f}/10." in section(result, "Final model")
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_an_auc_says_which_folds_it_skipped_and_stands_beside_the_pooled_one(family):
+    problem = simulate(family, weights=True)
+    sites = np.where(np.arange(160) < 50, np.minimum(problem.y, 2), 3 + np.arange(160) % 3)
+    result = problem.but(groups=sites).assess(GRID, cv="loo")
+    truth = problem.y[:, None] == np.unique(problem.y)
+    expected = roc_auc_score(truth, result.predictions, sample_weight=problem.sample_weight)
+    assert result.pooled_auc == pytest.approx(expected)
+    words = section(result, "Score")
+    assert f"AUC is from 3 of {len(set(sites))} folds" in words
+    assert f"all held-out rows is {expected:.4g}, beside" in words
+    assert "all held-out" not in section(problem.assess(GRID), "Score")
+
+
+def test_a_concordance_says_which_folds_it_skipped():
+    problem = simulate("efron")
+    labels = np.where(problem.y[:, 1] == 0, np.arange(160) % 4, np.arange(160) % 3)
+    assert "concordance is from 3 of 4 folds" in section(problem.assess(GRID, cv=labels), "Score")
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "cv", "comparable"),
+    [
+        ("binomial", {}, 4, True),
+        ("binomial", {"class_weight": "balanced"}, 4, False),
+        ("gaussian", {"scoring": "r2"}, 4, True),
+        ("gaussian", {"scoring": "r2"}, [(ROWS[:80], ROWS[80:])], False),
+        ("efron", {}, 4, True),
+        ("efron", {"cv": 10}, 2, False),
+    ],
+)
+def test_the_tuning_score_is_called_optimistic_only_on_one_scale(family, settings, cv, comparable):
+    words = section(simulate(family, (120, 6)).assess(GRID | settings, cv=cv), "Tuning score")
+    assert ("optimistic" in words) == comparable
+    assert ("cannot be compared" in words) != comparable

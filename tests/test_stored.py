@@ -86,3 +86,14 @@ def test_a_clone_is_unfitted_and_learns_the_same(family):
 
 def test_a_model_does_not_keep_its_training_rows(fresh):
     assert X[0].tobytes() not in pickle.dumps(fresh)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["categories_nested", "two_classes_nested", "preprocess_nested"])
+def test_a_stored_assessment_has_every_table_and_derived_member(name):
+    result, _ = pickle.loads((FOLDER / "format-1" / f"{name}.pickle").read_bytes())
+    for table in ("folds", "scores", "coefficients", "predictions", "summary"):
+        assert len(result.to_frame(table))
+    assert result.unpenalised_scores is None
+    assert result.gain == pytest.approx(1 - result.score / result.baseline[result.scoring])
+    assert list(result.variable_frequency) == list(result.model.path_.encoding.input_names())

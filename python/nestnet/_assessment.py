@@ -26,6 +26,7 @@ class Fold:
     model : the estimator that was tuned and fitted on `train`.
     predictions : its predictions for `test`.
     score, baseline : its score there and the intercept-only model's, or NaN if there is none.
+    unpenalised : the score there of the model with only the unpenalised columns, or None.
     repeat : the repeat that the fold belongs to, from 0.
     """
 
@@ -36,6 +37,7 @@ class Fold:
     predictions: Floats
     score: float
     baseline: float
+    unpenalised: float | None = None
 
     @property
     def train(self) -> Positions:
@@ -58,6 +60,8 @@ class Assessment:
     ----------
     score : the nested score, in the metric named by `scoring`: the mean of `repeat_scores`.
     scores, baseline : dicts by metric, for the procedure and for the intercept-only model.
+    unpenalised_scores : the same for the model with only the unpenalised columns, or None.
+    scored_folds : by metric, how many folds it comes from. AUC and concordance skip some.
     folds : a `Fold` for each outer split, one repeat after another.
     model : the procedure, tuned and fitted on all rows; with a single split, that fold's model.
     tuning_score : that model's score in its own tuning, which is optimistic. None if not tuned.
@@ -84,6 +88,25 @@ class Assessment:
     interval_level: float | None = None
     interval_method: str | None = None
     sample_weight: Floats | None = None
+    unpenalised_scores: dict[str, float] | None = None
+    scored_folds: dict[str, int] | None = None
+
+    @property
+    def gain(self) -> float:
+        """The share of the baseline's loss that the model removes, or NaN if it has none to lose.
+
+        With unpenalised columns, it is the share of their model's loss that the others remove. The
+        loss of R², AUC and concordance is their distance from 1.
+        """
+        before, after = _tables.reference_score(self), self.score
+        if self.greater_is_better:
+            before, after = 1 - before, 1 - after
+        return 1 - after / before if 0 < before < np.inf and after >= 0 else np.nan
+
+    @property
+    def pooled_auc(self) -> float | None:
+        """For classes, the AUC over all the held-out rows of a repeat, averaged over repeats."""
+        return _report.pooled_auc(self)
 
     @property
     def predictions(self) -> Floats:
@@ -101,13 +124,25 @@ class Assessment:
 
     @property
     def selection_frequency(self) -> dict[str, float]:
-        """The share of the outer folds' models in which each column has a nonzero coefficient."""
+        """The share of the outer folds' models in which each column has a nonzero coefficient.
+
+        That includes unpenalised columns, which are there by choice and were not selected.
+        """
         names = self.model.path_.feature_names
         counts = Counter(dict.fromkeys(names, 0))
         for fold in self.folds:
             path = fold.model.path_
             own = names if path.encoding is self.model.path_.encoding else path.feature_names
-            counts.update(own[j] for j in _tables.selected(fold.model).tolist())
+            counts.update(own[j] for j in _tables.used(fold.model).tolist())
+        return {name: count / len(self.folds) for name, count in counts.items()}
+
+    @property
+    def variable_frequency(self) -> dict[str, float]:
+        """As `selection_frequency`, with a category counted once if any of its levels is in use."""
+        counts = Counter(dict.fromkeys(self.model.path_.encoding.input_names(), 0))
+        for fold in self.folds:
+            variables = _tables.variables(fold.model)
+            counts.update(dict.fromkeys(variables[_tables.used(fold.model)].tolist(), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
 
     def to_frame(self, table: str = "folds") -> Any:

@@ -60,6 +60,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first names, quoted, and how many more there are."""
+    quoted = [repr(shortened(name)) for name in names[:most]]
+    quoted += [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+
 def shortened(name: str, length: int = _LONGEST_NAME) -> str:
     """Cuts the middle, since both a column and its level matter."""
     half = (length - 3) // 2

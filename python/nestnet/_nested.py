@@ -22,6 +22,9 @@ from ._splits import Splits
 from ._tuning import Tuned, tune
 from ._types import Floats, Positions
 
+#: The methods whose work a nested run does itself.
+_BYPASSED = ("fit", "predict", "predict_proba", "decision_function")
+
 
 def nested_cv(
     model: PenalisedCV,
@@ -78,6 +81,15 @@ def read_options(model: Any) -> Options:
         raise TypeError(
             f"model must be a nestnet estimator such as nestnet.LassoCV(), not {model!r}."
         )
+    for method in _BYPASSED:
+        owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), PenalisedCV)
+        if method in vars(model) or owner.__module__.split(".")[0] != "nestnet":
+            raise TypeError(
+                f"model is a {type(model).__name__} that overrides {method}. Nested runs fit and "
+                "predict all their folds at once without calling it, so the score would be that of "
+                "another model. Transform y before the call, give steps on X as preprocess= and a "
+                "loss as scoring=, or use scikit-learn's cross_validate."
+            )
     return Options.of(model)
 
 
@@ -114,6 +126,8 @@ class _Tested:
     tuned: list[Tuned]
     eta: Floats
     intercepts: Floats
+    #: As `eta`, for the models with only the unpenalised columns.
+    unpenalised: Floats | None = None
 
 
 def assess(
@@ -149,6 +163,12 @@ def assess(
         _Tested(repeat, splits, k, *part)
         for (repeat, splits, k), part in zip(places, parts, strict=True)
     ]
+    if outcomes[0][0].unpenalised is not None:
+        jobs = [
+            ([t.unpenalised for t in fold.tuned if t.unpenalised], fold.rows) for fold in tested
+        ]
+        for fold, eta in zip(tested, _held_out.linear_predictors(engine, jobs), strict=True):
+            fold.unpenalised = eta
     checks = _diagnostics.Checks(engine, plan)
     results = [
         _assessment(model, engine, tested, outcomes[-1][t], t, metrics, checks)
@@ -169,25 +189,30 @@ def _assessment(
     checks: _diagnostics.Checks,
 ) -> Assessment:
     data, options = engine.data, engine.options
-    by_fold, means = _scores(data, options, tested, target, metrics)
+    by_fold, means, weights = _scores(data, options, tested, target, metrics)
 
     def fit(tuned: Tuned) -> PenalisedCV:
-        diagnostics = _diagnostics.of_choice(tuned, options.penalty_factor)
+        diagnostics = _diagnostics.of_choice(tuned, options)
         return model._fitted_copy(data, options, tuned, diagnostics)
 
     folds = []
-    for own, (score, baseline) in zip(tested, by_fold.tolist(), strict=True):
+    for own, scores in zip(tested, by_fold.tolist(), strict=True):
         fitted = fit(own.tuned[target])
         predictions = _held_out.predictions(data, own.test, own.eta[target, :, : len(own.test)])
-        folds.append(Fold(own.splits, own.index, own.repeat, fitted, predictions, score, baseline))
+        folds.append(Fold(own.splits, own.index, own.repeat, fitted, predictions, *scores))
     single = final is tested[0].tuned[target]
-    names, (scores, baselines) = [metric.name for metric in metrics], means.mean(axis=0).tolist()
+    names = [metric.name for metric in metrics]
+    nested, baseline, *unpenalised = (
+        dict(zip(names, scores, strict=True)) for scores in means.mean(axis=0).tolist()
+    )
     result = Assessment(
-        score=scores[0],
+        score=nested[names[0]],
         scoring=names[0],
         greater_is_better=metrics[0].greater_is_better,
-        scores=dict(zip(names, scores, strict=True)),
-        baseline=dict(zip(names, baselines, strict=True)),
+        scores=nested,
+        baseline=baseline,
+        unpenalised_scores=next(iter(unpenalised), None),
+        scored_folds=dict(zip(names, (weights > 0).sum(axis=1).tolist(), strict=True)),
         repeat_scores=means[:, 0, 0].copy(),
         folds=folds,
         model=folds[0].model if single else fit(final),
@@ -197,21 +222,27 @@ def _assessment(
         y=data.observed(slice(None), target).copy(),
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
     )
-    excess = np.max([final.excess, *(own.tuned[target].excess for own in tested)])
-    result.diagnostics = checks.of_assessment(result, float(excess), target)
+    runs = [*(fold.tuned[target] for fold in tested), final]
+    result.diagnostics = checks.of_assessment(result, runs, weights[0], target)
     return result
 
 
 def _scores(
     data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
-) -> tuple[Floats, Floats]:
-    """Of the model and the baseline: folds × 2 in the first metric, and repeats × 2 × metrics."""
-    by_fold, means, weights = [], [], data.weights
+) -> tuple[Floats, Floats, Floats]:
+    """The scores of some models: the tuned one, the baseline and any with unpenalised columns.
+
+    They are folds × models in the first metric, and repeats × models × metrics. Last is what each
+    fold counts for, as metrics × folds.
+    """
+    by_fold, means, counted, weights = [], [], [], data.weights
     for repeat in range(tested[-1].repeat + 1):
         folds, bases = [own for own in tested if own.repeat == repeat], []
         for own in folds:
-            eta = np.empty((2, *own.eta.shape[1:]))
+            eta = np.empty((2 + (own.unpenalised is not None), *own.eta.shape[1:]))
             eta[0], eta[1] = own.eta[target], own.intercepts[target, :, None]
+            if own.unpenalised is not None:
+                eta[2] = own.unpenalised[target]
             bases.append(_held_out.fold_scores(data, metrics, target, own.rows, len(own.test), eta))
         scores, tests = np.array(bases), [own.test for own in folds]
         totals = np.array([len(test) if weights is None else weights[test].sum() for test in tests])
@@ -231,4 +262,5 @@ def _scores(
         ]
         by_fold.append(_metrics.derive(metrics[0], scores[..., 0], variance))
         means.append(np.transpose(pooled))
-    return np.concatenate(by_fold), np.array(means)
+        counted.append(shares)
+    return np.concatenate(by_fold), np.array(means), np.concatenate(counted, axis=1)

@@ -116,10 +116,16 @@ def _folds(result: "Assessment", ax: "Axes") -> None:
         level = "" if result.interval_level is None else f"{100 * result.interval_level:g}% "
         ax.axhspan(*result.interval, color=BLUE, alpha=0.12, linewidth=0, label=f"{level}interval")
     ax.vlines(at, scores, baselines, color="0.88", linewidth=1, zorder=1)
-    for values, mean, name, colour, marker in (
+    series: list[tuple[Any, float, str, str, str]] = [
         (scores, result.score, "nested", BLUE, "o"),
         (baselines, result.baseline[result.scoring], "baseline", GREY, "s"),
-    ):
+    ]
+    if result.unpenalised_scores is not None:
+        forced = [fold.unpenalised for fold in result.folds]
+        series.append(
+            (forced, result.unpenalised_scores[result.scoring], "unpenalised", ORANGE, "^")
+        )
+    for values, mean, name, colour, marker in series:
         label = f"{name}: {number(mean)}"
         ax.plot(at, values, marker, color=colour, markersize=size, label=label)
         ax.axhline(mean, color=colour, linewidth=0.9, linestyle="--")
@@ -131,14 +137,20 @@ def _selection(result: "Assessment", ax: "Axes") -> None:
     frequency = result.selection_frequency
     # Among columns that are selected equally often, the final model's largest come first.
     ranked = dict.fromkeys([*_tables.coefficients(result)["column"], *frequency])
-    names = sorted((name for name in ranked if frequency[name]), key=lambda name: -frequency[name])
+    forced = {
+        name
+        for model in (result.model, *(fold.model for fold in result.folds))
+        for name in model.feature_names_[_tables.unpenalised(model)]
+    }
+    names = [name for name in ranked if frequency[name] and name not in forced]
+    names.sort(key=lambda name: -frequency[name])
     shown = names[:_BARS]
     ax.barh(range(len(shown)), [100 * frequency[name] for name in shown], 0.7, color=BLUE)
     ax.set_yticks(range(len(shown)), [*map(literal, shown)])
     ax.set(xlim=(0, 100), ylim=(max(len(shown), 4) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     part = f", top {len(shown)} of {len(names):,}" if len(names) > len(shown) else ""
-    finish(ax, f"Selection{part}", "Outer folds (%)", "")
+    finish(ax, f"Selection{part}", "Outer folds (%)", "Penalised columns" if forced else "")
 
 
 def _views(result: "Assessment") -> dict[str, Callable[["Assessment", "Axes"], object]]:

@@ -1,13 +1,16 @@
 """What an assessment says about itself: what was measured, how, and what to be wary of."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _tables
-from ._layout import Document, Grid, counted, number, shortened
+from . import _core, _tables
+from ._layout import Document, Grid, counted, listed, number, shortened
 from ._metrics import METRICS
+from ._procedure import procedure
+from ._response import CLASSIFICATION
 from ._splits import Splits
 
 if TYPE_CHECKING:
@@ -27,7 +30,14 @@ _UNITS = {
     "concordance": "as a share of the pairs within a fold",
     "deviance": "per row",
 }
-_FAMILIES = {"binomial": "Logistic", "cox": "Cox"}
+#: What a gain is a share of, where that is not the score itself.
+_LOSSES = {
+    "r2": "squared error",
+    "auc": "misranking of pairs",
+    "concordance": "misranking of pairs",
+}
+#: How many classes are counted.
+_CLASSES = 10
 
 
 def label(scoring: str) -> str:
@@ -44,7 +54,8 @@ def title(scoring: str) -> str:
 def describe(result: "Assessment") -> Document:
     model, tuned = result.model, result.tuning_score is not None
     sections: dict[str, list[str | Grid]] = {
-        "Procedure": [f"{_model(model)} {_grid(model)}"],
+        "Procedure": [procedure(model)],
+        "Response": list(_response(result)),
         "Outer folds": [_outer(result)],
         "Inner folds": [
             _design([fold.model.folds_ for fold in result.folds]) + "."
@@ -58,81 +69,31 @@ def describe(result: "Assessment") -> Document:
     if result.interval is not None:
         sections["Interval"] = [_interval(result, *result.interval)]
     if result.tuning_score is not None:
-        sections["Tuning score"] = [
-            f"{number(result.tuning_score)}. It is optimistic, since it chose the model: report "
-            "the nested score."
-        ]
+        sections["Tuning score"] = [f"{number(result.tuning_score)}. {_tuning_caveat(result)}"]
     sections["Final model"] = list(_final(result))
     sections["Diagnostics"] = [*map(str, result.diagnostics)] or ["None."]
+    sections = {heading: blocks for heading, blocks in sections.items() if blocks}
     groups = "" if result.n_groups is None else f" in {counted(result.n_groups, 'group')}"
     rows = f"{len(result.y):,} rows{groups}"
     return Document(f"Nested cross-validation of {type(model).__name__} on {rows}", sections)
 
 
-def _listed(values: Any) -> str:
-    """The candidates of a setting."""
-    own = [number(value) for value in np.ravel(values)]
-    return own[0] if len(own) == 1 else f"{', '.join(own[:-1])} or {own[-1]}"
-
-
-def _model(model: Any) -> str:
-    """The family, the penalty and the steps."""
-    family, ratios = model.path_.family, set(np.ravel(model.l1_ratio).tolist())
-    mixed = f"elastic net (l1_ratio {_listed(model.l1_ratio)})"
-    penalty = "lasso" if ratios == {1} else "ridge" if ratios == {0} else mixed
-    details = {
-        f"power {getattr(model, 'power', None)}": family == "tweedie",
-        f"{getattr(model, 'ties', '').title()} ties": family == "cox",
-        "class weights": getattr(model, "class_weight", None) is not None,
-        "an offset": model.path_.uses_offset,
-        "no intercept": not model.fit_intercept,
-        "penalty factors": model.penalty_factor is not None,
-        "bounds": model.bounds is not None,
-    }
-    extras = [detail for detail, applies in details.items() if applies]
-    if model.relax is not None:
-        extras.append(f"relax {_listed(model.relax)}")
-    return (
-        f"{_FAMILIES.get(family, family.title())} {penalty}"
-        + (f" with {', '.join(extras)}" if extras else "")
-        + f', in the "{model.convention}" convention. Steps in each training set: '
-        + f"{', '.join(_steps(model))}."
-    )
-
-
-def _steps(model: Any) -> Iterator[str]:
-    if model.preprocess is not None:
-        yield shortened(" ".join(repr(model.preprocess).split()), 70)
-    if levels := model.path_.encoding.levels:
-        yield f"one-hot encode {counted(len(levels), 'column')}"
-    if model.impute is not None:
-        yield f"impute the {model.impute}"
-    if model.screen is not None:
-        yield f"keep the top {_listed(model.screen)} columns by {model.screen_by}"
-    if model.standardize:
-        yield "standardize"
-    yield "fit"
-
-
-def _grid(model: Any) -> str:
-    """The candidates and the rule."""
-    if model.curve_ is None:
-        return f"Lambda is fixed at {number(model.lambda_)}."
-    lambdas = np.unique(model.curve_.lambdas)
-    grid = (
-        f"{counted(len(lambdas), 'lambda')} from {number(lambdas[-1], 3)} to "
-        f"{number(lambdas[0], 3)}"
-    )
-    rule = (
-        f"the rule {getattr(model.rule, '__name__', type(model.rule).__name__)}"
-        if callable(model.rule)
-        else {"min": 'the best score ("min")', "1se": 'the one-standard-error rule ("1se")'}[
-            model.rule
-        ]
-    )
-    if model.lambdas is None:
-        return f"Tuned by {rule} on an automatic grid (for the final model, {grid})."
-    return f"Tuned by {rule} on a given grid of {grid}."
+def _response(result: "Assessment") -> Iterator[str]:
+    """The counts of classes or events, among the rows that have weight."""
+    family = result.model.path_.family
+    y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
+    if family == "cox":
+        events = int(np.count_nonzero(y[:, 1]))
+        yield f"{counted(events, 'event')} and {counted(len(y) - events, 'censored row')}."
+    elif family in CLASSIFICATION:
+        labels, sizes = result.model.classes_.tolist(), Counter(y.tolist())
+        names = [repr(shortened(name)) if isinstance(name, str) else str(name) for name in labels]
+        counts = [f"{n} ({counted(sizes[k], 'row')})" for n, k in zip(names, labels, strict=True)]
+        if family == "binomial":
+            yield f"Models the probability of class {counts[1]}, against {counts[0]}."
+        else:
+            more = ", ..." * (len(counts) > _CLASSES)
+            yield f"{counted(len(counts), 'class')}: {', '.join(counts[:_CLASSES])}{more or '.'}"
 
 
 def _span(values: Sequence[int]) -> str:
@@ -155,7 +116,7 @@ def _design(every: Sequence[Splits], repeats: str = "") -> str:
 def _outer(result: "Assessment") -> str:
     every = [fold.splits for fold in result.folds if fold.index == 0]
     design = _design(every, f", repeated {len(every)} times" if len(every) > 1 else "")
-    tested = every[0].mask(tuple({cell for _, test in every[0].pairs for cell in test})).sum()
+    tested = _tested(every[0]).sum()
     return design + ("." if tested == len(result.y) else f" and testing {tested:,} in all.")
 
 
@@ -173,18 +134,89 @@ def _loss(result: "Assessment") -> str:
 
 
 def _score(result: "Assessment") -> Iterator[str | Grid]:
+    scoring, forced = result.scoring, result.unpenalised_scores
+    against = f"{number(result.baseline[scoring])} for a baseline with no predictors"
+    if forced is not None:
+        against += f" and {number(forced[scoring])} for the unpenalised columns alone"
     yield (
-        f"{title(result.scoring)} {number(result.score)} on held-out rows, against "
-        f"{number(result.baseline[result.scoring])} for a baseline with no predictors."
+        f"{title(scoring)} {number(result.score)} on held-out rows, against {against}."
+        + _gain(result)
     )
     if len(result.scores) > 1:
+        rows = {"nested": result.scores, "unpenalised": forced, "baseline": result.baseline}
         yield Grid(
             [
                 ["", *map(label, result.scores)],
-                ["nested", *map(number, result.scores.values())],
-                ["baseline", *(number(result.baseline[name]) for name in result.scores)],
+                *([name, *map(number, scores.values())] for name, scores in rows.items() if scores),
             ]
         )
+    total = len(result.folds)
+    for name, count in (result.scored_folds or {}).items():
+        if count < total and name in METRICS and METRICS[name].pairwise:
+            yield (
+                f"The {label(name)} is from {count:,} of {counted(total, 'fold')}: the rest have "
+                "no pair to rank."
+            )
+    # Groups differ in their rates, and pairs within a fold do not show how well that is predicted.
+    auc = result.scores.get("auc")
+    if auc is not None and total > 1 and (result.n_groups is not None or np.isnan(auc)):
+        yield (
+            f"The AUC over all held-out rows is {number(pooled_auc(result) or 0.0)}, beside "
+            f"{number(auc)} within folds."
+        )
+
+
+def _gain(result: "Assessment") -> str:
+    if not np.isfinite(gain := result.gain):
+        return ""
+    loss = _LOSSES.get(result.scoring, label(result.scoring))
+    change = f"{100 * abs(gain):,.{0 if 0.1 <= abs(gain) < 0.99 else 1}f}%"
+    if _tables.adds_to_unpenalised(result):
+        return f" The penalised columns {'lower' if gain >= 0 else 'raise'} the {loss} by {change}."
+    return f" The model {'lowers' if gain >= 0 else 'raises'} the {loss} by {change}."
+
+
+def pooled_auc(result: "Assessment") -> float | None:
+    if (family := result.model.path_.family) not in CLASSIFICATION:
+        return None
+    position = {name: k for k, name in enumerate(result.model.classes_.tolist())}
+    codes = np.array([[position[name] for name in result.y.tolist()]], dtype=np.float64)
+    outputs, areas = len(position) if family == "multinomial" else 1, []
+    truth = ((family, outputs, 0.0), (codes, result.sample_weight, None), 0)
+    for repeat in range(len(result.repeat_scores)):
+        folds = [fold for fold in result.folds if fold.repeat == repeat]
+        rows = np.concatenate([fold.test for fold in folds]).astype(np.uint32)
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.concatenate([fold.predictions for fold in folds]).T)
+        eta = logs if outputs > 1 else logs[1:] - logs[:1]
+        areas.append(_core.score(truth, rows, np.ascontiguousarray(eta[None]), ["auc"])[0, 0])
+    return float(np.mean(areas))
+
+
+def _tuning_caveat(result: "Assessment") -> str:
+    """Selection flatters the tuning score, but that shows only beside the same loss and scale."""
+    model, scoring, outer = result.model, result.scoring, result.folds[0].splits
+    family, tuning = model.path_.family, model.folds_
+    same_rows = np.array_equal(_tested(tuning), _tested(outer))
+    if getattr(model, "class_weight", None) is not None and (family, scoring) != (
+        "binomial",
+        "auc",
+    ):
+        reason = "uses the class weights"
+    elif scoring == "r2" and not same_rows:
+        reason = "is a share of the variance of other rows"
+    elif (family, scoring) == ("cox", "deviance") and not (same_rows and len(tuning) == len(outer)):
+        reason = "comes from risk sets of other sizes"
+    else:
+        return "It is optimistic, since it chose the model: report the nested score."
+    return (
+        f"It {reason}, so it cannot be compared with the nested score, which is the one to report."
+    )
+
+
+def _tested(splits: Splits) -> Any:
+    """Which rows some split holds out."""
+    return splits.mask(tuple({cell for _, test in splits.pairs for cell in test}))
 
 
 def _spread(result: "Assessment") -> str:
@@ -220,20 +252,40 @@ def _final(result: "Assessment") -> Iterator[str | Grid]:
         if np.size(getattr(model, name)) > 1
     ]
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
-    yield (
-        f"{', '.join(chosen)}, fitted on {rows} rows. It uses {len(_tables.selected(model)):,} of "
-        f"{counted(len(model.scale_), 'column')}."
-    )
-    table = _tables.coefficients(result)
+    forced, variables = _tables.unpenalised(model), _tables.variables(model)
+    kind = "penalised column" if forced.any() else "column"
+    uses = f"{len(_tables.selected(model)):,} of {counted(len(forced) - forced.sum(), kind)}"
+    if forced.any():
+        # A category goes by its name if all its levels are unpenalised.
+        partly = set(variables[~forced])
+        pairs = zip(variables[forced], model.feature_names_[forced], strict=True)
+        names = listed(list(dict.fromkeys(name if v in partly else v for v, name in pairs)), 10)
+        uses = f"the unpenalised {names}" + ("" if forced.all() else f", and {uses}")
+    yield f"{', '.join(chosen)}, fitted on {rows} rows. It uses {uses}."
+    table, folds = _tables.coefficients(result), len(result.folds)
     if not (shown := min(_LEADING, int(np.count_nonzero(table["coefficient"])))):
         return
-    shares = table.pop("selection_frequency")[:shown]
     columns = [
-        [name, *map(str if isinstance(values, list) else number, values[:shown])]
-        for name, values in table.items()
+        [name, *map(str if isinstance(table[name], list) else number, table[name][:shown])]
+        for name in ("column", "class", "coefficient", "standardized")
+        if name in table
     ]
     if not single:
-        folds = len(result.folds)
-        columns.append(["selected in", *(f"{share * folds:.0f}/{folds} folds" for share in shares)])
+        cells = [
+            "unpenalised"
+            if "unpenalised" in table and table["unpenalised"][k]
+            else f"{table['selection_frequency'][k] * folds:.0f}/{folds} folds"
+            for k in range(shown)
+        ]
+        columns.append(["selected in", *cells])
     yield Grid(list(zip(*columns, strict=True)))
-    yield "Selection shows that a column was used in prediction. It is not a finding."
+    inputs = model.path_.encoding.input_names()
+    categories = {inputs[j] for j in model.path_.encoding.levels} - set(variables[forced])
+    if categories and not single:
+        shares = dict(zip(table["variable"], table["variable_frequency"], strict=True))
+        ranked = sorted(filter(categories.__contains__, shares), key=lambda name: -shares[name])
+        counts = (f"{shortened(v)} {shares[v] * folds:.0f}/{folds}" for v in ranked[:_LEADING])
+        more = f", and {len(ranked) - _LEADING:,} more" * (len(ranked) > _LEADING)
+        yield f"Folds that selected any level: {', '.join(counts)}{more}."
+    if not forced.all():
+        yield "Selection shows that a column was used in prediction. It is not a finding."

@@ -1,14 +1,18 @@
 """Checks of what tuning chose, and of the scores that followed."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _metrics, _tables
 from ._curve import Curve
 from ._grid import GAIN
 from ._layout import number
+from ._options import Options
 from ._response import CLASSIFICATION
 from ._tuning import Tuned
+from ._types import Floats
 
 if TYPE_CHECKING:
     from ._assessment import Assessment
@@ -16,9 +20,9 @@ if TYPE_CHECKING:
 _NO_SIGNAL = "Do not interpret the coefficients; more rows or better predictors are needed."
 
 
-def null_choice(tuned: Tuned, penalty_factor: Any) -> str | None:
+def null_choice(tuned: Tuned, options: Options) -> str | None:
     """Tuning chose a model in which no penalised column plays a part."""
-    curve, model = tuned.curve, tuned.model
+    curve, model, penalty_factor = tuned.curve, tuned.model, options.penalty_factor
     if curve is None:
         return None
     used = model.values[0].any(axis=0)
@@ -33,6 +37,12 @@ def null_choice(tuned: Tuned, penalty_factor: Any) -> str | None:
     losses = curve.losses()[curve.alike(tuned.index)]
     if len(losses) > 1 and not used.any() and np.allclose(losses, losses[0], rtol=1e-12, atol=0):
         return f"Every lambda on the grid leaves no {which}. Give smaller values in lambdas."
+    if options.rule == "1se" and (best := curve.select("min")) != tuned.index:
+        return (
+            f'The "1se" rule chose the model with no {which}, since the best candidate\'s tuning '
+            f"score, {number(curve.mean[best])}, is within one standard error of its "
+            f'{number(curve.mean[tuned.index])}. Any signal is weak; rule="min" would use it.'
+        )
     return f"Tuning chose the model with no {which}, as none did clearly better. {_NO_SIGNAL}"
 
 
@@ -87,14 +97,41 @@ def grid_edge(tuned: Tuned) -> str | None:
     )
 
 
-def no_gain(result: "Assessment") -> str | None:
-    baseline = result.baseline[result.scoring]
-    gain = result.score - baseline if result.greater_is_better else baseline - result.score
-    if gain > 1e-9 * abs(baseline):
+def _clear_gain(gains: Floats, weights: Floats, repeats: int = 1) -> bool:
+    """Whether the folds' mean gain is over one standard error. Repeats add no new rows."""
+    if gains.min() > 0:
+        return True
+    (mean,), (se,) = _metrics.pool(gains[:, None], weights)
+    folds = int(np.count_nonzero(weights))
+    se = se * math.sqrt((folds - 1) / (folds / repeats - 1)) if folds > repeats else 0.0
+    return bool(mean == np.inf or mean > se)
+
+
+def no_gain(result: "Assessment", weights: Floats, final: Tuned) -> str | None:
+    """The gain is within one paired standard error. `weights` is what each fold counts for."""
+    unpenalised = _tables.adds_to_unpenalised(result)
+    reference = _tables.reference_score(result)
+    pairs = [(f.unpenalised if unpenalised else f.baseline, f.score) for f in result.folds]
+    sign = -1 if result.greater_is_better else 1
+    with np.errstate(all="ignore"):
+        before, after = np.array(pairs).T ** (2 if result.scoring == "rmse" else 1)
+        gains = sign * (before - after)
+    better = sign * (reference - result.score) > 1e-9 * min(abs(reference), abs(result.score))
+    if better and _clear_gain(gains, weights, len(result.repeat_scores)):
         return None
+    how = "within one standard error of" if better else "no better than"
+    which = "only the unpenalised columns" if unpenalised else "no predictors"
+    advice = _NO_SIGNAL
+    if unpenalised:
+        advice = "The penalised columns add nothing clear: do not interpret their coefficients."
+    if result.model.rule == "1se" and (curve := final.curve) is not None:
+        with np.errstate(all="ignore"):
+            forgone = curve.fold_scores[:, final.index] - curve.fold_scores[:, curve.select("min")]
+        if _clear_gain(sign * forgone, 1.0 * ~np.isnan(forgone)):
+            advice = 'The "1se" rule gave up a clear gain in tuning: try rule="min".'
     return (
-        f"The score, {number(result.score)}, is no better than the {number(baseline)} of a model "
-        f"with no predictors. {_NO_SIGNAL}"
+        f"The score, {number(result.score)}, is {how} the {number(reference)} of a model with "
+        f"{which}. {advice}"
     )
 
 

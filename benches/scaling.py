@@ -113,8 +113,8 @@ def _task_times(spec: Spec) -> tuple[float, list[list[float]]]:
     def recorded(tasks: Any, *rest: Any) -> Any:
         reports = run(tasks, *rest)
         # The core starts with the largest training sets: those that leave out the fewest folds.
-        order = sorted(range(len(tasks)), key=lambda at: len(tasks[at][1]))
-        rounds.append([reports[at][-1] for at in order])
+        order = sorted(range(len(tasks)), key=lambda at: len(tasks[at].left_out))
+        rounds.append([reports[at].seconds for at in order])
         return reports
 
     with mock.patch.object(_core, "run", recorded):

@@ -8,7 +8,7 @@ from .support.comparisons import assert_close, codes
 from .support.optimality import assert_path_is_optimal
 from .support.problems import simulate
 
-pytestmark = pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")
+pytestmark = pytest.mark.unhealthy
 
 
 @pytest.mark.parametrize("far", [1e5, -1e7])

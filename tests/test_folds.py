@@ -193,13 +193,12 @@ def test_unusable_folds_are_refused(folds_from, cv):
         (20_000, {}, {"cv": "loo"}, "20,000 outer"),
         (20_000, {}, {"cv": LeaveOneOut()}, "20,000 outer"),
         (20_000, {}, {"cv": np.arange(20_000)}, "20,000 outer"),
-        (20_000, {"lambdas": 0.1}, {"cv": "loo"}, "20,000 outer"),
         (2_000, {"cv": LeaveOneOut()}, {"cv": "loo"}, "2,000 outer"),
         (2_000, {"cv": LeavePOut(2)}, None, "1,999,000 tuning"),
     ],
 )
 def test_too_many_folds_for_the_memory_are_refused(monkeypatch, rows, settings, keywords, cause):
-    monkeypatch.setattr(_resources, "free_memory", lambda threads: 3 << 30)
+    monkeypatch.setattr(_resources, "free_memory", lambda threads: 2 << 30)
     problem = simulate(shape=(rows, 3))
     with pytest.raises(MemoryError, match=f"{cause} folds"):
         problem.fit(**settings) if keywords is None else problem.assess(settings, **keywords)

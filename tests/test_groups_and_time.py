@@ -126,6 +126,7 @@ def test_subjects_seen_at_all_times_need_a_choice_between_groups_and_time():
 
 
 @pytest.mark.parametrize(("problem", "fault"), [(GROUPED, "group"), (TIMED, "time|future")])
+@pytest.mark.unhealthy
 def test_a_leaky_outer_split_is_an_error_but_a_leaky_tuning_split_is_reported(problem, fault):
     leaky = fold_labels(problem)
     with pytest.raises(ValueError, match=fault):

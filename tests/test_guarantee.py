@@ -75,6 +75,7 @@ def assert_no_leak(problem, settings, factors=(1e12, 1e-12), cv=None, fold=1):
     [({}, 1e12), ({"lambdas": LAMBDAS, "cv": 3}, 1e-12)],
     ids=["automatic-shared", "given-explicit"],
 )
+@pytest.mark.unhealthy
 def test_held_out_rows_cannot_change_the_fold_model(family, shape, settings, factor):
     assert_no_leak(simulate(family, shape), settings, [factor])
 

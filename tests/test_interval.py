@@ -47,12 +47,13 @@ def drawn(monkeypatch):
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """The training sets that reach the core: each is its problem and the cells left out."""
+    """The paths that the core fits."""
     seen, run = [], _core.run
 
     def record(tasks, *others):
-        seen.extend(tasks)
-        return run(tasks, *others)
+        reports = run(tasks, *others)
+        seen.extend(fit for report in reports for fit in report.fits)
+        return reports
 
     monkeypatch.setattr(_core, "run", record)
     return seen
@@ -159,7 +160,7 @@ def test_a_repeat_fits_25_training_sets_or_15_if_nothing_is_tuned(settings, path
         fitted.clear()
         interval(small(), settings, interval=level)
         whole = len((QUICK | settings)["lambdas"])
-        return sum(len(request[3]) == whole for task in fitted for request in task[3])
+        return sum(len(fit.legs[0].violation) == whole for fit in fitted)
 
     assert count(0.95) - count(None) == _interval.REPEATS * paths
 

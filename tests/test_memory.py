@@ -21,7 +21,9 @@ CAPPED = """
         resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
     run, lanes = _core.run, []
-    _core.run = lambda *given: lanes.append(given[2]) or run(*given)
+    _core.run = lambda tasks, threads, decide, watch: run(
+        tasks, threads, lambda demand: lanes.append(decide(demand)) or lanes[-1], watch
+    )
 """
 
 

@@ -46,13 +46,15 @@ def test_an_empty_unpenalised_level_gets_a_sane_effect_and_is_named(family, shap
     assert np.abs(model.path_.coef[..., 3]).max() < 10
 
 
-@pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")
+@pytest.mark.unhealthy
 def test_the_weak_ridge_treats_weights_as_repeats_of_any_size():
     problem, settings = with_empty_level("binomial"), {"penalty_factor": {"x3": 0}, "lambdas": 0.05}
     counts = 1 + np.arange(len(problem)) % 3
     repeated = problem.rows(np.repeat(np.arange(len(problem)), counts)).fit(**settings)
     for scale in (1.0, 1e-6):
-        assert_close(problem.but(sample_weight=scale * counts).fit(**settings).coef_, repeated.coef_)
+        assert_close(
+            problem.but(sample_weight=scale * counts).fit(**settings).coef_, repeated.coef_
+        )
 
 
 @pytest.mark.parametrize("family", SEPARABLE)
@@ -63,7 +65,7 @@ def test_no_penalty_is_left_as_asked_and_warns(family, penalty_factor):
     assert np.abs(np.atleast_2d(model.coef_)[:, 3]).max() > 10
 
 
-@pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")
+@pytest.mark.unhealthy
 @pytest.mark.parametrize("far", [1.0, 1e4, 1e6])
 def test_a_far_value_in_an_unpenalised_column_is_not_taken_for_separation(far):
     problem = simulate("binomial")

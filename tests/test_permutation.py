@@ -115,6 +115,7 @@ def test_the_permutations_depend_on_the_seed_and_not_on_the_workers_or_their_num
     assert not set(shared) & set(null(n_permutations=5, cv=labels, random_state=1))
 
 
+@pytest.mark.unhealthy
 def test_a_permutation_that_cannot_be_scored_counts_against_the_model():
     X = np.arange(20.0)[:, None]
     y, split = X[:, 0] > 9, [(np.arange(1, 19), np.array([0, 19]))]

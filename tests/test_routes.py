@@ -30,7 +30,7 @@ def streamed(family):
 #: How to make a route's problem, and the settings that take it there.
 ROUTES = {
     # Over 128 coordinates are solved on a working set, and the rest checked by a 16-bit scan.
-    "scan": (lambda family: simulate(family, (96, 500)), {"l1_ratio": [0.5, 1.0]}),
+    "scan": (lambda family: simulate(family, (160, 500)), {"l1_ratio": [0.5, 1.0]}),
     # Dense rows are cut into tiles of 504.
     "tiles": (lambda family: simulate(family, (1500, 12)), {"l1_ratio": [0.5, 1.0]}),
     "tiles-and-scan": (lambda family: simulate(family, (720, 800)), {"lambdas": (0.2, 0.1)}),

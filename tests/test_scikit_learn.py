@@ -28,6 +28,7 @@ each_estimator = pytest.mark.parametrize("family", ["gaussian", "binomial", "efr
 
 
 @parametrize_with_checks([LassoCV(), RidgeCV(), ElasticNetCV(), LogisticNetCV()])
+@pytest.mark.unhealthy
 def test_default_models_pass_the_estimator_checks(estimator, check):
     check(estimator)
 
@@ -108,6 +109,7 @@ def test_a_selector_cannot_take_levels_for_columns():
 
 
 @pytest.mark.parametrize("preprocess", [None, StandardScaler()])
+@pytest.mark.unhealthy
 def test_a_selector_works_where_the_columns_are_kept(preprocess):
     X, model = simulate().X, LassoCV(preprocess=preprocess, lambdas=0.5)
     assert SelectFromModel(model).fit(X, 5 * X[:, 3]).get_support(indices=True).tolist() == [3]

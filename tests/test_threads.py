@@ -196,10 +196,10 @@ def test_a_call_does_not_wait_for_another_threads_fit(monkeypatch):
 
 
 def test_a_panic_is_an_ordinary_exception_and_the_next_call_works():
-    truth = (("gaussian", 1, 0.0), (np.array([[1.0, 3.0]]), None, None), 0)
+    truth = _core.Outcomes(_core.Family("gaussian"), np.array([[1.0, 3.0]]))
 
     def score(*rows):
-        return _core.score(truth, np.array(rows, np.uint32), np.zeros((1, 1, 2)), ["mse"])
+        return truth.score(np.array(rows, np.uint32), np.zeros((1, 1, 2)), ["mse"])
 
     with pytest.raises(RuntimeError, match="internal error in nestnet"):
         score(0, 99)

@@ -146,8 +146,9 @@ class PenalisedCV(_NoAlpha, BaseEstimator):  # type: ignore[misc]
             )
         data = Data.read(options, X, y, sample_weight, offset=offset)
         with Progress(options.progress) as progress:
-            path = trace_alone(Engine(data, options, progress))
-        _diagnostics.warn(_diagnostics.not_converged(path.violation.max() / options.tol))
+            engine = Engine(data, options, progress)
+            path = trace_alone(engine)
+        _diagnostics.warn(_diagnostics.of_path(engine, path))
         return path
 
     def _parameters(self) -> dict[str, Any]:
@@ -166,7 +167,8 @@ class PenalisedCV(_NoAlpha, BaseEstimator):  # type: ignore[misc]
         self, data: Data, options: Options, tuned: Tuned, diagnostics: list[_diagnostics.Diagnostic]
     ) -> dict[str, Any]:
         """The fitted attributes."""
-        encoding, (center, scale, fill) = tuned.model.encoding, tuned.description
+        encoding, about = tuned.model.encoding, tuned.description
+        center, scale, fill = about.center, about.scale, about.fill
         state = {
             "_model": tuned.model,
             "lambda_": float(tuned.model.lambdas[0]),

@@ -148,7 +148,7 @@ def _batch_size(job: Job, data: Data, workers: int) -> int:
     if plan is None:
         return _MOST
     features = source.features(plan.outer[0], (), [])
-    model = features.problem(data, plan.outer[0]).footprint((), min(options.l1_ratios))[2]
+    model = features.problem(data, plan.outer[0]).footprint(min(options.l1_ratios)).per_model
     runs = [inner for inners in plan.inner for inner in inners]
     lambdas = 161 if options.lambdas is None else len(options.lambdas)
     candidates = lambdas * len(options.settings) * (len(options.blends) + 1)

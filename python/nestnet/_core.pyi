@@ -1,51 +1,58 @@
 """The Rust core. `rust/core` documents the meaning of each field."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final, TypeAlias, final
+from typing import Any, Final, Protocol, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from ._types import Cells, Codes, Coefficients, Floats
+from ._types import Cells, Codes, Floats
 
 __all__ = [
     "DEBUG_BUILD",
+    "DECADE",
+    "RIDGE_MIXING",
+    "Audit",
+    "Coefficients",
     "ColumnRangeError",
+    "Demand",
+    "Description",
+    "Family",
+    "Fit",
+    "Footprint",
+    "Hazard",
+    "Lattice",
+    "Leg",
     "Matrix",
+    "Outcomes",
     "Problem",
-    "expand",
+    "Report",
+    "Request",
+    "WarmStart",
     "idle_threads",
+    "lattice",
     "predict",
-    "row_losses",
     "run",
-    "score",
     "usable_cores",
 ]
 
-# y (targets × rows; times and events for Cox), weights, offset (outputs × rows)
-_Outcomes: TypeAlias = tuple[Floats, Floats | None, Floats | None]
-# (family, outputs, power), outcomes, target
-_Truth: TypeAlias = tuple[tuple[str, int, float], _Outcomes, int]
-# target, l1_ratio, screen, lambdas or a range of legs, start, tol
-_Request: TypeAlias = tuple[
-    int, float, int | None, Floats | tuple[int, int], Coefficients | None, float
-]
-# problem, cells left out, test sets, requests, detail (0 scores, 1 coefficients, 2 description)
-_Task: TypeAlias = tuple[Problem, Cells, Sequence[Cells], Sequence[_Request], int]
-# first lattice index, scores (tests × metrics·blends × λ), violations, their worst, iterations
-_Leg: TypeAlias = tuple[int, Floats, Floats, float, NDArray[np.uintp], Coefficients | None]
-# (top, depth) of the lattice, legs, last model, screened columns, separated columns
-_Fit: TypeAlias = tuple[
-    tuple[int, int] | None, list[_Leg], Coefficients | None, Codes | None, list[int]
-]
-# fits, test weights, class weights, [center, scale, fill], seconds
-_Report: TypeAlias = tuple[list[_Fit], list[float], list[float], list[Floats] | None, float]
-
 DEBUG_BUILD: Final[bool]
+#: Lattice points in a decade.
+DECADE: Final[int]
+#: An l1_ratio under this counts as ridge on the automatic grid.
+RIDGE_MIXING: Final[float]
 
 class ColumnRangeError(ValueError):
     """Its argument is the position of a column whose squares overflow or underflow."""
+
+@final
+class Audit:
+    """The NaNs and the infinities in each column, and a hash of each row."""
+
+    missing: Codes
+    infinite: Codes
+    hashes: NDArray[np.uint64]
 
 @final
 class Matrix:
@@ -53,33 +60,200 @@ class Matrix:
     def dense(array: NDArray[np.floating[Any]]) -> Matrix: ...
     @staticmethod
     def sparse(rows: int, starts: NDArray[np.uintp], indices: Codes, values: Floats) -> Matrix: ...
-    def audit(self, threads: int) -> tuple[Codes, Codes, NDArray[np.uint64]]:
-        """The NaNs and the infinities in each column, and a hash of each row."""
+    def audit(self, threads: int) -> Audit: ...
+
+@final
+class Family:
+    """One of gaussian, binomial, multinomial (`classes`), tweedie (`power`) or cox (`efron`)."""
+
+    def __new__(
+        cls, name: str, *, classes: int = 2, power: float = 1.0, efron: bool = True
+    ) -> Self: ...
+    @property
+    def outputs(self) -> int: ...
+    def needs_training_rows(self, name: str) -> bool:
+        """Whether a fold's score in this metric involves its training rows too."""
+    def mean(self, eta: Floats) -> Floats:
+        """The inverse link, from outputs × rows in C order to classes (or 1) × rows."""
+
+@final
+class Hazard:
+    """The event times, and the log cumulative hazard at each for a log risk of 0."""
+
+    times: Floats
+    log_hazard: Floats
+
+@final
+class Outcomes:
+    """`y` is targets × rows (for Cox, times and events), and `offset` is outputs × rows.
+
+    Each `eta` is models × outputs × `rows`, in C order and without offsets.
+    """
+
+    def __new__(
+        cls, family: Family, y: Floats, weights: Floats | None = None, offset: Floats | None = None
+    ) -> Self: ...
+    def score(
+        self,
+        rows: Codes,
+        eta: Floats,
+        metrics: Sequence[str],
+        *,
+        target: int = 0,
+        tested: int | None = None,
+    ) -> Floats:
+        """Weighted mean scores, as models × metrics. Training rows may follow the `tested` ones."""
+    def row_losses(self, rows: Codes, eta: Floats, name: str, *, target: int = 0) -> Floats:
+        """Unweighted losses: models × rows."""
+    def baseline_hazard(self, rows: Codes, eta: Floats) -> Hazard: ...
+
+@final
+class Footprint:
+    """The bytes of one model on all rows, and the most models that a ridge path holds whole."""
+
+    per_model: int
+    most_models: int
 
 @final
 class Problem:
     def __new__(
-        cls, matrix: Matrix, outcomes: _Outcomes, labels: Codes, settings: Mapping[str, Any]
+        cls, matrix: Matrix, outcomes: Outcomes, labels: Codes, settings: Mapping[str, Any]
     ) -> Self: ...
-    def footprint(self, left_out: Cells, l1_ratio: float) -> tuple[int, int, int, int]:
-        """Bytes kept for all tasks, held by a running task, and returned for each model; and
-        the most models that a path returns whole."""
+    def footprint(self, l1_ratio: float) -> Footprint: ...
+
+@final
+class Coefficients:
+    """Linear models, on the `columns` that any of them uses.
+
+    `levels` (models × outputs) is each one's value at the centres. `values` is models × outputs ×
+    columns or, for a compact path, × the rows of `basis`, which it combines.
+    """
+
+    columns: Codes
+    center: Floats
+    fill: Floats
+    levels: Floats
+    values: Floats
+    basis: Floats | None
+    def __new__(
+        cls,
+        columns: Codes,
+        center: Floats,
+        fill: Floats,
+        levels: Floats,
+        values: Floats,
+        basis: Floats | None = None,
+    ) -> Self: ...
+    def expanded(self) -> Coefficients:
+        """The same models with no basis."""
+    def relaxed(self, relax: Sequence[float]) -> Coefficients:
+        """For each γ, the first half of the models mixed with their refits in the second."""
+
+@final
+class WarmStart:
+    """Work already done on a training set, which a later request for that path begins from."""
+
+@final
+class Request:
+    """A path at `lambdas`, from a model near the first (`start`); or else on a range of `legs`."""
+
+    def __new__(
+        cls,
+        *,
+        target: int,
+        l1_ratio: float,
+        tol: float,
+        screen: int | None = None,
+        lambdas: Floats | None = None,
+        legs: tuple[int, int] = ...,
+        warm: WarmStart | None = None,
+        start: Coefficients | None = None,
+    ) -> Self: ...
+
+@final
+class Leg:
+    """The fits from lattice index `first` down. `scores` is tests × metrics·relax × λ."""
+
+    first: int
+    scores: Floats
+    violation: Floats
+    worst: float
+    iterations: NDArray[np.uintp]
+    models: Coefficients | None
+
+@final
+class Lattice:
+    """The index of a training set's λ max, and how many points its first stretch goes below."""
+
+    top: int
+    depth: int
+
+@final
+class Fit:
+    lattice: Lattice | None
+    legs: list[Leg]
+    end: WarmStart
+    screened: Codes | None
+    separated: list[int]
+
+@final
+class Description:
+    center: Floats
+    scale: Floats
+    fill: Floats
+
+@final
+class Report:
+    fits: list[Fit]
+    test_weights: list[float]
+    class_weights: list[float]
+    description: Description | None
+    seconds: float
+
+@final
+class Demand:
+    """Bytes that tasks share and return, bytes that one holds, and the threads that one can use."""
+
+    kept: int
+    running: int
+    threads_each: int
+
+@type_check_only
+class _Task(Protocol):
+    @property
+    def problem(self) -> Problem: ...
+    @property
+    def left_out(self) -> Cells: ...
+    @property
+    def tests(self) -> Sequence[Cells]: ...
+    @property
+    def requests(self) -> Sequence[Request]: ...
+    @property
+    def coefficients(self) -> bool: ...
+    @property
+    def description(self) -> bool: ...
+
+@type_check_only
+class _Prediction(Protocol):
+    @property
+    def matrix(self) -> Matrix: ...
+    @property
+    def rows(self) -> Codes: ...
+    @property
+    def models(self) -> Coefficients: ...
 
 def usable_cores() -> int: ...
 def idle_threads() -> int: ...
+def lattice(high: int, low: int) -> Floats:
+    """The λ with lattice indices from `high` down to `low`."""
+
 def run(
-    tasks: Sequence[_Task], threads: int, lanes: int, watch: Callable[[int], object] | None
-) -> list[_Report]:
-    """Answers `lanes` tasks at a time. `watch` is told how many requests are finished."""
+    tasks: Sequence[_Task],
+    threads: int,
+    lanes: Callable[[Demand], int],
+    watch: Callable[[int], object] | None,
+) -> list[Report]:
+    """Answers as many tasks at a time as `lanes` allows. `watch` is told the requests done."""
 
-def predict(jobs: Sequence[tuple[Matrix, Codes, Coefficients]], threads: int) -> list[Floats]:
+def predict(jobs: Sequence[_Prediction], threads: int) -> list[Floats]:
     """The linear predictors of some rows, without offsets: models × outputs × rows."""
-
-def expand(models: Coefficients) -> Floats:
-    """The coefficients on the columns: models × outputs × columns."""
-
-def score(truth: _Truth, rows: Codes, eta: Floats, metrics: Sequence[str]) -> Floats:
-    """Weighted mean scores: models × metrics."""
-
-def row_losses(truth: _Truth, rows: Codes, eta: Floats, metric: str) -> Floats:
-    """Unweighted losses: models × rows."""

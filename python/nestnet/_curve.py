@@ -102,8 +102,10 @@ class Curve:
                 return _metrics.mean_losses(
                     metric.loss, truth[0, test], values[:, test], weights[test]
                 )
-            known = (("binomial" if ranks else "gaussian", 1, 0.0), (truth, weights, None), 0)
-            return _core.score(known, test, values.take(test, 1), [str(metric.base)])[:, 0]
+            known = _core.Outcomes(
+                _core.Family("binomial" if ranks else "gaussian"), truth, weights
+            )
+            return known.score(test, values.take(test, 1), [str(metric.base)])[:, 0]
 
         weighting = choice("weighting", weighting, ("observation", "fold"))
         scored = Scored(

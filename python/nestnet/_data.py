@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from . import _frames, _response, _vectors
+from . import _core, _frames, _response, _vectors
 from ._options import Options
 from ._splits import Splits
 from ._table import Table, check_orientation, count_rows
@@ -97,15 +97,15 @@ class Data:
         """What folds are balanced on: the class, or the event."""
         return None if self.family in _response.REGRESSION else self.y[-1].astype(np.intp)
 
-    def outcomes(self, rows: Any = None) -> tuple[Floats, Floats | None, Floats | None]:
+    def outcomes(self, rows: Any = None) -> _core.Outcomes:
+        name, outputs, power = self.core_family
+        efron, name = name == "efron", "cox" if self.family == "cox" else name
+        family = _core.Family(name, classes=outputs, power=power, efron=efron)
         if rows is None:
-            return self.y, self.weights, self.offset
+            return _core.Outcomes(family, self.y, self.weights, self.offset)
         weights = None if self.weights is None else self.weights[rows]
-        return (
-            self.y.take(rows, 1),
-            weights,
-            None if self.offset is None else self.offset.take(rows, 1),
-        )
+        offset = None if self.offset is None else self.offset.take(rows, 1)
+        return _core.Outcomes(family, self.y.take(rows, 1), weights, offset)
 
     def weight_of(self, rows: Any) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]

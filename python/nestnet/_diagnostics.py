@@ -3,8 +3,6 @@
 A check returns its message, or None if all is well.
 """
 
-import inspect
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from . import _fold_checks, _held_out, _level_checks, _outliers, _score_checks
+from ._arguments import warn_caller
 from ._duplicates import Duplicates
 from ._engine import Engine
 from ._folds import Plan
@@ -64,7 +63,7 @@ def _found(**messages: str | None) -> list[Diagnostic]:
 def warn(diagnostics: Sequence[Diagnostic]) -> None:
     """Raises at most one `ConvergenceWarning` and one `DiagnosticWarning`, at the user's line."""
     if missed := [found for found in diagnostics if found.code == "not_converged"]:
-        warnings.warn(missed[0].message, ConvergenceWarning, stacklevel=_user_level())
+        warn_caller(missed[0].message, ConvergenceWarning)
     lines = []
     for code in _WARNED:
         distinct = dict.fromkeys(str(found) for found in diagnostics if found.code == code)
@@ -72,15 +71,7 @@ def warn(diagnostics: Sequence[Diagnostic]) -> None:
         if (more := len(distinct) - _MOST_MESSAGES) > 0:
             lines.append(f"{code}: {more:,} more are in the diagnostics of each result.")
     if lines:
-        warnings.warn("\n".join(lines), DiagnosticWarning, stacklevel=_user_level())
-
-
-def _user_level() -> int:
-    """The `stacklevel`, for this function's caller, of the nearest frame outside the package."""
-    level, frame = 0, inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("nestnet."):
-        level, frame = level + 1, frame.f_back
-    return level
+        warn_caller("\n".join(lines), DiagnosticWarning)
 
 
 def not_converged(excess: float) -> list[Diagnostic]:
@@ -126,7 +117,7 @@ def _of_data(
     ruined: Sequence[Positions] = (),
 ) -> list[Diagnostic]:
     """Faults of X, y and the offset. `ruined` has the rows of outer `splits` that scored badly."""
-    scale = tuned.description[1] if tuned is not None and engine.options.standardize else None
+    scale = tuned.description.scale if tuned is not None and engine.options.standardize else None
 
     etas: list[Floats] = []
 

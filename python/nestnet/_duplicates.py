@@ -30,7 +30,7 @@ class Duplicates:
         self._data = data
         self._block = _numbers(data.X) if data.table is None else data.table.numeric
         if hashes is None and self._block is not None:
-            hashes = core_matrix(self._block).audit(engine.options.threads)[2]
+            hashes = core_matrix(self._block).audit(engine.options.threads).hashes
         elif hashes is None:
             rows = _vectors.as_array(data.X) if _frames.is_frame(data.X) else data.X
             hashes = np.array([_hash(row) for row in rows]).astype(np.uint64)

@@ -150,7 +150,8 @@ class Encoding:
 
     def encode(self, table: Table, threads: int) -> _core.Matrix:
         matrix = core_matrix(table.encode(self.levels))
-        self.check(*matrix.audit(threads)[:2])
+        audit = matrix.audit(threads)
+        self.check(audit.missing, audit.infinite)
         return matrix
 
     def check(self, missing: Any, infinite: Any) -> None:

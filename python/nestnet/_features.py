@@ -174,7 +174,8 @@ class Source:
             # Every training set reads a wide matrix row by row, which repays a copy in that order.
             block = np.ascontiguousarray(block)
         options, matrix = self.options, core_matrix(block)
-        missing, infinite, hashes = matrix.audit(options.threads)
+        audit = matrix.audit(options.threads)
+        missing, infinite, hashes = audit.missing, audit.infinite, audit.hashes
         by_column, references = _penalties.column_settings(options, encoding, declared)
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
         encoding.check(missing, infinite)
@@ -206,7 +207,6 @@ def core_settings(data: Data, options: Options, metrics: list[str]) -> dict[str,
     if isinstance(options.class_weight, dict) and data.classes is not None:
         weights = _class_weights(options.class_weight, data.classes)
     return {
-        "family": data.core_family,
         "convention": options.convention,
         "standardize": options.standardize,
         "intercept": options.fit_intercept,
@@ -218,7 +218,7 @@ def core_settings(data: Data, options: Options, metrics: list[str]) -> dict[str,
         "bounds": None,
         "balanced": options.class_weight == "balanced",
         "class_weight": weights,
-        "blends": options.blends,
+        "relax": options.blends,
         "metrics": metrics,
         "max_iter": options.max_iter,
     }

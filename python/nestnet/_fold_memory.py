@@ -21,8 +21,8 @@ _SELECTED = 100
 def require(data: Data, options: Options, folds: int, repeats: int, *, shared: bool) -> None:
     """`shared` is whether the outer folds also tune, so that no fold has labels of its own."""
     width = 0 if data.table is None else data.table.width
-    # A model has a centre, a scale and a fill for each column, and its baseline a list of cells.
-    each = _PER_FOLD + 24 * width + 8 * folds
+    # A model has a centre, a scale and a fill for each column.
+    each = _PER_FOLD + 24 * width
     if data.family == "cox":
         # Each fold scores its training rows too, and has a hazard at each of their event times.
         each += 8 * (3 * data.rows + 2 * int(data.y[1].sum()))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ._core import DECADE, RIDGE_MIXING
 from ._metrics import pool
-from ._traces import DECADE
 from ._types import Floats
 
 #: A decade that lowers the deviance by more than this share is worth another.
@@ -31,7 +31,7 @@ class Stretch:
         """From a training set's λ max and depth. Without them there is only the null model."""
         if own is None:
             return cls(0, 0, ridge=False, opening=False, growth=_MOST_GROWTH)
-        ridge = l1_ratio < 1e-3
+        ridge = l1_ratio < RIDGE_MIXING
         return cls(own[0], own[0] - own[1], ridge, opening=not ridge)
 
     @property

@@ -1,21 +1,19 @@
 """Predictions and scores of tuned models on rows that they never saw."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from . import _core, _metrics, _response
 from ._data import Data
 from ._encoding import Encoding
-from ._engine import DESCRIPTION, Engine
+from ._engine import BATCH, Engine, Task
 from ._features import core_settings
 from ._metrics import Metric
-from ._path import Path, core_form
+from ._path import Path, Prediction, blend, core_form
 from ._splits import Splits
 from ._table import core_matrix
-from ._traces import Leg
-from ._types import Coefficients, Floats, Positions
+from ._types import Floats, Positions
 
 
 def linear_predictors(
@@ -31,16 +29,13 @@ def linear_predictors(
             matrix = _encoded(engine, models[0].encoding, rows)
             positions = np.arange(len(rows), dtype=np.uint32)
         forms = [core_form(model) for model in models]
-        if len(forms) > 1 and all(np.array_equal(form[0], forms[0][0]) for form in forms):
+        first = forms[0]
+        if len(forms) > 1 and all(np.array_equal(form.columns, first.columns) for form in forms):
             # Models on the same columns share one pass over the rows.
-            forms = [
-                Coefficients(
-                    *forms[0][:3],
-                    np.concatenate([f[3] for f in forms]),
-                    np.concatenate([f[4] for f in forms]),
-                )
-            ]
-        calls += [(matrix, positions, form) for form in forms]
+            levels = np.concatenate([form.levels for form in forms])
+            values = np.concatenate([form.values for form in forms])
+            forms = [_core.Coefficients(first.columns, first.center, first.fill, levels, values)]
+        calls += [Prediction(matrix, positions, form) for form in forms]
         counts.append(len(forms))
     etas = iter(_core.predict(calls, options.threads))
     for count in counts:
@@ -69,18 +64,27 @@ def intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
     settings = core_settings(data, options, []) | {
         "intercept": True,
         "convention": "glmnet",
-        "blends": (),
+        "relax": (),
         "balanced": False,
         "class_weight": None,
     }
     nothing, penalty = _core.Matrix.dense(np.empty((data.rows, 0))), np.zeros(1)
-    requests = [(target, 1.0, None, penalty, None, options.tol) for target in range(data.targets)]
-    tasks: list[Any] = []
+    requests = [
+        _core.Request(target=target, l1_ratio=1.0, lambdas=penalty, tol=options.tol)
+        for target in range(data.targets)
+    ]
+    tasks, levels = [], []
     for splits in outer:
         problem = _core.Problem(nothing, data.outcomes(), splits.labels, settings)
-        tasks += [(problem, left_out, [], requests, DESCRIPTION) for left_out, _ in splits.pairs]
-    reports = _core.run(tasks, options.threads, options.threads, None)
-    return [np.concatenate([Leg(*fit[1][0]).models[3] for fit in fits]) for fits, *_ in reports]
+        tasks += [
+            Task(problem, left_out, [], requests, True, False) for left_out, _ in splits.pairs
+        ]
+    for first in range(0, len(tasks), BATCH):
+        for report in _core.run(tasks[first : first + BATCH], options.threads, engine.lanes, None):
+            levels.append(
+                np.concatenate([blend(fit.legs[0].models, None).levels for fit in report.fits])
+            )
+    return levels
 
 
 def predictions(data: Data, rows: Positions, eta: Floats) -> Floats:
@@ -91,8 +95,9 @@ def predictions(data: Data, rows: Positions, eta: Floats) -> Floats:
 def row_losses(data: Data, metric: Metric, target: int, rows: Positions, eta: Floats) -> Floats:
     """Each row's loss under the metric's base, for models × outputs × rows."""
     if metric.loss is None:
-        truth = (data.core_family, data.outcomes(), target)
-        return _core.row_losses(truth, rows.astype(np.uint32), eta, str(metric.base))
+        return data.outcomes().row_losses(
+            rows.astype(np.uint32), eta, str(metric.base), target=target
+        )
     y = data.observed(rows, target)
     return np.array(
         [_metrics.custom_losses(metric.loss, y, predictions(data, rows, own)) for own in eta]
@@ -113,20 +118,12 @@ def fold_scores(
 
     `eta` is models × outputs × `rows`, the `scored_rows`, whose first `tested` are held out.
     """
-    truth, codes = (data.core_family, data.outcomes(), target), rows.astype(np.uint32)
     bases = list(dict.fromkeys(metric.base for metric in metrics if metric.base))
-    own = np.ascontiguousarray(eta[..., :tested])
-    columns = dict(zip(bases, _core.score(truth, codes[:tested], own, bases).T, strict=True))
-    if data.family == "cox" and "deviance" in columns:
-        weights, train = data.weight_of(rows), np.ascontiguousarray(eta[..., tested:])
-        both = _core.score(truth, codes, eta, ["deviance"])[:, 0] * weights.sum()
-        alone = (
-            _core.score(truth, codes[tested:], train, ["deviance"])[:, 0] * weights[tested:].sum()
-        )
-        columns["deviance"] = (both - alone) / (weights[:tested].sum() or np.nan)
+    scores = data.outcomes().score(rows.astype(np.uint32), eta, bases, target=target, tested=tested)
+    columns = dict(zip(bases, scores.T, strict=True))
 
     def custom(metric: Metric) -> Floats:
-        losses = row_losses(data, metric, target, rows[:tested], own)
+        losses = row_losses(data, metric, target, rows[:tested], eta[..., :tested])
         return _metrics.average(losses, data.weight_of(rows[:tested]))
 
     return np.array([columns[m.base] if m.base else custom(m) for m in metrics]).T

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _core, _resources, _response, _vectors
+from ._core import Coefficients
 from ._encoding import Encoding
 from ._layout import counted
-from ._types import Codes, Coefficients, Floats
+from ._types import Codes, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +49,7 @@ class Path:
 
     @property
     def values(self) -> Floats:
-        return self._values if self._basis is None else _core.expand(core_form(self))
+        return self._values if self._basis is None else core_form(self).expanded().values
 
     @property
     def coef(self) -> Floats:
@@ -90,9 +91,7 @@ class Path:
         """
         eta = linear_predictors(self, X, offset, "Path", _resources.threads_for(None))
         means = _response.mean(self.family, eta.transpose(1, 0, 2))
-        if self.family == "multinomial":
-            return means
-        return (means[..., 1] if self.family == "binomial" else means).T
+        return (means[..., 1] if self.family == "binomial" else means).swapaxes(0, 1)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws the coefficients against λ, naming the leading ones."""
@@ -104,6 +103,14 @@ class Path:
         first, last = self.lambdas[[0, -1]]
         span = f"from {first:.4g} to {last:.4g}" if len(self) > 1 else f"at {first:.4g}"
         return f"<Path: {self.family}, {counted(len(self), 'lambda')} {span}>"
+
+
+class Prediction(NamedTuple):
+    """A job for `_core.predict`."""
+
+    matrix: _core.Matrix
+    rows: Codes
+    models: Coefficients
 
 
 def core_form(path: Path) -> Coefficients:
@@ -130,7 +137,9 @@ def linear_predictors(path: Path, X: Any, offset: Any, owner: str, threads: int)
     _resources.require(
         24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
     )
-    (eta,) = _core.predict([(matrix, np.arange(rows, dtype=np.uint32), core_form(path))], threads)
+    (eta,) = _core.predict(
+        [Prediction(matrix, np.arange(rows, dtype=np.uint32), core_form(path))], threads
+    )
     return eta if offset is None else eta + _response.offsets(offset, rows, eta.shape[1])
 
 
@@ -167,21 +176,22 @@ def _on_basis(models: Coefficients) -> Coefficients:
         return models
     count = models.levels.size
     identity = np.eye(count).reshape(*models.levels.shape, count)
-    return models._replace(values=identity, basis=models.values.reshape(count, -1))
+    return Coefficients(
+        models.columns,
+        models.center,
+        models.fill,
+        models.levels,
+        identity,
+        models.values.reshape(count, -1),
+    )
 
 
 def take(models: Coefficients, index: Any) -> Coefficients:
-    return models._replace(levels=models.levels[index], values=models.values[index])
+    levels, values = models.levels[index], models.values[index]
+    return Coefficients(models.columns, models.center, models.fill, levels, values, models.basis)
 
 
-def blend(models: Coefficients, share: float | None) -> Coefficients:
+def blend(models: Coefficients | None, share: float | None) -> Coefficients:
     """Mixes models with their unpenalised refits, which follow them. None means there are none."""
-    if share is None:
-        return models
-
-    def mix(both: Floats) -> Floats:
-        fit, refit = np.split(both, 2)
-        # The intercept of an absent class is −∞ in both.
-        return fit + (1 - share) * np.subtract(refit, fit, np.zeros_like(fit), where=fit != refit)
-
-    return models._replace(levels=mix(models.levels), values=mix(models.values))
+    assert models is not None
+    return models if share is None else models.relaxed([share])

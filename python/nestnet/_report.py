@@ -182,14 +182,14 @@ def pooled_auc(result: "Assessment") -> float | None:
     position = {name: k for k, name in enumerate(result.model.classes_.tolist())}
     codes = np.array([[position[name] for name in result.y.tolist()]], dtype=np.float64)
     outputs, areas = len(position) if family == "multinomial" else 1, []
-    truth = ((family, outputs, 0.0), (codes, result.sample_weight, None), 0)
+    truth = _core.Outcomes(_core.Family(family, classes=outputs), codes, result.sample_weight)
     for repeat in range(len(result.repeat_scores)):
         folds = [fold for fold in result.folds if fold.repeat == repeat]
         rows = np.concatenate([fold.test for fold in folds]).astype(np.uint32)
         with np.errstate(divide="ignore"):
             logs = np.log(np.concatenate([fold.predictions for fold in folds]).T)
         eta = logs if outputs > 1 else logs[1:] - logs[:1]
-        areas.append(_core.score(truth, rows, np.ascontiguousarray(eta[None]), ["auc"])[0, 0])
+        areas.append(truth.score(rows, np.ascontiguousarray(eta[None]), ["auc"])[0, 0])
     return float(np.mean(areas))
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, softmax
+from scipy.special import log_expit
 from sklearn.exceptions import DataConversionWarning
 
-from . import _frames, _text, _vectors
+from . import _core, _frames, _text, _vectors
 from ._arguments import warn_caller
 from ._types import Floats
 
@@ -166,11 +166,7 @@ def log_probabilities(eta: Floats) -> Floats:
 
 def mean(family: str, eta: Floats) -> Floats:
     """From outputs × rows, the predictions: a row of probabilities for each row, for classes."""
-    if family == "multinomial":
-        return np.asarray(softmax(eta.T, axis=-1))
-    if family == "binomial":
-        return np.stack([expit(-eta[0]), expit(eta[0])], axis=-1)
-    if family in ("gaussian", "cox"):
-        return np.asarray(eta[0])
-    with np.errstate(over="ignore"):
-        return np.asarray(np.exp(eta[0]))
+    name = family if family in (*CLASSIFICATION, "gaussian", "cox") else "tweedie"
+    means = _core.Family(name, classes=len(eta)).mean(np.ascontiguousarray(eta))
+    means = means.reshape(-1, *eta.shape[1:])
+    return np.moveaxis(means, 0, -1) if family in CLASSIFICATION else means[0]

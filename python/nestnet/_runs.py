@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ._core import lattice
 from ._engine import COEFFICIENTS, DESCRIPTION, SCORES, Engine
 from ._grid import Stretch
 from ._splits import Splits
-from ._traces import Key, Span, Trace, TrainingSet, lattice
+from ._traces import Key, Span, TrainingSet
 from ._types import Cells, Floats
 
 #: The training sets of some runs, by their cell labels and the cells that they leave out.
@@ -65,7 +66,7 @@ def begin(engine: Engine, runs: Sequence[Run], sets: Iterable[TrainingSet]) -> N
     requests = [engine.request(key, lambdas) for key in keys]
     work = [(own, requests, DESCRIPTION if own.keep else SCORES, True) for own in sets]
     for own, fits in zip(sets, engine.run(work), strict=True):
-        own.traces = dict(zip(keys, map(Trace, fits), strict=True))
+        own.traces = dict(zip(keys, fits, strict=True))
     if options.lambdas is None:
         for run in runs:
             for key in keys:
@@ -105,7 +106,7 @@ def cover(engine: Engine, wanted: Sequence[tuple[Run, Key]]) -> None:
             (key, legs) for key in sorted(needs) for legs in own.traces[key].shortfall(*needs[key])
         ]
         if gaps:
-            requests = [engine.request(key, legs, own.traces[key].end) for key, legs in gaps]
+            requests = [engine.request(key, legs, warm=own.traces[key].end) for key, legs in gaps]
             work.append((own, requests, COEFFICIENTS if own.keep else SCORES, True))
             places.append([(own.traces[key], legs[0]) for key, legs in gaps])
     for traces, fits in zip(places, engine.run(work), strict=True):

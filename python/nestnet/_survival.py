@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core, _response, _vectors
 from ._base import PenalisedCV
@@ -42,13 +41,8 @@ class CoxNetCV(PenalisedCV):
     def _learned(self, data: Data, options: Options, tuned: Tuned, *rest: Any) -> dict[str, Any]:
         rows = np.flatnonzero(~tuned.splits.mask(tuned.splits.outside))
         assert tuned.fitted is not None
-        risk = tuned.fitted + (0.0 if data.offset is None else data.offset[0, rows])
-        (time, event), weights = data.y[:, rows], data.weight_of(rows)
-        used = weights > 0
-        times, hazard = _log_hazard(
-            time[used], event[used] > 0, weights[used], risk[used], options.ties == "efron"
-        )
-        baseline = {"event_times_": times, "log_hazard_": hazard}
+        hazard = data.outcomes().baseline_hazard(rows.astype(np.uint32), tuned.fitted)
+        baseline = {"event_times_": hazard.times, "log_hazard_": hazard.log_hazard}
         return super()._learned(data, options, tuned, *rest) | baseline
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
@@ -69,33 +63,8 @@ class CoxNetCV(PenalisedCV):
         _vectors.check_aligned(_vectors.pandas_index(X), y=y, sample_weight=sample_weight)
         risk = self.predict(X, offset)
         weights = None if sample_weight is None else _vectors.weights(sample_weight, len(risk))
-        truth = (("breslow", 1, 0.0), (_response.survival(y, len(risk)), weights, None), 0)
-        score = _core.score(
-            truth, np.arange(len(risk), dtype=np.uint32), risk[None], ["concordance"]
-        )
+        truth = _core.Outcomes(_core.Family("cox"), _response.survival(y, len(risk)), weights)
+        score = truth.score(np.arange(len(risk), dtype=np.uint32), risk[None], ["concordance"])
         if np.isnan(score[0, 0]):
             raise unscorable(METRICS["concordance"])
         return float(score[0, 0])
-
-
-def _log_hazard(
-    time: Floats, event: NDArray[np.bool_], weights: Floats, risk: Floats, efron: bool
-) -> tuple[Floats, Floats]:
-    """The event times, and the log of the cumulative hazard at each.
-
-    Let d tied events have weight W, and let Σ w exp(risk) be D over them and R over all at risk.
-    Breslow's step is W / R. Efron's is the mean of W / (R − D k / d) for k from 0 to d − 1.
-    """
-    order = np.argsort(-time, kind="stable")
-    time, event, weights = time[order], event[order], weights[order]
-    # On the log scale, since risks can be too far apart to add otherwise.
-    terms = risk[order] + np.log(weights)
-    times, which, tied = np.unique(time[event], return_inverse=True, return_counts=True)
-    at_risk = np.logaddexp.accumulate(terms)[np.searchsorted(-time, -times, "right") - 1]
-    steps = np.bincount(which, weights[event])
-    if efron:
-        shares = np.bincount(which, np.exp(terms[event] - at_risk[which]))
-        # Tied events are adjacent, so k is the distance from the first of them.
-        k = np.arange(len(which)) - np.searchsorted(-which, -which)
-        steps = steps * np.bincount(which, 1 / (tied[which] - shares[which] * k))
-    return times, np.logaddexp.accumulate(np.log(steps) - at_risk)

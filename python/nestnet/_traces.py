@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _path
+from . import _core, _path
+from ._core import DECADE, Coefficients
 from ._splits import Splits
-from ._types import Cells, Codes, Coefficients, Floats
+from ._types import Cells, Floats
 
 if TYPE_CHECKING:
     from ._features import Features
-
-#: Lattice points in a decade. This is also the length of each leg after the first.
-DECADE = 25
 
 #: The highest and the lowest index of a stretch of the lattice, or None for a given grid.
 Span = tuple[int, int] | None
@@ -22,19 +20,15 @@ Span = tuple[int, int] | None
 Key = tuple[int, int]
 
 
-def lattice(high: int, low: int) -> Floats:
-    return np.asarray(10.0 ** (np.arange(high, low - 1, -1) / DECADE))
-
-
 class Leg(NamedTuple):
-    """The core's fits at consecutive λ. `scores` is tests × metrics·blends × λ."""
+    """A leg of the core's, with the scores of a user's loss added."""
 
     first: int
     scores: Floats
     violation: Floats
     worst: float
     iterations: NDArray[np.uintp]
-    models: Any
+    models: Coefficients | None
 
 
 class Trace:
@@ -45,12 +39,10 @@ class Trace:
     and the `worst` violation are those of all the legs.
     """
 
-    def __init__(self, fit: Any) -> None:
-        self.own: tuple[int, int] | None = fit[0]
-        self.legs = legs = [*map(Leg._make, fit[1])]
-        self.end: Coefficients | None = fit[2]
-        self.screened: Codes | None = fit[3]
-        self.separated: list[str] = fit[4]
+    def __init__(self, fit: _core.Fit, legs: list[Any], separated: list[str]) -> None:
+        self.own = None if (lattice := fit.lattice) is None else (lattice.top, lattice.depth)
+        self.legs: list[_core.Leg | Leg] = legs
+        self.end, self.screened, self.separated = fit.end, fit.screened, separated
         self.above = 0
         self.scores, self.worst = legs[0].scores, legs[0].worst
         if len(legs) > 1:
@@ -67,9 +59,9 @@ class Trace:
         ranges = [(-self.above - up, -self.above), (below, below + down)]
         return [legs for legs in ranges if legs[0] < legs[1]]
 
-    def extend(self, first: int, fit: Any) -> None:
+    def extend(self, first: int, more: "Trace") -> None:
         """Adds the legs from number `first` on."""
-        legs, parts = [*map(Leg._make, fit[1])], [self.scores]
+        legs, parts = more.legs, [self.scores]
         for leg in legs:
             parts.insert(-1 if first < 0 else len(parts), leg.scores)
             self.worst = max(self.worst, leg.worst)
@@ -81,7 +73,11 @@ class Trace:
                 legs[0].first,
             )
         else:
-            self.legs, self.end, self.low = self.legs + legs, fit[2], self.low - DECADE * len(legs)
+            self.legs, self.end, self.low = (
+                self.legs + legs,
+                more.end,
+                self.low - DECADE * len(legs),
+            )
 
     def index(self, span: Span) -> Any:
         """Where a span's λ are among those of all the legs."""
@@ -103,9 +99,7 @@ class Trace:
     def models(self, span: Span, share: float | None) -> Coefficients:
         """The models in the span. Legs outside it, which other runs asked for, leave no mark."""
         if span is None or self.own is None:
-            return _path.take(
-                _path.blend(Coefficients(*self.legs[0].models), share), self.index(span)
-            )
+            return _path.take(_path.blend(self.legs[0].models, share), self.index(span))
         parts = []
         for leg in self.legs:
             start, stop = (
@@ -113,7 +107,7 @@ class Trace:
                 min(leg.first - span[1] + 1, len(leg.violation)),
             )
             if start < stop:
-                models = _path.blend(Coefficients(*leg.models), share)
+                models = _path.blend(leg.models, share)
                 parts.append(_path.take(models, slice(start, stop)))
         return _path.join(parts)
 
@@ -134,4 +128,4 @@ class TrainingSet:
     weights: list[float] = field(default_factory=list)
     traces: dict[Key, Trace] = field(default_factory=dict)
     features: "Features" = field(init=False)
-    description: list[Floats] = field(init=False)
+    description: _core.Description = field(init=False)

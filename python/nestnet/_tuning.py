@@ -8,14 +8,15 @@ import numpy as np
 
 from . import _core, _path, _runs
 from ._choice import Choice, choose
+from ._core import DECADE, Coefficients
 from ._curve import Curve
 from ._engine import DESCRIPTION, Engine
 from ._options import POLISH
 from ._path import Path
 from ._runs import Run
 from ._splits import Splits
-from ._traces import DECADE, Key, Trace, TrainingSet
-from ._types import Codes, Coefficients, Floats
+from ._traces import Key, TrainingSet
+from ._types import Codes, Floats
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
@@ -33,7 +34,7 @@ class Tuned:
     blend: float | None
     path: Path
     model: Path
-    description: list[Floats]
+    description: _core.Description
     screened: Codes | None
     iterations: int
     #: The worst violation of any fit behind it, as a multiple of its limit.
@@ -78,7 +79,7 @@ def trace_alone(engine: Engine) -> Path:
     if (
         run.stretches
         and run.stretches[key].opening
-        and engine.data.rows > len(run.own.description[0])
+        and engine.data.rows > len(run.own.description.center)
     ):
         run.stretches[key].low -= 2 * DECADE
         _runs.cover(engine, [(run, key)])
@@ -130,14 +131,15 @@ def _refit(engine: Engine, choices: Sequence[Sequence[Choice]]) -> None:
                 if trace.violation(span)[choice.position] <= tol:
                     continue
                 start = _path.take(trace.models(span, 1.0 if options.blends else None), choice.at)
-            requests.append(engine.request(choice.key, choice.lambdas[choice.at], start, tol))
+            warm = run.own.traces[choice.key].end if options.tunes else None
+            requests.append(engine.request(choice.key, choice.lambdas[choice.at], start, tol, warm))
             waiting.append((choice, "refit"))
         if requests:
             work.append((run.own, requests, DESCRIPTION, False))
     for (choice, role), fit in zip(
         waiting, (fit for fits in engine.run(work) for fit in fits), strict=True
     ):
-        setattr(choice, role, Trace(fit))
+        setattr(choice, role, fit)
 
 
 def _outcome(engine: Engine, choice: Choice) -> Tuned:
@@ -188,7 +190,7 @@ def _training_risks(engine: Engine, run: Run, model: Path) -> Floats:
     features = run.own.features
     rows = features.positions(np.flatnonzero(~run.splits.mask(run.splits.outside)))
     (eta,) = _core.predict(
-        [(features.matrix, rows, _path.core_form(model))], engine.options.threads
+        [_path.Prediction(features.matrix, rows, _path.core_form(model))], engine.options.threads
     )
     return np.asarray(eta[0, 0])
 
@@ -201,16 +203,17 @@ def _whole_path(engine: Engine, run: Run, key: Key, blend: float | None, lambdas
 def _make_path(
     engine: Engine, own: TrainingSet, lambdas: Floats, violation: Floats, models: Coefficients
 ) -> Path:
-    data, (columns, center, fill, levels, values, basis) = engine.data, models
+    data, columns, center, fill = engine.data, models.columns, models.center, models.fill
+    levels, values, basis = models.levels, models.values, models.basis
     if engine.options.impute is not None:
-        fill = own.description[2][columns]
+        fill = own.description.fill[columns]
     if (bounds := own.features.settings["bounds"]) is not None and basis is None:
         # Standardizing and back can carry a coefficient past its bound by a rounding error.
         values = values.clip(*bounds[columns].T)
     if data.family == "multinomial" and engine.options.fit_intercept:
         # Adding one number to every class changes nothing, so the intercepts are made to sum to 0.
         # That of a class which the training set lacks is −∞, and stays so.
-        intercepts = _path.intercepts(models._replace(values=values))
+        intercepts = _path.intercepts(Coefficients(columns, center, fill, levels, values, basis))
         levels = levels - intercepts[:, np.isfinite(levels[0])].mean(axis=1, keepdims=True)
     about = (data.family, own.features.encoding, data.offset is not None)
     return Path(lambdas, violation, *about, columns, center, fill, levels, values, basis)

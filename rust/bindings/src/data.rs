@@ -1,54 +1,26 @@
 //! Python objects that lend `NumPy` arrays to the core without copying them.
 
-use nestnet_core::{Order, Outcomes, Values};
-use numpy::{
-    Element, PyArray1, PyArray2, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods, ndarray,
-};
-use pyo3::exceptions::PyValueError;
+use nestnet_core::{Order, Values};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::convert::SettingsSpec;
+use crate::arrays::Owners;
 use crate::execute::{execute, raise};
+use crate::outcomes::Outcomes;
+use crate::settings::SettingsSpec;
 
-/// Keeps arrays alive for as long as the object that borrows from them.
-#[derive(Default)]
-pub struct Owners(Vec<Py<PyAny>>);
-
-impl Owners {
-    /// The slice must only be stored beside this `Owners`, or used while it lives.
-    fn lend<T: Element, D: ndarray::Dimension>(
-        &mut self,
-        array: &Bound<numpy::PyArray<T, D>>,
-    ) -> PyResult<&'static [T]> {
-        self.0.push(array.clone().into_any().unbind());
-        // SAFETY: the reference just taken keeps the buffer alive and stops it being resized, and
-        // `as_slice` checks that it is contiguous and aligned. nestnet never writes to it; like
-        // any NumPy routine that releases the GIL, it relies on the caller not to either.
-        unsafe {
-            let slice = array.as_slice()?;
-            Ok(std::slice::from_raw_parts(slice.as_ptr(), slice.len()))
-        }
-    }
-
-    pub fn outcomes(&mut self, (y, weights, offset): &OutcomesSpec) -> PyResult<Outcomes<'static>> {
-        let mut lend = |array: &Bound<PyArrayDyn<f64>>| {
-            if array.is_c_contiguous() {
-                self.lend(array)
-            } else {
-                Err(PyValueError::new_err("outcomes must be in C order"))
-            }
-        };
-        Ok(Outcomes {
-            y: lend(y)?,
-            weights: weights.as_ref().map(&mut lend).transpose()?,
-            offset: offset.as_ref().map(lend).transpose()?,
-        })
-    }
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Audit {
+    missing: Py<PyArray1<u32>>,
+    infinite: Py<PyArray1<u32>>,
+    hashes: Py<PyArray1<u64>>,
 }
 
-type Vector<'py> = Bound<'py, PyArrayDyn<f64>>;
-pub type OutcomesSpec<'py> = (Vector<'py>, Option<Vector<'py>>, Option<Vector<'py>>);
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Footprint {
+    per_model: usize,
+    most_models: usize,
+}
 
 #[pyclass(frozen, module = "nestnet._core")]
 pub struct Matrix {
@@ -93,14 +65,12 @@ impl Matrix {
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
     }
 
-    fn audit(this: Bound<'_, Self>, threads: usize) -> PyResult<Bound<'_, PyTuple>> {
-        let (py, matrix) = (this.py(), this.unbind());
-        let elements = matrix.get().inner.rows() * matrix.get().inner.columns();
-        let audit =
-            execute(py, (threads, elements), None, move |_| Ok(matrix.get().inner.audit()))?;
+    fn audit(&self, py: Python, threads: usize) -> PyResult<Audit> {
+        let elements = self.inner.rows() * self.inner.columns();
+        let audit = execute(py, (threads, elements), None, |_| Ok(self.inner.audit()))?;
         let [missing, infinite] =
-            [audit.missing, audit.infinite].map(|counts| PyArray1::from_vec(py, counts));
-        (missing, infinite, PyArray1::from_vec(py, audit.hashes)).into_pyobject(py)
+            [audit.missing, audit.infinite].map(|counts| PyArray1::from_vec(py, counts).unbind());
+        Ok(Audit { missing, infinite, hashes: PyArray1::from_vec(py, audit.hashes).unbind() })
     }
 }
 
@@ -116,24 +86,19 @@ impl Problem {
     #[new]
     fn new(
         matrix: Bound<Matrix>,
-        outcomes: OutcomesSpec,
+        outcomes: Bound<Outcomes>,
         labels: Bound<PyArray1<u32>>,
         settings: SettingsSpec,
     ) -> PyResult<Self> {
-        let (x, settings) = (matrix.get().inner, settings.settings()?);
-        let (mut owners, outputs) =
-            (Owners(vec![matrix.into_any().unbind()]), settings.family.outputs());
-        let inner = nestnet_core::Problem::new(
-            x,
-            owners.outcomes(&outcomes)?,
-            owners.lend(&labels)?,
-            settings,
-        );
-        Ok(Self { inner: inner.map_err(raise)?, outputs, _owners: owners })
+        let (x, y, family) = (matrix.get().inner, outcomes.get().inner, outcomes.get().family);
+        let mut owners = Owners(vec![matrix.into_any().unbind(), outcomes.into_any().unbind()]);
+        let inner =
+            nestnet_core::Problem::new(x, y, owners.lend(&labels)?, settings.settings(family)?);
+        Ok(Self { inner: inner.map_err(raise)?, outputs: family.outputs(), _owners: owners })
     }
 
-    fn footprint(&self, left_out: Vec<u32>, l1_ratio: f64) -> (usize, usize, usize, usize) {
-        let bytes = self.inner.footprint(&self.inner.cells_except(&left_out), l1_ratio);
-        (bytes.shared, bytes.running, bytes.per_lambda, bytes.most_models)
+    fn footprint(&self, l1_ratio: f64) -> Footprint {
+        let bytes = self.inner.footprint(&self.inner.cells_except(&[]), l1_ratio);
+        Footprint { per_model: bytes.per_lambda, most_models: bytes.most_models }
     }
 }

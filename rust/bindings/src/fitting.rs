@@ -1,98 +1,101 @@
 //! Tasks in, reports out.
 
-use nestnet_core::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WORTH_SHARING};
-use numpy::{PyArray1, PyArrayMethods};
+use nestnet_core::{Detail, Lambdas, WORTH_SHARING};
+use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::convert::{Array, CoefficientsSpec, coefficients, export, to_vec};
+use crate::arrays::{Array, to_vec};
 use crate::data::Problem;
 use crate::execute::execute;
+use crate::models::Coefficients;
+use crate::reports::{Report, WarmStart};
 
-type RequestSpec<'py> =
-    (usize, f64, Option<usize>, Bound<'py, PyAny>, Option<CoefficientsSpec<'py>>, f64);
-type TaskSpec<'py> = (Py<Problem>, Vec<u32>, Vec<Vec<u32>>, Vec<RequestSpec<'py>>, usize);
+#[pyclass(frozen, module = "nestnet._core")]
+pub struct Request(nestnet_core::Request);
 
-fn request((target, l1_ratio, screen, lambdas, start, tol): RequestSpec) -> PyResult<Request> {
-    let lambdas = if lambdas.is_instance_of::<PyTuple>() {
-        let (first, end) = lambdas.extract()?;
-        Lambdas::Legs(first..end)
-    } else {
-        Lambdas::Given(to_vec(&lambdas.extract::<Array>()?))
-    };
-    Ok(Request { target, l1_ratio, screen, lambdas, start: start.map(coefficients), tol })
+#[pymethods]
+impl Request {
+    #[new]
+    #[pyo3(signature = (*, target, l1_ratio, tol, screen = None, lambdas = None, legs = (0, 1), warm = None, start = None))]
+    #[allow(clippy::too_many_arguments)]
+    fn new(
+        py: Python,
+        target: usize,
+        l1_ratio: f64,
+        tol: f64,
+        screen: Option<usize>,
+        lambdas: Option<Array>,
+        legs: (i32, i32),
+        warm: Option<&WarmStart>,
+        start: Option<&Coefficients>,
+    ) -> Self {
+        let mut warm = warm.map(|warm| warm.0.clone()).unwrap_or_default();
+        if lambdas.is_some() {
+            warm = warm.at(start.map(|model| model.import(py)));
+        }
+        let lambdas =
+            lambdas.map_or(Lambdas::Legs(legs.0..legs.1), |given| Lambdas::Given(to_vec(&given)));
+        Self(nestnet_core::Request { target, l1_ratio, screen, lambdas, start: Some(warm), tol })
+    }
 }
 
-/// What a task's arrays are shaped by.
-#[derive(Clone, Copy)]
-struct Shape {
-    tests: usize,
-    outputs: usize,
+#[derive(FromPyObject)]
+pub struct Task {
+    problem: Py<Problem>,
+    left_out: Vec<u32>,
+    tests: Vec<Vec<u32>>,
+    requests: Vec<Py<Request>>,
+    coefficients: bool,
+    description: bool,
 }
 
-fn export_leg(py: Python<'_>, leg: Leg, shape: Shape) -> PyResult<Bound<'_, PyTuple>> {
-    let count = leg.violation.len();
-    let variants = (leg.scores.len() / count).checked_div(shape.tests).unwrap_or(0);
-    let scores = PyArray1::from_vec(py, leg.scores).reshape([shape.tests, variants, count])?;
-    let worst = leg.violation.iter().copied().fold(0.0, f64::max);
-    let models = leg.coefficients.map(|models| export(py, models, shape.outputs)).transpose()?;
-    let iterations = PyArray1::from_vec(py, leg.iterations);
-    (leg.first, scores, PyArray1::from_vec(py, leg.violation), worst, iterations, models)
-        .into_pyobject(py)
+impl Task {
+    fn import(&self) -> (&nestnet_core::Problem<'static>, nestnet_core::Task) {
+        let problem = &self.problem.get().inner;
+        let task = nestnet_core::Task {
+            train: problem.cells_except(&self.left_out),
+            tests: self.tests.clone(),
+            requests: self.requests.iter().map(|request| request.get().0.clone()).collect(),
+            detail: match (self.description, self.coefficients) {
+                (true, _) => Detail::Description,
+                (_, true) => Detail::Coefficients,
+                _ => Detail::Scores,
+            },
+        };
+        (problem, task)
+    }
 }
 
-fn export_fit(py: Python<'_>, fit: Fit, shape: Shape) -> PyResult<Bound<'_, PyTuple>> {
-    let legs =
-        fit.legs.into_iter().map(|leg| export_leg(py, leg, shape)).collect::<PyResult<Vec<_>>>()?;
-    let end = fit.end.map(|model| export(py, model, shape.outputs)).transpose()?;
-    let lattice = fit.lattice.map(|lattice| (lattice.top, lattice.depth));
-    (lattice, legs, end, fit.screened.map(|columns| PyArray1::from_vec(py, columns)), fit.separated)
-        .into_pyobject(py)
-}
-
-fn export_report(py: Python<'_>, report: Report, shape: Shape) -> PyResult<Bound<'_, PyTuple>> {
-    let fits = report
-        .fits
-        .into_iter()
-        .map(|fit| export_fit(py, fit, shape))
-        .collect::<PyResult<Vec<_>>>()?;
-    let description = report
-        .description
-        .map(|own| [own.center, own.scale, own.fill].map(|values| PyArray1::from_vec(py, values)));
-    (fits, report.test_weights, report.class_weights, description, report.seconds).into_pyobject(py)
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Demand {
+    kept: usize,
+    running: usize,
+    threads_each: usize,
 }
 
 #[pyfunction]
-pub fn run<'py>(
-    py: Python<'py>,
-    tasks: Vec<TaskSpec<'py>>,
+pub fn run(
+    py: Python,
+    tasks: Vec<Task>,
     threads: usize,
-    lanes: usize,
-    watch: Option<Bound<'py, PyAny>>,
-) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-    let (mut problems, mut plain, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
-    for (problem, left_out, tests, requests, detail) in tasks {
-        shapes.push(Shape { tests: tests.len(), outputs: problem.get().outputs });
-        plain.push(Task {
-            train: problem.get().inner.cells_except(&left_out),
-            tests,
-            requests: requests.into_iter().map(request).collect::<PyResult<_>>()?,
-            detail: [Detail::Scores, Detail::Coefficients, Detail::Description][detail.min(2)],
-        });
-        problems.push(problem);
-    }
-    let elements =
-        problems.iter().zip(&plain).map(|(problem, task)| problem.get().inner.effort(task));
-    let elements = elements.fold(0, usize::saturating_add);
+    lanes: Bound<PyAny>,
+    watch: Option<Bound<PyAny>>,
+) -> PyResult<Vec<Report>> {
+    let plain: Vec<_> = tasks.iter().map(Task::import).collect();
+    let nestnet_core::Demand { kept, running, threads_each } = nestnet_core::demand(&plain);
+    let lanes = lanes.call1((Demand { kept, running, threads_each },))?.extract()?;
+    let efforts = plain.iter().map(|(problem, task)| problem.effort(task));
+    let elements = efforts.fold(0, usize::saturating_add);
     let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
-    let reports = execute(py, (threads, elements), watch.as_ref(), move |control| {
-        let tasks: Vec<_> =
-            problems.iter().map(|problem| &problem.get().inner).zip(plain).collect();
-        nestnet_core::run(&tasks, lanes, control)
+    let reports = execute(py, (threads, elements), watch.as_ref(), |control| {
+        nestnet_core::run(&plain, lanes, control)
     })?;
-    reports
-        .into_iter()
-        .zip(shapes)
-        .map(|(report, shape)| export_report(py, report, shape))
-        .collect()
+    let export =
+        |(report, task): (_, &Task)| Report::export(py, report, task.problem.get().outputs);
+    reports.into_iter().zip(&tasks).map(export).collect()
+}
+
+#[pyfunction]
+pub fn lattice(py: Python<'_>, high: i32, low: i32) -> Bound<'_, PyArray1<f64>> {
+    PyArray1::from_iter(py, (low..=high).rev().map(nestnet_core::lattice_value))
 }

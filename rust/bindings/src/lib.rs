@@ -5,11 +5,14 @@
 // PyO3 hands over arguments by value.
 #![allow(clippy::needless_pass_by_value)]
 
-mod convert;
+mod arrays;
 mod data;
 mod execute;
 mod fitting;
-mod scoring;
+mod models;
+mod outcomes;
+mod reports;
+mod settings;
 
 use pyo3::prelude::*;
 
@@ -17,11 +20,19 @@ use pyo3::prelude::*;
 mod _core {
     #[pymodule_export]
     use super::{
-        data::{Matrix, Problem},
+        data::{Audit, Footprint, Matrix, Problem},
         execute::{ColumnRangeError, idle_threads, usable_cores},
-        fitting::run,
-        scoring::{expand, predict, row_losses, score},
+        fitting::{Demand, Request, lattice, run},
+        models::{Coefficients, predict},
+        outcomes::{Family, Hazard, Outcomes},
+        reports::{Description, Fit, Lattice, Leg, Report, WarmStart},
     };
+
+    #[pymodule_export]
+    const DECADE: i32 = nestnet_core::DECADE;
+
+    #[pymodule_export]
+    const RIDGE_MIXING: f64 = nestnet_core::RIDGE_MIXING;
 
     #[pymodule_export]
     const DEBUG_BUILD: bool = cfg!(debug_assertions);

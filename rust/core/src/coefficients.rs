@@ -5,11 +5,11 @@ use std::ops::Range;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::data::{Columns, Rows};
+use crate::Result;
+use crate::data::{Columns, Matrix, Rows};
 use crate::error::{require, reserved};
 use crate::kernels::{Strided, axpy, cross, padded, zeros};
 use crate::parallel::{for_each, spans};
-use crate::{Matrix, Result};
 
 /// Linear predictors η = intercept + Σ value × (x - center), over the columns that any uses.
 ///
@@ -64,6 +64,25 @@ impl Coefficients {
             (self.values, self.basis) = (values, Vec::new());
         }
         Ok(self)
+    }
+
+    /// For each γ of `relax` in turn, γ × each model + (1 - γ) × its unpenalised refit. The refits
+    /// are the second half of these models.
+    #[must_use]
+    pub fn relaxed(&self, relax: &[f64]) -> Self {
+        let mix = |values: &[f64]| {
+            let (fits, refits) = values.split_at(values.len() / 2);
+            // The intercept of an absent class is -∞ in both.
+            let mixed = |gamma: f64, b: f64, refit: f64| {
+                if b == refit { b } else { b + (1.0 - gamma) * (refit - b) }
+            };
+            let pairs = || fits.iter().zip(refits);
+            relax
+                .iter()
+                .flat_map(|&gamma| pairs().map(move |(&b, &r)| mixed(gamma, b, r)))
+                .collect()
+        };
+        Self { intercepts: mix(&self.intercepts), values: mix(&self.values), ..self.model(0, 0) }
     }
 
     /// Model `m` alone, where each has `outputs` predictors.

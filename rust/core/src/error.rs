@@ -29,3 +29,10 @@ pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
     vector.try_reserve_exact(len).map_err(refused)?;
     Ok(vector)
 }
+
+/// `len` zeros, or an error where plain allocation would abort.
+pub(crate) fn zeroed(len: usize) -> Result<Vec<f64>> {
+    let mut vector = reserved(len)?;
+    vector.resize(len, 0.0);
+    Ok(vector)
+}

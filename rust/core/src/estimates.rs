@@ -1,8 +1,14 @@
 //! The time and the memory that work will take, estimated before it starts.
 
-use crate::solver::LARGEST_FACTOR;
-use crate::{Lambdas, Problem, Request, Task};
+use std::collections::HashSet;
 
+use crate::solver::LARGEST_FACTOR;
+use crate::{Detail, Family, Problem, Request, Task};
+
+/// The bytes that the solver keeps for each λ, beside its coefficients.
+const PER_SOLUTION: usize = 160;
+/// The values of X beyond which its copies matter.
+const LARGE: usize = 12_500_000;
 /// Few compact paths have a larger basis than this, for each output.
 const USUAL_RANK: usize = 48;
 
@@ -19,17 +25,56 @@ pub struct Footprint {
     pub most_models: usize,
 }
 
+/// An estimate of the memory that some tasks need beyond their input, in bytes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Demand {
+    /// What they share and return.
+    pub kept: usize,
+    /// What the largest holds while it runs.
+    pub running: usize,
+    /// The threads that one task can keep busy. Running fewer tasks at once then costs no time.
+    pub threads_each: usize,
+}
+
+/// The memory that [`run`](crate::run) needs for `tasks`.
+#[must_use]
+pub fn demand(tasks: &[(&Problem, Task)]) -> Demand {
+    let mut demand = Demand { threads_each: 1, ..Demand::default() };
+    let mut counted: HashSet<*const Problem> = HashSet::new();
+    for (problem, task) in tasks {
+        let (settings, mut longest) = (&problem.settings, 0);
+        let least = task.requests.iter().map(|request| request.l1_ratio).fold(1.0, f64::min);
+        let footprint = problem.footprint(&task.train, least);
+        let copies = if settings.relax.is_empty() { 1 } else { 2 };
+        for request in &task.requests {
+            let (length, whole) = (request.length(), footprint.most_models);
+            let models =
+                if request.l1_ratio == 0.0 { whole.min(length * copies) } else { length * copies };
+            // The caller holds each score twice more: with its training set, and on a curve.
+            let scores = 24 * length * (settings.relax.len() + 1) * (2 + task.tests.len());
+            let path = models * footprint.per_lambda;
+            demand.kept += scores + if task.detail > Detail::Scores { path } else { 0 };
+            // A path is held as the solver's points, and again as models.
+            longest = longest.max(3 * path + PER_SOLUTION * length * copies);
+        }
+        demand.running = demand.running.max(footprint.running + longest);
+        demand.kept += if counted.insert(*problem) { footprint.shared } else { 0 };
+        let tiled = !matches!(settings.family, Family::Gaussian | Family::Cox { .. });
+        let tall = !problem.x.is_sparse() && problem.x.rows() > 50 * problem.x.columns();
+        if tiled && tall && problem.x.stored() > LARGE {
+            demand.threads_each = 2;
+        }
+    }
+    demand
+}
+
 impl Problem<'_> {
     /// A rough measure of a task's time, in array elements. A task with less than
     /// [`WORTH_SHARING`](crate::WORTH_SHARING) stays on its thread.
     #[must_use]
     pub fn effort(&self, task: &Task) -> usize {
-        let length = |request: &Request| match &request.lambdas {
-            Lambdas::Given(lambdas) => lambdas.len(),
-            Lambdas::Legs(legs) => 50 * legs.len(),
-        };
         let (p, outputs) = (self.x.columns(), self.settings.family.outputs());
-        let fits: usize = task.requests.iter().map(length).sum();
+        let fits: usize = task.requests.iter().map(Request::length).sum();
         let rows = self.size(&task.train).midpoint(self.x.rows());
         (2 * rows * outputs * (16 + p * outputs * p.min(64))).saturating_mul(fits)
     }

@@ -14,34 +14,56 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
-mod coefficients;
+// Each group of modules uses only those above it.
+
 mod control;
-mod data;
-mod design;
 mod error;
-mod estimates;
-mod family;
-mod fit;
 mod kernels;
-mod objective;
 mod parallel;
+
+mod data;
+mod linalg;
+
+mod coefficients;
+mod design;
+mod family;
+
+mod objective;
+mod score;
+
+mod penalty;
+mod settings;
+
+mod solver;
+mod spectrum;
+mod summary;
+
 mod path;
 mod problem;
-mod runner;
-mod score;
-mod solver;
-mod task;
+
 mod training;
+
+mod task;
+
+mod estimates;
+mod fit;
+
+mod runner;
+
+#[cfg(test)]
+mod testing;
 
 pub use coefficients::Coefficients;
 pub use control::Control;
 pub use data::{Audit, Matrix, Order, Values};
 pub use error::{Error, Result};
-pub use estimates::Footprint;
-pub use family::{Family, Sample};
+pub use estimates::{Demand, Footprint, demand};
+pub use family::{Family, Outcomes, Sample, log_cumulative_hazard};
 pub use parallel::WORTH_SHARING;
-pub use path::{Convention, Lattice, lattice_value};
-pub use problem::{ClassWeight, Impute, Outcomes, Problem, ScreenBy, Settings};
+pub use path::{DECADE, Lattice, RIDGE_MIXING, lattice_value};
+pub use problem::Problem;
 pub use runner::run;
-pub use score::{Metric, Scorer};
-pub use task::{Description, Detail, Fit, Lambdas, Leg, Report, Request, Task};
+pub use score::{FoldScorer, Metric, Scorer};
+pub use settings::{ClassWeight, Convention, Impute, ScreenBy, Settings};
+pub use task::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};
+pub use training::Description;

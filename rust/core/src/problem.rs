@@ -1,154 +1,14 @@
 //! The data and the settings that many fits share.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
-use crate::error::require;
-use crate::family::Sample;
-use crate::training::{Spectrum, Summary};
-use crate::{Convention, Family, Matrix, Metric, Result};
+use crate::Control;
+use crate::data::{Matrix, Rows};
+use crate::error::{Result, require};
+use crate::family::{Family, Outcomes, Sample};
+use crate::settings::Settings;
+use crate::summary::{Moments, Summary, Sums};
 
 /// The most columns of sparse data for which a Gram matrix is quicker than the rows.
 const SPARSE_GRAM: usize = 1200;
-
-/// How missing values are filled, from each training set.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Impute {
-    /// The weighted mean.
-    Mean,
-    /// The weighted median.
-    Median,
-}
-
-/// What screening ranks columns by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ScreenBy {
-    /// The score test at the null model.
-    Association,
-    /// The variance.
-    Variance,
-}
-
-/// Weights on the classes, which multiply the rows' own.
-#[derive(Debug, Clone, PartialEq)]
-pub enum ClassWeight {
-    /// Gives every class of a training set the same total weight.
-    Balanced,
-    /// One weight for each class.
-    Given(Vec<f64>),
-}
-
-/// How models are fitted and scored. Vectors have one value per column, or are empty.
-#[derive(Debug, Clone)]
-pub struct Settings {
-    /// The distribution of the response.
-    pub family: Family,
-    /// The meaning of λ.
-    pub convention: Convention,
-    /// Whether the penalty applies to standardized columns.
-    pub standardize: bool,
-    /// Whether there is an intercept. Cox models ignore it.
-    pub intercept: bool,
-    /// Required if X has NaNs.
-    pub impute: Option<Impute>,
-    /// The columns that have NaNs. Medians of the others are found only to describe a model.
-    pub incomplete: Vec<bool>,
-    /// The columns that mark a level of a category. A rare one is scaled like a level with 5% of
-    /// the rows. In held-out rows NaN stands for an unseen level, and gets the training mean.
-    pub indicators: Vec<bool>,
-    /// The ranking behind [`Request::screen`](crate::Request::screen).
-    pub screen_by: ScreenBy,
-    /// 0 leaves a column unpenalised, and infinity leaves it out.
-    pub penalty_factor: Vec<f64>,
-    /// Bounds on the coefficients, in the data's units. They include 0.
-    pub bounds: Vec<(f64, f64)>,
-    /// Weights on the classes.
-    pub class_weight: Option<ClassWeight>,
-    /// Shares of the penalised fit in blends with its unpenalised refit. Empty for no refit.
-    pub blends: Vec<f64>,
-    /// What held-out rows are scored by.
-    pub metrics: Vec<Metric>,
-    /// The most solver rounds at one λ.
-    pub max_iter: usize,
-    /// Whether a wide ridge path may be returned on a [basis](crate::Coefficients::basis).
-    pub compact: bool,
-}
-
-impl Settings {
-    /// Standardized columns, an intercept and glmnet's convention, scored by deviance.
-    #[must_use]
-    pub fn new(family: Family) -> Self {
-        Self {
-            family,
-            convention: Convention::Glmnet,
-            standardize: true,
-            intercept: true,
-            impute: None,
-            incomplete: Vec::new(),
-            indicators: Vec::new(),
-            screen_by: ScreenBy::Association,
-            penalty_factor: Vec::new(),
-            bounds: Vec::new(),
-            class_weight: None,
-            blends: Vec::new(),
-            metrics: vec![Metric::Deviance],
-            max_iter: 10_000,
-            compact: false,
-        }
-    }
-
-    pub(crate) fn centres(&self) -> bool {
-        self.intercept || self.family.is_cox()
-    }
-
-    pub(crate) fn is_indicator(&self, column: usize) -> bool {
-        self.indicators.get(column) == Some(&true)
-    }
-
-    pub(crate) fn may_be_missing(&self, column: usize) -> bool {
-        self.incomplete.get(column).copied().unwrap_or(self.impute.is_some())
-    }
-
-    pub(crate) fn factor(&self, column: u32) -> f64 {
-        self.penalty_factor.get(column as usize).copied().unwrap_or(1.0)
-    }
-}
-
-/// What is known about each row beside its predictors. Values must be finite.
-#[derive(Debug, Clone, Copy)]
-pub struct Outcomes<'a> {
-    /// The responses of all rows, for each target in turn. Classes and Cox have one target.
-    pub y: &'a [f64],
-    /// Weights that are not negative. A row that weighs 0 is as good as absent.
-    pub weights: Option<&'a [f64]>,
-    /// The offsets of all rows, for each output in turn.
-    pub offset: Option<&'a [f64]>,
-}
-
-impl Outcomes<'_> {
-    pub(crate) fn weights_of(&self, rows: &[u32]) -> Vec<f64> {
-        let pick = |weights: &[f64]| rows.iter().map(|&row| weights[row as usize]).collect();
-        self.weights.map_or_else(|| vec![1.0; rows.len()], pick)
-    }
-
-    /// Gathers `rows`, out of `n`, for one target.
-    #[must_use]
-    pub fn sample(&self, family: Family, n: usize, target: usize, rows: &[u32]) -> Sample {
-        let gather = |values: &[f64]| -> Vec<f64> {
-            let mut picked = Vec::with_capacity(values.len() / n * rows.len());
-            values
-                .chunks(n)
-                .for_each(|part| picked.extend(rows.iter().map(|&row| part[row as usize])));
-            picked
-        };
-        Sample {
-            y: gather(&self.y[target * n..][..n]),
-            event: if family.is_cox() { gather(&self.y[n..]) } else { Vec::new() },
-            weight: self.weights_of(rows),
-            offset: self.offset.map(gather).unwrap_or_default(),
-        }
-    }
-}
 
 /// Data whose rows are divided into *cells*. Every training and test set is a union of cells.
 pub struct Problem<'a> {
@@ -160,9 +20,6 @@ pub struct Problem<'a> {
     sizes: Vec<usize>,
     /// What is known of each cell, from its own rows, once a training set has been merged from it.
     pub(crate) summaries: Vec<Summary>,
-    /// For wide ridge, the rotation of each training set whose coefficients were asked for, by its
-    /// cells and its columns. The refit that follows needs it again.
-    pub(crate) spectra: Mutex<HashMap<[Vec<u32>; 2], Arc<Spectrum>>>,
 }
 
 impl<'a> Problem<'a> {
@@ -210,7 +67,7 @@ impl<'a> Problem<'a> {
         let mut sizes = vec![0; labels.iter().max().map_or(0, |&last| last as usize + 1)];
         labels.iter().for_each(|&cell| sizes[cell as usize] += 1);
         let summaries = sizes.iter().map(|_| Summary::default()).collect();
-        Ok(Self { x, outcomes, settings, labels, sizes, summaries, spectra: Mutex::default() })
+        Ok(Self { x, outcomes, settings, labels, sizes, summaries })
     }
 
     pub(crate) fn targets(&self) -> usize {
@@ -254,6 +111,27 @@ impl<'a> Problem<'a> {
 
     pub(crate) fn sample(&self, target: usize, rows: &[u32]) -> Sample {
         self.outcomes.sample(self.settings.family, self.x.rows(), target, rows)
+    }
+
+    pub(crate) fn moments_of(&self, cells: &[u32], control: &Control) -> Result<Moments> {
+        let rows = Rows::new(self.x, self.rows_of(cells));
+        let samples = (0..self.targets()).map(|target| self.sample(target, rows.list()));
+        Moments::of_rows(&rows, samples, &self.settings, control)
+    }
+
+    /// Makes the summary of `cell`. The work is done before its slot is claimed, since it may run
+    /// other work on this thread.
+    pub(crate) fn summarise(&self, cell: u32, tall: bool, control: &Control) -> Result<()> {
+        let summary = &self.summaries[cell as usize];
+        if tall {
+            let moments = self.moments_of(&[cell], control)?;
+            summary.moments.get_or_init(|| moments);
+        } else {
+            let rows = Rows::new(self.x, self.rows_of(&[cell]));
+            let sums = Sums::of_rows(&rows, &self.outcomes.weights_of(rows.list()));
+            summary.sums.get_or_init(|| sums);
+        }
+        control.check()
     }
 
     /// Whether the training set `cells` is fitted from its cross-products. Like every choice of

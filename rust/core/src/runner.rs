@@ -4,8 +4,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::error::require;
-use crate::score::HeldOut;
+use crate::fit::{HeldOut, answer};
 use crate::{Control, Lambdas, Problem, Report, Request, Result, Task};
+
+/// The most memory that the rotations in the warm starts of one run may take. Leaving one out
+/// changes no result.
+const WARM_BYTES: usize = 128 << 20;
 
 /// Applies `work` to each item in order, at most `lanes` at a time, and stops after a failure.
 /// The error is that of the first item to fail, whichever thread met it.
@@ -46,7 +50,7 @@ fn validate(problem: &Problem, request: &Request) -> Result<()> {
             "lambdas must be finite, descending and not negative",
         )?;
     }
-    request.start.iter().try_for_each(|start| {
+    request.start.iter().flat_map(|start| &start.model).try_for_each(|start| {
         require(
             start.intercepts.len() == problem.settings.family.outputs() && start.basis.is_empty(),
             "start must be one model",
@@ -78,7 +82,10 @@ pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Resul
                 .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
             let tall = problem.is_tall(&task.train);
             let missing = |cell: &&u32| {
-                problem.summaries.get(**cell as usize).is_some_and(|own| !own.is_ready(tall))
+                problem
+                    .summaries
+                    .get(**cell as usize)
+                    .is_some_and(|summary| !summary.is_ready(tall))
             };
             cells.extend(
                 task.train
@@ -91,15 +98,14 @@ pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Resul
     }
     cells.sort_by_key(|&(problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
     cells.dedup_by_key(|&mut (problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
-    in_lanes(&cells, lanes, |&(problem, cell, tall)| {
-        problem.summaries[cell as usize].prepare(problem, cell, tall, control)
-    })?;
+    in_lanes(&cells, lanes, |&(problem, cell, tall)| problem.summarise(cell, tall, control))?;
 
     // The longest go first, so that no thread is left alone with one at the end.
     let mut order: Vec<usize> = (0..tasks.len()).collect();
     order.sort_by_cached_key(|&at| std::cmp::Reverse(tasks[at].0.effort(&tasks[at].1)));
+    let allowance = WARM_BYTES / tasks.iter().filter(|(_, task)| task.is_refitted()).count().max(1);
     let reports =
-        in_lanes(&order, lanes, |&at| crate::fit::answer(tasks[at].0, &tasks[at].1, control))?;
+        in_lanes(&order, lanes, |&at| answer(tasks[at].0, &tasks[at].1, allowance, control))?;
     let mut reports: Vec<_> = order.into_iter().zip(reports).collect();
     reports.sort_by_key(|&(at, _)| at);
     Ok(reports.into_iter().map(|(_, report)| report).collect())

@@ -1,8 +1,12 @@
 //! What is asked of one training set, and what comes back.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::{Coefficients, Lattice};
+use crate::coefficients::Coefficients;
+use crate::path::Lattice;
+use crate::spectrum::Spectrum;
+use crate::training::Description;
 
 /// The values of λ that a path visits.
 #[derive(Debug, Clone)]
@@ -24,11 +28,33 @@ pub struct Request {
     pub screen: Option<usize>,
     /// The values of λ.
     pub lambdas: Lambdas,
-    /// A solution on the same training set to begin from. For legs after the first it is the
-    /// earlier fit's [`Fit::end`]; for given values it is one near the first of them.
-    pub start: Option<Coefficients>,
+    /// Where to begin, if not from the null model.
+    pub start: Option<WarmStart>,
     /// The accuracy, relative to the penalty.
     pub tol: f64,
+}
+
+/// Work already done on the same training set, target and columns, that a request begins from.
+#[derive(Clone, Default)]
+pub struct WarmStart {
+    /// A model near the first λ. For legs after the first, the end of the leg before.
+    pub(crate) model: Option<Coefficients>,
+    /// For wide ridge, the rotation, and the test sets whose rows it covers.
+    pub(crate) rotation: Option<(Arc<Spectrum>, Vec<Vec<u32>>)>,
+}
+
+impl WarmStart {
+    /// The same work, but beginning from `model`, or from the null model.
+    #[must_use]
+    pub fn at(self, model: Option<Coefficients>) -> Self {
+        Self { model, ..self }
+    }
+}
+
+impl std::fmt::Debug for WarmStart {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("WarmStart").field("model", &self.model).finish_non_exhaustive()
+    }
 }
 
 /// How much of a fit to return beside its scores.
@@ -55,18 +81,35 @@ pub struct Task {
     pub detail: Detail,
 }
 
+impl Task {
+    /// Whether a later task is likely to begin from this one's work.
+    pub(crate) fn is_refitted(&self) -> bool {
+        self.detail > Detail::Scores && self.requests.iter().any(|request| request.length() > 1)
+    }
+}
+
+impl Request {
+    /// About how many values of λ are solved.
+    pub(crate) fn length(&self) -> usize {
+        match &self.lambdas {
+            Lambdas::Given(lambdas) => lambdas.len(),
+            Lambdas::Legs(legs) => 25 * legs.len() + if legs.contains(&0) { 75 } else { 0 },
+        }
+    }
+}
+
 /// The fits at consecutive values of λ.
 #[derive(Debug, Clone, Default)]
 pub struct Leg {
     /// The lattice index of the first λ, or 0 for given values.
     pub first: i32,
-    /// Held-out scores, indexed by test set, metric, blend and λ, with λ fastest.
+    /// Held-out scores, indexed by test set, metric, `relax` and λ, with λ fastest.
     pub scores: Vec<f64>,
     /// The worst violation at each λ. The accuracy asked for was met where it is at most `tol`.
     pub violation: Vec<f64>,
     /// The solver rounds at each λ.
     pub iterations: Vec<usize>,
-    /// A model for each λ, followed by their unpenalised refits if there are blends.
+    /// A model for each λ, followed by their unpenalised refits if there is `relax`.
     pub coefficients: Option<Coefficients>,
 }
 
@@ -78,24 +121,13 @@ pub struct Fit {
     pub lattice: Option<Lattice>,
     /// One leg for given values, or those asked for.
     pub legs: Vec<Leg>,
-    /// The last model of the last leg, from which the path can go on.
-    pub end: Option<Coefficients>,
+    /// What the next legs go on from. For other values of λ, move it with [`WarmStart::at`].
+    pub end: WarmStart,
     /// The columns that screening kept, if asked to describe.
     pub screened: Option<Vec<u32>>,
     /// The columns that have no finite optimum without a penalty. Unpenalised ones were given a
     /// weak ridge, except at λ = 0.
     pub separated: Vec<u32>,
-}
-
-/// What a training set says about each column of X.
-#[derive(Debug, Clone, Default)]
-pub struct Description {
-    /// What is subtracted from the column.
-    pub center: Vec<f64>,
-    /// What it is then divided by, to give the column that the penalty applies to.
-    pub scale: Vec<f64>,
-    /// What replaces a missing value. Empty without imputation.
-    pub fill: Vec<f64>,
 }
 
 /// The answer to a [`Task`].

@@ -3,6 +3,8 @@
 mod dense;
 mod rounded;
 mod sparse;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

@@ -82,7 +82,7 @@ pub struct Sparse<'a> {
     source: &'a Rows<'a>,
     columns: Columns,
     rows: Range<usize>,
-    /// The number of fours in each column.
+    /// The length of each column, in groups of four entries.
     lengths: Vec<u32>,
     /// Every column, unless that would take too much memory.
     all: Option<Store>,
@@ -215,10 +215,10 @@ impl Design for Sparse<'_> {
 
     fn square(&self, _: usize, slot: u32, weights: &[f64], total: f64) -> f64 {
         let (column, constant) = self.loaded.column(slot);
-        let excess =
+        let over_constant =
             |(i, value): (u32, f64)| weights[i as usize] * value * (value + 2.0 * constant);
         let of_four =
-            |four: &Entries| four.rows.into_iter().zip(four.values).map(excess).sum::<f64>();
+            |four: &Entries| four.rows.into_iter().zip(four.values).map(over_constant).sum::<f64>();
         column.iter().map(of_four).sum::<f64>() + constant * constant * total
     }
 

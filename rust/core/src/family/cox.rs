@@ -70,6 +70,18 @@ impl Cox {
         Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, departed, steps }
     }
 
+    /// The partial likelihood of the rows of `sample` that weigh anything, without offsets, and
+    /// those rows in risk order. `sample` is left in that order too, but for its offsets.
+    pub fn of_unordered(sample: &mut Sample, efron: bool) -> (Self, Vec<u32>) {
+        let mut order: Vec<u32> = (0..sample.y.len() as u32).collect();
+        risk_order(&mut order, &sample.y, &sample.event);
+        order.retain(|&i| sample.weight[i as usize] > 0.0);
+        for values in [&mut sample.y, &mut sample.event, &mut sample.weight] {
+            *values = order.iter().map(|&i| values[i as usize]).collect();
+        }
+        (Self::new(Sample { offset: Vec::new(), ..sample.clone() }, efron), order)
+    }
+
     /// The lower bound of the loss, approached when each event time outranks all later ones.
     pub fn saturated(&self) -> f64 {
         let of_step = |step: &Step| -> f64 {
@@ -80,8 +92,9 @@ impl Cox {
         self.steps.iter().map(of_step).sum()
     }
 
+    /// As [`Loss::evaluate`]. `levels` is told the level of each step.
     #[inline(always)]
-    fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64]) -> f64 {
+    fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64], mut levels: impl FnMut(f64)) -> f64 {
         let n = eta.len();
         let (risk, state) = state.split_at_mut(n);
         let (hazard, state) = state.split_at_mut(n);
@@ -98,6 +111,7 @@ impl Cox {
                 (carry[step.first], level) = ((level - highest).exp(), highest);
             }
             joining.iter_mut().for_each(|eta| *eta -= level);
+            levels(level);
         }
         let at_risk = self.steps.last().map_or(0, |step| step.end);
         eta[at_risk..].fill(0.0);
@@ -121,7 +135,7 @@ impl Cox {
         let loss = dot(mass, hazard) - dot(observed, eta);
 
         let reciprocal = denominator;
-        self.spread_back(carry, hazard, |i| mass[i] * reciprocal[i]);
+        self.sum_over_risk_sets(carry, hazard, |i| mass[i] * reciprocal[i]);
         for i in 0..n {
             eta[i] = observed[i] - risk[i] * hazard[i];
         }
@@ -131,7 +145,7 @@ impl Cox {
     /// Gives each row the sum of `term(i)` over the denominators `i` that hold it, in the share
     /// in which they do.
     #[inline(always)]
-    fn spread_back(&self, carry: &[f64], out: &mut [f64], term: impl Fn(usize) -> f64) {
+    fn sum_over_risk_sets(&self, carry: &[f64], out: &mut [f64], term: impl Fn(usize) -> f64) {
         out[self.steps.last().map_or(0, |step| step.end)..].fill(0.0);
         let mut total = 0.0;
         for step in self.steps.iter().rev() {
@@ -148,6 +162,27 @@ impl Cox {
     }
 }
 
+/// The event times of `sample`, ascending, and the log of the cumulative hazard at each for a log
+/// risk of 0: Efron's estimate or Breslow's. `eta` has the rows' log risks, without offsets.
+#[must_use]
+pub fn log_cumulative_hazard(mut sample: Sample, eta: &[f64], efron: bool) -> (Vec<f64>, Vec<f64>) {
+    let offsets = sample.offsets(0);
+    let (cox, order) = Cox::of_unordered(&mut sample, efron);
+    let mut eta: Vec<f64> = order.iter().map(|&i| eta[i as usize] + offsets[i as usize]).collect();
+    let (n, mut levels) = (eta.len(), Vec::new());
+    let mut state = vec![0.0; n * cox.state_width()];
+    cox.evaluate_all(&mut eta, &mut state, |level| levels.push(level));
+    // On the log scale, since risks can be too far apart to add otherwise.
+    let mut total = f64::NEG_INFINITY;
+    let accumulate = |(step, level): (&Step, f64)| {
+        let terms = (step.events..step.end).map(|i| cox.mass[i] * state[RECIPROCAL * n + i]);
+        let jump = terms.sum::<f64>().ln() - level;
+        total = total.max(jump) + (-(total - jump).abs()).exp().ln_1p();
+        (sample.y[step.events], total)
+    };
+    cox.steps.iter().zip(levels).rev().map(accumulate).unzip()
+}
+
 impl Loss for Cox {
     fn weights(&self) -> &[f64] {
         &self.weight
@@ -160,7 +195,7 @@ impl Loss for Cox {
     fn evaluate(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
         vectorized(
             #[inline(always)]
-            || self.evaluate_all(eta, state),
+            || self.evaluate_all(eta, state, |_| {}),
         )
     }
 
@@ -172,7 +207,7 @@ impl Loss for Cox {
         }
     }
 
-    fn curve(
+    fn hessian_vector(
         &self,
         rows: Range<usize>,
         state: &[f64],
@@ -195,7 +230,7 @@ impl Loss for Cox {
                 change[i] = self.mass[i] * relative * reciprocal[i];
             }
         }
-        self.spread_back(carry, out, |i| change[i]);
+        self.sum_over_risk_sets(carry, out, |i| change[i]);
         for i in 0..n {
             let least = LEAST_CURVATURE * self.weight[i] * vector[i];
             out[i] = risk[i] * (hazard[i] * vector[i] - out[i]) + least;

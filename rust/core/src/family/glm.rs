@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{LEAST_CURVATURE, Loss, Sample, Start};
 use crate::kernels::{dot, exp, larger, ln_1p, sum, vectorized};
-use crate::training::{centre, is_constant};
+use crate::linalg::{centre, is_constant};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -17,6 +17,13 @@ enum Kind {
 
 /// One row's loss, negative gradient and curvature.
 type Terms = (f64, f64, f64);
+
+/// 1 / (1 + e^-η), accurate in both tails, and exactly 0 at -∞.
+#[inline(always)]
+pub fn expit(eta: f64) -> f64 {
+    let odds = exp(-eta.abs());
+    (if eta > 0.0 { 1.0 } else { odds }) / (1.0 + odds)
+}
 
 #[inline(always)]
 fn gaussian(y: f64, eta: f64) -> Terms {
@@ -172,7 +179,7 @@ impl Loss for Glm {
         out.copy_from_slice(&state[..rows.len()]);
     }
 
-    fn curve(
+    fn hessian_vector(
         &self,
         _: Range<usize>,
         state: &[f64],

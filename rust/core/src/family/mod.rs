@@ -3,14 +3,19 @@
 mod cox;
 mod glm;
 mod multinomial;
+mod sample;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
-pub use cox::{Cox, risk_order};
-pub use glm::Glm;
+pub use cox::{Cox, log_cumulative_hazard, risk_order};
+pub use glm::{Glm, expit};
 pub use multinomial::{Multinomial, softmax};
+pub use sample::{Outcomes, Sample};
 
-use crate::kernels::{padded, sum};
+use crate::error::{Result, zeroed};
+use crate::kernels::{exp, vectorized};
 
 /// The distribution of the response, with its link.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -60,6 +65,33 @@ impl Family {
         if self.is_cox() { 2 } else { 1 }
     }
 
+    /// The inverse link. `eta` has all the rows for each output in turn, and so does the result:
+    /// means, the probability of each class (of both, for two), or for Cox the log risks.
+    ///
+    /// # Errors
+    /// If the result does not fit in memory.
+    pub fn mean(self, eta: &[f64]) -> Result<Vec<f64>> {
+        let n = eta.len() / self.outputs();
+        let mut out = zeroed(n * self.classes().unwrap_or(1))?;
+        let mut spare = zeroed(if self.outputs() > 1 { 2 * n } else { 0 })?;
+        vectorized(
+            #[inline(always)]
+            || match self {
+                _ if n == 0 => {}
+                Self::Gaussian | Self::Cox { .. } => out.copy_from_slice(eta),
+                Self::Tweedie { .. } => (0..n).for_each(|i| out[i] = exp(eta[i])),
+                Self::Binomial => {
+                    (0..n).for_each(|i| (out[i], out[n + i]) = (expit(-eta[i]), expit(eta[i])));
+                }
+                Self::Multinomial { .. } => {
+                    let (normalizer, total) = spare.split_at_mut(n);
+                    softmax(eta, &mut out, normalizer, total);
+                }
+            },
+        );
+        Ok(out)
+    }
+
     /// The mean loss on a training sample, whose rows are in [`risk_order`] for Cox.
     pub(crate) fn loss(self, sample: Sample, intercept: bool) -> (Box<dyn Loss>, Start) {
         fn boxed<L: Loss + 'static>((loss, start): (L, Start)) -> (Box<dyn Loss>, Start) {
@@ -79,43 +111,7 @@ impl Family {
     }
 }
 
-/// The responses, weights and offsets of some rows.
-#[derive(Debug, Clone, Default)]
-pub struct Sample {
-    /// The responses: class codes for classes, and times for Cox.
-    pub y: Vec<f64>,
-    /// For Cox, 1 for an event and 0 for censoring. Empty otherwise.
-    pub event: Vec<f64>,
-    /// The weight of each row.
-    pub weight: Vec<f64>,
-    /// The offsets of all rows for each output in turn, or empty.
-    pub offset: Vec<f64>,
-}
-
-impl Sample {
-    /// Scales the weights to sum to 1, and pads with rows that weigh nothing.
-    fn for_training(mut self) -> Self {
-        let (n, total) = (self.y.len(), sum(&self.weight));
-        let pad = |values: &[f64]| -> Vec<f64> {
-            let repeats = |part: &[f64]| std::iter::repeat_n(part[0], padded(n) - n);
-            values.chunks(n).flat_map(|part| part.iter().copied().chain(repeats(part))).collect()
-        };
-        self.weight.iter_mut().for_each(|weight| *weight /= total);
-        self.weight.resize(padded(n), 0.0);
-        if !self.event.is_empty() {
-            self.event.resize(padded(n), 0.0);
-        }
-        Self { y: pad(&self.y), offset: pad(&self.offset), ..self }
-    }
-
-    /// The offsets of one output, zeros if there are none.
-    fn offsets(&self, output: usize) -> Vec<f64> {
-        let n = self.y.len();
-        self.offset.chunks(n.max(1)).nth(output).map_or_else(|| vec![0.0; n], <[f64]>::to_vec)
-    }
-}
-
-/// The least curvature of a class probability, which keeps Newton steps finite.
+/// The least curvature of a row, which keeps Newton steps finite.
 const LEAST_CURVATURE: f64 = 1e-30;
 
 /// Where the fit of a loss starts.
@@ -156,7 +152,7 @@ pub trait Loss: Sync {
     fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]);
 
     /// Multiplies `vector`, a change in output `from`, by the Hessian, and writes output `to`.
-    fn curve(
+    fn hessian_vector(
         &self,
         rows: Range<usize>,
         state: &[f64],

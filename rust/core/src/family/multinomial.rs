@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use super::{LEAST_CURVATURE, Loss, Sample, Start};
+use super::{Loss, Sample, Start};
 use crate::kernels::{dot, exp, larger, ln, vectorized};
+
+/// Added to the diagonal, to keep the Hessian positive where 1 - p has lost its digits.
+const ROUNDING: f64 = 1e-14;
 
 /// Turns the η of each class, for as many rows as `normalizer` has, into probabilities. Leaves
 /// ln Σₖ exp ηₖ in `normalizer`.
@@ -50,8 +53,9 @@ impl Multinomial {
         let mut start = Start::single(0.0, false);
         (start.intercepts, start.outputs) = (vec![f64::NEG_INFINITY; classes], Vec::new());
         for class in 0..classes {
-            let own = |(&y, &weight): (&f64, &f64)| if y == class as f64 { weight } else { 0.0 };
-            let members: Vec<f64> = sample.y.iter().zip(&sample.weight).map(own).collect();
+            let membership =
+                |(&y, &weight): (&f64, &f64)| if y == class as f64 { weight } else { 0.0 };
+            let members: Vec<f64> = sample.y.iter().zip(&sample.weight).map(membership).collect();
             let share: f64 = members.iter().sum();
             if share > 0.0 {
                 let offsets = sample.offsets(class);
@@ -105,10 +109,10 @@ impl Loss for Multinomial {
 
     fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]) {
         let ones = vec![1.0; rows.len()];
-        self.curve(rows, state, (output, output), &ones, out);
+        self.hessian_vector(rows, state, (output, output), &ones, out);
     }
 
-    fn curve(
+    fn hessian_vector(
         &self,
         rows: Range<usize>,
         state: &[f64],
@@ -119,7 +123,7 @@ impl Loss for Multinomial {
         let n = rows.len();
         let (weight, vector, out) = (&self.weight[rows.start..][..n], &vector[..n], &mut out[..n]);
         let (p_from, p_to) = (&state[from * n..][..n], &state[to * n..][..n]);
-        let (same, least) = if from == to { (1.0, LEAST_CURVATURE) } else { (0.0, 0.0) };
+        let (same, least) = if from == to { (1.0, ROUNDING) } else { (0.0, 0.0) };
         vectorized(
             #[inline(always)]
             || {

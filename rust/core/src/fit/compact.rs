@@ -3,11 +3,11 @@
 //! Ridge coefficients are smooth in λ, so a path of hundreds of models spans ten to thirty
 //! directions. They are found on the rotated data, where a model has only n coefficients.
 
-use super::course::Course;
+use super::path_fit::PathFit;
 use crate::kernels::{axpy, dot};
 use crate::path::Scale;
-use crate::solver::spread;
-use crate::training::Spectrum;
+use crate::solver::values_at;
+use crate::spectrum::Spectrum;
 use crate::{Coefficients, Leg};
 
 /// A projection may have this many times the violation of the model that it replaces.
@@ -17,19 +17,20 @@ const NEGLIGIBLE: f64 = 1e-10;
 
 /// A bound on the violation of `model` on the original columns, relative to the penalty `l2`. The
 /// rotation keeps the length of the gradient and of the coefficients.
-fn violation(small: &mut Course, spectrum: &Spectrum, model: &Coefficients, l2: f64) -> f64 {
-    let tracer = &mut small.tracer;
-    let coordinates = tracer.coordinates_of(0..model.columns.len());
-    let point = small.units.point(model, tracer.intercept);
-    let (b, slopes) = (spread(&point, &coordinates), tracer.evaluate_at(&coordinates, &point));
+fn violation(small: &mut PathFit, spectrum: &Spectrum, model: &Coefficients, l2: f64) -> f64 {
+    let solver = &mut small.solver;
+    let coordinates = solver.coordinates_of(0..model.columns.len());
+    let point = small.units.point(model, solver.intercept);
+    let (b, neg_gradients) =
+        (values_at(&point, &coordinates), solver.evaluate_at(&coordinates, &point));
     let (mut gradient, mut size) = (0.0, 0.0);
-    for ((&coordinate, b), slope) in coordinates.iter().zip(b).zip(slopes) {
-        let column = tracer.penalty.of(coordinate);
+    for ((&coordinate, b), neg_gradient) in coordinates.iter().zip(b).zip(neg_gradients) {
+        let column = solver.penalty.of(coordinate);
         let coefficient = column.factor * b / column.unit;
-        gradient += (slope * column.unit - l2 * coefficient).powi(2);
+        gradient += (neg_gradient * column.unit - l2 * coefficient).powi(2);
         size += coefficient * coefficient;
     }
-    (tracer.outputs as f64 * gradient / size).sqrt() / (l2 * spectrum.evenness)
+    (solver.outputs as f64 * gradient / size).sqrt() / (l2 * spectrum.evenness)
 }
 
 /// The coordinates of `vector` in the orthonormal `basis`, and what is left of it.
@@ -51,7 +52,7 @@ fn project(basis: &[f64], vector: &[f64]) -> (Vec<f64>, Vec<f64>) {
 /// A model adds to the basis unless its projection is about as accurate, on exact
 /// gradients. `leg` gets the violation of the projection.
 pub fn compress(
-    small: &mut Course,
+    small: &mut PathFit,
     spectrum: &Spectrum,
     (scale, lambdas): (&Scale, &[f64]),
     models: &Coefficients,

@@ -1,23 +1,26 @@
 //! Answers a task: prepares its training set once, then screens, traces and scores each request.
 
 mod compact;
-mod course;
+mod held_out;
+mod path_fit;
 mod rotated;
 mod selection;
 mod units;
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use course::Course;
+pub use held_out::HeldOut;
+use path_fit::PathFit;
 use selection::Selection;
 
-use crate::path::{RIDGE_MIXING, lattice_value};
-use crate::score::HeldOut;
+use crate::path::{RIDGE_MIXING, lattice_value, top_columns};
 use crate::solver::Solution;
-use crate::training::{TrainingSet, top_columns};
+use crate::spectrum::Spectrum;
+use crate::training::TrainingSet;
 use crate::{
     Coefficients, Control, Detail, Fit, Lambdas, Lattice, Leg, Matrix, Problem, Report, Request,
-    Result, Task,
+    Result, Task, WarmStart,
 };
 
 /// What all the requests of a task share.
@@ -25,16 +28,23 @@ struct Fitter<'a> {
     problem: &'a Problem<'a>,
     set: &'a TrainingSet<'a>,
     tests: Vec<HeldOut<'a>>,
-    detail: Detail,
+    task: &'a Task,
+    /// The bytes that a warm start may keep.
+    allowance: usize,
     control: &'a Control,
 }
 
-pub fn answer(problem: &Problem, task: &Task, control: &Control) -> Result<Report> {
+pub fn answer(
+    problem: &Problem,
+    task: &Task,
+    allowance: usize,
+    control: &Control,
+) -> Result<Report> {
     let began = Instant::now();
     let describe = task.detail == Detail::Description;
     let set = TrainingSet::new(problem, &task.train, describe, control)?;
     let tests = task.tests.iter().map(|cells| HeldOut::new(problem, &set, cells)).collect();
-    let fitter = Fitter { problem, set: &set, tests, detail: task.detail, control };
+    let fitter = Fitter { problem, set: &set, tests, task, allowance, control };
 
     let (mut all, mut screened) = (Selection::new(&set, None), None::<Selection>);
     let mut fits = Vec::with_capacity(task.requests.len());
@@ -96,43 +106,53 @@ impl Fitter<'_> {
         let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
         let Selection { columns, penalty, storage, spectrum, .. } = selection;
         let (mut objective, start) = storage.objective(self.set, request.target);
-        let mut course =
-            Course::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
+        let mut path =
+            PathFit::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
         let given = |test: fn(&f64) -> bool| matches!(&request.lambdas, Lambdas::Given(lambdas) if lambdas.iter().any(test));
         let infinite = given(|lambda| lambda.is_infinite());
-        // Slopes place the lattice and the start of an L1 path. Ridge at given values needs neither.
+        // Gradients place the lattice and the start of an L1 path. Ridge at given values needs neither.
         let placed =
             !infinite && (request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_)));
-        course.fit_null(placed.then_some(request.l1_ratio >= RIDGE_MIXING))?;
-        let scale = course.scale(request.l1_ratio);
-        let lattice = scale.lattice(&course.null, penalty, self.problem.settings.standardize);
-        let drops_ridge = !course.null.ridge.is_empty() && given(|&lambda| lambda == 0.0);
+        path.fit_null(placed.then_some(request.l1_ratio >= RIDGE_MIXING))?;
+        let scale = path.scale(request.l1_ratio);
+        let lattice = scale.lattice(&path.null, penalty, self.problem.settings.standardize);
+        let drops_ridge = !path.null.ridge.is_empty() && given(|&lambda| lambda == 0.0);
         let stays_null = start.settled || infinite || (placed && lattice.is_none() && !drops_ridge);
+        let WarmStart { mut model, rotation } = request.start.clone().unwrap_or_default();
         if rotates && !stays_null && spectrum.is_none() {
-            *spectrum = Some(self.spectrum(columns, penalty)?);
+            let covers = |tests: &Vec<_>| self.tests.is_empty() || *tests == self.task.tests;
+            *spectrum = Some(match rotation {
+                Some((known, tests)) if covers(&tests) => known,
+                _ => Arc::new(self.spectrum(columns, penalty)?),
+            });
         }
 
-        let mut fit = Fit { lattice, end: request.start.clone(), ..Fit::default() };
+        let mut fit = Fit { lattice, ..Fit::default() };
         for Stage { first, lambdas, continues } in stages(&request.lambdas, lattice) {
             let (from, mut leg) =
-                (fit.end.take().filter(|_| continues), Leg { first, ..Leg::default() });
+                (model.take().filter(|_| continues), Leg { first, ..Leg::default() });
             let models = if stays_null {
-                let solutions = vec![course.null.solution.clone(); lambdas.len()];
-                Some(self.finish(&mut course, solutions, request, &mut leg)?)
+                let solutions = vec![path.null.solution.clone(); lambdas.len()];
+                Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else if let Some(spectrum) = spectrum.as_ref().filter(|_| rotates) {
-                self.rotated(&mut course, spectrum, (&scale, &lambdas), request, &mut leg)?
+                self.rotated(&mut path, spectrum, (&scale, &lambdas), request, &mut leg)?
             } else {
-                let solutions = course.solve(from.as_ref(), (&scale, &lambdas), request.tol)?;
-                let models = self.finish(&mut course, solutions, request, &mut leg)?;
+                let solutions = path.solve(from.as_ref(), (&scale, &lambdas), request.tol)?;
+                let models = self.finish(&mut path, solutions, request, &mut leg)?;
                 if matches!(request.lambdas, Lambdas::Legs(_)) {
-                    fit.end = Some(models.model(lambdas.len() - 1, start.intercepts.len()));
+                    model = Some(models.model(lambdas.len() - 1, start.intercepts.len()));
                 }
                 Some(models)
             };
-            leg.coefficients = models.filter(|_| self.detail > Detail::Scores);
+            leg.coefficients = models.filter(|_| self.task.detail > Detail::Scores);
             fit.legs.push(leg);
         }
-        fit.separated = course.separated.iter().map(|&j| columns.index[j as usize]).collect();
+        let kept = |spectrum: &Arc<Spectrum>| {
+            self.task.is_refitted() && spectrum.bytes() <= self.allowance
+        };
+        let rotation = spectrum.clone().filter(kept).map(|kept| (kept, self.task.tests.clone()));
+        fit.end = WarmStart { model, rotation };
+        fit.separated = path.separated.iter().map(|&j| columns.index[j as usize]).collect();
         fit.separated.sort_unstable();
         fit.separated.dedup();
         Ok(fit)
@@ -141,12 +161,12 @@ impl Fitter<'_> {
     /// Turns solutions into models, and notes their accuracy and their scores in `leg`.
     fn finish(
         &self,
-        course: &mut Course,
+        path: &mut PathFit,
         solutions: Vec<Solution>,
         request: &Request,
         leg: &mut Leg,
     ) -> Result<Coefficients> {
-        let models = course.models(solutions, request.tol, leg)?;
+        let models = path.models(solutions, request.tol, leg)?;
         self.score(request.target, &models, None, leg);
         Ok(models)
     }

@@ -1,43 +1,27 @@
 //! Fits wide ridge on the components of a [`Spectrum`].
 
-use std::sync::{Arc, PoisonError};
-
 use super::compact::compress;
 use super::selection::likelihood;
-use super::{Course, Fitter};
+use super::{Fitter, HeldOut, PathFit};
 use crate::data::{Columns, Rows};
 use crate::design::{self, Lengths};
 use crate::objective::Hessian;
 use crate::path::Scale;
-use crate::score::HeldOut;
-use crate::solver::Penalty;
-use crate::training::Spectrum;
+use crate::penalty::Penalty;
+use crate::spectrum::Spectrum;
 use crate::{Coefficients, Detail, Leg, Request, Result};
 
-/// The most memory that rotations may take while they wait for their refits.
-const KEPT_BYTES: usize = 128 << 20;
-
 impl Fitter<'_> {
-    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Arc<Spectrum>> {
-        let key = [self.set.cells.to_vec(), columns.index.clone()];
-        let spectra = || self.problem.spectra.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kept) = spectra().remove(&key).filter(|_| self.tests.is_empty()) {
-            return Ok(kept);
-        }
+    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Spectrum> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
         let train = (self.set.rows(), &self.set.weights()[..]);
-        let spectrum = Arc::new(Spectrum::new(train, &tests, (columns, penalty), self.control)?);
-        let mut kept = spectra();
-        if self.detail > Detail::Scores && (kept.len() + 1) * spectrum.bytes() <= KEPT_BYTES {
-            kept.insert(key, spectrum.clone());
-        }
-        Ok(spectrum)
+        Spectrum::new(train, &tests, (columns, penalty), self.control)
     }
 
     /// Fits and scores one leg. Returns its models on the original columns, if they are wanted.
     pub(super) fn rotated(
         &self,
-        course: &mut Course,
+        path: &mut PathFit,
         spectrum: &Spectrum,
         (scale, lambdas): (&Scale, &[f64]),
         request: &Request,
@@ -50,26 +34,26 @@ impl Fitter<'_> {
         let orthogonal = matrix.columns() == rows.len();
         let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
         let (mut objective, start) = likelihood(self.set, design.as_mut(), request.target, hessian);
-        let mut small = Course::new(
+        let mut small = PathFit::new(
             self.set,
             objective.as_mut(),
             (&columns, &spectrum.penalty),
             &start,
             self.control,
         );
-        (small.units.whole, small.null.floor) = (true, course.null.floor / 16.0);
+        (small.units.whole, small.null.floor) = (true, path.null.floor / 16.0);
         // The unpenalised columns follow the components, in their own order.
-        let unpenalised = course.tracer.unpenalised();
+        let unpenalised = path.solver.unpenalised();
         let moved = |&(j, ridge): &(u32, f64)| {
             ((rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32, ridge)
         };
-        small.null.ridge = course.null.ridge.iter().map(moved).collect();
-        small.tracer.objective.stabilise(&small.null.ridge);
+        small.null.ridge = path.null.ridge.iter().map(moved).collect();
+        small.solver.objective.stabilise(&small.null.ridge);
         // A vector's largest entry and its length are within √len of each other.
         let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
         let solutions = small.solve(None, (scale, lambdas), tol)?;
         let models = small.models(solutions, request.tol, leg)?;
-        let original = course.units.columns;
+        let original = path.units.columns;
         let expand = |models| spectrum.expand(models, self.set.rows(), original);
 
         // The eigenvalues are only good to ε times the largest. Where the penalty does not cover
@@ -80,19 +64,19 @@ impl Fitter<'_> {
             let (expanded, mut solutions) = (expand(&models)?, Vec::new());
             for m in 0..lambdas.len() {
                 let start = expanded.model(m, family.outputs());
-                solutions.extend(course.solve(
+                solutions.extend(path.solve(
                     Some(&start),
                     (scale, &lambdas[m..=m]),
                     request.tol,
                 )?);
             }
-            return self.finish(course, solutions, request, leg).map(Some);
+            return self.finish(path, solutions, request, leg).map(Some);
         }
         for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
             *worst = worst.max(doubt(lambda));
         }
         self.score(request.target, &models, Some(matrix), leg);
-        if self.detail == Detail::Scores {
+        if self.task.detail == Detail::Scores {
             return Ok(None);
         }
         let compact = (self.problem.settings.compact && lambdas.len() > 1)

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::course::Course;
+use super::path_fit::PathFit;
 use crate::data::Columns;
 use crate::design::{self, Design, Lengths};
 use crate::family::Start;
 use crate::objective::{Gram, Hessian, Likelihood, Objective};
-use crate::solver::Penalty;
-use crate::training::{Spectrum, TrainingSet, association};
+use crate::path::association;
+use crate::penalty::Penalty;
+use crate::spectrum::Spectrum;
+use crate::training::TrainingSet;
 use crate::{Control, Family, Result, ScreenBy};
 
 pub struct Selection<'a> {
@@ -73,20 +75,20 @@ impl<'a> Selection<'a> {
         if start.settled {
             return Ok(vec![0.0; self.columns.len()]);
         }
-        let mut course =
-            Course::new(set, objective.as_mut(), (&self.columns, &self.penalty), &start, control);
-        course.fit_null(Some(false))?;
+        let mut path =
+            PathFit::new(set, objective.as_mut(), (&self.columns, &self.penalty), &start, control);
+        path.fit_null(Some(false))?;
         let even = match settings.family {
             Family::Gaussian => true,
             Family::Cox { .. } => false,
             _ => !set.has_offset(),
         };
-        let plain = even && settings.intercept && course.tracer.unpenalised().is_empty();
+        let plain = even && settings.intercept && path.solver.unpenalised().is_empty();
         let share = |&class: &usize| {
             if start.outputs.len() > 1 { start.intercepts[class].exp() } else { 1.0 }
         };
         let shares: Vec<f64> = start.outputs.iter().map(share).collect();
-        association(&mut course.tracer, &course.null, plain.then_some(&shares))
+        association(&mut path.solver, &path.null, plain.then_some(&shares))
     }
 }
 

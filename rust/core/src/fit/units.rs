@@ -4,7 +4,8 @@ use crate::Coefficients;
 use crate::data::Columns;
 use crate::family::Start;
 use crate::objective::Coordinate;
-use crate::solver::{Penalty, Point, Solution};
+use crate::penalty::Penalty;
+use crate::solver::{Point, Solution};
 
 pub struct Units<'a> {
     pub columns: &'a Columns,

@@ -106,7 +106,7 @@ fn whole_paths_agree_at_every_level() {
             [(11, 1.0, false), (150, 0.5, false), (150, 0.5, true), (70, 0.0, false)]
         {
             let paths = at_each_level(|| path(family, p, l1_ratio, sparse));
-            paths.iter().for_each(|own| assert_close(own, &paths[0], 1e-6));
+            paths.iter().for_each(|path| assert_close(path, &paths[0], 1e-6));
         }
     }
 }

@@ -48,7 +48,7 @@ pub struct LeastSquares<'a> {
     square: f64,
     chosen: Vec<usize>,
     terms: Vec<(u32, f64)>,
-    slope: Buffer,
+    neg_gradient: Buffer,
     loss: f64,
     /// Σ b² at the point last evaluated.
     size: f64,
@@ -58,14 +58,14 @@ impl<'a> LeastSquares<'a> {
     /// `products` is Zᵀ W y and `square` is yᵀ W y.
     pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
         products.resize(padded(gram.size), 0.0);
-        let slope = zeros(products.len());
+        let neg_gradient = zeros(products.len());
         Self {
             gram,
             products,
             square,
             chosen: Vec::new(),
             terms: Vec::new(),
-            slope,
+            neg_gradient,
             loss: 0.0,
             size: 0.0,
         }
@@ -82,24 +82,24 @@ impl Objective for LeastSquares<'_> {
         Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8, rows: 0 }
     }
 
-    fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {
+    fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
         self.terms.clear();
         let terms = self.chosen.iter().zip(b).filter(|(_, b)| **b != 0.0);
         self.terms.extend(terms.map(|(&j, b)| (j as u32, -b)));
-        self.slope.copy_from_slice(&self.products);
-        combine(self.gram.columns(), &self.terms, &mut self.slope);
+        self.neg_gradient.copy_from_slice(&self.products);
+        combine(self.gram.columns(), &self.terms, &mut self.neg_gradient);
         let mut explained = 0.0;
         if self.chosen.len() == self.gram.size {
-            slope.copy_from_slice(&self.slope[..b.len()]);
+            neg_gradient.copy_from_slice(&self.neg_gradient[..b.len()]);
             explained = dot(b, &self.products);
         } else {
-            for ((slope, &j), b) in slope.iter_mut().zip(&self.chosen).zip(b) {
-                *slope = self.slope[j];
+            for ((neg_gradient, &j), b) in neg_gradient.iter_mut().zip(&self.chosen).zip(b) {
+                *neg_gradient = self.neg_gradient[j];
                 explained += b * self.products[j];
             }
         }
         self.size = dot(b, b);
-        self.loss = 0.5 * (self.square - explained - dot(b, slope));
+        self.loss = 0.5 * (self.square - explained - dot(b, neg_gradient));
         self.loss
     }
 
@@ -107,9 +107,9 @@ impl Objective for LeastSquares<'_> {
         self.square + self.size
     }
 
-    fn anchor(&mut self) {}
+    fn freeze_hessian(&mut self) {}
 
-    fn curvature(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
+    fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
         for (out, &j) in out.chunks_mut(stride).zip(columns) {
             let column = self.gram.columns().get(self.chosen[j]);
             out.iter_mut().zip(rows).for_each(|(out, &i)| *out = column[self.chosen[i]]);
@@ -124,8 +124,8 @@ impl Objective for LeastSquares<'_> {
         (2.0 * self.loss).max(0.0).sqrt()
     }
 
-    fn full_slope(&self) -> Vec<f64> {
-        self.slope[..self.gram.size].to_vec()
+    fn full_neg_gradient(&self) -> Vec<f64> {
+        self.neg_gradient[..self.gram.size].to_vec()
     }
 
     fn scanner(&mut self) -> Option<&mut dyn Scanner> {

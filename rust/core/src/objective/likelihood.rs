@@ -15,8 +15,8 @@ struct Tile {
     rows: Range<usize>,
     residual: Buffer,
     state: Buffer,
-    anchor: Buffer,
-    slope: Vec<f64>,
+    frozen: Buffer,
+    neg_gradient: Vec<f64>,
     loss: f64,
 }
 
@@ -52,8 +52,8 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             rows: rows.clone(),
             residual: zeros(outputs * rows.len()),
             state: zeros(loss.state_width() * rows.len()),
-            anchor: zeros(loss.state_width() * rows.len()),
-            slope: Vec::new(),
+            frozen: zeros(loss.state_width() * rows.len()),
+            neg_gradient: Vec::new(),
             loss: 0.0,
         };
         let inverse_root = |&weight: &f64| if weight > 0.0 { 1.0 / weight.sqrt() } else { 0.0 };
@@ -113,9 +113,9 @@ impl<'a, 'd> Likelihood<'a, 'd> {
                     let column = &mut column[..len];
                     column.fill(0.0);
                     self.design.predict(t, &[(self.slots[j], 1.0)], column);
-                    self.loss.curve(
+                    self.loss.hessian_vector(
                         tile.rows.clone(),
-                        &tile.anchor,
+                        &tile.frozen,
                         (self.output_of[j], to),
                         column,
                         out,
@@ -145,7 +145,7 @@ impl Objective for Likelihood<'_, '_> {
         self.ridge_at = columns.iter().enumerate().filter_map(ridge_on).collect();
         self.output_of = coordinates.iter().map(|coordinate| coordinate.output as usize).collect();
         for (output, span) in self.spans.iter_mut().enumerate() {
-            let first = |output: usize| self.output_of.partition_point(|&own| own < output);
+            let first = |output: usize| self.output_of.partition_point(|&other| other < output);
             *span = first(output)..first(output + 1);
         }
         let mut order: Vec<u64> = (0..)
@@ -155,7 +155,7 @@ impl Objective for Likelihood<'_, '_> {
         self.spans.iter().for_each(|span| order[span.clone()].sort_unstable());
         (self.visited, self.visits) =
             order.iter().map(|&both| (self.slots[both as u32 as usize], both as u32)).unzip();
-        self.tiles.iter_mut().for_each(|tile| tile.slope.resize(coordinates.len(), 0.0));
+        self.tiles.iter_mut().for_each(|tile| tile.neg_gradient.resize(coordinates.len(), 0.0));
         let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
         self.costs = Costs {
             rows,
@@ -166,7 +166,7 @@ impl Objective for Likelihood<'_, '_> {
         self.costs
     }
 
-    fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64 {
+    fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
         for (terms, span) in self.terms.iter_mut().zip(&self.spans) {
             // Without a branch, since zeros fall unpredictably.
             terms.resize(span.len() + 1, (0, 0.0));
@@ -186,16 +186,20 @@ impl Objective for Likelihood<'_, '_> {
             }
             tile.loss = self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
             for (residual, span) in tile.residual.chunks_exact(len).zip(&self.spans) {
-                let (slots, out) = (&self.visited[span.clone()], &mut tile.slope[span.clone()]);
+                let (slots, out) =
+                    (&self.visited[span.clone()], &mut tile.neg_gradient[span.clone()]);
                 design.cross(t, slots, Strided::single(residual), out);
             }
         });
         let (total, others) = self.tiles.split_first_mut().expect("there are rows");
-        others.iter().for_each(|tile| axpy(1.0, &tile.slope, &mut total.slope));
-        self.visits.iter().zip(&total.slope).for_each(|(&j, &value)| slope[j as usize] = value);
+        others.iter().for_each(|tile| axpy(1.0, &tile.neg_gradient, &mut total.neg_gradient));
+        self.visits
+            .iter()
+            .zip(&total.neg_gradient)
+            .for_each(|(&j, &value)| neg_gradient[j as usize] = value);
         let mut loss = self.tiles.iter().map(|tile| tile.loss).sum();
         for &(j, ridge) in &self.ridge_at {
-            slope[j] -= ridge * b[j];
+            neg_gradient[j] -= ridge * b[j];
             loss += 0.5 * ridge * b[j] * b[j];
         }
         loss
@@ -205,11 +209,11 @@ impl Objective for Likelihood<'_, '_> {
         self.ridge = ridge.to_vec();
     }
 
-    fn anchor(&mut self) {
-        self.tiles.iter_mut().for_each(|tile| tile.anchor.copy_from_slice(&tile.state));
+    fn freeze_hessian(&mut self) {
+        self.tiles.iter_mut().for_each(|tile| tile.frozen.copy_from_slice(&tile.state));
     }
 
-    fn curvature(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
+    fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
         for to in 0..self.spans.len() {
             let places: Vec<usize> =
                 (0..rows.len()).filter(|&r| self.output_of[rows[r]] == to).collect();
@@ -242,7 +246,7 @@ impl Objective for Likelihood<'_, '_> {
         for (t, tile) in self.tiles.iter().enumerate() {
             let mut weights = zeros(tile.rows.len());
             for (output, span) in self.spans.iter().enumerate() {
-                self.loss.diagonal(tile.rows.clone(), &tile.anchor, output, &mut weights);
+                self.loss.diagonal(tile.rows.clone(), &tile.frozen, output, &mut weights);
                 let total = sum(&weights);
                 for j in span.clone() {
                     out[j] += self.design.square(t, self.slots[j], &weights, total);
@@ -258,7 +262,7 @@ impl Objective for Likelihood<'_, '_> {
         (dot(&sizes, &sizes) / sizes.len() as f64).sqrt()
     }
 
-    fn full_slope(&self) -> Vec<f64> {
+    fn full_neg_gradient(&self) -> Vec<f64> {
         let mut residuals = Vec::new();
         self.append_residuals(&mut residuals);
         let outputs = residuals.chunks_exact(self.inverse_root_weights.len());

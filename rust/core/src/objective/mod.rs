@@ -32,15 +32,15 @@ pub struct Costs {
     pub rows: usize,
 }
 
-/// Vectors are indexed by position in the working set. A *slope* is a negative gradient.
+/// Vectors are indexed by position in the working set.
 pub trait Objective {
     fn hessian(&self) -> Hessian;
 
     /// Sets the working set, which is sorted.
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs;
 
-    /// Returns the loss at `b`, and writes its slope.
-    fn evaluate(&mut self, b: &[f64], slope: &mut [f64]) -> f64;
+    /// Returns the loss at `b`, and writes its negative gradient.
+    fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64;
 
     /// The size of the terms that the loss is a difference of, if that can far exceed the loss.
     fn magnitude(&self) -> f64 {
@@ -51,11 +51,11 @@ pub trait Objective {
     /// from the next `select` on. Least squares always has an optimum, and is never asked to.
     fn stabilise(&mut self, _ridge: &[(u32, f64)]) {}
 
-    /// Takes the curvature at the point last evaluated, until the next call.
-    fn anchor(&mut self);
+    /// Takes the Hessian at the point last evaluated, until the next call.
+    fn freeze_hessian(&mut self);
 
     /// Writes a block of the Hessian, with `stride` from one of its columns to the next.
-    fn curvature(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize);
+    fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize);
 
     /// Writes the diagonal of the Hessian.
     fn diagonal(&self, out: &mut [f64]);
@@ -63,14 +63,14 @@ pub trait Objective {
     /// The root mean square of the residuals at the point last evaluated.
     fn residual_size(&self) -> f64;
 
-    /// The exact slope in every column at the point last evaluated, one output after another.
-    fn full_slope(&self) -> Vec<f64>;
+    /// The exact negative gradient in every column at the point last evaluated, one output after another.
+    fn full_neg_gradient(&self) -> Vec<f64>;
 
-    /// How slopes outside the working set are checked. `None` if leaving columns out saves nothing.
+    /// How gradients outside the working set are checked. `None` if leaving columns out saves nothing.
     fn scanner(&mut self) -> Option<&mut dyn Scanner>;
 }
 
-/// Finds the slopes of all columns at several points in one pass.
+/// Finds the gradients of all columns at several points in one pass.
 pub trait Scanner {
     /// How many points to gather for one pass.
     fn window(&self) -> usize;

@@ -3,11 +3,12 @@
 use crate::design::Scan;
 use crate::kernels::{larger, max_of, vectorized};
 use crate::objective::Coordinate;
-use crate::solver::{Penalty, Point};
+use crate::penalty::Penalty;
+use crate::solver::Point;
 
 /// The fewest columns that a working set takes in beside the nonzero ones.
 pub const FEWEST: usize = 64;
-/// A column is a candidate if its slope is expected to reach this share of its penalty.
+/// A column is a candidate if its gradient is expected to reach this share of its penalty.
 const LIKELY: f64 = 0.96;
 /// A member this close to its penalty stays, since it would fail the next scan from outside.
 const TIED: f64 = 0.99;
@@ -18,9 +19,9 @@ pub struct Candidates {
     /// For each column, 1 / (its L1 factor) if it may become positive, and else 0.
     rising: Vec<f64>,
     falling: Vec<f64>,
-    /// The rounding error of its slope, in the same units, per unit of the scan's error.
+    /// The rounding error of its gradient, in the same units, per unit of the scan's error.
     doubt: Vec<f64>,
-    /// For each coordinate, its largest slope as a share of its penalty, from the first unsound
+    /// For each coordinate, its largest gradient as a share of its penalty, from the first unsound
     /// solution on.
     score: Vec<f64>,
     ratio: Vec<f64>,
@@ -57,7 +58,7 @@ impl Candidates {
         (column < self.width).then_some(coordinate.output as usize * self.width + column)
     }
 
-    /// Writes to `ratio` an upper bound on each slope as a share of the penalty `l1`. The slopes
+    /// Writes to `ratio` an upper bound on each gradient as a share of the penalty `l1`. The gradients
     /// are those of scanned point `m`, carried on by `reach` times their change since point `base`.
     fn write_ratios(&mut self, scan: &Scan, m: usize, (base, reach): (usize, f64), l1: f64) {
         let p = self.width;
@@ -73,9 +74,10 @@ impl Candidates {
                 #[inline(always)]
                 || {
                     for j in 0..p {
-                        let slope = forward * f64::from(now[j]) - back * f64::from(before[j]);
-                        ratio[j] =
-                            larger(slope * rising[j], -slope * falling[j]) + error * doubt[j];
+                        let neg_gradient =
+                            forward * f64::from(now[j]) - back * f64::from(before[j]);
+                        ratio[j] = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
+                            + error * doubt[j];
                     }
                 },
             );
@@ -93,7 +95,7 @@ impl Candidates {
         );
     }
 
-    /// The coordinates that may have the steepest slope, for their penalty, at the one point scanned.
+    /// The coordinates that may have the steepest gradient, for their penalty, at the one point scanned.
     pub fn contenders(&mut self, scan: &Scan) -> Vec<Coordinate> {
         self.write_ratios(scan, 0, (0, 0.0), 1.0);
         let error =
@@ -123,10 +125,10 @@ impl Candidates {
         for m in 0..l1.len() {
             self.write_ratios(scan, m, (m, 0.0), l1[m]);
             if m < sound {
-                let own: Vec<f64> =
+                let inside: Vec<f64> =
                     members.iter().map(|&j| std::mem::take(&mut self.ratio[j])).collect();
                 sound = if max_of(&self.ratio) > 1.0 { m } else { sound };
-                members.iter().zip(own).for_each(|(&j, ratio)| self.ratio[j] = ratio);
+                members.iter().zip(inside).for_each(|(&j, ratio)| self.ratio[j] = ratio);
             }
             if m >= sound || m + 1 == l1.len() {
                 // Those that spoilt the first solution go to the head of the queue.

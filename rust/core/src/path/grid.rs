@@ -1,21 +1,11 @@
 //! What λ means on a training set, and which values of it a path visits.
 
 use super::Null;
-use crate::solver::{Penalty, Strength};
-
-/// The map from λ to the penalty: see `docs/objective.md`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Convention {
-    /// Mean loss, with the L2 term divided by the Gaussian response's standard deviation.
-    Glmnet,
-    /// Mean loss, as scikit-learn's `ElasticNet`.
-    Sklearn,
-    /// Summed deviance, on columns scaled by their sample standard deviation.
-    Textbook,
-}
+use crate::penalty::{Penalty, Strength};
+use crate::settings::Convention;
 
 /// Lattice points per decade.
-const DECADE: i32 = 25;
+pub const DECADE: i32 = 25;
 /// The first leg reaches this many points past both ends of its stretch, since the λ max of a
 /// tuning run differs a little from those of its training sets.
 const MARGIN: i32 = 5;
@@ -50,12 +40,15 @@ pub struct Lattice {
     pub depth: i32,
 }
 
-/// The slope of each penalised coordinate at the null model, if its bounds let it move that way.
-fn pulls<'a>(null: &'a Null, penalty: &'a Penalty) -> impl Iterator<Item = (f64, f64, f64)> + 'a {
-    let columns = null.slope.iter().zip(penalty.columns.iter().cycle());
-    columns.filter(|(_, column)| column.factor > 0.0).map(|(&slope, column)| {
-        let room = if slope > 0.0 { column.upper } else { column.lower };
-        (if room == 0.0 { 0.0 } else { slope.abs() }, column.unit, column.factor)
+/// The gradient of each penalised coordinate at the null model, if its bounds let it move that way.
+fn null_gradients<'a>(
+    null: &'a Null,
+    penalty: &'a Penalty,
+) -> impl Iterator<Item = (f64, f64, f64)> + 'a {
+    let columns = null.neg_gradient.iter().zip(penalty.columns.iter().cycle());
+    columns.filter(|(_, column)| column.factor > 0.0).map(|(&neg_gradient, column)| {
+        let room = if neg_gradient > 0.0 { column.upper } else { column.lower };
+        (if room == 0.0 { 0.0 } else { neg_gradient.abs() }, column.unit, column.factor)
     })
 }
 
@@ -71,8 +64,8 @@ impl Scale {
             Convention::Sklearn => (1.0, 1.0),
             Convention::Textbook => (0.5 / total_weight, 1.0 / total_weight),
         };
-        let entry = pulls(null, penalty)
-            .map(|(pull, unit, factor)| pull * unit / factor)
+        let entry = null_gradients(null, penalty)
+            .map(|(gradient, unit, factor)| gradient * unit / factor)
             .fold(0.0, f64::max);
         Self {
             per_lambda: Strength { l1: l1 * l1_ratio, l2: l2 * (1.0 - l1_ratio) },
@@ -91,33 +84,37 @@ impl Scale {
     /// Among `standardized` columns only rare levels have a smaller unit. They are meant to enter
     /// late, so they add no depth.
     pub fn lattice(&self, null: &Null, penalty: &Penalty, standardized: bool) -> Option<Lattice> {
-        let steepest = pulls(null, penalty).map(|(pull, ..)| pull).fold(0.0, f64::max);
+        let steepest =
+            null_gradients(null, penalty).map(|(gradient, ..)| gradient).fold(0.0, f64::max);
         if steepest <= null.floor {
             return None;
         }
-        // The λ at which each part of the penalty matters to a column with a given slope. The L2
+        // The λ at which each part of the penalty matters to a column with a given gradient. The L2
         // part is measured against the response, so that neither end depends on any unit.
         let (mixing, ridge) = (self.l1_ratio.max(RIDGE_MIXING), self.l1_ratio < RIDGE_MIXING);
         let l2_reach = (1.0 - self.l1_ratio) / (mixing * self.response * self.per_lambda.l2);
-        let by_l1 = |pull: f64, unit: f64, factor: f64| pull * unit / (factor * self.per_lambda.l1);
-        let by_l2 = |pull: f64, unit: f64, factor: f64| pull * unit * unit / factor * l2_reach;
-        let largest_unit = pulls(null, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
+        let by_l1 =
+            |gradient: f64, unit: f64, factor: f64| gradient * unit / (factor * self.per_lambda.l1);
+        let by_l2 =
+            |gradient: f64, unit: f64, factor: f64| gradient * unit * unit / factor * l2_reach;
+        let largest_unit =
+            null_gradients(null, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
-        for (pull, unit, factor) in pulls(null, penalty) {
+        for (gradient, unit, factor) in null_gradients(null, penalty) {
             highest = highest.max(if ridge {
-                by_l2(pull, unit, factor)
+                by_l2(gradient, unit, factor)
             } else {
-                by_l1(pull, unit, factor)
+                by_l1(gradient, unit, factor)
             });
             let unit = if standardized { largest_unit } else { unit };
             // `min` passes over the NaN of a part that is absent.
             lowest = lowest.min(by_l1(steepest, unit, factor)).min(by_l2(steepest, unit, factor));
         }
         let points = |ratio: f64| ratio.log10() * f64::from(DECADE);
-        let spread = points(highest / lowest).round().clamp(0.0, f64::from(40 * DECADE)) as i32;
+        let unevenness = points(highest / lowest).round().clamp(0.0, f64::from(40 * DECADE)) as i32;
         Some(Lattice {
             top: points(highest).ceil() as i32,
-            depth: spread + DECADE * if ridge { 6 } else { 2 },
+            depth: unevenness + DECADE * if ridge { 6 } else { 2 },
         })
     }
 

@@ -2,23 +2,28 @@
 
 mod candidates;
 mod grid;
+mod screening;
 mod separation;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use candidates::Candidates;
-pub use grid::{Convention, Lattice, RIDGE_MIXING, Scale, lattice_value};
+pub use grid::{DECADE, Lattice, RIDGE_MIXING, Scale, lattice_value};
+pub use screening::{association, top_columns};
 
 use crate::design::Scan;
 use crate::objective::{Coordinate, Objective};
-use crate::solver::{Accuracy, Penalty, Point, Solution, Solver, Strength, spread};
+use crate::penalty::{Accuracy, Penalty, Strength};
+use crate::solver::{Point, Solution, Solver, values_at};
 use crate::{Control, Result};
 
 /// No violation need be below this share of the null residual's root mean square.
 const FLOOR: f64 = 1e-10;
 
 /// A penalised problem on one training set.
-pub struct Tracer<'a> {
+pub struct PathSolver<'a> {
     pub objective: &'a mut dyn Objective,
     pub penalty: &'a Penalty,
     pub outputs: usize,
@@ -33,16 +38,16 @@ pub struct Tracer<'a> {
 pub struct Null {
     pub solution: Solution,
     /// The root mean square of the residuals before the unpenalised columns were fitted.
-    pub spread: f64,
+    pub residual_rms: f64,
     /// The least violation that is asked for.
     pub floor: f64,
-    /// The slope in every column, one output after another, if it was asked for.
-    pub slope: Vec<f64>,
+    /// The gradient in every column, one output after another, if it was asked for.
+    pub neg_gradient: Vec<f64>,
     /// The unpenalised columns that have no finite optimum, and the weak ridge on each.
     pub ridge: Vec<(u32, f64)>,
 }
 
-impl Tracer<'_> {
+impl PathSolver<'_> {
     /// The coordinates of `columns` and of the intercept, in every output.
     pub fn coordinates_of(&self, columns: impl Iterator<Item = usize> + Clone) -> Vec<Coordinate> {
         let columns = columns.chain(self.intercept.then_some(self.penalty.columns.len()));
@@ -71,20 +76,20 @@ impl Tracer<'_> {
         let coordinates = self.coordinates_of(self.unpenalised().into_iter());
         let mut solver = Solver::new(self.objective, self.penalty, self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
-        let spread = solver.objective.residual_size();
+        let residual_rms = solver.objective.residual_size();
         let floor = |size: f64| (FLOOR * size).max(f64::MIN_POSITIVE);
         let accuracy = Accuracy {
             tol: 0.0,
-            floor: floor(1e-2 * spread),
+            floor: floor(1e-2 * residual_rms),
             noise,
             max_iter: self.max_iter,
             sharpen: false,
         };
         let mut solution = solver.solve(Strength::default(), accuracy)?;
-        let floor = floor(solver.objective.residual_size().max(1e-3 * spread)).max(noise);
+        let floor = floor(solver.objective.residual_size().max(1e-3 * residual_rms)).max(noise);
         // It aimed beyond the floor, so that later fits leave the unpenalised columns alone.
-        solution.excess *= accuracy.floor.max(noise) / floor;
-        Ok(Null { solution, spread, floor, ..Null::default() })
+        solution.kkt_ratio *= accuracy.floor.max(noise) / floor;
+        Ok(Null { solution, residual_rms, floor, ..Null::default() })
     }
 
     /// Whether a path with an L1 part is solved on working sets, and if so its window.
@@ -93,36 +98,36 @@ impl Tracer<'_> {
         self.objective.scanner().filter(|_| worthwhile).map(|scanner| scanner.window())
     }
 
-    /// The slopes at the null `point`, which was last evaluated. Only the steepest places a grid,
+    /// The gradients at the null `point`, which was last evaluated. Only the steepest places a grid,
     /// so a path that `will_scan` anyway finds the contenders by a scan, and leaves the rest at 0.
-    pub fn leading_slopes(&mut self, point: &Point, will_scan: bool) -> Vec<f64> {
+    pub fn null_neg_gradient(&mut self, point: &Point, will_scan: bool) -> Vec<f64> {
         let screens = will_scan && self.window().is_some();
         let Some(scanner) = self.objective.scanner().filter(|_| screens) else {
-            return self.objective.full_slope();
+            return self.objective.full_neg_gradient();
         };
         let (mut scan, p) = (Scan::default(), self.penalty.columns.len());
         scanner.remember();
         scanner.scan(&mut scan);
         let contenders = Candidates::new(self.penalty, self.outputs).contenders(&scan);
         if contenders.len() > candidates::FEWEST {
-            return self.objective.full_slope();
+            return self.objective.full_neg_gradient();
         }
         let coordinates = candidates::union(&contenders, point);
-        let mut slope = vec![0.0; p * self.outputs];
-        for (own, value) in coordinates.iter().zip(self.evaluate_at(&coordinates, point)) {
-            if (own.column as usize) < p {
-                slope[own.output as usize * p + own.column as usize] = value;
+        let mut neg_gradient = vec![0.0; p * self.outputs];
+        for (at, value) in coordinates.iter().zip(self.evaluate_at(&coordinates, point)) {
+            if (at.column as usize) < p {
+                neg_gradient[at.output as usize * p + at.column as usize] = value;
             }
         }
-        slope
+        neg_gradient
     }
 
-    /// Makes `coordinates`, which include those of `point`, the working set. Returns the slopes.
+    /// Makes `coordinates`, which include those of `point`, the working set. Returns the gradients.
     pub fn evaluate_at(&mut self, coordinates: &[Coordinate], point: &Point) -> Vec<f64> {
-        let mut slope = vec![0.0; coordinates.len()];
+        let mut neg_gradient = vec![0.0; coordinates.len()];
         self.objective.select(coordinates);
-        self.objective.evaluate(&spread(point, coordinates), &mut slope);
-        slope
+        self.objective.evaluate(&values_at(point, coordinates), &mut neg_gradient);
+        neg_gradient
     }
 
     /// Solves at each of `strengths`, which descend, from `start`: a solution at `from`.
@@ -195,7 +200,7 @@ impl Tracer<'_> {
     pub fn balance(&self, point: &mut Point, refit: bool) {
         let loose = |&(coordinate, _): &(Coordinate, f64)| {
             let column = self.penalty.columns.get(coordinate.column as usize);
-            column.is_some_and(|own| (refit || own.factor == 0.0) && own.is_unbounded())
+            column.is_some_and(|column| (refit || column.factor == 0.0) && column.is_unbounded())
         };
         if self.outputs == 1 {
             return;

@@ -6,10 +6,10 @@
 
 use faer::{Col, Mat, Side};
 
-use super::Tracer;
+use super::PathSolver;
+use crate::linalg::inverse_root;
 use crate::objective::{Coordinate, Hessian, Objective};
-use crate::solver::{Point, spread};
-use crate::training::inverse_root;
+use crate::solver::{Point, values_at};
 
 /// Curvature below this share of what it was at the start has collapsed.
 const COLLAPSED: f64 = 1e-6;
@@ -23,8 +23,8 @@ fn hessian_at(objective: &mut dyn Objective, b: &[f64]) -> Mat<f64> {
     let (size, mut values) = (b.len(), vec![0.0; b.len() * b.len()]);
     let all: Vec<usize> = (0..size).collect();
     objective.evaluate(b, &mut vec![0.0; size]);
-    objective.anchor();
-    objective.curvature(&all, &all, &mut values, size);
+    objective.freeze_hessian();
+    objective.hessian_block(&all, &all, &mut values, size);
     Mat::from_fn(size, size, |i, j| values[j * size + i])
 }
 
@@ -46,7 +46,7 @@ fn collapsed(before: &Mat<f64>, after: &Mat<f64>, free: &[bool]) -> Option<Mat<f
     Some(root * eigen.U().subcols(0, count))
 }
 
-impl Tracer<'_> {
+impl PathSolver<'_> {
     /// The columns of `point` that have no finite optimum, each with the weak ridge that would give
     /// it one. `point` minimises the loss with no penalty. The objective is left evaluated there.
     pub fn separated(&mut self, point: &Point) -> Vec<(u32, f64)> {
@@ -57,18 +57,18 @@ impl Tracer<'_> {
             return Vec::new();
         }
         let coordinates = super::candidates::union(&self.coordinates_of(0..0), point);
-        let (b, size) = (spread(point, &coordinates), coordinates.len());
+        let (b, size) = (values_at(point, &coordinates), coordinates.len());
         let is_free = |(&coordinate, &b): (&Coordinate, &f64)| {
             let column = penalty.of(coordinate);
             if b > 0.0 { column.upper.is_infinite() } else { column.lower.is_infinite() }
         };
         let free: Vec<bool> = coordinates.iter().zip(&b).map(is_free).collect();
-        let (objective, origin, mut slope) =
+        let (objective, origin, mut neg_gradient) =
             (&mut *self.objective, vec![0.0; size], vec![0.0; size]);
         objective.select(&coordinates);
-        let first = objective.evaluate(&origin, &mut slope);
+        let first = objective.evaluate(&origin, &mut neg_gradient);
         let mut curvature = vec![0.0; size];
-        objective.anchor();
+        objective.freeze_hessian();
         objective.diagonal(&mut curvature);
 
         // How far the fit went along the suspect directions, and each coordinate's part in them.
@@ -82,8 +82,8 @@ impl Tracer<'_> {
             (0..size).for_each(|j| part[j] = directions.row(j).squared_norm_l2() * before[(j, j)]);
         }
         let further: Vec<f64> = (0..size).map(|j| b[j] + run[j]).collect();
-        let beyond = objective.evaluate(&further, &mut slope);
-        let loss = objective.evaluate(&b, &mut slope);
+        let beyond = objective.evaluate(&further, &mut neg_gradient);
+        let loss = objective.evaluate(&b, &mut neg_gradient);
         let endless = beyond - loss <= 1e-7 * (first - loss) + 1e-14 * loss.abs();
 
         let mut columns: Vec<(u32, f64)> = (0..size)

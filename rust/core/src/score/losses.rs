@@ -2,7 +2,7 @@
 
 use super::Metric;
 use crate::Family;
-use crate::family::softmax;
+use crate::family::{expit, softmax};
 use crate::kernels::{exp, larger, ln, ln_1p, smaller, vectorized};
 
 /// Log loss with probabilities clipped to [ε, 1 - ε], as in scikit-learn.
@@ -73,7 +73,7 @@ pub fn write(
                 each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)));
             }
             (Family::Binomial, Metric::Brier) => {
-                each_row!(y, eta, out, (y - 1.0 / (1.0 + exp(-eta))).powi(2));
+                each_row!(y, eta, out, (y - expit(eta)).powi(2));
             }
             (Family::Binomial, _) => {
                 each_row!(
@@ -101,13 +101,15 @@ fn multinomial(
     let (probability, total) = spare.split_at_mut(eta.len());
     softmax(eta, probability, out, total);
     for (i, out) in out.iter_mut().enumerate() {
-        let (own, classes) = (y[i] as usize * n + i, (i..eta.len()).step_by(n));
+        let (truth, classes) = (y[i] as usize * n + i, (i..eta.len()).step_by(n));
         *out = match metric {
             Metric::Error => f64::from(
-                classes.fold(i, |best, k| if eta[k] > eta[best] { k } else { best }) != own,
+                classes.fold(i, |best, k| if eta[k] > eta[best] { k } else { best }) != truth,
             ),
-            Metric::Brier => classes.map(|k| (probability[k] - f64::from(k == own)).powi(2)).sum(),
-            _ => scale * clipped(*out - eta[own]),
+            Metric::Brier => {
+                classes.map(|k| (probability[k] - f64::from(k == truth)).powi(2)).sum()
+            }
+            _ => scale * clipped(*out - eta[truth]),
         };
     }
 }

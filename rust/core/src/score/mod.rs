@@ -1,14 +1,11 @@
 //! Held-out scores, reduced here so that rows × λ predictions never leave a task.
 
-mod held_out;
 mod losses;
 mod ranking;
 
-pub use held_out::HeldOut;
-
-use crate::family::{Cox, Loss, Sample, risk_order};
+use crate::family::{Cox, Family, Loss, Sample};
 use crate::kernels::{axpy, dot, sum};
-use crate::{Error, Family, Result};
+use crate::{Error, Result};
 
 /// A measure of predictions against responses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +38,12 @@ impl Metric {
         }
     }
 
+    /// Whether a [fold's score](FoldScorer) involves its training rows too.
+    #[must_use]
+    pub fn needs_training_rows(self, family: Family) -> bool {
+        self == Self::Deviance && family.is_cox()
+    }
+
     pub(crate) fn check(self, family: Family) -> Result<()> {
         if self.suits(family) {
             Ok(())
@@ -68,13 +71,7 @@ impl Scorer {
     pub fn new(family: Family, mut sample: Sample) -> Self {
         let n = sample.y.len();
         let cox = if let Family::Cox { efron } = family {
-            let mut order: Vec<u32> = (0..n as u32).collect();
-            risk_order(&mut order, &sample.y, &sample.event);
-            order.retain(|&i| sample.weight[i as usize] > 0.0);
-            let pick = |values: &[f64]| order.iter().map(|&i| values[i as usize]).collect();
-            (sample.y, sample.event, sample.weight) =
-                (pick(&sample.y), pick(&sample.event), pick(&sample.weight));
-            let loss = Cox::new(Sample { offset: Vec::new(), ..sample.clone() }, efron);
+            let (loss, order) = Cox::of_unordered(&mut sample, efron);
             let saturated = loss.saturated();
             Some((order, loss, saturated))
         } else {
@@ -139,6 +136,43 @@ impl Scorer {
             }
             (Some(_), _) => ranking::concordance(&self.sample, &self.eta),
             (None, _) => ranking::auc(&self.sample, &self.eta),
+        }
+    }
+}
+
+/// Scores a fold: held-out rows, given the model of a training set.
+///
+/// A Cox fold's deviance is that of its training and test rows together, less that of the training
+/// rows. Every other score needs the test rows alone.
+pub struct FoldScorer {
+    test: Scorer,
+    /// The rows of both sets, and the training rows.
+    partial: Option<(Scorer, Scorer)>,
+    tested: usize,
+}
+
+impl FoldScorer {
+    /// `rows` has `tested` test rows, followed by the training rows if
+    /// [the metrics need them](Metric::needs_training_rows). `sample` gathers some of them.
+    pub fn new(
+        family: Family,
+        rows: &[u32],
+        tested: usize,
+        sample: impl Fn(&[u32]) -> Sample,
+    ) -> Self {
+        let scorer = |rows: &[u32]| Scorer::new(family, sample(rows));
+        let partial = (rows.len() > tested).then(|| (scorer(rows), scorer(&rows[tested..])));
+        Self { test: scorer(&rows[..tested]), partial, tested }
+    }
+
+    /// As [`Scorer::score`], where `eta` covers all the rows given.
+    pub fn score(&mut self, metric: Metric, eta: &[f64]) -> f64 {
+        match &mut self.partial {
+            Some((both, train)) if metric == Metric::Deviance && self.test.weight > 0.0 => {
+                let total = |scorer: &mut Scorer, eta| scorer.score(metric, eta) * scorer.weight;
+                (total(both, eta) - total(train, &eta[self.tested..])) / self.test.weight
+            }
+            _ => self.test.score(metric, &eta[..self.tested * self.test.family.outputs()]),
         }
     }
 }

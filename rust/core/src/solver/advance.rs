@@ -9,7 +9,7 @@ use crate::objective::Hessian;
 const STRAIGHT: f64 = 1e-5;
 
 pub enum Outlook {
-    /// The extrapolated point is the solution, with this excess.
+    /// The extrapolated point is the solution, with this KKT ratio.
     Solved(f64),
     /// `forecast` says which coordinates to free.
     Foreseen,
@@ -21,7 +21,7 @@ impl Solver<'_> {
         let old = std::mem::replace(&mut self.strength, strength);
         self.dependent.clear();
         if strength.l2 != old.l2 {
-            self.model.secants.shift_ridge(strength.l2 - old.l2, &self.terms.l2);
+            self.inverse.lbfgs.shift_ridge(strength.l2 - old.l2, &self.terms.l2);
         }
         if strength.l1 == 0.0 || strength.l1 >= old.l1 {
             self.earlier_strength = None;
@@ -38,47 +38,50 @@ impl Solver<'_> {
         self.terms.violations(
             strength,
             accuracy,
-            (&self.trial.b, &self.trial.slope),
+            (&self.trial.b, &self.trial.neg_gradient),
             &mut self.forecast,
         );
 
-        // A lasso path is piecewise linear, and so are its slopes. Rows would have to be revisited.
+        // A lasso path is piecewise linear, and so are its gradients. Rows would have to be revisited.
         if straight
             && self.objective.hessian() == Hessian::Constant
             && self.objective.scanner().is_none()
         {
             self.forecast
                 .iter()
-                .zip(&mut self.pull)
+                .zip(&mut self.penalised_neg_gradient)
                 .for_each(|(violation, size)| *size = violation.abs());
-            let excess = max_of(&self.pull);
-            if excess <= STRAIGHT {
-                let slopes = dot(&self.current.slope, &self.direction)
-                    + dot(&self.trial.slope, &self.direction);
-                self.trial.loss = self.current.loss - 0.5 * slopes;
+            let kkt_ratio = max_of(&self.penalised_neg_gradient);
+            if kkt_ratio <= STRAIGHT {
+                let neg_gradients = dot(&self.current.neg_gradient, &self.direction)
+                    + dot(&self.trial.neg_gradient, &self.direction);
+                self.trial.loss = self.current.loss - 0.5 * neg_gradients;
                 std::mem::swap(&mut self.current, &mut self.trial);
-                return Outlook::Solved(excess);
+                return Outlook::Solved(kkt_ratio);
             }
         }
         // A factor predicts better than extrapolation does, but a diagonal worse.
-        if reach.is_some() && !self.model.factored && self.leap() {
+        if reach.is_some() && !self.inverse.factored && self.leap() {
             Outlook::Unknown
         } else {
             Outlook::Foreseen
         }
     }
 
-    /// Puts in `trial` the point `reach` times as far again along the path, with its slopes, and in
-    /// `direction` the step there. An unknown slope is taken to `shrink` with the penalty. Returns
-    /// whether all were known and no coordinate met zero or a bound. `earlier` catches up.
+    /// Puts in `trial` the point `reach` times as far again along the path, with its gradients, and in
+    /// `direction` the step there. An unknown gradient is taken to `shrink` with the penalty. Returns
+    /// whether all were known and no coordinate met zero or a bound.
+    /// The current solution becomes the `earlier` one.
     fn extrapolate(&mut self, reach: Option<f64>, shrink: f64) -> bool {
         let (n, l1, terms) = (self.side.len(), self.strength.l1, &self.terms);
-        let (b, slope, side) = (&self.current.b[..n], &self.current.slope[..n], &self.side[..n]);
-        let (old_b, old_slope) = (&mut self.earlier.b[..n], &mut self.earlier.slope[..n]);
-        let (new_b, new_slope) = (&mut self.trial.b[..n], &mut self.trial.slope[..n]);
+        let (b, neg_gradient, side) =
+            (&self.current.b[..n], &self.current.neg_gradient[..n], &self.side[..n]);
+        let (old_b, old_neg_gradient) =
+            (&mut self.earlier.b[..n], &mut self.earlier.neg_gradient[..n]);
+        let (new_b, new_neg_gradient) = (&mut self.trial.b[..n], &mut self.trial.neg_gradient[..n]);
         let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
-        let (free, step) = (&self.model.free[..n], &mut self.direction[..n]);
-        let (for_b, for_slope) = (reach.unwrap_or(0.0), reach.unwrap_or(f64::NAN));
+        let (free, step) = (&self.inverse.free[..n], &mut self.direction[..n]);
+        let (for_b, for_gradient) = (reach.unwrap_or(0.0), reach.unwrap_or(f64::NAN));
         let mut straight = true;
         vectorized(
             #[inline(always)]
@@ -91,14 +94,16 @@ impl Solver<'_> {
                     straight &= new_b[j] == b[j] + moved;
                 }
                 for j in 0..n {
-                    let ahead = slope[j] + for_slope * (slope[j] - old_slope[j]);
-                    new_slope[j] = if ahead.is_nan() { shrink * slope[j] } else { ahead };
+                    let ahead =
+                        neg_gradient[j] + for_gradient * (neg_gradient[j] - old_neg_gradient[j]);
+                    new_neg_gradient[j] =
+                        if ahead.is_nan() { shrink * neg_gradient[j] } else { ahead };
                     straight &= !ahead.is_nan();
                 }
             },
         );
         old_b.copy_from_slice(b);
-        old_slope.copy_from_slice(slope);
+        old_neg_gradient.copy_from_slice(neg_gradient);
         straight
     }
 
@@ -108,10 +113,10 @@ impl Solver<'_> {
         if better {
             let at_end = |&j: &usize| {
                 let (low, high) = self.interval(j);
-                self.model.free[j] > 0.0 && (self.trial.b[j] == low || self.trial.b[j] == high)
+                self.inverse.free[j] > 0.0 && (self.trial.b[j] == low || self.trial.b[j] == high)
             };
             let stopped: Vec<usize> = (0..self.side.len()).filter(at_end).collect();
-            stopped.iter().for_each(|&j| self.model.fix(j));
+            stopped.iter().for_each(|&j| self.inverse.fix(j));
             self.accept(&stopped);
         } else {
             self.evaluate_current();

@@ -6,19 +6,17 @@
 
 mod advance;
 mod cholesky;
-mod model;
-mod penalty;
-mod secants;
+mod inverse;
+mod lbfgs;
 mod step;
 
 use advance::Outlook;
-pub use model::LARGEST_FACTOR;
-use model::{Curvature, Model};
-use penalty::Terms;
-pub use penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
+pub use inverse::LARGEST_FACTOR;
+use inverse::{Curvature, InverseHessian};
 
 use crate::kernels::{dot, max_of, vectorized};
 use crate::objective::{Coordinate, Hessian, Objective};
+use crate::penalty::{Accuracy, Penalty, Strength, Terms};
 use crate::{Control, Result};
 
 /// The nonzero coefficients, sorted by coordinate.
@@ -28,7 +26,7 @@ pub type Point = Vec<(Coordinate, f64)>;
 pub struct Solution {
     pub point: Point,
     /// The worst violation of the optimality conditions, as a multiple of its limit.
-    pub excess: f64,
+    pub kkt_ratio: f64,
     pub iterations: usize,
 }
 
@@ -37,11 +35,11 @@ const PATIENCE: usize = 40;
 /// The rounding of the coefficients excuses a violation only up to this share of the penalty.
 const EXCUSABLE: f64 = 0.1;
 
-/// Coefficients, with the loss and its slope there.
+/// Coefficients, with the loss and its gradient there.
 #[derive(Default, Clone)]
 struct Iterate {
     b: Vec<f64>,
-    slope: Vec<f64>,
+    neg_gradient: Vec<f64>,
     loss: f64,
 }
 
@@ -51,11 +49,11 @@ pub struct Solver<'a> {
     control: &'a Control,
     coordinates: Vec<Coordinate>,
     terms: Terms,
-    model: Model,
+    inverse: InverseHessian,
     strength: Strength,
     current: Iterate,
     trial: Iterate,
-    /// The solution at the penalty before this one, from which the path is extrapolated. A slope
+    /// The solution at the penalty before this one, from which the path is extrapolated. A gradient
     /// is NaN where it is not known.
     earlier: Iterate,
     earlier_strength: Option<Strength>,
@@ -67,7 +65,7 @@ pub struct Solver<'a> {
     /// What the first step at the last penalty left undone because curvature changes along the
     /// way, per unit of L1 or L2 strength. The next first step allows for as much.
     drift: Vec<f64>,
-    pull: Vec<f64>,
+    penalised_neg_gradient: Vec<f64>,
     direction: Vec<f64>,
     /// Coordinates that were found to depend on the free ones, at this penalty.
     dependent: Vec<usize>,
@@ -87,7 +85,7 @@ impl<'a> Solver<'a> {
             control,
             coordinates: Vec::new(),
             terms: Terms::default(),
-            model: Model::new(),
+            inverse: InverseHessian::new(),
             strength: Strength::default(),
             current: Iterate::default(),
             trial: Iterate::default(),
@@ -97,7 +95,7 @@ impl<'a> Solver<'a> {
             violation: Vec::new(),
             forecast: Vec::new(),
             drift: Vec::new(),
-            pull: Vec::new(),
+            penalised_neg_gradient: Vec::new(),
             direction: Vec::new(),
             dependent: Vec::new(),
             loss_scale: 0.0,
@@ -112,25 +110,31 @@ impl<'a> Solver<'a> {
     /// The factor is kept for the coordinates that stay free.
     pub fn restart(&mut self, coordinates: Vec<Coordinate>, point: &Point, strength: Strength) {
         let len = coordinates.len();
-        let b = spread(point, &coordinates);
+        let b = values_at(point, &coordinates);
         let mut moved: Vec<_> = positions(&coordinates, self.coordinates.iter().copied()).collect();
-        let mut earlier = Iterate { b: vec![0.0; len], slope: vec![f64::NAN; len], loss: 0.0 };
+        let mut earlier =
+            Iterate { b: vec![0.0; len], neg_gradient: vec![f64::NAN; len], loss: 0.0 };
         for (old, new) in moved.iter_mut().enumerate() {
             if let Some(j) = *new {
-                (earlier.b[j], earlier.slope[j]) = (self.earlier.b[old], self.earlier.slope[old]);
+                (earlier.b[j], earlier.neg_gradient[j]) =
+                    (self.earlier.b[old], self.earlier.neg_gradient[old]);
             }
             *new = new.filter(|&j| b[j] != 0.0);
         }
-        self.model.renumber(&moved, len);
-        self.model.costs = self.objective.select(&coordinates);
+        self.inverse.renumber(&moved, len);
+        self.inverse.costs = self.objective.select(&coordinates);
         self.terms = Terms::new(self.penalty, &coordinates);
         self.earlier_strength = self.earlier_strength.filter(|_| strength == self.strength);
         self.side = b.iter().map(|b| b.signum()).collect();
-        self.current = Iterate { b, slope: vec![0.0; len], loss: 0.0 };
+        self.current = Iterate { b, neg_gradient: vec![0.0; len], loss: 0.0 };
         self.trial = self.current.clone();
         self.drift = vec![0.0; len];
-        for spare in [&mut self.violation, &mut self.forecast, &mut self.pull, &mut self.direction]
-        {
+        for spare in [
+            &mut self.violation,
+            &mut self.forecast,
+            &mut self.penalised_neg_gradient,
+            &mut self.direction,
+        ] {
             spare.resize(len, 0.0);
         }
         (self.coordinates, self.earlier, self.strength) = (coordinates, earlier, strength);
@@ -138,15 +142,19 @@ impl<'a> Solver<'a> {
     }
 
     fn evaluate_current(&mut self) {
-        self.current.loss = self.objective.evaluate(&self.current.b, &mut self.current.slope);
+        self.current.loss =
+            self.objective.evaluate(&self.current.b, &mut self.current.neg_gradient);
         self.loss_scale = self.loss_scale.max(self.current.loss.abs());
     }
 
-    fn model_with<T>(&mut self, action: impl FnOnce(&mut Model, &mut Curvature) -> T) -> T {
+    fn with_inverse<T>(
+        &mut self,
+        action: impl FnOnce(&mut InverseHessian, &mut Curvature) -> T,
+    ) -> T {
         let (terms, current, strength, control) =
             (&self.terms, &self.current, self.strength, self.control);
         action(
-            &mut self.model,
+            &mut self.inverse,
             &mut Curvature { objective: self.objective, terms, current, strength, control },
         )
     }
@@ -155,60 +163,62 @@ impl<'a> Solver<'a> {
     /// evaluated there.
     pub fn solve(&mut self, strength: Strength, mut accuracy: Accuracy) -> Result<Solution> {
         let mut foreseen = match self.advance(strength, accuracy) {
-            Outlook::Solved(excess) => return Ok(self.solution(excess, 0)),
+            Outlook::Solved(kkt_ratio) => return Ok(self.solution(kkt_ratio, 0)),
             Outlook::Foreseen => true,
             Outlook::Unknown => false,
         };
         let (mut iterations, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, f64::INFINITY);
         let noise = accuracy.noise;
-        let excess = loop {
+        let kkt_ratio = loop {
             self.control.check()?;
-            let iterate = (&self.current.b[..], &self.current.slope[..]);
+            let iterate = (&self.current.b[..], &self.current.neg_gradient[..]);
             // The first rounds try to beat the typical error, and later ones settle for its bound.
             accuracy.noise = noise.max(self.rounding_error() * f64::from(1 << iterations.min(4)));
             self.terms.violations(strength, accuracy, iterate, &mut self.violation);
             let (inside, outside) = self.worst_violations();
-            let excess = inside.max(outside);
-            if excess <= 1.0 && self.model.factored && std::mem::take(&mut accuracy.sharpen) {
-                self.model_with(Model::refresh)?;
+            let kkt_ratio = inside.max(outside);
+            if kkt_ratio <= 1.0 && self.inverse.factored && std::mem::take(&mut accuracy.sharpen) {
+                self.with_inverse(InverseHessian::refresh)?;
                 self.admit(false, inside)?;
                 self.step(false)?;
                 continue;
             }
-            if excess <= 1.0 || iterations >= accuracy.max_iter || idle >= PATIENCE {
-                break excess;
+            if kkt_ratio <= 1.0 || iterations >= accuracy.max_iter || idle >= PATIENCE {
+                break kkt_ratio;
             }
             if iterations == 0 {
-                self.model_with(Model::begin)?;
+                self.with_inverse(InverseHessian::begin)?;
             } else if idle % (PATIENCE / 4) == PATIENCE / 4 - 1 {
-                self.model_with(Model::escalate)?;
+                self.with_inverse(InverseHessian::escalate)?;
             } else if inside > 1.0
                 && inside > 0.02 * before
-                && (self.model.factored || iterations > 3)
+                && (self.inverse.factored || iterations > 3)
             {
-                self.model_with(Model::charge)?;
+                self.with_inverse(InverseHessian::charge)?;
             }
             self.admit(std::mem::take(&mut foreseen), inside)?;
             // A factor that has lost its digits can crawl for ever, gaining a little each round.
             let crawls =
-                iterations > 3 * PATIENCE && self.model.factored && !self.model.is_regular();
+                iterations > 3 * PATIENCE && self.inverse.factored && !self.inverse.is_regular();
             let gained = self.step(iterations == 0)? && !crawls;
-            idle = if gained || excess < 0.9 * best { 0 } else { idle + 1 };
-            (iterations, best, before) = (iterations + 1, best.min(excess), excess);
+            idle = if gained || kkt_ratio < 0.9 * best { 0 } else { idle + 1 };
+            (iterations, best, before) = (iterations + 1, best.min(kkt_ratio), kkt_ratio);
         };
         if accuracy.noise <= noise.max(1e-4 * accuracy.floor) {
-            return Ok(self.solution(excess, iterations));
+            return Ok(self.solution(kkt_ratio, iterations));
         }
         let excusable = Accuracy { tol: accuracy.tol.max(EXCUSABLE), noise, ..accuracy };
-        let iterate = (&self.current.b[..], &self.current.slope[..]);
+        let iterate = (&self.current.b[..], &self.current.neg_gradient[..]);
         self.terms.violations(strength, excusable, iterate, &mut self.violation);
         let (inside, outside) = self.worst_violations();
         let penalised = strength != Strength::default();
-        Ok(self
-            .solution(if penalised { excess.max(inside.max(outside)) } else { excess }, iterations))
+        Ok(self.solution(
+            if penalised { kkt_ratio.max(inside.max(outside)) } else { kkt_ratio },
+            iterations,
+        ))
     }
 
-    /// The error of a least-squares slope that comes from rounding the coefficients themselves. It
+    /// The error of a least-squares gradient that comes from rounding the coefficients themselves. It
     /// matters where nearly collinear columns have huge coefficients that cancel.
     fn rounding_error(&self) -> f64 {
         let b = &self.current.b;
@@ -216,19 +226,19 @@ impl<'a> Solver<'a> {
         if coupled { f64::EPSILON * dot(b, b).sqrt() } else { 0.0 }
     }
 
-    fn solution(&self, excess: f64, iterations: usize) -> Solution {
-        let mut point = Vec::with_capacity(self.model.count());
+    fn solution(&self, kkt_ratio: f64, iterations: usize) -> Solution {
+        let mut point = Vec::with_capacity(self.inverse.count());
         let terms = self.coordinates.iter().copied().zip(self.current.b.iter().copied());
         point.extend(terms.filter(|&(_, b)| b != 0.0));
-        let excess = if self.current.loss.is_finite() { excess } else { f64::INFINITY };
-        Solution { point, excess, iterations }
+        let kkt_ratio = if self.current.loss.is_finite() { kkt_ratio } else { f64::INFINITY };
+        Solution { point, kkt_ratio, iterations }
     }
 
     /// The worst violation among the free coordinates, and among the fixed ones.
     fn worst_violations(&mut self) -> (f64, f64) {
         let n = self.violation.len();
-        let (violation, free) = (&self.violation[..n], &self.model.free[..n]);
-        let (inside, outside) = (&mut self.pull[..n], &mut self.direction[..n]);
+        let (violation, free) = (&self.violation[..n], &self.inverse.free[..n]);
+        let (inside, outside) = (&mut self.penalised_neg_gradient[..n], &mut self.direction[..n]);
         vectorized(
             #[inline(always)]
             || {
@@ -253,7 +263,7 @@ impl<'a> Solver<'a> {
             (&self.violation, (0.25 * inside).max(1.0))
         };
         let (mut entrants, mut violators) = (Vec::new(), Vec::new());
-        for j in (0..violation.len()).filter(|&j| self.model.free[j] == 0.0) {
+        for j in (0..violation.len()).filter(|&j| self.inverse.free[j] == 0.0) {
             let (b, kinked) = (self.current.b[j], self.strength.l1 * self.terms.l1[j] > 0.0);
             let interior =
                 self.terms.lower[j] < b && b < self.terms.upper[j] && (b != 0.0 || !kinked);
@@ -267,21 +277,21 @@ impl<'a> Solver<'a> {
         }
         // The worst come first. Rounding to f32 lets the column order decide between duplicates.
         violators.sort_by_key(|&j| std::cmp::Reverse((violation[j].abs() as f32).to_bits()));
-        violators.truncate(8.max(self.model.count() / 2));
+        violators.truncate(8.max(self.inverse.count() / 2));
         entrants.append(&mut violators);
         // A dependent column enters only to be exchanged for a free one, once those are optimal.
         let exchange = entrants.iter().copied().find(|&j| settled && violation[j].abs() > 1.0);
-        self.model_with(|model, source| {
+        self.with_inverse(|inverse, source| {
             let b = &source.current.b;
-            model.admit(source, &entrants, |j| Some(j) == exchange || b[j] != 0.0)
+            inverse.admit(source, &entrants, |j| Some(j) == exchange || b[j] != 0.0)
         })?;
-        self.dependent.extend(entrants.iter().filter(|&&j| self.model.free[j] == 0.0));
+        self.dependent.extend(entrants.iter().filter(|&&j| self.inverse.free[j] == 0.0));
         Ok(())
     }
 }
 
 /// The value of `point` at each of `coordinates`, which are sorted.
-pub fn spread(point: &Point, coordinates: &[Coordinate]) -> Vec<f64> {
+pub fn values_at(point: &Point, coordinates: &[Coordinate]) -> Vec<f64> {
     let mut b = vec![0.0; coordinates.len()];
     for (j, &(_, value)) in positions(coordinates, point.iter().map(|term| term.0)).zip(point) {
         if let Some(j) = j {

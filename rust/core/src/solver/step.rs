@@ -1,6 +1,6 @@
 //! One step of the solver: where to go, and how far.
 
-use super::{Model, Solver};
+use super::{InverseHessian, Solver};
 use crate::Result;
 use crate::kernels::{axpy, dot, larger, max_of, vectorized};
 use crate::objective::Hessian;
@@ -14,12 +14,12 @@ impl Solver<'_> {
     /// Steps towards the model's minimum, and returns whether the objective fell measurably.
     pub(super) fn step(&mut self, first: bool) -> Result<bool> {
         self.trial.b.copy_from_slice(&self.current.b);
-        self.write_pull();
+        self.write_penalised_neg_gradient();
         let drifts =
-            first && self.model.is_regular() && self.objective.hessian() == Hessian::Varying;
+            first && self.inverse.is_regular() && self.objective.hessian() == Hessian::Varying;
         let size = self.strength.l1 + self.strength.l2;
         if drifts {
-            axpy(size, &self.drift, &mut self.pull);
+            axpy(size, &self.drift, &mut self.penalised_neg_gradient);
         }
         let stopped = self.walk();
 
@@ -28,8 +28,8 @@ impl Solver<'_> {
         let noise = 16.0 * f64::EPSILON * self.loss_scale.max(start.abs());
         self.direction.copy_from_slice(&self.trial.b);
         axpy(-1.0, &self.current.b, &mut self.direction);
-        self.write_pull();
-        let promised = dot(&self.pull, &self.direction);
+        self.write_penalised_neg_gradient();
+        let promised = dot(&self.penalised_neg_gradient, &self.direction);
         let (mut length, mut gain) = (1.0, None);
         while promised > 0.0 && length > 1e-30 {
             let fall = start - self.evaluate_trial();
@@ -48,38 +48,43 @@ impl Solver<'_> {
 
         let Some(gain) = gain else {
             self.evaluate_current();
-            let corrected = !self.model.secants.is_empty();
-            self.model.secants.clear();
-            if stopped.is_empty() && !corrected && !self.model.fresh {
-                self.model_with(Model::refresh)?;
+            let corrected = !self.inverse.lbfgs.is_empty();
+            self.inverse.lbfgs.clear();
+            if stopped.is_empty() && !corrected && !self.inverse.fresh {
+                self.with_inverse(InverseHessian::refresh)?;
             }
             return Ok(false);
         };
         self.accept(&stopped);
         if drifts && size > 0.0 {
-            self.write_pull();
+            self.write_penalised_neg_gradient();
             let (keep, gain) = (f64::from(length == 1.0), DAMPING / size);
-            for ((drift, pull), free) in self.drift.iter_mut().zip(&self.pull).zip(&self.model.free)
+            for ((drift, descent), free) in
+                self.drift.iter_mut().zip(&self.penalised_neg_gradient).zip(&self.inverse.free)
             {
-                *drift = keep * free * (*drift + gain * pull);
+                *drift = keep * free * (*drift + gain * descent);
             }
         }
-        if length < 0.3 && self.model.factored {
-            self.model_with(Model::refresh)?;
+        if length < 0.3 && self.inverse.factored {
+            self.with_inverse(InverseHessian::refresh)?;
         }
         Ok(gain > noise)
     }
 
-    /// The slope of the penalised objective, with each coordinate on its side of zero.
-    fn write_pull(&mut self) {
-        let (n, strength) = (self.pull.len(), self.strength);
-        let (b, slope, side) = (&self.current.b[..n], &self.current.slope[..n], &self.side[..n]);
-        let (l1, l2, pull) = (&self.terms.l1[..n], &self.terms.l2[..n], &mut self.pull[..n]);
+    /// The gradient of the penalised objective, with each coordinate on its side of zero.
+    fn write_penalised_neg_gradient(&mut self) {
+        let (n, strength) = (self.penalised_neg_gradient.len(), self.strength);
+        let (b, neg_gradient, side) =
+            (&self.current.b[..n], &self.current.neg_gradient[..n], &self.side[..n]);
+        let (l1, l2, descent) =
+            (&self.terms.l1[..n], &self.terms.l2[..n], &mut self.penalised_neg_gradient[..n]);
         vectorized(
             #[inline(always)]
             || {
                 for j in 0..n {
-                    pull[j] = slope[j] - strength.l2 * l2[j] * b[j] - strength.l1 * l1[j] * side[j];
+                    descent[j] = neg_gradient[j]
+                        - strength.l2 * l2[j] * b[j]
+                        - strength.l1 * l1[j] * side[j];
                 }
             },
         );
@@ -90,29 +95,29 @@ impl Solver<'_> {
     fn walk(&mut self) -> Vec<usize> {
         let mut stopped = Vec::new();
         loop {
-            self.direction.copy_from_slice(&self.pull);
-            self.model.apply(&mut self.direction);
-            let urgency = self.write_urgency();
-            if urgency < 1.0 {
+            self.direction.copy_from_slice(&self.penalised_neg_gradient);
+            self.inverse.apply(&mut self.direction);
+            let ratio = self.ratio_test();
+            if ratio < 1.0 {
                 axpy(1.0, &self.direction, &mut self.trial.b);
                 return stopped;
             }
             // A diagonal model has no coupling to respect, so every coordinate goes as far as it can.
             let (length, first) =
-                if self.model.factored { (1.0 / urgency, urgency) } else { (1.0, 1.0) };
+                if self.inverse.factored { (1.0 / ratio, ratio) } else { (1.0, 1.0) };
             axpy(length, &self.direction, &mut self.trial.b);
             for j in (0..self.violation.len()).rev() {
                 if self.violation[j] >= first {
                     let (low, high) = self.interval(j);
                     self.trial.b[j] = if self.direction[j] > 0.0 { high } else { low };
-                    self.model.fix(j);
+                    self.inverse.fix(j);
                     stopped.push(j);
                 }
             }
             if length == 1.0 {
                 return stopped;
             }
-            self.pull.iter_mut().for_each(|pull| *pull *= 1.0 - length);
+            self.penalised_neg_gradient.iter_mut().for_each(|descent| *descent *= 1.0 - length);
         }
     }
 
@@ -124,12 +129,12 @@ impl Solver<'_> {
 
     /// Writes to `violation` how many times over `direction` would use up each coordinate's room,
     /// and returns the most.
-    fn write_urgency(&mut self) -> f64 {
-        let (n, strength) = (self.pull.len(), self.strength);
+    fn ratio_test(&mut self) -> f64 {
+        let (n, strength) = (self.penalised_neg_gradient.len(), self.strength);
         let (b, direction, side) = (&self.trial.b[..n], &self.direction[..n], &self.side[..n]);
         let (l1, lower, upper) =
             (&self.terms.l1[..n], &self.terms.lower[..n], &self.terms.upper[..n]);
-        let urgency = &mut self.violation[..n];
+        let ratio = &mut self.violation[..n];
         vectorized(
             #[inline(always)]
             || {
@@ -138,11 +143,11 @@ impl Solver<'_> {
                     let (above, below) = (high - b[j], b[j] - low);
                     let room = larger(if direction[j] > 0.0 { above } else { below }, 0.0);
                     // `larger` turns the NaN of 0 / 0 into 0.
-                    urgency[j] = larger(direction[j].abs() / room, 0.0);
+                    ratio[j] = larger(direction[j].abs() / room, 0.0);
                 }
             },
         );
-        max_of(urgency)
+        max_of(ratio)
     }
 
     pub(super) fn current_value(&mut self) -> f64 {
@@ -151,15 +156,15 @@ impl Solver<'_> {
 
     /// Returns the penalised objective at `trial`.
     pub(super) fn evaluate_trial(&mut self) -> f64 {
-        self.trial.loss = self.objective.evaluate(&self.trial.b, &mut self.trial.slope);
+        self.trial.loss = self.objective.evaluate(&self.trial.b, &mut self.trial.neg_gradient);
         self.trial.loss + self.terms.value(self.strength, &self.trial.b, &mut self.violation)
     }
 
-    /// Judges a step by its slopes, which stay accurate when losses differ only by rounding.
+    /// Judges a step by its gradients, which stay accurate when losses differ only by rounding.
     fn still_falling(&self, length: f64, promised: f64, fall: f64) -> bool {
         let turned = |j: usize| {
             let ridge = self.strength.l2 * self.terms.l2[j] * length * self.direction[j];
-            (self.current.slope[j] - self.trial.slope[j] + ridge) * self.direction[j]
+            (self.current.neg_gradient[j] - self.trial.neg_gradient[j] + ridge) * self.direction[j]
         };
         let negligible = 1e-9 * self.loss_scale;
         let allowed = if length * promised < negligible { 1.9 * promised } else { promised };
@@ -169,21 +174,22 @@ impl Solver<'_> {
     /// Makes `trial` current. The step there teaches the model, apart from the `stopped` coordinates.
     pub(super) fn accept(&mut self, stopped: &[usize]) {
         std::mem::swap(&mut self.current, &mut self.trial);
-        self.model.fresh = false;
-        if self.model.is_exact(self.objective.hessian(), self.strength.l2) {
+        self.inverse.fresh = false;
+        if self.inverse.is_exact(self.objective.hessian(), self.strength.l2) {
             return;
         }
-        let (n, ridge, new, old) = (self.pull.len(), self.strength.l2, &self.current, &self.trial);
-        let (b, slope, l2) = (&new.b[..n], &new.slope[..n], &self.terms.l2[..n]);
-        let (old_b, old_slope) = (&old.b[..n], &old.slope[..n]);
-        self.model.learn(stopped, |step, change| {
+        let (n, ridge, new, old) =
+            (self.penalised_neg_gradient.len(), self.strength.l2, &self.current, &self.trial);
+        let (b, neg_gradient, l2) = (&new.b[..n], &new.neg_gradient[..n], &self.terms.l2[..n]);
+        let (old_b, old_neg_gradient) = (&old.b[..n], &old.neg_gradient[..n]);
+        self.inverse.learn(stopped, |step, change| {
             let (step, change) = (&mut step[..n], &mut change[..n]);
             vectorized(
                 #[inline(always)]
                 || {
                     for j in 0..n {
                         step[j] = b[j] - old_b[j];
-                        change[j] = old_slope[j] - slope[j] + ridge * l2[j] * step[j];
+                        change[j] = old_neg_gradient[j] - neg_gradient[j] + ridge * l2[j] * step[j];
                     }
                 },
             );

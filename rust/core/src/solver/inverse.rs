@@ -4,7 +4,7 @@
 //! by recent steps. It only chooses directions, so staleness costs steps but never accuracy.
 
 use super::cholesky::Cholesky;
-use super::secants::Secants;
+use super::lbfgs::Lbfgs;
 use super::{Iterate, Strength, Terms};
 use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
 use crate::objective::{Costs, Hessian, Objective};
@@ -16,7 +16,7 @@ const BATCH: usize = 48;
 /// The most free coordinates that get a factor.
 pub const LARGEST_FACTOR: usize = 6000;
 
-pub(super) struct Model {
+pub(super) struct InverseHessian {
     /// 1 for a free coordinate and 0 for a fixed one.
     pub free: Vec<f64>,
     /// The free coordinates in the factor's order. Empty while the inverse is diagonal.
@@ -34,7 +34,7 @@ pub(super) struct Model {
     ridge: f64,
     /// What was added to the factor's diagonal besides.
     damping: f64,
-    pub secants: Secants,
+    pub lbfgs: Lbfgs,
     pub costs: Costs,
     /// The time spent on steps that a fresh inverse would have saved.
     waste: usize,
@@ -57,24 +57,24 @@ pub(super) struct Curvature<'a> {
 
 impl Curvature<'_> {
     /// Without a penalty, separable classes or empty cells have no finite optimum, and a Newton
-    /// step along such a direction can be absurdly long. Curvature in proportion to the slope
+    /// step along such a direction can be absurdly long. Curvature in proportion to the gradient
     /// bounds it, and vanishes as the fit converges.
     fn damping(&self) -> f64 {
         if self.strength.l1 > 0.0 || self.objective.hessian() != Hessian::Varying {
             return 0.0;
         }
-        let (Iterate { b, slope, .. }, terms) = (self.current, self.terms);
+        let (Iterate { b, neg_gradient, .. }, terms) = (self.current, self.terms);
         let loose = |&j: &usize| {
             self.strength.l2 * terms.l2[j] == 0.0 && terms.lower[j] < b[j] && b[j] < terms.upper[j]
         };
         let most =
             |values: &[f64]| (0..b.len()).filter(loose).map(|j| values[j].abs()).fold(0.0, larger);
         // One far value makes a column's other rows tiny, and its coefficient rightly huge.
-        most(slope) / most(b).max(1e3)
+        most(neg_gradient) / most(b).max(1e3)
     }
 }
 
-impl Model {
+impl InverseHessian {
     pub fn new() -> Self {
         Self {
             free: Vec::new(),
@@ -87,7 +87,7 @@ impl Model {
             bare: Vec::new(),
             ridge: 0.0,
             damping: 0.0,
-            secants: Secants::default(),
+            lbfgs: Lbfgs::default(),
             costs: Costs::default(),
             waste: 0,
             fresh: false,
@@ -102,7 +102,7 @@ impl Model {
 
     /// Moves to a working set of `len` coordinates. Old coordinate `j` stays free at `moved[j]`.
     pub fn renumber(&mut self, moved: &[Option<usize>], len: usize) {
-        self.secants.clear();
+        self.lbfgs.clear();
         self.forget_curvature();
         (0..moved.len()).rev().filter(|&j| moved[j].is_none()).for_each(|j| self.fix(j));
         let (mut free, mut diagonal) = (vec![0.0; len], vec![1.0; len]);
@@ -128,13 +128,13 @@ impl Model {
 
     /// Learns from the step that `write` describes, in which the coordinates `stopped` were fixed.
     pub fn learn(&mut self, stopped: &[usize], write: impl FnOnce(&mut [f64], &mut [f64])) {
-        self.secants.push(self.free.len(), write);
+        self.lbfgs.push(self.free.len(), write);
         stopped.iter().for_each(|&j| self.unlearn(j));
     }
 
     /// A factor is accurate enough to be spoilt by a slightly wrong step; a diagonal is not.
     fn unlearn(&mut self, j: usize) {
-        self.secants.fix(j, self.diagonal[j], if self.factored { 1e-3 } else { 0.1 });
+        self.lbfgs.fix(j, self.diagonal[j], if self.factored { 1e-3 } else { 0.1 });
     }
 
     /// Frees `entrants`. One that depends on the free ones stays fixed, unless it is `forced`.
@@ -206,7 +206,7 @@ impl Model {
     ) -> Result<()> {
         let len = self.free.len();
         if !self.keeps_whole() {
-            source.objective.curvature(&self.order, columns, out, self.order.len());
+            source.objective.hessian_block(&self.order, columns, out, self.order.len());
             return Ok(());
         }
         if self.whole.is_empty() {
@@ -215,7 +215,7 @@ impl Model {
             for band in spans(len, 20) {
                 source.control.check()?;
                 let lower = &mut self.whole[band.start * (len + 1)..];
-                source.objective.curvature(&all[band.start..], &all[band], lower, len);
+                source.objective.hessian_block(&all[band.start..], &all[band], lower, len);
             }
         }
         for (out, &j) in out.chunks_exact_mut(self.order.len()).zip(columns) {
@@ -247,7 +247,7 @@ impl Model {
         if source.objective.hessian() == Hessian::Varying {
             self.forget_curvature();
         }
-        source.objective.anchor();
+        source.objective.freeze_hessian();
         (self.ridge, self.fresh) = (source.strength.l2, true);
         self.factored = self.affords_factor(source.objective.hessian(), expected);
         // A factor that would be quick to use can be earned over several penalties.
@@ -261,7 +261,7 @@ impl Model {
             if order.is_empty() {
                 order.extend((0..self.free.len()).filter(|&j| self.free[j] > 0.0));
             }
-            self.secants.clear();
+            self.lbfgs.clear();
             return self.append(source, &order, |_| true);
         }
         if self.bare.is_empty() {
@@ -318,7 +318,7 @@ impl Model {
     /// Multiplies `vector` by the inverse Hessian on the free coordinates. The others become 0.
     pub fn apply(&mut self, vector: &mut [f64]) {
         let Self { free, order, factor, factored, diagonal, buffer, .. } = self;
-        self.secants.apply(vector, |vector, latest| {
+        self.lbfgs.apply(vector, |vector, latest| {
             if *factored {
                 order.iter().zip(buffer.iter_mut()).for_each(|(&j, packed)| *packed = vector[j]);
                 factor.solve(buffer);

@@ -2,22 +2,16 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Mat, MatRef};
 
 use crate::data::{Columns, Rows};
 use crate::kernels::{Strided, axpy, combine, padded, vectorized, zeros};
+use crate::linalg::add_squares;
 use crate::parallel::{map_spans, spans};
 use crate::{Control, Result};
 
 /// The rows that are read at once.
 const TILE_ROWS: usize = 256;
-
-/// Adds `factor × Aᵀ A` to a lower triangle.
-pub fn add_squares(lower: &mut Mat<f64>, a: MatRef<f64>, factor: f64) {
-    let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
-}
 
 pub struct Products {
     /// The lower triangle of Σ w x xᵀ.

@@ -2,16 +2,12 @@
 
 use crate::data::{Columns, Rows};
 use crate::kernels::{sum, vectorized, zeros};
+use crate::linalg::is_constant;
 use crate::parallel::{for_each, spans};
 use crate::{Error, Result};
 
 /// The columns that are read together.
 const BAND: usize = 512;
-
-/// Whether values with this mean and standard deviation differ only by rounding.
-pub fn is_constant(mean: f64, sd: f64) -> bool {
-    sd <= 8.0 * f64::EPSILON * mean.abs()
-}
 
 /// The weighted mean and standard deviation of each column, after filling.
 #[derive(Default)]
@@ -87,13 +83,13 @@ impl Sums {
             let p = all.origin.len();
             let (origin, missing) = (&mut all.origin[..p], &mut all.missing[..p]);
             let (first, second) = (&mut all.first[..p], &mut all.second[..p]);
-            let [own, absent, ones, squares] =
+            let [origins, absent, ones, squares] =
                 [&part.origin, &part.missing, &part.first, &part.second].map(|sums| &sums[..p]);
             vectorized(
                 #[inline(always)]
                 || {
                     for j in 0..p {
-                        let (mine, theirs) = (origin[j], own[j]);
+                        let (mine, theirs) = (origin[j], origins[j]);
                         origin[j] = if mine.is_nan() { theirs } else { mine };
                         let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
                         let moved = step * (part.total - absent[j]);

@@ -62,7 +62,7 @@ pub struct Accuracy {
     pub tol: f64,
     /// A violation this small is always accepted.
     pub floor: f64,
-    /// The rounding error of a slope. No violation need be below it, in any units.
+    /// The rounding error of a gradient. No violation need be below it, in any units.
     pub noise: f64,
     pub max_iter: usize,
     /// Ends with a true Newton step. Nearly separable data has so little curvature that a small
@@ -125,14 +125,14 @@ impl Terms {
         &self,
         strength: Strength,
         accuracy: Accuracy,
-        (b, slope): (&[f64], &[f64]),
+        (b, neg_gradient): (&[f64], &[f64]),
         out: &mut [f64],
     ) {
         let n = b.len();
         let (l1, l2, lower, upper) =
             (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
         let (size, slack, floor) = (&self.size[..n], &self.slack[..n], &self.floor[..n]);
-        let (slope, out) = (&slope[..n], &mut out[..n]);
+        let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
         vectorized(
             #[inline(always)]
             || {
@@ -142,9 +142,10 @@ impl Terms {
                     scale += strength.l2 * max_of(out);
                 }
                 for j in 0..n {
-                    let (pull, kink) = (slope[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
-                    let up = larger(pull - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
-                    let down = smaller(pull + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
+                    let (descent, kink) =
+                        (neg_gradient[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
+                    let up = larger(descent - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
+                    let down = smaller(descent + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
                     let allowed = if b[j] < upper[j] { up } else { 0.0 }
                         + if b[j] > lower[j] { down } else { 0.0 };
                     out[j] = allowed

@@ -7,12 +7,12 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
-use super::products::add_squares;
 use crate::data::{Columns, Rows};
-use crate::error::reserved;
+use crate::error::zeroed;
 use crate::kernels::{padded, zeros};
+use crate::linalg::add_squares;
 use crate::parallel::{for_each, map_spans, spans};
-use crate::solver::{ColumnPenalty, Penalty};
+use crate::penalty::{ColumnPenalty, Penalty};
 use crate::{Coefficients, Control, Error, Matrix, Order, Result, Values};
 
 /// The columns that are read at once.
@@ -111,8 +111,11 @@ impl Spectrum {
             let mut others = vec![0.0; rows.len() * kept.len()];
             rows.read_tile(0..rows.len(), &unpenalised, 0..kept.len(), &mut others, kept.len());
             for (i, &row) in rows.list().iter().enumerate() {
-                let (own, rest) = values[row as usize * width..][..width].split_at_mut(n);
-                own.iter_mut().zip(components.row(i).iter()).for_each(|(out, &value)| *out = value);
+                let (rotated, rest) = values[row as usize * width..][..width].split_at_mut(n);
+                rotated
+                    .iter_mut()
+                    .zip(components.row(i).iter())
+                    .for_each(|(out, &value)| *out = value);
                 rest.copy_from_slice(&others[i * kept.len()..][..kept.len()]);
             }
         };
@@ -167,8 +170,7 @@ impl Spectrum {
             self.penalised.index.iter().map(place).collect()
         };
 
-        let mut values = reserved(count * columns.len())?;
-        values.resize(count * columns.len(), 0.0);
+        let mut values = zeroed(count * columns.len())?;
         let mut rest = MatMut::from_column_major_slice_mut(&mut values, columns.len(), count);
         let mut parts = Vec::new();
         for span in spans(p, 8 * PANEL) {

@@ -4,23 +4,24 @@ use super::units::Units;
 use crate::data::Columns;
 use crate::family::Start;
 use crate::objective::Objective;
-use crate::path::{Null, Scale, Tracer};
-use crate::solver::{Accuracy, Penalty, Solution, Strength};
+use crate::path::{Null, PathSolver, Scale};
+use crate::penalty::{Accuracy, Penalty, Strength};
+use crate::solver::Solution;
 use crate::training::TrainingSet;
 use crate::{Coefficients, Control, Family, Leg, Result, Settings};
 
-pub struct Course<'a> {
+pub struct PathFit<'a> {
     settings: &'a Settings,
     count: usize,
     total_weight: f64,
-    pub tracer: Tracer<'a>,
+    pub solver: PathSolver<'a>,
     pub units: Units<'a>,
     pub null: Null,
     /// The columns that had no finite optimum, in the null model or at λ = 0.
     pub separated: Vec<u32>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> PathFit<'a> {
     pub fn new(
         set: &'a TrainingSet<'_>,
         objective: &'a mut dyn Objective,
@@ -31,15 +32,21 @@ impl<'a> Course<'a> {
         let (settings, outputs) = (set.settings(), start.outputs.len());
         let intercept =
             settings.intercept && !matches!(settings.family, Family::Gaussian | Family::Cox { .. });
-        let tracer =
-            Tracer { objective, penalty, outputs, intercept, max_iter: settings.max_iter, control };
+        let solver = PathSolver {
+            objective,
+            penalty,
+            outputs,
+            intercept,
+            max_iter: settings.max_iter,
+            control,
+        };
         let units = Units { columns, penalty, start, whole: set.tall_gram().is_some() };
         let (count, total_weight) = (set.count, set.total_weight);
         Self {
             settings,
             count,
             total_weight,
-            tracer,
+            solver,
             units,
             null: Null::default(),
             separated: Vec::new(),
@@ -50,26 +57,28 @@ impl<'a> Course<'a> {
         self.settings.family == Family::Gaussian
     }
 
-    /// Fits the null model. With `slopes` it finds those too: only the leading ones, if true.
-    pub fn fit_null(&mut self, slopes: Option<bool>) -> Result<()> {
+    /// Fits the null model. With `gradients` it finds those too: only the leading ones, if true.
+    pub fn fit_null(&mut self, neg_gradients: Option<bool>) -> Result<()> {
         if !self.units.start.settled {
-            self.null = self.tracer.null(self.units.start.noise)?;
+            self.null = self.solver.null(self.units.start.noise)?;
             self.separated = self.null.ridge.iter().map(|term| term.0).collect();
-            if let Some(leading) = slopes {
-                self.null.slope = self.tracer.leading_slopes(&self.null.solution.point, leading);
+            if let Some(leading) = neg_gradients {
+                self.null.neg_gradient =
+                    self.solver.null_neg_gradient(&self.null.solution.point, leading);
             }
         }
         Ok(())
     }
 
     pub fn scale(&self, l1_ratio: f64) -> Scale {
-        let sizes = (self.total_weight, if self.is_gaussian() { self.null.spread } else { 1.0 });
+        let sizes =
+            (self.total_weight, if self.is_gaussian() { self.null.residual_rms } else { 1.0 });
         Scale::new((self.settings.convention, l1_ratio), sizes, &self.null, self.units.penalty)
     }
 
     fn accuracy(&self, tol: f64, sharpen: bool) -> Accuracy {
         let (floor, noise) = (self.null.floor, self.units.start.noise);
-        Accuracy { tol, floor, noise, max_iter: self.tracer.max_iter, sharpen }
+        Accuracy { tol, floor, noise, max_iter: self.solver.max_iter, sharpen }
     }
 
     /// The solutions at `lambdas`, from a model near the first of them or else from the null model.
@@ -81,7 +90,7 @@ impl<'a> Course<'a> {
     ) -> Result<Vec<Solution>> {
         let (point, strength) = match from {
             Some(model) => {
-                (self.units.point(model, self.tracer.intercept), scale.strength(lambdas[0]))
+                (self.units.point(model, self.solver.intercept), scale.strength(lambdas[0]))
             }
             None => (self.null.solution.point.clone(), Strength { l1: scale.entry, l2: 0.0 }),
         };
@@ -92,15 +101,15 @@ impl<'a> Course<'a> {
         let unpenalised = lambdas.last() == Some(&0.0);
         let steadied = strengths.len() - usize::from(unpenalised && !self.null.ridge.is_empty());
         let mut solutions =
-            self.tracer.trace((&point, strength), &strengths[..steadied], accuracy)?;
+            self.solver.trace((&point, strength), &strengths[..steadied], accuracy)?;
         if unpenalised {
-            self.tracer.objective.stabilise(&[]);
+            self.solver.objective.stabilise(&[]);
             let from = solutions.last().map_or(&point, |solution| &solution.point);
-            let last = self.tracer.trace((from, strength), &strengths[steadied..], accuracy)?;
+            let last = self.solver.trace((from, strength), &strengths[steadied..], accuracy)?;
             solutions.extend(last);
-            let found = self.tracer.separated(&solutions[solutions.len() - 1].point);
+            let found = self.solver.separated(&solutions[solutions.len() - 1].point);
             self.separated.extend(found.iter().map(|term| term.0));
-            self.tracer.objective.stabilise(&self.null.ridge);
+            self.solver.objective.stabilise(&self.null.ridge);
         }
         Ok(positions.into_iter().map(|at| std::mem::take(&mut solutions[at])).collect())
     }
@@ -114,15 +123,15 @@ impl<'a> Course<'a> {
     ) -> Result<Coefficients> {
         let count = solutions.len();
         leg.iterations = solutions.iter().map(|solution| solution.iterations).collect();
-        if !self.settings.blends.is_empty() {
+        if !self.settings.relax.is_empty() {
             let limit = if self.units.start.settled { 0 } else { self.count.saturating_sub(2) };
-            let refits = self.tracer.relax(&solutions, limit, self.accuracy(tol, false))?;
+            let refits = self.solver.relax(&solutions, limit, self.accuracy(tol, false))?;
             solutions.extend(refits);
         }
         leg.violation = vec![0.0; count];
         for (m, solution) in solutions.iter_mut().enumerate() {
-            leg.violation[m % count] = leg.violation[m % count].max(solution.excess * tol);
-            self.tracer.balance(&mut solution.point, m >= count);
+            leg.violation[m % count] = leg.violation[m % count].max(solution.kkt_ratio * tol);
+            self.solver.balance(&mut solution.point, m >= count);
         }
         Ok(self.units.coefficients(&solutions))
     }

@@ -32,18 +32,18 @@ fn weighted_median(mut entries: &mut [(f64, f64)]) -> f64 {
     let mut wanted = weight(entries) / 2.0;
     let (slack, mut above) = (1e-12 * wanted, f64::INFINITY);
     while !entries.is_empty() {
-        let (low, &mut (pivot, own), high) =
+        let (low, &mut (pivot, at_pivot), high) =
             entries.select_nth_unstable_by(entries.len() / 2, |a, b| a.0.total_cmp(&b.0));
         let below = weight(low);
         if below >= wanted - slack && !low.is_empty() {
             (entries, above) = (low, pivot);
-        } else if below + own > wanted + slack {
+        } else if below + at_pivot > wanted + slack {
             return pivot;
-        } else if below + own >= wanted - slack || high.is_empty() {
+        } else if below + at_pivot >= wanted - slack || high.is_empty() {
             let next = high.iter().map(|entry| entry.0).fold(above, f64::min);
             return if next.is_finite() { pivot.midpoint(next) } else { pivot };
         } else {
-            (entries, wanted) = (high, wanted - below - own);
+            (entries, wanted) = (high, wanted - below - at_pivot);
         }
     }
     0.0

@@ -1,41 +1,32 @@
 //! A training set, and everything that is learned from it before the penalty comes in.
 
-mod median;
-mod moments;
-mod products;
-mod scaling;
-mod screening;
-mod spectrum;
-mod summary;
-
 use std::cell::OnceCell;
-
-pub use moments::Moments;
-pub use scaling::is_constant;
-use scaling::{Scaling, Sums};
-pub use screening::{association, inverse_root, top_columns};
-pub use spectrum::Spectrum;
-pub use summary::Summary;
 
 use crate::data::{Columns, Rows};
 use crate::error::require;
 use crate::family::{Sample, Start, risk_order};
-use crate::kernels::{dot, padded, sum};
+use crate::kernels::{padded, sum};
+use crate::linalg::is_constant;
 use crate::objective::{Gram, LeastSquares};
-use crate::solver::{ColumnPenalty, Penalty};
-use crate::{ClassWeight, Control, Convention, Description, Impute, Problem, Result, Settings};
+use crate::penalty::{ColumnPenalty, Penalty};
+use crate::problem::Problem;
+use crate::settings::{ClassWeight, Convention, Impute, Settings};
+use crate::summary::{Moments, Scaling, Sums, medians};
+use crate::{Control, Result};
 
 /// A level with under this share of the rows is scaled like one with this share. Scaled by its own
 /// small deviation it would be nearly unpenalised, and would fit noise.
 const RARE: f64 = 0.05;
 
-/// Subtracts the weighted mean from `values`, and returns it. A constant leaves exact zeros.
-pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
-    let Some(&origin) = values.first() else { return 0.0 };
-    values.iter_mut().for_each(|value| *value -= origin);
-    let shift = dot(values, weights) / total;
-    values.iter_mut().for_each(|value| *value -= shift);
-    origin + shift
+/// What a training set says about each column of X.
+#[derive(Debug, Clone, Default)]
+pub struct Description {
+    /// What is subtracted from the column.
+    pub center: Vec<f64>,
+    /// What it is then divided by, to give the column that the penalty applies to.
+    pub scale: Vec<f64>,
+    /// What replaces a missing value. Empty without imputation.
+    pub fill: Vec<f64>,
 }
 
 pub struct TrainingSet<'a> {
@@ -77,7 +68,7 @@ impl<'a> TrainingSet<'a> {
         let wanted =
             |j: usize| !settings.is_indicator(j) && (describe || settings.may_be_missing(j));
         let medians = (settings.impute == Some(Impute::Median))
-            .then(|| median::medians(set.rows(), &set.weights(), wanted));
+            .then(|| medians(set.rows(), &set.weights(), wanted));
         let empty =
             "a training set has no row with a positive weight; change sample_weight or the folds";
         let summaries = cells.iter().filter_map(|&cell| problem.summaries.get(cell as usize));
@@ -86,7 +77,7 @@ impl<'a> TrainingSet<'a> {
             let whole = if problem.merges(cells) {
                 None
             } else {
-                Some(Moments::of_cells(problem, cells, control)?)
+                Some(problem.moments_of(cells, control)?)
             };
             let kept = summaries.filter_map(|summary| summary.moments.get());
             let mut parts: Vec<&Moments> =

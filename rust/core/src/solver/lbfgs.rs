@@ -17,9 +17,9 @@ struct Secant {
 }
 
 #[derive(Default)]
-pub struct Secants(VecDeque<Secant>);
+pub struct Lbfgs(VecDeque<Secant>);
 
-impl Secants {
+impl Lbfgs {
     pub fn clear(&mut self) {
         self.0.clear();
     }

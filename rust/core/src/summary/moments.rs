@@ -5,11 +5,14 @@ use std::borrow::Cow;
 
 use faer::{Mat, MatRef};
 
-use super::products::{Reader, add_squares};
+use super::products::Reader;
 use super::scaling::Sums;
 use crate::data::Rows;
+use crate::family::Sample;
 use crate::kernels::{Strided, axpy, dot, padded, sum};
-use crate::{Control, Problem, Result};
+use crate::linalg::{add_squares, centre};
+use crate::settings::Settings;
+use crate::{Control, Result};
 
 /// The moments of one target.
 #[derive(Clone)]
@@ -39,16 +42,21 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub fn of_cells(problem: &Problem, cells: &[u32], control: &Control) -> Result<Self> {
-        let rows = Rows::new(problem.x, problem.rows_of(cells));
-        let (n, p) = (rows.len(), rows.width());
-        let weights = problem.outcomes.weights_of(rows.list());
+    /// `samples` has one or more targets on `rows`, all with the same weights.
+    pub fn of_rows(
+        rows: &Rows,
+        samples: impl Iterator<Item = Sample>,
+        settings: &Settings,
+        control: &Control,
+    ) -> Result<Self> {
+        let (n, p, mut samples) = (rows.len(), rows.width(), samples.peekable());
+        let weights = samples.peek().map(|sample| sample.weight.clone()).unwrap_or_default();
         let weight = sum(&weights);
-        let mut origin = Sums::origins(&rows, &weights);
+        let mut origin = Sums::origins(rows, &weights);
         let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
         // In sparse data a NaN spoils the moments of its column, so its rows are scored one by one.
-        let suspect = |j: usize| !rows.is_sparse() && problem.settings.may_be_missing(j);
+        let suspect = |j: usize| !rows.is_sparse() && settings.may_be_missing(j);
         let gaps: Vec<usize> = (0..p)
             .filter(|&j| suspect(j) && (0..n).any(|i| rows.get(i, j as u32).is_nan()))
             .collect();
@@ -56,18 +64,17 @@ impl Moments {
         // Each vector is multiplied by √w, as the rows of X will be.
         let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
         let (mut vectors, mut responses) = (vec![roots.clone()], Vec::new());
-        for target in 0..problem.targets() {
-            let sample = problem.sample(target, rows.list());
+        for sample in samples {
             let mut y = sample.y;
             axpy(-1.0, &sample.offset, &mut y);
-            let mean = super::centre(&mut y, &weights, weight);
+            let mean = centre(&mut y, &weights, weight);
             y.iter_mut().zip(&roots).for_each(|(y, root)| *y *= root);
             responses.push(Response { mean, square: dot(&y, &y), products: Vec::new() });
             vectors.push(y);
         }
 
-        let plain = gaps.is_empty() && problem.outcomes.weights.is_none();
-        let reader = Reader { rows: &rows, origin: &origin, gaps: &gaps, vectors: &vectors, plain };
+        let plain = gaps.is_empty() && weights.iter().all(|&weight| weight == 1.0);
+        let reader = Reader { rows, origin: &origin, gaps: &gaps, vectors: &vectors, plain };
         let (mut total, width) = (reader.read(control)?, p + gaps.len());
         let products = Strided { data: &total.products, len: padded(width) };
         let means: Vec<f64> = products.get(0)[..width]
@@ -173,11 +180,11 @@ impl Moments {
         for (target, response) in all.responses.iter_mut().enumerate() {
             let mut means: Vec<f64> =
                 parts.iter().map(|part| part.responses[target].mean).collect();
-            response.mean = super::centre(&mut means, &weights, all.weight);
+            response.mean = centre(&mut means, &weights, all.weight);
             means.iter_mut().zip(&weights).for_each(|(mean, weight)| *mean *= weight.sqrt());
-            for own in parts[1..].iter().map(|part| &part.responses[target]) {
-                response.square += own.square;
-                axpy(1.0, &own.products, &mut response.products);
+            for later in parts[1..].iter().map(|part| &part.responses[target]) {
+                response.square += later.square;
+                axpy(1.0, &later.products, &mut response.products);
             }
             response.square += dot(&means, &means);
             for (j, product) in response.products.iter_mut().enumerate() {

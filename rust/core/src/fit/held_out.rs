@@ -6,11 +6,12 @@ use std::cell::OnceCell;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
 
-use super::{Metric, Scorer};
 use crate::data::Rows;
 use crate::kernels::{axpy, dot, sum};
 use crate::parallel::spans;
-use crate::training::{Moments, TrainingSet};
+use crate::score::{FoldScorer, Metric};
+use crate::summary::Moments;
+use crate::training::TrainingSet;
 use crate::{Coefficients, Matrix, Problem};
 
 /// A squared error below this share of the terms it is the difference of has lost its digits.
@@ -63,8 +64,8 @@ impl<'a> HeldOut<'a> {
         )
     }
 
-    /// Appends the scores by metric, blend and λ. `models` has `count` models, then their refits
-    /// if there are blends. They apply to `rotated` if it is given, and else to X.
+    /// Appends the scores by metric, `relax` and λ. `models` has `count` models, then their refits
+    /// if there is `relax`. They apply to `rotated` if it is given, and else to X.
     pub fn score(
         &self,
         target: usize,
@@ -74,10 +75,10 @@ impl<'a> HeldOut<'a> {
         out: &mut Vec<f64>,
     ) {
         let settings = &self.problem.settings;
-        let blended = (!settings.blends.is_empty()).then(|| blend(models, &settings.blends));
-        let (models, count) = blended
+        let relaxed = (!settings.relax.is_empty()).then(|| models.relaxed(&settings.relax));
+        let (models, count) = relaxed
             .as_ref()
-            .map_or((models, count), |models| (models, count * settings.blends.len()));
+            .map_or((models, count), |models| (models, count * settings.relax.len()));
         match self.moments.as_ref().and_then(|moments| squared_errors(moments, target, models)) {
             Some(errors) => settings.metrics.iter().for_each(|_| out.extend(&errors)),
             None => out.extend(self.score_rows(target, models, count, rotated)),
@@ -93,16 +94,13 @@ impl<'a> HeldOut<'a> {
     ) -> Vec<f64> {
         let (settings, test) = (&self.problem.settings, self.rows().list());
         let (family, outputs) = (settings.family, settings.family.outputs());
-        let scorer = |rows: &[u32]| Scorer::new(family, self.set.weighted(target, rows));
-        let mut own = scorer(test);
-        // A Cox fold's deviance is that of the training and test rows, less that of the training rows.
         let mut list = test.to_vec();
-        let mut cox =
-            (family.is_cox() && settings.metrics.contains(&Metric::Deviance)).then(|| {
-                list.extend(self.set.rows().list());
-                (scorer(&list), scorer(&list[test.len()..]))
-            });
-        let moved = (cox.is_some() || rotated.is_some())
+        if settings.metrics.iter().any(|metric| metric.needs_training_rows(family)) {
+            list.extend(self.set.rows().list());
+        }
+        let mut scorer =
+            FoldScorer::new(family, &list, test.len(), |rows| self.set.weighted(target, rows));
+        let moved = (list.len() > test.len() || rotated.is_some())
             .then(|| Rows::new(rotated.unwrap_or(self.problem.x), list));
         let rows = moved.as_ref().unwrap_or_else(|| self.rows());
 
@@ -114,39 +112,11 @@ impl<'a> HeldOut<'a> {
             models.predict_rows(rows, part.start * outputs..part.end * outputs, false, &mut etas);
             for (m, eta) in part.zip(etas.chunks_exact(len)) {
                 for (k, &metric) in settings.metrics.iter().enumerate() {
-                    table[k * count + m] = match &mut cox {
-                        Some((both, train)) if metric == Metric::Deviance => {
-                            let total = |scorer: &mut Scorer, eta| {
-                                scorer.score(metric, eta) * scorer.weight()
-                            };
-                            (total(both, eta) - total(train, &eta[test.len()..])) / own.weight()
-                        }
-                        _ => own.score(metric, &eta[..test.len() * outputs]),
-                    };
+                    table[k * count + m] = scorer.score(metric, eta);
                 }
             }
         }
         table
-    }
-}
-
-/// For each share γ in turn, γ × each model + (1 - γ) × its refit.
-fn blend(models: &Coefficients, shares: &[f64]) -> Coefficients {
-    let mix = |values: &[f64]| {
-        let (penalised, refitted) = values.split_at(values.len() / 2);
-        let mixed = |share: &f64| {
-            penalised.iter().zip(refitted).map({
-                let share = *share;
-                // The intercept of an absent class is -∞ in both.
-                move |(&b, &refit)| if b == refit { b } else { b + (1.0 - share) * (refit - b) }
-            })
-        };
-        shares.iter().flat_map(mixed).collect()
-    };
-    Coefficients {
-        intercepts: mix(&models.intercepts),
-        values: mix(&models.values),
-        ..models.model(0, 0)
     }
 }
 

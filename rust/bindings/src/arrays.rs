@@ -1,0 +1,33 @@
+//! Reading `NumPy` arrays: by copy, or in place.
+
+use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArrayDyn, ndarray};
+use pyo3::prelude::*;
+
+pub type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
+
+/// The values of an array, in C order.
+pub fn to_vec<T: Element + Clone>(array: &Array<T>) -> Vec<T> {
+    let view = array.as_array();
+    view.as_slice().map_or_else(|| view.iter().cloned().collect(), <[T]>::to_vec)
+}
+
+/// Keeps arrays alive for as long as the object that borrows from them.
+#[derive(Default)]
+pub struct Owners(pub Vec<Py<PyAny>>);
+
+impl Owners {
+    /// The slice must only be stored beside this `Owners`, or used while it lives.
+    pub fn lend<T: Element, D: ndarray::Dimension>(
+        &mut self,
+        array: &Bound<PyArray<T, D>>,
+    ) -> PyResult<&'static [T]> {
+        self.0.push(array.clone().into_any().unbind());
+        // SAFETY: the reference just taken keeps the buffer alive and stops it being resized, and
+        // `as_slice` checks that it is contiguous and aligned. nestnet never writes to it; like
+        // any NumPy routine that releases the GIL, it relies on the caller not to either.
+        unsafe {
+            let slice = array.as_slice()?;
+            Ok(std::slice::from_raw_parts(slice.as_ptr(), slice.len()))
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Linear models, and their predictions.
+
+use nestnet_core::WORTH_SHARING;
+use numpy::{PyArray1, PyArray3, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use rayon::prelude::*;
+
+use crate::arrays::{Array, to_vec};
+use crate::data::Matrix;
+use crate::execute::{execute, guarded};
+
+type Floats = Py<PyArrayDyn<f64>>;
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Coefficients {
+    columns: Py<PyArrayDyn<u32>>,
+    center: Floats,
+    fill: Floats,
+    levels: Floats,
+    values: Floats,
+    basis: Option<Floats>,
+}
+
+impl Coefficients {
+    /// The arrays take over the vectors' memory.
+    pub fn export(
+        py: Python,
+        models: nestnet_core::Coefficients,
+        outputs: usize,
+    ) -> PyResult<Self> {
+        let (count, used) = (models.intercepts.len() / outputs, models.columns.len());
+        let shaped = |values: Vec<f64>, shape: &[usize]| {
+            PyArray1::from_vec(py, values).reshape(shape).map(Bound::unbind)
+        };
+        let flat = |values: Vec<f64>| PyArray1::from_vec(py, values).to_dyn().clone().unbind();
+        let (width, compact) = (models.width(), !models.basis.is_empty());
+        Ok(Self {
+            columns: PyArray1::from_vec(py, models.columns).to_dyn().clone().unbind(),
+            center: flat(models.center),
+            fill: flat(models.fill),
+            levels: shaped(models.intercepts, &[count, outputs])?,
+            values: shaped(models.values, &[count, outputs, width])?,
+            basis: compact.then(|| shaped(models.basis, &[width, used])).transpose()?,
+        })
+    }
+
+    pub fn import(&self, py: Python) -> nestnet_core::Coefficients {
+        let copy = |array: &Floats| to_vec(&array.bind(py).readonly());
+        nestnet_core::Coefficients {
+            columns: to_vec(&self.columns.bind(py).readonly()),
+            center: copy(&self.center),
+            fill: copy(&self.fill),
+            intercepts: copy(&self.levels),
+            values: copy(&self.values),
+            basis: self.basis.as_ref().map(copy).unwrap_or_default(),
+        }
+    }
+
+    /// The number of models, and of outputs in each.
+    fn shape(&self, py: Python) -> [usize; 2] {
+        let shape = self.levels.bind(py).shape();
+        [shape[0], shape[1]]
+    }
+}
+
+#[pymethods]
+impl Coefficients {
+    #[new]
+    #[pyo3(signature = (columns, center, fill, levels, values, basis = None))]
+    fn new(
+        columns: Py<PyArrayDyn<u32>>,
+        center: Floats,
+        fill: Floats,
+        levels: Floats,
+        values: Floats,
+        basis: Option<Floats>,
+    ) -> Self {
+        Self { columns, center, fill, levels, values, basis }
+    }
+
+    fn expanded(&self, py: Python) -> PyResult<Self> {
+        let models = self.import(py);
+        Self::export(py, py.detach(|| guarded(|| models.expanded()))?, self.shape(py)[1])
+    }
+
+    fn relaxed(&self, py: Python, relax: Vec<f64>) -> PyResult<Self> {
+        Self::export(py, self.import(py).relaxed(&relax), self.shape(py)[1])
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct Prediction<'py> {
+    matrix: Py<Matrix>,
+    rows: Array<'py, u32>,
+    models: Py<Coefficients>,
+}
+
+#[pyfunction]
+pub fn predict<'py>(
+    py: Python<'py>,
+    jobs: Vec<Prediction<'py>>,
+    threads: usize,
+) -> PyResult<Vec<Bound<'py, PyArray3<f64>>>> {
+    let plain: Vec<_> = jobs
+        .iter()
+        .map(|job| (job.matrix.get().inner, to_vec(&job.rows), job.models.get().import(py)))
+        .collect();
+    let elements = plain.iter().map(|(_, rows, models)| rows.len() * models.values.len()).sum();
+    let etas: Vec<Vec<f64>> = execute(py, (threads, elements), None, move |_| {
+        let one = |(x, rows, models): (_, _, nestnet_core::Coefficients)| models.predict(x, rows);
+        if elements < WORTH_SHARING {
+            plain.into_iter().map(one).collect()
+        } else {
+            plain.into_par_iter().map(one).collect()
+        }
+    })?;
+    let shaped = |(eta, job): (Vec<f64>, &Prediction)| {
+        let [models, outputs] = job.models.get().shape(py);
+        PyArray1::from_vec(py, eta).reshape([models, outputs, job.rows.len()])
+    };
+    etas.into_iter().zip(&jobs).map(shaped).collect()
+}

@@ -1,0 +1,157 @@
+//! Families and responses: means, scores and hazards from linear predictors.
+
+use nestnet_core::{FoldScorer, Sample, Scorer, log_cumulative_hazard};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::arrays::{Array, Owners, to_vec};
+use crate::execute::guarded;
+use crate::settings::{choose, metric};
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+type Table<'py> = Bound<'py, PyArray2<f64>>;
+
+#[pyclass(frozen, module = "nestnet._core")]
+pub struct Family(nestnet_core::Family);
+
+#[pymethods]
+impl Family {
+    #[new]
+    #[pyo3(signature = (name, *, classes = 2, power = 1.0, efron = true))]
+    fn new(name: &str, classes: usize, power: f64, efron: bool) -> PyResult<Self> {
+        use nestnet_core::Family::{Binomial, Cox, Gaussian, Multinomial, Tweedie};
+        let options = [
+            ("gaussian", Gaussian),
+            ("binomial", Binomial),
+            ("multinomial", Multinomial { classes }),
+            ("tweedie", Tweedie { power }),
+            ("cox", Cox { efron }),
+        ];
+        choose(name, &options).map(Self)
+    }
+
+    #[getter]
+    fn outputs(&self) -> usize {
+        self.0.outputs()
+    }
+
+    fn needs_training_rows(&self, name: &str) -> PyResult<bool> {
+        Ok(metric(name)?.needs_training_rows(self.0))
+    }
+
+    fn mean<'py>(&self, eta: Array<'py>) -> PyResult<Table<'py>> {
+        let (py, values) = (eta.py(), eta.as_slice()?);
+        let means = py.detach(|| guarded(|| self.0.mean(values)))?;
+        let rows = values.len() / self.0.outputs();
+        let shape = [means.len().checked_div(rows).unwrap_or(0), rows];
+        PyArray1::from_vec(py, means).reshape(shape)
+    }
+}
+
+#[pyclass(frozen, module = "nestnet._core")]
+pub struct Outcomes {
+    pub inner: nestnet_core::Outcomes<'static>,
+    pub family: nestnet_core::Family,
+    rows: usize,
+    _owners: Owners,
+}
+
+impl Outcomes {
+    fn sample(&self, target: usize, rows: &[u32]) -> Sample {
+        self.inner.sample(self.family, self.rows, target, rows)
+    }
+
+    /// Makes a scorer for `rows`, and has it append a row of values for each model in `eta`.
+    fn tabulate<'py, S>(
+        &self,
+        (rows, eta): (Array<u32>, Array<'py>),
+        scorer: impl FnOnce(&[u32]) -> S + Send,
+        append: impl Fn(&mut S, &[f64], &mut Vec<f64>) + Send,
+    ) -> PyResult<Table<'py>> {
+        let (py, models) = (eta.py(), eta.shape()[0]);
+        let (rows, eta) = (rows.as_slice()?, eta.as_slice()?);
+        let work = move || {
+            let (mut scorer, mut table) = (scorer(rows), Vec::new());
+            eta.chunks_exact(rows.len() * self.family.outputs())
+                .for_each(|eta| append(&mut scorer, eta, &mut table));
+            Ok(table)
+        };
+        let table = py.detach(|| guarded(work))?;
+        let shape = [models, table.len() / models.max(1)];
+        PyArray1::from_vec(py, table).reshape(shape)
+    }
+}
+
+#[pymethods]
+impl Outcomes {
+    #[new]
+    #[pyo3(signature = (family, y, weights = None, offset = None))]
+    fn new(
+        family: &Family,
+        y: Table,
+        weights: Option<Vector>,
+        offset: Option<Table>,
+    ) -> PyResult<Self> {
+        if !y.is_c_contiguous() || offset.as_ref().is_some_and(|offset| !offset.is_c_contiguous()) {
+            return Err(PyValueError::new_err("outcomes must be in C order"));
+        }
+        let mut owners = Owners::default();
+        let inner = nestnet_core::Outcomes {
+            y: owners.lend(&y)?,
+            weights: weights.map(|weights| owners.lend(&weights)).transpose()?,
+            offset: offset.map(|offset| owners.lend(&offset)).transpose()?,
+        };
+        Ok(Self { inner, family: family.0, rows: y.shape()[1], _owners: owners })
+    }
+
+    #[pyo3(signature = (rows, eta, metrics, *, target = 0, tested = None))]
+    fn score<'py>(
+        &self,
+        rows: Array<u32>,
+        eta: Array<'py>,
+        metrics: Vec<String>,
+        target: usize,
+        tested: Option<usize>,
+    ) -> PyResult<Table<'py>> {
+        let metrics = metrics.iter().map(|name| metric(name)).collect::<PyResult<Vec<_>>>()?;
+        let scorer = |rows: &[u32]| {
+            let tested = tested.unwrap_or(rows.len());
+            FoldScorer::new(self.family, rows, tested, |rows| self.sample(target, rows))
+        };
+        self.tabulate((rows, eta), scorer, |scorer, eta, table| {
+            table.extend(metrics.iter().map(|&metric| scorer.score(metric, eta)));
+        })
+    }
+
+    #[pyo3(signature = (rows, eta, name, *, target = 0))]
+    fn row_losses<'py>(
+        &self,
+        rows: Array<u32>,
+        eta: Array<'py>,
+        name: &str,
+        target: usize,
+    ) -> PyResult<Table<'py>> {
+        let metric = metric(name)?;
+        let scorer = |rows: &[u32]| Scorer::new(self.family, self.sample(target, rows));
+        self.tabulate((rows, eta), scorer, |scorer, eta, table| {
+            table.extend(scorer.row_losses(metric, eta));
+        })
+    }
+
+    fn baseline_hazard(&self, rows: Array<u32>, eta: Array) -> PyResult<Hazard> {
+        let efron = self.family == nestnet_core::Family::Cox { efron: true };
+        let sample = || self.sample(0, &to_vec(&rows));
+        let (times, log_hazard) =
+            guarded(|| Ok(log_cumulative_hazard(sample(), &to_vec(&eta), efron)))?;
+        let [times, log_hazard] =
+            [times, log_hazard].map(|values| PyArray1::from_vec(eta.py(), values).unbind());
+        Ok(Hazard { times, log_hazard })
+    }
+}
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Hazard {
+    times: Py<PyArray1<f64>>,
+    log_hazard: Py<PyArray1<f64>>,
+}

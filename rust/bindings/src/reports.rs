@@ -1,0 +1,101 @@
+//! What the core returns for a task, as Python records. The arrays take over the vectors' memory.
+
+use numpy::{Element, PyArray1, PyArray3, PyArrayMethods};
+use pyo3::prelude::*;
+
+use crate::models::Coefficients;
+
+fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
+    PyArray1::from_vec(py, values).unbind()
+}
+
+#[pyclass(frozen, module = "nestnet._core")]
+pub struct WarmStart(pub nestnet_core::WarmStart);
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Leg {
+    first: i32,
+    scores: Py<PyArray3<f64>>,
+    violation: Py<PyArray1<f64>>,
+    worst: f64,
+    iterations: Py<PyArray1<usize>>,
+    models: Option<Py<Coefficients>>,
+}
+
+impl Leg {
+    fn export(py: Python, leg: nestnet_core::Leg, tests: usize, outputs: usize) -> PyResult<Self> {
+        let count = leg.violation.len();
+        let variants = (leg.scores.len() / count).checked_div(tests).unwrap_or(0);
+        let export = |models| Py::new(py, Coefficients::export(py, models, outputs)?);
+        Ok(Self {
+            first: leg.first,
+            scores: PyArray1::from_vec(py, leg.scores).reshape([tests, variants, count])?.unbind(),
+            worst: leg.violation.iter().copied().fold(0.0, f64::max),
+            violation: array(py, leg.violation),
+            iterations: array(py, leg.iterations),
+            models: leg.coefficients.map(export).transpose()?,
+        })
+    }
+}
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Lattice {
+    top: i32,
+    depth: i32,
+}
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Fit {
+    lattice: Option<Py<Lattice>>,
+    legs: Vec<Py<Leg>>,
+    end: Py<WarmStart>,
+    screened: Option<Py<PyArray1<u32>>>,
+    separated: Vec<u32>,
+}
+
+impl Fit {
+    fn export(py: Python, fit: nestnet_core::Fit, tests: usize, outputs: usize) -> PyResult<Self> {
+        let leg = |leg| Py::new(py, Leg::export(py, leg, tests, outputs)?);
+        let lattice = |nestnet_core::Lattice { top, depth }| Py::new(py, Lattice { top, depth });
+        Ok(Self {
+            lattice: fit.lattice.map(lattice).transpose()?,
+            legs: fit.legs.into_iter().map(leg).collect::<PyResult<_>>()?,
+            end: Py::new(py, WarmStart(fit.end))?,
+            screened: fit.screened.map(|columns| array(py, columns)),
+            separated: fit.separated,
+        })
+    }
+}
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Description {
+    center: Py<PyArray1<f64>>,
+    scale: Py<PyArray1<f64>>,
+    fill: Py<PyArray1<f64>>,
+}
+
+#[pyclass(frozen, get_all, module = "nestnet._core")]
+pub struct Report {
+    fits: Vec<Py<Fit>>,
+    test_weights: Vec<f64>,
+    class_weights: Vec<f64>,
+    description: Option<Py<Description>>,
+    seconds: f64,
+}
+
+impl Report {
+    pub fn export(py: Python, report: nestnet_core::Report, outputs: usize) -> PyResult<Self> {
+        let fit = |fit| Py::new(py, Fit::export(py, fit, report.test_weights.len(), outputs)?);
+        let description = |set: nestnet_core::Description| {
+            let [center, scale, fill] = [set.center, set.scale, set.fill].map(|v| array(py, v));
+            Py::new(py, Description { center, scale, fill })
+        };
+        Ok(Self {
+            fits: report.fits.into_iter().map(fit).collect::<PyResult<_>>()?,
+            description: report.description.map(description).transpose()?,
+            test_weights: report.test_weights,
+            class_weights: report.class_weights,
+            seconds: report.seconds,
+        })
+    }
+}

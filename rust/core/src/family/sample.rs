@@ -1,0 +1,76 @@
+//! What is known about rows beside their predictors.
+
+use super::Family;
+use crate::kernels::{padded, sum};
+
+/// What is known about each row beside its predictors. Values must be finite.
+#[derive(Debug, Clone, Copy)]
+pub struct Outcomes<'a> {
+    /// The responses of all rows, for each target in turn. Classes and Cox have one target.
+    pub y: &'a [f64],
+    /// Weights that are not negative. A row that weighs 0 is as good as absent.
+    pub weights: Option<&'a [f64]>,
+    /// The offsets of all rows, for each output in turn.
+    pub offset: Option<&'a [f64]>,
+}
+
+impl Outcomes<'_> {
+    pub(crate) fn weights_of(&self, rows: &[u32]) -> Vec<f64> {
+        let pick = |weights: &[f64]| rows.iter().map(|&row| weights[row as usize]).collect();
+        self.weights.map_or_else(|| vec![1.0; rows.len()], pick)
+    }
+
+    /// Gathers `rows`, out of `n`, for one target.
+    #[must_use]
+    pub fn sample(&self, family: Family, n: usize, target: usize, rows: &[u32]) -> Sample {
+        let gather = |values: &[f64]| -> Vec<f64> {
+            let mut picked = Vec::with_capacity(values.len() / n * rows.len());
+            values
+                .chunks(n)
+                .for_each(|part| picked.extend(rows.iter().map(|&row| part[row as usize])));
+            picked
+        };
+        Sample {
+            y: gather(&self.y[target * n..][..n]),
+            event: if family.is_cox() { gather(&self.y[n..]) } else { Vec::new() },
+            weight: self.weights_of(rows),
+            offset: self.offset.map(gather).unwrap_or_default(),
+        }
+    }
+}
+
+/// The responses, weights and offsets of some rows.
+#[derive(Debug, Clone, Default)]
+pub struct Sample {
+    /// The responses: class codes for classes, and times for Cox.
+    pub y: Vec<f64>,
+    /// For Cox, 1 for an event and 0 for censoring. Empty otherwise.
+    pub event: Vec<f64>,
+    /// The weight of each row.
+    pub weight: Vec<f64>,
+    /// The offsets of all rows for each output in turn, or empty.
+    pub offset: Vec<f64>,
+}
+
+impl Sample {
+    /// Scales the weights to sum to 1, and pads with rows that weigh nothing.
+    pub(super) fn for_training(mut self) -> Self {
+        let (n, total) = (self.y.len(), sum(&self.weight));
+        let pad = |values: &[f64]| -> Vec<f64> {
+            let repeats = |part: &[f64]| std::iter::repeat_n(part[0], padded(n) - n);
+            values.chunks(n).flat_map(|part| part.iter().copied().chain(repeats(part))).collect()
+        };
+        self.weight.iter_mut().for_each(|weight| *weight /= total);
+        self.weight.resize(padded(n), 0.0);
+        if !self.event.is_empty() {
+            self.event.resize(padded(n), 0.0);
+        }
+        Self { y: pad(&self.y), offset: pad(&self.offset), ..self }
+    }
+
+    /// The offsets of one output, zeros if there are none.
+    pub(super) fn offsets(&self, output: usize) -> Vec<f64> {
+        let n = self.y.len();
+        self.offset.chunks(n.max(1)).nth(output).map_or_else(|| vec![0.0; n], <[f64]>::to_vec)
+    }
+}

@@ -1,0 +1,76 @@
+//! Paths on random problems meet the optimality conditions, recomputed here from plain loops.
+
+use proptest::prelude::*;
+
+use super::PathSolver;
+use crate::data::{Columns, Matrix, Order, Rows, Values};
+use crate::design::{self, Lengths};
+use crate::family::Cox;
+use crate::objective::{Hessian, Likelihood};
+use crate::penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
+use crate::testing::{Draws, families, seeded};
+use crate::{Control, Family};
+
+const TOL: f64 = 1e-4;
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn every_solution_is_optimal(
+        family in families(),
+        n in 20..60usize,
+        // The larger number is solved on working sets.
+        p in prop::sample::select(vec![5usize, 200]),
+        l1_ratio in prop::sample::select(vec![0.0, 0.3, 1.0]),
+        bound in prop::sample::select(vec![0.2, f64::INFINITY]),
+        seed: u64,
+    ) {
+        let mut draws = Draws(seed);
+        let mut x = draws.vector(n * p, -1.7, 1.7);
+        let mut sample = draws.sample(family, &x[..n]);
+        if family.is_cox() {
+            let order = Cox::of_unordered(&mut sample, true).1;
+            x = x.chunks(n).flat_map(|column| order.iter().map(|&i| column[i as usize])).collect();
+        }
+        let (loss, outputs) = (family.loss(sample.clone(), true).0, family.outputs());
+        let weights = loss.weights().to_vec();
+        let norms: Vec<f64> = x.chunks(n).map(|z| (0..n).map(|i| weights[i] * z[i] * z[i]).sum::<f64>().sqrt()).collect();
+        let factors = draws.vector(p, 0.5, 2.0);
+        let column = |j: usize| ColumnPenalty { factor: factors[j], unit: 1.0, lower: -bound, upper: 2.0 * bound, norm: norms[j] };
+        let penalty = Penalty::new((0..p).map(column).collect(), 0.5);
+
+        let rows = Rows::new(Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
+        let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone() };
+        let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()), lengths, true);
+        let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };
+        let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, outputs, hessian);
+        let (control, intercept) = (Control::default(), !family.is_cox());
+        let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, max_iter: 1000, control: &control };
+        let strength = |lambda: f64| Strength { l1: lambda * l1_ratio, l2: lambda * (1.0 - l1_ratio) };
+        let strengths: Vec<_> = (0..16).map(|k| strength(0.8f64.powi(k))).collect();
+        let accuracy = Accuracy { tol: TOL, floor: 1e-12, noise: 0.0, max_iter: 1000, sharpen: false };
+        let start = solver.null(0.0).unwrap().solution.point;
+        let path = solver.trace((&start, strength(2.0)), &strengths, accuracy).unwrap();
+
+        prop_assert!(path[15].point.iter().any(|term| (term.0.column as usize) < p));
+        for (solution, Strength { l1, l2 }) in path.iter().zip(strengths) {
+            let (len, mut b) = (weights.len(), vec![vec![0.0; p + 1]; outputs]);
+            solution.point.iter().for_each(|&(at, value)| b[at.output as usize][at.column as usize] = value);
+            let predict = |b: &Vec<f64>, i: usize| if i < n { b[p] + (0..p).map(|j| b[j] * x[j * n + i]).sum::<f64>() } else { 0.0 };
+            let mut residual: Vec<f64> = b.iter().flat_map(|b| (0..len).map(move |i| predict(b, i))).collect();
+            loss.evaluate(0..len, &mut residual, &mut vec![0.0; len * loss.state_width()]);
+            let largest = b.iter().flat_map(|b| &b[..p]).fold(0.0, |most: f64, b| most.max(b.abs()));
+            let limit = 1.001 * TOL * (l1 + l2 * largest);
+            for (b, residual) in b.iter().zip(residual.chunks(len)) {
+                prop_assert!(residual.iter().sum::<f64>().abs() <= limit);
+                for j in 0..p {
+                    let descent = (0..n).map(|i| x[j * n + i] * residual[i]).sum::<f64>() / factors[j] - l2 * b[j];
+                    let (rise, fall) = (descent - l1.copysign(b[j]), -descent + l1.copysign(b[j] - 1e-300));
+                    prop_assert!(b[j] >= 2.0 * bound || rise <= limit);
+                    prop_assert!(b[j] <= -bound || fall <= limit);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Statistics merged from cells equal those of a plain two-pass formula on all their rows.
+
+use std::borrow::Cow;
+
+use proptest::prelude::*;
+
+use super::{Moments, Scaling, Sums};
+use crate::Control;
+use crate::data::{Matrix, Order, Rows, Values};
+use crate::family::{Family, Sample};
+use crate::settings::{Impute, Settings};
+use crate::testing::{Draws, seeded};
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn merged_moments_and_sums_are_those_of_the_union(
+        (n, p, cells) in (12..80usize, 1..6usize, 1..5usize),
+        mean in prop::sample::select(vec![0.0, 1e6]),
+        missing in prop::sample::select(vec![0.0, 0.2]),
+        seed: u64,
+    ) {
+        let mut draws = Draws(seed);
+        let mut x = draws.vector(n * p, mean - 1.0, mean + 1.0);
+        x[p..].iter_mut().for_each(|x| *x = if draws.uniform() < missing { f64::NAN } else { *x });
+        let (y, weights) = (draws.vector(n, mean, mean + 1.0), draws.vector(n, 0.5, 2.0));
+        let matrix = Matrix::dense(Values::F64(&x), n, p, Order::RowMajor).unwrap();
+        let settings = Settings { impute: Some(Impute::Mean), ..Settings::new(Family::Gaussian) };
+        let summarise = |cell: usize| {
+            let pick = |values: &[f64]| values[cell..].iter().step_by(cells).copied().collect();
+            let sample = Sample { y: pick(&y), weight: pick(&weights), ..Sample::default() };
+            let rows = Rows::new(matrix, (cell as u32..n as u32).step_by(cells).collect());
+            let sums = Sums::of_rows(&rows, &sample.weight);
+            (Moments::of_rows(&rows, [sample].into_iter(), &settings, &Control::default()).unwrap(), sums)
+        };
+        let (moments, sums): (Vec<_>, Vec<_>) = (0..cells).map(summarise).unzip();
+        let fill = Moments::observed_means(&moments.iter().collect::<Vec<_>>());
+        let merged = Moments::merge(&moments.iter().map(|part| part.filled(&fill)).collect::<Vec<Cow<_>>>());
+        let scaling = Scaling::of_sums(&Sums::merge(sums.iter().collect()), None).unwrap();
+
+        let centred = |values: Vec<f64>| -> Vec<f64> {
+            let observed = || values.iter().zip(&weights).filter(|(value, _)| !value.is_nan());
+            let shift = observed().map(|(v, w)| (v - mean) * w).sum::<f64>() / observed().map(|(_, w)| w).sum::<f64>();
+            values.iter().map(|value| if value.is_nan() { 0.0 } else { value - mean - shift }).collect()
+        };
+        let product = |a: &[f64], b: &[f64]| (0..n).map(|i| weights[i] * a[i] * b[i]).sum::<f64>();
+        let columns: Vec<_> = (0..p).map(|j| centred(x[j..].iter().step_by(p).copied().collect())).collect();
+        for j in 0..p {
+            for i in j..p {
+                prop_assert!((merged.scatter[(i, j)] - product(&columns[i], &columns[j])).abs() < 1e-7);
+            }
+            prop_assert!((merged.responses[0].products[j] - product(&columns[j], &centred(y.clone()))).abs() < 1e-7);
+            prop_assert!((scaling.sd[j].powi(2) * merged.weight - product(&columns[j], &columns[j])).abs() < 1e-7);
+            prop_assert!((scaling.mean[j] - (merged.origin[j] + merged.means[j])).abs() < 1e-8);
+        }
+    }
+}

@@ -31,6 +31,7 @@ lint: build .venv/group-test .venv/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m mypy.stubtest nestnet._core
 
 bench: build

@@ -9,11 +9,10 @@ import pytest
 from sklearn.base import clone
 
 import nestnet
-
-from .stored import cases
-from .stored.make import FOLDER, X, outputs, samples
-from .support.comparisons import assert_same_bits
-from .support.problems import FAMILIES, LAMBDAS, simulate
+from tests.stored import cases
+from tests.stored.make import FOLDER, X, outputs, samples
+from tests.support.comparisons import assert_same_bits
+from tests.support.problems import FAMILIES, LAMBDAS, simulate
 
 STORED = sorted(file.stem for file in FOLDER.glob("*.pickle"))
 

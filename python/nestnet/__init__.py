@@ -2,21 +2,26 @@
 
 from importlib.metadata import version
 
-from ._assessment import Assessment, Fold
-from ._base import PenalisedCV
-from ._classification import LogisticNetCV
-from ._compare import Comparison, compare
-from ._curve import Curve
-from ._diagnostics import Diagnostic, DiagnosticWarning
-from ._encoding import Encoding
-from ._many import Assessments, nested_cv_many
-from ._nested import nested_cv
-from ._path import Path
-from ._permutation import PermutationTest, permutation_test
-from ._regression import ElasticNetCV, LassoCV, RidgeCV
-from ._splits import Splits
-from ._survival import CoxNetCV
-from ._time_folds import TimeFolds
+from nestnet import _migration  # noqa: F401
+from nestnet._api.compare import compare
+from nestnet._api.many import nested_cv_many
+from nestnet._api.nested import nested_cv
+from nestnet._api.permutation import permutation_test
+from nestnet._diagnostics.diagnostic import Diagnostic, DiagnosticWarning
+from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.classification import LogisticNetCV
+from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
+from nestnet._estimators.survival import CoxNetCV
+from nestnet._folds.splits import Splits
+from nestnet._folds.time_folds import TimeFolds
+from nestnet._inputs.encoding import Encoding
+from nestnet._model.curve import Curve
+from nestnet._model.path import Path
+from nestnet._results.assessment import Assessment
+from nestnet._results.assessments import Assessments
+from nestnet._results.comparison import Comparison
+from nestnet._results.permutation import PermutationTest
+from nestnet._results.record import Fold
 
 __version__ = version("nestnet")
 __all__ = [
@@ -43,7 +48,3 @@ __all__ = [
     "nested_cv_many",
     "permutation_test",
 ]
-
-# Pickles name the public classes, so they do not depend on how the package is divided into files.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

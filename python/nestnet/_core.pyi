@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from ._types import Cells, Codes, Floats
+from nestnet._common.types import Cells, Codes, Floats
 
 __all__ = [
     "DEBUG_BUILD",

@@ -1,0 +1,192 @@
+"""Assesses one procedure on many responses, in batches that share the work on X."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import joblib
+import numpy as np
+import sklearn
+
+from nestnet._api.call import Call
+from nestnet._bridge import resources
+from nestnet._common.arguments import count
+from nestnet._display.progress import Progress
+from nestnet._engine.features import FeatureSource
+from nestnet._families.regression import Numbers
+from nestnet._folds import supplied
+from nestnet._folds.plan import Plan
+from nestnet._inputs.data import Data
+from nestnet._results.assessment import Assessment
+
+#: The most responses in a batch. More would share little else, and slow the garbage collector.
+_MOST = 64
+#: The most bytes that a batch is planned to hold.
+_BUDGET = 4 << 30
+#: The batches that each worker is dealt, if they share nothing, so that all finish together.
+_ROUNDS = 4
+#: The λ that an automatic grid is planned for: four decades, and some growth.
+_LONG_GRID = 161
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The error that stopped one response, as text."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Series:
+    """All that a worker needs to assess any of the responses.
+
+    `response(k)` is the data of response k, and `keep` reduces its assessment to what is sent back.
+    `plan` is None if each response needs a run of its own. Otherwise they differ in y alone.
+    """
+
+    call: Call[Any]
+    plan: Plan | None
+    response: Callable[[int], Data]
+    keep: Callable[[Assessment], Any]
+    #: scikit-learn's configuration belongs to a thread, so the caller's travels with the series.
+    config: dict[str, Any] = field(default_factory=sklearn.get_config)
+
+    def run(self, batch: range, progress: Progress) -> list[Any]:
+        """What is kept of each response in `batch`, or its `Failure`."""
+        if self.plan is None and len(batch) > 1:
+            return [kept for k in batch for kept in self.run(range(k, k + 1), progress)]
+        return self._isolate(list(batch), progress)
+
+    def _isolate(self, batch: list[int], progress: Progress) -> list[Any]:
+        """Halves a batch that fails, until the fault is one response's."""
+        try:
+            return [self.keep(result) for result in self._assess(batch, progress)]
+        except Exception as error:
+            if len(batch) == 1:
+                # Lack of memory is no fault of the response, and would stop all the others too.
+                if isinstance(error, MemoryError):
+                    raise
+                return [Failure(f"{type(error).__name__}: {error}")]
+        half = len(batch) // 2
+        return self._isolate(batch[:half], progress) + self._isolate(batch[half:], progress)
+
+    def _assess(self, batch: list[int], progress: Progress) -> list[Assessment]:
+        data = self.response(batch[0])
+        if len(batch) > 1:
+            # Filled in place, so that the responses are not all held twice.
+            y = np.empty((len(batch), data.rows))
+            for at, k in enumerate(batch):
+                y[at] = (self.response(k) if at else data).response.matrix
+            data = replace(data, response=Numbers(data.family, y))
+        plan = self.plan or self.call.plan(data)
+        # With a single split, the fold's model is the final one.
+        return self.call.assess(data, plan, progress, fold_paths=plan.final is None)
+
+    def __call__(self, batch: range) -> list[Any]:
+        """Runs on a worker, whose cores may not be the caller's."""
+        threads = resources.threads_for(self.call.model.n_threads)
+        call = replace(self.call, options=replace(self.call.options, threads=threads))
+        with sklearn.config_context(**self.config):
+            return replace(self, call=call).run(batch, Progress(show=False))
+
+
+def can_share(call: Call[Any]) -> bool:
+    """Whether the folds and the steps learned in Python are the same for every y."""
+    options = call.options
+    fixed = options.preprocess is None and not any(map(supplied.may_read_y, (call.cv, options.cv)))
+    return fixed and options.family.batches_targets
+
+
+def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> Iterator[list[Any]]:
+    """The outcomes of responses 0 to `total`, a batch at a time. `data` has any one of them."""
+    if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs < 0):
+        count("n_jobs", n_jobs)
+    backend, configured = joblib.parallel.get_active_backend()
+    asked = n_jobs or configured or backend.default_n_jobs
+    client = None if asked == 1 else getattr(backend, "client", None)
+    workers = 1 if asked == 1 else backend.effective_n_jobs(asked)
+    size = _batch_size(series, data, workers)
+    parts = min(total, workers * -(-total // (workers * size)))
+    if series.plan is None:
+        parts = total if workers == 1 else min(total, max(parts, _ROUNDS * workers))
+    batches = [range(total * k // parts, total * (k + 1) // parts) for k in range(parts)]
+    with Progress(series.call.options.progress, "run") as progress:
+        progress.expect(total)
+        if client is not None:
+            outcomes = _on_cluster(client, series, batches)
+        elif workers > 1:
+            # Not every backend can hand results over as they come.
+            form = "generator" if backend.supports_return_generator else "list"
+            outcomes = joblib.Parallel(workers, return_as=form)(
+                map(joblib.delayed(series), batches)
+            )
+        else:
+            outcomes = (series.run(batch, _Pulse(progress)) for batch in batches)
+        for outcome in outcomes:
+            progress.advance(len(outcome))
+            yield outcome
+
+
+class _Pulse(Progress):
+    """Keeps the bar of whole runs alive while one batch is being fitted."""
+
+    def __init__(self, outer: Progress) -> None:
+        super().__init__(show=False)
+        self._outer = outer
+
+    def watch(self, finished: int) -> None:
+        self._outer.watch(0)
+
+
+def _batch_size(series: Series, data: Data, workers: int) -> int:
+    """How many responses fit in the budget. Any fault of X itself is raised here."""
+    options, plan = series.call.options, series.plan
+    source, candidates = FeatureSource(data, options), options.candidates
+    if plan is None:
+        return _MOST
+    features = source.features(plan.outer[0], (), [])
+    problem = features.problem(data, plan.outer[0])
+    runs = [inner for inners in plan.inner for inner in inners]
+    lambdas = _LONG_GRID if candidates.lambdas is None else len(candidates.lambdas)
+    models = lambdas * (len(candidates.relax) + (None not in candidates.relax))
+    footprints = [problem.footprint(setting.l1_ratio) for setting in candidates.paths]
+    # A response holds its y and predictions, a curve for each run, and each path twice. Only ridge
+    # refits a fold's model without that fold's path.
+    rows = 8 * data.rows * (3 + 2 * len(plan.outer))
+    curves = 32 * models * len(footprints) * len(runs[0]) * (len(runs) + 1)
+    paths = sum(2 * each.per_model * min(models, each.most_models) for each in footprints)
+    paths *= 1 if candidates.only_ridge else 1 + len(runs)
+    budget = min(_BUDGET, resources.free_memory(options.threads) // (2 * workers))
+    # A small X has little work to share, so unless batches travel, short ones are quicker.
+    useful = max(4, features.size >> 14) if workers == 1 else _MOST
+    return max(1, min(_MOST, useful, budget // (rows + curves + paths)))
+
+
+def _on_cluster(client: Any, series: Series, batches: list[range]) -> Iterator[list[Any]]:
+    """Runs the batches on Dask, which copies the series once to each worker.
+
+    It is the result of a task, which the scheduler can redo if the worker that holds it is lost;
+    what joblib scatters is lost with its worker. It travels pickled, and so do the outcomes,
+    since Dask may unpack arrays at addresses that are not aligned.
+    """
+    import dask.config
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        shared = client.submit(bytes, _pickled(series), pure=False)
+    # One batch a task, so that a lost worker loses little.
+    parallel = joblib.Parallel(-1, return_as="generator", batch_size=1)
+    for outcome in parallel(joblib.delayed(_run_pickled)(shared, batch) for batch in batches):
+        yield pickle.loads(outcome)
+
+
+def _run_pickled(series: Any, batch: range) -> bytes:
+    # If the cluster has only one core, joblib calls this at home, where `series` is still a future.
+    return _pickled(pickle.loads(series if isinstance(series, bytes) else series.result())(batch))
+
+
+def _pickled(value: Any) -> bytes:
+    """Pickles as Dask does, which copes with a loss or a rule that is defined on the spot."""
+    from distributed.protocol.pickle import dumps
+
+    return bytes(dumps(value))  # type: ignore[no-untyped-call]

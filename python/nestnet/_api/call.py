@@ -1,0 +1,126 @@
+"""What the four entry points read alike: the model, and how it is to be assessed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nestnet._assess.interval import Interval
+from nestnet._assess.outer import assess
+from nestnet._common.arguments import draw_seed
+from nestnet._common.types import Seed
+from nestnet._display.progress import Progress
+from nestnet._engine.dispatch import Engine
+from nestnet._estimators.base import Estimator, PenalisedCV
+from nestnet._families.metrics import METRICS, Metric, find_metric
+from nestnet._folds.plan import Plan, make_plan
+from nestnet._inputs.data import Data
+from nestnet._inputs.options import Options
+from nestnet._results.assessment import Assessment
+
+#: The methods whose work a nested run does itself.
+_BYPASSED = ("fit", "predict", "predict_proba", "decision_function")
+
+
+@dataclass(frozen=True)
+class Call(Generic[Estimator]):
+    """All of a nested run but its data."""
+
+    #: An unfitted copy, whose parameters the fitted models share.
+    model: Estimator
+    options: Options
+    cv: Any
+    #: The metrics to report, with the model's `scoring` first.
+    metrics: Sequence[Metric]
+    repeats: int
+    interval: float | None
+    #: Draws the outer folds, and those of the interval.
+    seed: int
+
+    def plan(self, data: Data) -> Plan:
+        return make_plan(data, self.options, self.cv, self.repeats, self.seed)
+
+    def assess(
+        self, data: Data, plan: Plan, progress: Progress, *, fold_paths: bool
+    ) -> list[Assessment[Estimator]]:
+        """An assessment for each target."""
+        engine = Engine(data, self.options, progress)
+        pending = (
+            None if self.interval is None else Interval(engine, plan, self.interval, self.seed)
+        )
+        results = assess(self.model, engine, plan, self.metrics, fold_paths)
+        if pending is not None:
+            pending.add_to(results)
+        return results
+
+    def assess_one(self, data: Data, plan: Plan) -> Assessment[Estimator]:
+        with Progress(self.options.progress) as progress:
+            return self.assess(data, plan, progress, fold_paths=True)[0]
+
+
+def read_calls(
+    models: Sequence[Estimator],
+    cv: Any,
+    metrics: Any,
+    repeats: int,
+    interval: float | None,
+    random_state: Seed,
+) -> list[Call[Estimator]]:
+    """A call for each model, all with one seed."""
+    every, seed = [_read_options(model) for model in models], draw_seed(random_state)
+    return [
+        Call(
+            model._unfitted(), options, cv, _read_metrics(metrics, options), repeats, interval, seed
+        )
+        for model, options in zip(models, every, strict=True)
+    ]
+
+
+def rereadable(cv: Any) -> Any:
+    """`cv`, for a call that plans more than once."""
+    return list(cv) if isinstance(cv, Iterator) else cv
+
+
+def _read_options(model: Any) -> Options:
+    if isinstance(model, Pipeline):
+        *steps, last = (step for _, step in model.steps)
+        listed = ", ".join(" ".join(repr(step).split()) for step in steps)
+        call = type(last).__name__ if isinstance(last, PenalisedCV) else "LassoCV"
+        raise TypeError(
+            "A Pipeline fits its steps outside the model's tuning folds, which leaks. Give them to "
+            f"the model instead: nested_cv({call}(preprocess="
+            f"{listed if len(steps) == 1 else f'make_pipeline({listed})'}), X, y)."
+        )
+    if not isinstance(model, PenalisedCV):
+        raise TypeError(
+            f"model must be a nestnet estimator such as nestnet.LassoCV(), not {model!r}."
+        )
+    for method in _BYPASSED:
+        owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), PenalisedCV)
+        if method in vars(model) or owner.__module__.split(".")[0] != "nestnet":
+            raise TypeError(
+                f"model is a {type(model).__name__} that overrides {method}. Nested runs fit and "
+                "predict all their folds at once without calling it, so the score would be that of "
+                "another model. Transform y before the call, give steps on X as preprocess= and a "
+                "loss as scoring=, or use scikit-learn's cross_validate."
+            )
+    return model._options()
+
+
+def _read_metrics(metrics: Any, options: Options) -> list[Metric]:
+    family = options.family
+    if metrics is None:
+        repeated = "deviance" if family.same_as_deviance else None
+        others = [METRICS[name] for name in family.metrics if name != repeated]
+    else:
+        listed = [metrics] if isinstance(metrics, str) or not np.iterable(metrics) else metrics
+        others = [find_metric(metric, family, "metrics") for metric in listed]
+    chosen: dict[str, Metric] = {}
+    for metric in (options.scoring, *others):
+        if chosen.setdefault(metric.name, metric) != metric:
+            raise ValueError(
+                f"metrics has two different losses named {metric.name!r}. Define them with def."
+            )
+    return list(chosen.values())

@@ -1,0 +1,76 @@
+"""Several procedures on the same folds and the same loss."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nestnet._api.call import read_calls
+from nestnet._common.types import Seed
+from nestnet._diagnostics.diagnostic import warn_of
+from nestnet._estimators.base import PenalisedCV
+from nestnet._folds.plan import plan_like
+from nestnet._inputs.data import Data, PerRow
+from nestnet._inputs.options import Options
+from nestnet._results.assessment import Assessment
+from nestnet._results.comparison import Comparison
+
+
+def compare(
+    models: Mapping[str, PenalisedCV],
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    metrics: Any = None,
+    repeats: int = 1,
+    interval: float | None = None,
+    random_state: Seed = 0,
+) -> Comparison:
+    """Runs `nested_cv` for each of `models`, by name, on one set of outer folds, and ranks them.
+
+    The models must have the same `scoring` and `weighting`. The other parameters are those of
+    `nested_cv`. The winner's score is optimistic, since it was selected for being the best.
+    """
+    if not isinstance(models, Mapping) or len(models) < 2:
+        raise TypeError(
+            'models must map at least two names to models, as in {"ridge": RidgeCV(), "lasso": '
+            f"LassoCV()}}, not {models!r}."
+        )
+    calls = read_calls(list(models.values()), cv, metrics, repeats, interval, random_state)
+    _check_comparable(list(models), [call.options for call in calls])
+    results: dict[str, Assessment] = {}
+    plan = None
+    for name, call in zip(models, calls, strict=True):
+        data = Data.read(call.options, X, y, PerRow(sample_weight, groups, time, offset))
+        # cv may not give the same splits twice.
+        plan = call.plan(data) if plan is None else plan_like(plan, data, call.options)
+        results[str(name)] = call.assess_one(data, plan)
+    warn_of([found for result in results.values() for found in result.diagnostics])
+    return Comparison(results)
+
+
+def _check_comparable(names: list[str], every: list[Options]) -> None:
+    first = _loss(every[0])
+    for name, options in zip(names, every, strict=True):
+        for advice, part in _loss(options).items():
+            if part != first[advice]:
+                raise ValueError(
+                    f"The scores of {names[0]!r} and {name!r} cannot be compared, since {advice}."
+                )
+
+
+def _loss(options: Options) -> dict[str, Any]:
+    """All that defines a model's score, each part under what to say if it differs."""
+    return {
+        "they predict different kinds of y. Compare regressions, classifiers or Cox models": (
+            options.family.predicts
+        ),
+        "their scoring differs. Give every model the same scoring=": options.scoring,
+        "their weighting differs. Give every model the same weighting=": options.weighting,
+        "each has a deviance of its own. Give every model another scoring=": (
+            options.scoring.name == "deviance" and options.family.core_arguments()
+        ),
+    }

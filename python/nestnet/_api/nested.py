@@ -1,0 +1,46 @@
+"""Nested cross-validation of one model on one response."""
+
+from typing import Any
+
+from nestnet._api.call import read_calls
+from nestnet._common.types import Seed
+from nestnet._diagnostics.diagnostic import warn_of
+from nestnet._estimators.base import Estimator
+from nestnet._inputs.data import Data, PerRow
+from nestnet._results.assessment import Assessment
+
+
+def nested_cv(
+    model: Estimator,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    metrics: Any = None,
+    repeats: int = 1,
+    interval: float | None = None,
+    random_state: Seed = 0,
+) -> Assessment[Estimator]:
+    """Assesses a model's whole procedure, tuning included, on rows that no part of it saw.
+
+    Parameters
+    ----------
+    model : a nestnet estimator. It is not changed.
+    X, y, groups, time, sample_weight, offset : as in `fit`. Groups and time govern both levels.
+    cv : the outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
+    metrics : names or loss functions to report beside the model's `scoring`. By default, all that
+        suit the family.
+    repeats : how many times to draw shuffled outer folds.
+    interval : a level such as 0.95, for a confidence interval for the final model's score on new
+        data. It reruns the procedure on shuffled folds of its own, at about five times the cost.
+    random_state : the seed of the outer folds, and of the interval's.
+    """
+    (call,) = read_calls([model], cv, metrics, repeats, interval, random_state)
+    data = Data.read(call.options, X, y, PerRow(sample_weight, groups, time, offset))
+    result = call.assess_one(data, call.plan(data))
+    warn_of(result.diagnostics)
+    return result

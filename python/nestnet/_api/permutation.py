@@ -1,0 +1,128 @@
+"""A test of whether a whole procedure predicts better than it would by chance."""
+
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from nestnet._api.batches import Failure, Series, can_share, run_batches
+from nestnet._api.call import read_calls, rereadable
+from nestnet._common.arguments import count
+from nestnet._common.stored import read_only
+from nestnet._common.types import Floats, Positions, Seed
+from nestnet._diagnostics.diagnostic import warn_of
+from nestnet._estimators.base import PenalisedCV
+from nestnet._inputs.data import Data, PerRow
+from nestnet._results.permutation import PermutationTest
+
+
+def permutation_test(
+    model: PenalisedCV,
+    X: Any,
+    y: Any,
+    *,
+    n_permutations: int = 999,
+    n_jobs: int | None = None,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    metrics: Any = None,
+    repeats: int = 1,
+    interval: float | None = None,
+    random_state: Seed = 0,
+) -> PermutationTest:
+    """Tests whether X predicts y at all, by rerunning `nested_cv` on permutations of y.
+
+    With `groups`, whole groups exchange their y if it is constant within each, and otherwise rows
+    do so within their group. A row's offset and weight go with its y. Rows of weight 0 stay put.
+    Without `groups`, the parts that labels or pairs in `cv` hold out serve as groups.
+
+    Parameters
+    ----------
+    n_permutations : how many to run. The least possible p-value is 1 / (1 + n_permutations).
+    n_jobs : the joblib workers, as in `nested_cv_many`.
+    random_state : the seed of the outer folds and of the permutations.
+
+    The other parameters are those of `nested_cv`, except that time order is refused. `metrics`
+    and `interval` apply to the real y alone.
+    """
+    (call,) = read_calls([model], rereadable(cv), metrics, repeats, interval, random_state)
+    total = count("n_permutations", n_permutations)
+    data = Data.read(call.options, X, y, PerRow(sample_weight, groups, time, offset))
+    plan = None if time is not None else call.plan(data)
+    if plan is None or plan.policy.time is not None:
+        raise ValueError(
+            "Rows in time are not exchangeable, so permuting them would give too small a p-value, "
+            "and time or cv puts these in order. Use nested_cv, and compare its score with its "
+            "baseline."
+        )
+    blocks = plan.policy.parts if data.groups is None and plan.names_parts else data.groups
+    shuffle, real = _Shuffle(data, blocks, call.seed), call.assess_one(data, plan)
+    series = Series(
+        replace(call, metrics=call.metrics[:1], interval=None),
+        plan if can_share(call) and not shuffle.carried else None,
+        shuffle,
+        keep=attrgetter("score"),
+    )
+    outcomes = [outcome for batch in run_batches(series, data, total, n_jobs) for outcome in batch]
+    if all(isinstance(outcome, Failure) for outcome in outcomes):
+        raise ValueError(f"Every permutation failed. {outcomes[0].message}")
+    warn_of(real.diagnostics)
+    scores = np.array([np.nan if isinstance(outcome, Failure) else outcome for outcome in outcomes])
+    return read_only(PermutationTest(real, scores, shuffle.permuted))
+
+
+class _Shuffle:
+    """Gives the data of permutation k, which depends on the seed and on k alone.
+
+    `carried` names the fields of the data that move with y.
+    """
+
+    def __init__(self, data: Data, groups: Positions | None, seed: int) -> None:
+        self._data, self._seed, self._grouped = data, seed, groups is not None
+        self._rows = data.weighted_rows()
+        groups = np.zeros(data.rows, np.intp) if groups is None else groups
+        _, first, self._groups = np.unique(
+            groups[self._rows], return_index=True, return_inverse=True
+        )
+        self._firsts = self._rows[first]
+        self._whole = self._grouped and self._constant(
+            data.response.matrix, self._firsts[self._groups]
+        )
+        within = "rows within groups" if self._grouped else "rows"
+        self.permuted = "whole groups" if self._whole else within
+        self.carried = [
+            name
+            for name in ("weights", "offset")
+            if (values := getattr(data, name)) is not None
+            and not self._constant(values, self._rows[:1])
+        ]
+        for name in self.carried[:] if self._whole else ():
+            if not self._constant(getattr(data, name), self._firsts[self._groups]):
+                if name == "offset":
+                    raise ValueError(
+                        "y is constant within groups but offset is not, so groups cannot exchange "
+                        "them. Give each group one offset, or leave it out."
+                    )
+                # Like its size, a group's uneven weights stay with it.
+                self.carried.remove(name)
+
+    def _constant(self, values: Floats, leaders: Positions) -> bool:
+        return bool((values[..., self._rows] == values[..., leaders]).all())
+
+    def __call__(self, k: int) -> Data:
+        # The spawn key keeps these streams apart from those of the folds.
+        rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(k,)))
+        source = np.arange(self._data.rows)
+        if self._whole:
+            source[self._rows] = rng.permutation(self._firsts)[self._groups]
+        elif not self._grouped:
+            source[self._rows] = rng.permutation(self._rows)
+        else:
+            shuffled = np.lexsort((rng.random(len(self._rows)), self._groups))
+            source[self._rows[np.argsort(self._groups, kind="stable")]] = self._rows[shuffled]
+        moved = {name: getattr(self._data, name).take(source, -1) for name in self.carried}
+        return replace(self._data, response=self._data.response.take(source), **moved)

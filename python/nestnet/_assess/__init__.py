@@ -1,0 +1,1 @@
+"""The outer loop: held-out scores, their checks and their interval."""

@@ -1,0 +1,147 @@
+"""The checks of a nested run."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nestnet._common.types import Floats, Positions
+from nestnet._diagnostics.choice import NO_SIGNAL
+from nestnet._diagnostics.diagnostic import Diagnostic, findings
+from nestnet._diagnostics.duplicates import Duplicates
+from nestnet._diagnostics.folds import plan_messages
+from nestnet._diagnostics.levels import unseen_level
+from nestnet._diagnostics.of_fit import check_data, not_converged, separation
+from nestnet._diagnostics.outliers import ruined_folds
+from nestnet._diagnostics.raw_columns import RawColumns
+from nestnet._display.layout import number
+from nestnet._engine.dispatch import Engine
+from nestnet._estimators.base import PenalisedCV
+from nestnet._families.base import Family
+from nestnet._families.metrics import metric_named
+from nestnet._families.pooling import pool
+from nestnet._folds.plan import Plan
+from nestnet._folds.splits import Splits
+from nestnet._results.assessment import Assessment
+from nestnet._results.record import adds_to_unpenalised, reference_score
+from nestnet._tuning.refit import Tuned
+
+
+class Checks:
+    """The checks that do not depend on the target are made once."""
+
+    def __init__(self, engine: Engine, plan: Plan, unseen: dict[str, str | None]) -> None:
+        self._engine, self._outer = engine, plan.outer[0]
+        self._raw, self._duplicates = RawColumns(engine.data), Duplicates(engine)
+        self._of_design = findings(
+            **plan_messages(engine.data, engine.options, plan),
+            unseen_level=unseen_level(engine, self._outer, unseen),
+        )
+
+    def of_assessment(
+        self, result: Assessment, runs: Sequence[Tuned], weights: Floats, target: int
+    ) -> list[Diagnostic]:
+        """`runs` are the target's, the final one last. `weights` is what each fold counts for."""
+        engine, outer, final = self._engine, self._outer, runs[-1]
+        null = _message(result.model, "no_signal") or _no_gain(result, weights, final)
+        separated = dict.fromkeys(name for run in runs for name in run.separated)
+        ruined = _ruined_in_testing(result, outer, engine.data.family)
+        return [
+            *not_converged(float(np.max([run.kkt_ratio for run in runs]))),
+            *findings(
+                no_signal=null,
+                grid_edge=None if null else _grid_edge(result),
+                separation=separation(list(separated), engine.options),
+                unstable_folds=_unstable_folds(result),
+                duplicate_rows=self._duplicates.check(outer, target),
+            ),
+            *check_data(engine, self._raw, final.model.path, target, final, outer, ruined),
+            *self._of_design,
+        ]
+
+
+def _message(model: PenalisedCV, code: str) -> str | None:
+    return next((found.message for found in model.diagnostics_ if found.code == code), None)
+
+
+def _grid_edge(result: Assessment) -> str | None:
+    """An end of the grid matters if the final model chose it, or if most folds did."""
+    final, folds = _message(result.model, "grid_edge"), result.folds
+    edges = [edge for fold in folds if (edge := _message(fold.model, "grid_edge"))]
+    if final or 2 * len(edges) <= len(folds):
+        return final
+    return f"{edges[0]} Tuning ended at an edge in {len(edges)} of {len(folds)} folds."
+
+
+def _ruined_in_testing(result: Assessment, splits: Splits, family: Family) -> list[Positions]:
+    """The first repeat's folds that did far worse than the rest, or than other scores if alone."""
+    scores = [fold.score for fold in result.folds[: len(splits)]]
+    if len(scores) == 1:
+        tuning = result.tuning_score
+        scores.append(result.folds[0].baseline if tuning is None else tuning)
+    losses = metric_named(result.scoring).as_loss(np.array(scores)[:, None])
+    typical = np.sort(losses, axis=0)[(len(scores) - 1) // 2]
+    return ruined_folds(losses[: len(splits)], typical, splits, family)
+
+
+def _clear_gain(gains: Floats, weights: Floats, repeats: int = 1) -> bool:
+    """Whether the folds' mean gain is over one standard error. Repeats add no new rows."""
+    if gains.min() > 0:
+        return True
+    (mean,), (se,) = pool(gains[:, None], weights)
+    folds = int(np.count_nonzero(weights))
+    se = se * math.sqrt((folds - 1) / (folds / repeats - 1)) if folds > repeats else 0.0
+    return bool(mean == np.inf or mean > se)
+
+
+def _no_gain(result: Assessment, weights: Floats, final: Tuned) -> str | None:
+    """The gain is within one paired standard error. `weights` is what each fold counts for."""
+    unpenalised = adds_to_unpenalised(result)
+    reference = reference_score(result)
+    pairs = [(f.unpenalised if unpenalised else f.baseline, f.score) for f in result.folds]
+    sign = -1 if result.greater_is_better else 1
+    with np.errstate(all="ignore"):
+        before, after = np.array(pairs).T ** (2 if result.scoring == "rmse" else 1)
+        gains = sign * (before - after)
+    better = sign * (reference - result.score) > 1e-9 * min(abs(reference), abs(result.score))
+    if better and _clear_gain(gains, weights, len(result.repeat_scores)):
+        return None
+    how = "within one standard error of" if better else "no better than"
+    which = "only the unpenalised columns" if unpenalised else "no predictors"
+    advice = NO_SIGNAL
+    if unpenalised:
+        advice = "The penalised columns add nothing clear: do not interpret their coefficients."
+    if result.model.rule == "1se" and (curve := final.curve) is not None:
+        with np.errstate(all="ignore"):
+            forgone = curve.fold_scores[:, final.index] - curve.fold_scores[:, curve.select("min")]
+        if _clear_gain(sign * forgone, 1.0 * ~np.isnan(forgone)):
+            advice = 'The "1se" rule gave up a clear gain in tuning: try rule="min".'
+    return (
+        f"The score, {number(result.score)}, is {how} the {number(reference)} of a model with "
+        f"{which}. {advice}"
+    )
+
+
+def _unstable_folds(result: Assessment) -> str | None:
+    """One fold is far worse than chance allows, and makes up much of the score."""
+    folds = [fold for fold in result.folds if fold.repeat == 0 and fold.score == fold.score]
+    if len(folds) < 3 or (metric := metric_named(result.scoring)).pairwise:
+        return None
+
+    loss = metric.as_loss
+    totals = [loss(fold.score) * len(fold.predictions) for fold in folds]
+    worst = folds[totals.index(most := max(totals))]
+    size, rows = len(worst.predictions), sum(len(fold.predictions) for fold in folds)
+    others = sum(sorted(totals)[:-1]) / (rows - size)
+    # Small folds vary more by chance, and so does the mean of few other rows.
+    limit = (4 + 30 / size) * (1 + 10 / (rows - size))
+    if min(totals) < 0 or not loss(worst.score) > limit * others > 0 or 4 * most < sum(totals):
+        return None
+    # A good classifier's loss comes from a few mistakes, which is no fault.
+    if result.model._fitted.family.separable and worst.score < 2 * worst.baseline:
+        return None
+    return (
+        f"Fold {worst.index} has {number(loss(worst.score) / others, 3)} times the loss of the "
+        "others, so the score rests on a few rows. Look for outliers or an unusual batch in "
+        f"folds[{worst.index}].test."
+    )

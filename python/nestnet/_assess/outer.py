@@ -1,0 +1,184 @@
+"""The outer loop: tunes in every training set, and scores on the rows held out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nestnet._assess.checks import Checks
+from nestnet._assess.held_out import HeldOutScorer, scored_rows
+from nestnet._common.stored import read_only
+from nestnet._common.types import Floats, Positions
+from nestnet._diagnostics.of_fit import check_choice
+from nestnet._engine.dispatch import Engine, null_intercepts
+from nestnet._engine.predict import predict_rows
+from nestnet._estimators.attributes import learned
+from nestnet._estimators.base import Estimator
+from nestnet._families.metrics import Metric
+from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
+from nestnet._folds.plan import Plan
+from nestnet._folds.splits import Splits
+from nestnet._inputs.data import Data
+from nestnet._inputs.options import Options
+from nestnet._results.assessment import Assessment
+from nestnet._results.record import Fold
+from nestnet._tuning.refit import Tuned
+from nestnet._tuning.tune import tune
+
+
+class _Tested(NamedTuple):
+    """One outer split, with each target's outcome."""
+
+    repeat: int
+    splits: Splits
+    fold: int
+    test: Positions
+    #: The rows that score it, with the test rows first.
+    rows: Positions
+    tuned: list[Tuned]
+    #: targets × outputs × `rows`, for the tuned models and for those with only unpenalised columns.
+    eta: Floats
+    unpenalised: Floats | None
+    #: targets × outputs, for the baseline.
+    intercepts: Floats
+
+
+class _Scores(NamedTuple):
+    """Of some models: the tuned one, the baseline, and any with only the unpenalised columns."""
+
+    #: folds × models, in the first metric.
+    by_fold: Floats
+    #: repeats × models × metrics.
+    by_repeat: Floats
+    #: What each fold counts for: metrics × folds.
+    weights: Floats
+
+
+def assess(
+    model: Estimator, engine: Engine, plan: Plan, metrics: Sequence[Metric], fold_paths: bool
+) -> list[Assessment[Estimator]]:
+    """An assessment for each target. The fitted models share the parameters of `model`."""
+    runs = [inner for inners in plan.inner for inner in inners]
+    outcomes = tune(
+        engine, runs if plan.final is None else [*runs, plan.final], fold_paths=fold_paths
+    )
+    tested, unseen = _test(engine, plan, outcomes[: len(runs)])
+    checks = Checks(engine, plan, unseen)
+    return [
+        _assessment(model, engine, tested, final, target, metrics, checks)
+        for target, final in enumerate(outcomes[-1])
+    ]
+
+
+def _test(
+    engine: Engine, plan: Plan, outcomes: list[list[Tuned]]
+) -> tuple[list[_Tested], dict[str, str | None]]:
+    """Predicts the outer folds. It also gives the levels that were new to their models."""
+    places = [
+        (repeat, splits, k, test, scored_rows(engine.data, splits, splits.pairs[k][0], test))
+        for repeat, splits in enumerate(plan.outer)
+        for k, test in enumerate(splits.tests())
+    ]
+    jobs = [(tuned, place[-1]) for tuned, place in zip(outcomes, places, strict=True)]
+    etas, unseen = predict_rows(
+        engine, [([t.model.path for t in tuned], rows) for tuned, rows in jobs]
+    )
+    unpenalised: Sequence[Floats | None] = [None] * len(jobs)
+    if outcomes[0][0].unpenalised is not None:
+        null_jobs = [
+            ([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs
+        ]
+        unpenalised = predict_rows(engine, null_jobs).etas
+    found = zip(outcomes, etas, unpenalised, null_intercepts(engine, plan.outer), strict=True)
+    return [_Tested(*place, *rest) for place, rest in zip(places, found, strict=True)], unseen
+
+
+def _assessment(
+    model: Estimator,
+    engine: Engine,
+    tested: list[_Tested],
+    final: Tuned,
+    target: int,
+    metrics: Sequence[Metric],
+    checks: Checks,
+) -> Assessment[Estimator]:
+    data, options = engine.data, engine.options
+    scores, names = (
+        _scores(data, options, tested, target, metrics),
+        [metric.name for metric in metrics],
+    )
+
+    def fitted(tuned: Tuned) -> Estimator:
+        return model._with(vars(model) | learned(options, tuned, check_choice(tuned, options)))
+
+    folds = []
+    for split, (score, null_score, *forced) in zip(tested, scores.by_fold.tolist(), strict=True):
+        fold = Fold(
+            splits=split.splits,
+            index=split.fold,
+            repeat=split.repeat,
+            model=fitted(split.tuned[target]),
+            predictions=data.predictions(split.test, split.eta[target, :, : len(split.test)]),
+            score=score,
+            baseline=null_score,
+            unpenalised=next(iter(forced), None),
+        )
+        folds.append(read_only(fold))
+    nested, baseline, *unpenalised = (
+        dict(zip(names, means, strict=True)) for means in scores.by_repeat.mean(axis=0).tolist()
+    )
+    result = Assessment(
+        score=nested[names[0]],
+        scoring=names[0],
+        greater_is_better=metrics[0].greater_is_better,
+        scores=nested,
+        baseline=baseline,
+        unpenalised_scores=next(iter(unpenalised), None),
+        scored_folds=dict(zip(names, (scores.weights > 0).sum(axis=1).tolist(), strict=True)),
+        repeat_scores=scores.by_repeat[:, 0, 0].copy(),
+        folds=folds,
+        model=folds[0].model if final is tested[0].tuned[target] else fitted(final),
+        tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
+        diagnostics=[],
+        sample_weight=None if data.weights is None else data.weights.copy(),
+        y=data.response.observed(slice(None), target).copy(),
+        n_groups=None if data.groups is None else int(data.groups.max()) + 1,
+    )
+    runs = [*(split.tuned[target] for split in tested), final]
+    result.diagnostics = checks.of_assessment(result, runs, scores.weights[0], target)
+    return read_only(result)
+
+
+def _scores(
+    data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
+) -> _Scores:
+    by_fold, by_repeat, counted, weights = [], [], [], data.weights
+    scorer = HeldOutScorer(data, metrics, target)
+    for repeat in range(tested[-1].repeat + 1):
+        folds, bases = [split for split in tested if split.repeat == repeat], []
+        for split in folds:
+            eta = np.empty((2 + (split.unpenalised is not None), *split.eta.shape[1:]))
+            eta[0], eta[1] = split.eta[target], split.intercepts[target, :, None]
+            if split.unpenalised is not None:
+                eta[2] = split.unpenalised[target]
+            bases.append(scorer.scores(split.rows, len(split.test), eta))
+        # metrics × folds × models.
+        scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
+        totals = np.array([len(test) if weights is None else weights[test].sum() for test in tests])
+        variance = np.nan
+        if any(metric.name == "r2" for metric in metrics):
+            y = data.response.observed(slice(None), target)
+            variance = response_variance(y, weights, tests, options.weighting)
+        counts = [
+            fold_weights(*pair, totals, options.weighting)
+            for pair in zip(metrics, scores, strict=True)
+        ]
+        if not counts[0].any():
+            raise unscorable(metrics[0])
+        pooled = zip(metrics, pool_each(list(scores), counts), strict=True)
+        by_repeat.append(
+            np.transpose([metric.from_base(mean, variance) for metric, (mean, _) in pooled])
+        )
+        by_fold.append(metrics[0].from_base(scores[0], variance))
+        counted.append(counts)
+    return _Scores(np.concatenate(by_fold), np.array(by_repeat), np.concatenate(counted, axis=1))

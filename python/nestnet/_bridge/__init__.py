@@ -1,0 +1,37 @@
+"""The one door to the Rust core. Its objects cannot be pickled, so no job or result holds one."""
+
+from nestnet._core import (
+    DECADE,
+    RIDGE_MIXING,
+    Coefficients,
+    ColumnRangeError,
+    Demand,
+    Description,
+    Lattice,
+    Leg,
+    Matrix,
+    Outcomes,
+    Problem,
+    Request,
+    WarmStart,
+    lattice,
+)
+from nestnet._core import Family as CoreFamily
+
+__all__ = [
+    "DECADE",
+    "RIDGE_MIXING",
+    "Coefficients",
+    "ColumnRangeError",
+    "CoreFamily",
+    "Demand",
+    "Description",
+    "Lattice",
+    "Leg",
+    "Matrix",
+    "Outcomes",
+    "Problem",
+    "Request",
+    "WarmStart",
+    "lattice",
+]

@@ -1,0 +1,29 @@
+"""The storages in which the core reads X."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from nestnet._core import Matrix
+
+
+def core_matrix(block: Any) -> Matrix:
+    """Lends a block of numbers to the core, copying it only if its layout requires that."""
+    if sp.issparse(block):
+        block = sp.csc_array(block, dtype=np.float64)
+        if not (block.has_canonical_format and block.data.all() and block.data.flags.carray):
+            block = block.copy()
+            block.sum_duplicates()
+            block.eliminate_zeros()
+        starts, indices = (
+            block.indptr.astype(np.uintp),
+            np.require(block.indices, np.int32, ["C", "A"]).view(np.uint32),
+        )
+        return Matrix.sparse(block.shape[0], starts, indices, block.data)
+    usable = block.flags.aligned and (block.flags.c_contiguous or block.flags.f_contiguous)
+    return Matrix.dense(block if usable else block.copy())
+
+
+def block_bytes(block: Any) -> int:
+    return int(12 * block.nnz if sp.issparse(block) else block.nbytes)

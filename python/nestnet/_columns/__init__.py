@@ -1,0 +1,1 @@
+"""Reads single columns and data frames, from any library."""

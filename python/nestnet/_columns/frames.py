@@ -1,0 +1,234 @@
+"""Reads data frames: which columns are numbers, which are categories, and which are unclear."""
+
+import datetime
+import decimal
+import numbers
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse as sp
+
+from nestnet._columns import text
+from nestnet._common.types import Positions
+
+_TIMES = (datetime.date, datetime.time, datetime.timedelta)
+
+
+#: Levels of each categorical column, by the column's position.
+Levels = Mapping[int, tuple[str | None, ...]]
+
+
+class Category(NamedTuple):
+    """A text or categorical column. None is the level of missing values, and comes last."""
+
+    levels: tuple[str | None, ...]
+    codes: Positions
+
+
+def is_frame(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and nw.dependencies.is_into_dataframe(value)
+
+
+def quoted(level: str | None) -> str:
+    return "a missing value" if level is None else repr(level)
+
+
+def column_names(X: Any, argument: str = "X") -> list[str]:
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    names = [str(name) for name in (X.columns.tolist() if is_pandas else nw.from_native(X).columns)]
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(
+            f"{argument} has {count} columns with the duplicate name {name!r}. Rename or drop them."
+        )
+    return names
+
+
+def select(X: Any, positions: Sequence[int]) -> Any:
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.iloc[:, list(positions)]
+    return nw.from_native(X, eager_only=True)[:, list(positions)].to_native()
+
+
+def not_numeric(X: Any) -> list[int]:
+    dtypes = nw.from_native(X, eager_only=True).schema.values()
+    return [j for j, dtype in enumerate(dtypes) if not dtype.is_numeric()]
+
+
+def take_rows(X: Any, rows: Positions) -> Any:
+    return nw.from_native(X, eager_only=True)[rows].to_native()
+
+
+def read_frame(
+    X: Any, names: Sequence[str], known: Levels | None
+) -> tuple[Any, dict[int, Category], Levels]:
+    """The numeric columns as one matrix; the others by position; and their declared levels.
+
+    `known` has the levels of those others if a fitted model has already decided them.
+    """
+    if not known and (block := _all_numbers(X)) is not None:
+        return block, {}, {}
+    if is_pandas := nw.dependencies.is_pandas_dataframe(X):
+        X = X.set_axis(names, axis=1)
+    frame = nw.from_native(X, eager_only=True)
+    plain, converted, categories, orders = [], {}, {}, {}
+    for j, dtype in enumerate(frame.schema.values()):
+        if known is not None and j in known:
+            categories[j] = _category(*_distinct(frame[names[j]]), known[j])
+        elif dtype.is_numeric() or dtype == nw.Boolean:
+            plain.append(j)
+        else:
+            values, codes = _distinct(frame[names[j]])
+            declared = dtype in (nw.Categorical, nw.Enum) and known is None
+            if not declared and all(
+                isinstance(v, numbers.Real | decimal.Decimal | np.bool_) for v in values
+            ):
+                converted[j] = np.array([*values, np.nan], dtype=np.float64)[codes]
+            elif known is None:
+                example = next(iter(values), "")
+                if isinstance(example, _TIMES) or hasattr(example, "to_timestamp"):
+                    raise _date_error(names[j])
+                categories[j] = _category(values, codes)
+                _check_levels(names[j], categories[j], declared)
+                if declared:
+                    orders[j] = _declared_levels(frame[names[j]])
+            else:
+                raise ValueError(
+                    f"Column {names[j]!r} of X held numbers when the model was fitted, but now it "
+                    f"holds {dtype}. Convert it to numbers."
+                )
+    if is_pandas:
+        block = X.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
+    elif plain:
+        chosen = frame if len(plain) == len(names) else frame[:, plain]
+        exact = set(chosen.schema.values()) in ({nw.Float64()}, {nw.Float32()})
+        block = (chosen if exact else chosen.select(nw.all().cast(nw.Float64))).to_numpy()
+    else:
+        block = np.empty((len(frame), 0))
+    if converted:
+        block = np.column_stack([block, *converted.values()])[:, np.argsort([*plain, *converted])]
+    return block, categories, orders
+
+
+def _all_numbers(X: Any) -> Any:
+    """A frame of plain numbers as a matrix, or None. Going by column would outlast a wide fit."""
+    if nw.dependencies.is_polars_dataframe(X):
+        return X.to_numpy() if {*map(str, set(X.dtypes))} in ({"Float64"}, {"Float32"}) else None
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return None
+    dtypes = set(X.dtypes.tolist())
+    stored = {dtype.subtype if hasattr(dtype, "fill_value") else dtype for dtype in dtypes}
+    if not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in stored):
+        return None
+    if any(hasattr(dtype, "fill_value") for dtype in dtypes):
+        return _sparse_numbers(X)
+    return X.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64)
+
+
+def _sparse_numbers(X: Any) -> Any:
+    """A pandas frame with sparse columns, which stay sparse."""
+    rows, values = [], []
+    for _, column in X.items():
+        if str(getattr(column.dtype, "fill_value", None)) in ("0", "0.0", "False"):
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values)
+        else:
+            numbers = column.to_numpy(np.float64)
+            rows.append(np.flatnonzero(numbers))
+            values.append(numbers[rows[-1]])
+    parts = (
+        np.concatenate(values, dtype=float),
+        np.concatenate(rows),
+        np.cumsum([0, *map(len, rows)]),
+    )
+    return sp.csc_array(parts, shape=X.shape)
+
+
+def _distinct(column: Any) -> tuple[list[Any], Positions]:
+    """A column's distinct values, and each row's position among them, or −1 if it is missing."""
+    try:
+        if nw.dependencies.is_pandas_series(native := column.to_native()):
+            codes, uniques = native.factorize()
+            values = uniques.tolist()
+        else:
+            items = column.to_list()
+            values = [value for value in dict.fromkeys(items) if value is not None]
+            position = {None: -1} | {value: k for k, value in enumerate(values)}
+            codes = np.fromiter(map(position.get, items), np.intp, len(items))
+        if not isinstance(next(iter(values), None), complex):
+            return values, codes
+        kind = "complex"
+    except (TypeError, NotImplementedError):
+        kind = "list or other nested"
+    raise ValueError(
+        f"Column {column.name!r} of X holds {kind} values, which are neither real numbers nor "
+        "labels. Convert it, or drop it."
+    )
+
+
+def spelled(value: Any) -> str:
+    """A label as text. The same level is 1 in a complete column and 1.0 in one with gaps."""
+    if isinstance(value, float):
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    return str(value)
+
+
+def _category(values: list[Any], codes: Positions, known: Sequence[str | None] = ()) -> Category:
+    """Each value takes the name of the `known` level that it matches, or else its tidy spelling."""
+    typed = [spelled(value) for value in values]
+    labels = [text.tidy(label) or None for label in typed]
+    if known:
+        matches = text.match(typed, [level for level in known if level is not None])
+        labels = [b if a is None else a for a, b in zip(matches, labels, strict=True)]
+    labels += [None] * bool((codes < 0).any())
+    levels = sorted(set(labels), key=lambda label: (label is None, label))
+    position = {level: k for k, level in enumerate(levels)}
+    return Category(tuple(levels), np.array([position[label] for label in labels], np.intp)[codes])
+
+
+def _declared_levels(column: Any) -> tuple[str, ...]:
+    """The levels in the order that the dtype fixes. An order of appearance would depend on rows."""
+    native, values = column.to_native(), []
+    if nw.dependencies.is_pandas_series(native) and hasattr(native.dtype, "categories"):
+        values = native.dtype.categories.tolist()
+    elif column.dtype == nw.Enum:
+        values = column.dtype.categories
+    elif getattr(getattr(native, "type", None), "ordered", False):
+        values = column.cat.get_categories().to_list()
+    typed = [spelled(value) for value in values]
+    levels = [level for label in typed if (level := text.tidy(label))]
+    # astype("category") sorts the text as typed, so that a stray space would change the order.
+    return tuple(sorted(levels) if typed == sorted(typed) else levels)
+
+
+def _date_error(name: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} of X holds dates or times. Turn it into numbers (days elapsed, month, "
+        "weekday), or drop it from X and pass it as time= to order the folds."
+    )
+
+
+def _check_levels(name: str, category: Category, declared: bool) -> None:
+    """Refuses text that is unlikely to be meant as a category."""
+    levels = [level for level in category.levels if level is not None]
+    counts = np.bincount(category.codes)[: len(levels)]
+    if not declared:
+        if text.are_dates(levels):
+            raise _date_error(name)
+        if example := text.number_among(levels, counts):
+            raise ValueError(
+                f"Column {name!r} of X holds numbers as text, such as {example!r}. Convert it to "
+                "numbers, without any unit (see na_values and decimal in pandas.read_csv), or to a "
+                "categorical dtype if the values are labels."
+            )
+    if len(levels) > max(0.9 * counts.sum(), 0.5 * len(category.codes), 2):
+        raise ValueError(
+            f"Column {name!r} of X has {len(levels)} levels in {len(category.codes)} rows, so it "
+            "is an identifier or free text, which cannot predict new rows. Drop it, pass it as "
+            "groups=, or vectorise it with preprocess=."
+        )
+    if not declared:
+        text.check_case(f"Column {name!r} of X", levels)

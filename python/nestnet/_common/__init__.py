@@ -1,0 +1,1 @@
+"""Types, checks of arguments and pickling, which every other package may use."""

@@ -1,0 +1,24 @@
+"""Names for the kinds of array that pass between modules."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Positions: TypeAlias = NDArray[np.intp]
+Codes: TypeAlias = NDArray[np.uint32]
+Cells: TypeAlias = tuple[int, ...]
+Loss: TypeAlias = Callable[[Any, Any], Any]
+
+
+#: Rows as positions, as a mask or as a slice.
+Rows: TypeAlias = Positions | NDArray[np.bool_] | slice
+
+
+Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | np.random.RandomState | None
+
+
+#: A table, as its columns by name.
+Columns: TypeAlias = dict[str, Any]

@@ -1,0 +1,90 @@
+"""Checks of what tuning chose."""
+
+from typing import Any
+
+import numpy as np
+
+from nestnet._display.layout import number
+from nestnet._inputs.options import Options
+from nestnet._model.curve import Curve
+from nestnet._tuning.grid import GAIN
+from nestnet._tuning.refit import Tuned
+
+NO_SIGNAL = "Do not interpret the coefficients; more rows or better predictors are needed."
+
+
+def null_choice(tuned: Tuned, options: Options) -> str | None:
+    """Tuning chose a model in which no penalised column plays a part."""
+    curve, model, penalty_factor = tuned.curve, tuned.model.path, options.penalty_factor
+    if curve is None:
+        return None
+    used = model.values[0].any(axis=0)
+    if penalty_factor is not None:
+        factors = model.encoding.per_feature("penalty_factor", penalty_factor, 1.0)
+        if not factors.any():
+            return None
+        used &= factors[model.columns] > 0
+    if used.any() and (tuned.setting.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
+        return None
+    which = "predictors" if penalty_factor is None else "penalised predictors"
+    losses = curve.losses()[curve.alike(tuned.index)]
+    if len(losses) > 1 and not used.any() and np.allclose(losses, losses[0], rtol=1e-12, atol=0):
+        return f"Every lambda on the grid leaves no {which}. Give smaller values in lambdas."
+    if options.rule == "1se" and (best := curve.select("min")) != tuned.index:
+        return (
+            f'The "1se" rule chose the model with no {which}, since the best candidate\'s tuning '
+            f"score, {number(curve.mean[best])}, is within one standard error of its "
+            f'{number(curve.mean[tuned.index])}. Any signal is weak; rule="min" would use it.'
+        )
+    return f"Tuning chose the model with no {which}, as none did clearly better. {NO_SIGNAL}"
+
+
+def _swamped(tuned: Tuned, curve: Curve, end: int) -> bool:
+    """Whether ridge chose this end of its grid, and the penalty swamps the data there.
+
+    Ridge never reaches 0, but its coefficients then fall as 1/λ, and so the score is linear in 1/λ.
+    """
+    alike = curve.alike(tuned.index)
+    if tuned.setting.l1_ratio > 0 or tuned.index != alike[end]:
+        return False
+    if len(alike) < 3:
+        # Two points show no shape, so the grid is blamed before the data.
+        return end == -1
+    alike = alike[::-1] if end else alike
+    step = min(_half_a_decade(curve.lambdas[alike], curve.lambdas[alike[0]]), (len(alike) - 1) // 2)
+    points = alike[[0, step, 2 * step]]
+    with np.errstate(all="ignore"):
+        near, far = np.diff(curve.mean[points]) / np.diff(1 / curve.lambdas[points])
+        return bool(0.75 < near / far < 1.33)
+
+
+def _half_a_decade(lambdas: Any, end: float) -> int:
+    """The position of the other λ that is nearest to half a decade from `end`."""
+    decades = np.abs(np.log10(np.maximum(lambdas / end, 1e-300)))
+    return int(np.where(decades > 0, np.abs(decades - 0.5), np.inf).argmin())
+
+
+def grid_edge(tuned: Tuned) -> str | None:
+    """Tuning chose an end of the grid, where the score was still improving."""
+    curve, chosen = tuned.curve, tuned.model.path.lambdas[0]
+    if curve is None or not chosen:
+        return None
+    alike = curve.alike(tuned.index)
+    if len(alike) < 2 or alike[0] < tuned.index < alike[-1]:
+        return None
+    lambdas = curve.lambdas[alike]
+    smallest = chosen == lambdas[-1]
+    # 1 − R² is a loss whose least is 0, like the others.
+    losses = curve.losses()[alike] + (curve.scoring == "r2")
+    least = losses[-1 if smallest else 0]
+    # Exact fits and separable classes improve for ever, by amounts that no longer matter.
+    floor = (GAIN if tuned.model.family.separable else 1e-9) * abs(losses[0])
+    gain = float(losses[_half_a_decade(lambdas, chosen)]) - float(least)
+    matters = gain > max(GAIN * abs(least), floor if floor < np.inf else 0.0)
+    if not (matters or (smallest and gain > 0 and _swamped(tuned, curve, -1))):
+        return None
+    end, beyond = ("smallest", "smaller") if smallest else ("largest", "larger")
+    return (
+        f"The chosen lambda, {number(chosen, 3)}, is the {end} on the grid, and the score was "
+        f"still improving. Give {beyond} values in lambdas."
+    )

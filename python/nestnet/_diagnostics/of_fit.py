@@ -1,0 +1,105 @@
+"""The checks of a path, a choice and a fit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nestnet._common.types import Floats, Positions
+from nestnet._diagnostics.choice import grid_edge, null_choice
+from nestnet._diagnostics.diagnostic import Diagnostic, findings
+from nestnet._diagnostics.duplicates import Duplicates
+from nestnet._diagnostics.folds import tuning_messages
+from nestnet._diagnostics.offsets import offset_scale
+from nestnet._diagnostics.outliers import outlier, ruined_in_tuning
+from nestnet._diagnostics.raw_columns import RawColumns
+from nestnet._diagnostics.suspects import suspect_column
+from nestnet._display.layout import listed
+from nestnet._engine.dispatch import Engine
+from nestnet._engine.predict import predict_rows
+from nestnet._folds.splits import Splits
+from nestnet._inputs.options import Options
+from nestnet._model.path import Path
+from nestnet._tuning.refit import Tuned
+
+
+def not_converged(kkt_ratio: float) -> list[Diagnostic]:
+    """`kkt_ratio` is the worst violation of the optimality conditions, over its limit."""
+    if kkt_ratio <= 1 + 1e-9:
+        return []
+    return findings(
+        not_converged=f"A fit did not converge: it missed its accuracy by a factor of "
+        f"{kkt_ratio:.3g}. Raise max_iter or tol, leave out the smallest lambdas, or standardize "
+        "the columns."
+    )
+
+
+def separation(names: Sequence[str], options: Options) -> str | None:
+    if not names:
+        return None
+    outcome = "they were given a weak ridge penalty there, and their size is arbitrary"
+    if (lambdas := options.candidates.lambdas) is not None and not lambdas.all():
+        outcome = "their size is arbitrary, and at a lambda of 0 nothing limits it"
+    return (
+        f"In a training set, no finite coefficient is best for {listed(names)}, as when a level "
+        f"has no events or only one class. Such coefficients mean little: {outcome}. Merge rare "
+        "levels, or penalise those columns."
+    )
+
+
+def check_choice(tuned: Tuned, options: Options) -> list[Diagnostic]:
+    """What the tuning of one model shows."""
+    null = null_choice(tuned, options)
+    return not_converged(tuned.kkt_ratio) + findings(
+        no_signal=null,
+        grid_edge=None if null else grid_edge(tuned),
+        separation=separation(tuned.separated, options),
+    )
+
+
+def check_data(
+    engine: Engine,
+    raw: RawColumns,
+    model: Path,
+    target: int = 0,
+    tuned: Tuned | None = None,
+    splits: Splits | None = None,
+    ruined: Sequence[Positions] = (),
+) -> list[Diagnostic]:
+    """Faults of X, y and the offset. `ruined` has the rows of outer `splits` that scored badly."""
+    scale = tuned.description.scale if tuned is not None and engine.options.standardize else None
+    etas: list[Floats] = []
+
+    def predict() -> Floats:
+        if not etas:
+            etas.extend(predict_rows(engine, [([model[-1:]], raw.rows)]).etas[0])
+        return etas[0]
+
+    # What overflows or is missing compares as False, and so is no finding.
+    with np.errstate(all="ignore"):
+        if tuned is not None:
+            ruined = [*ruined, *ruined_in_tuning(tuned.curve, tuned.splits, raw.data.family)]
+        return findings(
+            suspect_column=suspect_column(raw, model, target, splits),
+            outlier=outlier(raw, model, scale, target, ruined, predict),
+            offset_scale=offset_scale(raw.data, raw.rows, target, predict),
+        )
+
+
+def check_path(engine: Engine, path: Path, separated: Sequence[str]) -> list[Diagnostic]:
+    return [
+        *not_converged(path.violation.max() / engine.options.tol),
+        *findings(separation=separation(separated, engine.options)),
+        *check_data(engine, RawColumns(engine.data), path),
+    ]
+
+
+def check_fit(engine: Engine, tuned: Tuned) -> list[Diagnostic]:
+    data, options = engine.data, engine.options
+    found = check_choice(tuned, options)
+    found += check_data(engine, RawColumns(data), tuned.model.path, 0, tuned, tuned.splits)
+    if tuned.curve is None:
+        return found
+    return found + findings(
+        duplicate_rows=Duplicates(engine).check(tuned.splits, 0),
+        **tuning_messages(data, options, tuned.splits),
+    )

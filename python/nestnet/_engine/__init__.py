@@ -1,0 +1,1 @@
+"""Prepares training sets, and has the core fit them."""

@@ -1,0 +1,120 @@
+"""Sends jobs to the core, in batches that fit in memory."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nestnet._bridge import ColumnRangeError, Leg, Matrix, Problem
+from nestnet._bridge.calls import Task, run_tasks
+from nestnet._bridge.coefficients import relaxed
+from nestnet._common.types import Floats
+from nestnet._display.progress import Progress
+from nestnet._engine.custom_loss import CustomScorer
+from nestnet._engine.features import CACHE, Features, FeatureSource
+from nestnet._engine.requests import Answer, Job, PathFit, PathKey, ScoredLeg, request
+from nestnet._engine.settings import null_settings
+from nestnet._folds.splits import Splits
+from nestnet._inputs.candidates import Setting
+from nestnet._inputs.data import Data
+from nestnet._inputs.options import Options
+
+#: The most tasks in one call, which bounds the memory that the tasks themselves take.
+_BATCH = 1024
+
+
+class Engine:
+    """The data and the options of one call, with the matrices that are made from them."""
+
+    def __init__(self, data: Data, options: Options, progress: Progress) -> None:
+        self.data, self.options, self.progress = data, options, progress
+        self.source = FeatureSource(data, options)
+
+
+def solve(engine: Engine, jobs: Sequence[Job]) -> Iterator[Answer]:
+    """The answer to each job, in order."""
+    engine.progress.expect(sum([len(job.requests) for job in jobs]))
+    batch: list[tuple[Job, Features]] = []
+    held: dict[Features, int] = {}
+    for count, job in enumerate(jobs, start=1):
+        features, crowded = engine.source.fixed, False
+        if features is None:
+            features = engine.source.features(job.splits, job.left_out, job.tests)
+            held[features] = features.size
+            crowded = sum(held.values()) > CACHE and len(batch) + 1 >= engine.options.threads
+            engine.progress.watch(0)
+        batch.append((job, features))
+        if count == len(jobs) or len(batch) == _BATCH or crowded:
+            yield from _solve_batch(engine, batch)
+            batch, held = [], {}
+
+
+def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[Answer]:
+    data, options = engine.data, engine.options
+    custom = options.scoring.loss is not None
+    tasks = [
+        Task(
+            features.problem(data, job.splits),
+            job.left_out,
+            job.tests,
+            [asked.core for asked in job.requests],
+            job.coefficients or (custom and bool(job.tests)),
+            job.description,
+        )
+        for job, features in batch
+    ]
+    try:
+        reports = run_tasks(tasks, options.threads, _one_task(engine), engine.progress.watch)
+    except ColumnRangeError as error:
+        # The error does not say whose column it is, so sets with other columns go one by one.
+        encoding = batch[0][1].encoding
+        if any(features.encoding is not encoding for _, features in batch):
+            for pair in batch:
+                list(_solve_batch(engine, [pair]))
+        raise ValueError(
+            f"Column {encoding.feature_names()[error.args[0]]!r} of X has values too large or "
+            "too small to square (beyond 1e±140). Rescale it."
+        ) from None
+    engine.progress.advance(sum([len(task.requests) for task in tasks]))
+    for (job, features), report in zip(batch, reports, strict=True):
+        fits = []
+        for asked, fit in zip(job.requests, report.fits, strict=True):
+            legs: Sequence[Leg | ScoredLeg] = fit.legs
+            if custom and job.tests:
+                scorer = CustomScorer(data, options, job, features, report.class_weights)
+                legs = [scorer.add_to(leg, asked.key.target) for leg in fit.legs]
+            separated: Sequence[str] = ()
+            if fit.separated:
+                separated = np.array(features.encoding.feature_names(), object)[
+                    fit.separated
+                ].tolist()
+            fits.append(PathFit(fit.lattice, legs, fit.end, fit.screened, separated))
+        yield Answer(fits, report.test_weights, features, report.description)
+
+
+def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
+    """For each split, the intercept-only model of each target: targets × outputs."""
+    data, options = engine.data, engine.options
+    nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)
+    keys = (PathKey(target, Setting(l1_ratio=1.0)) for target in range(data.response.targets))
+    requests = [request(key, np.zeros(1), options.tol).core for key in keys]
+    tasks = []
+    for splits in outer:
+        problem = Problem(nothing, data.outcomes(), splits.labels, settings)
+        tasks += [
+            Task(problem, left_out, (), requests, True, False) for left_out, _ in splits.pairs
+        ]
+    return [
+        np.concatenate([relaxed(fit.legs[0].models, None).levels for fit in report.fits])
+        for first in range(0, len(tasks), _BATCH)
+        for report in run_tasks(tasks[first : first + _BATCH], options.threads, _one_task(engine))
+    ]
+
+
+def _one_task(engine: Engine) -> str:
+    """The size of a task, in the words of a `MemoryError`."""
+    table, lambdas = engine.data.table, engine.options.candidates.lambdas
+    return (
+        f"one training set of up to {engine.data.rows:,} rows"
+        + ("" if table is None else f" and {table.width:,} columns")
+        + ("" if lambdas is None else f" at {len(lambdas):,} lambdas")
+    )

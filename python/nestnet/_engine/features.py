@@ -1,0 +1,194 @@
+"""The matrix that a training set is fitted on, after the steps that are learned in Python."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from nestnet._bridge import Coefficients, Matrix, Problem
+from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge.matrix import block_bytes, core_matrix
+from nestnet._columns import frames
+from nestnet._columns.frames import Levels
+from nestnet._common.types import Cells, Floats, Positions
+from nestnet._engine.settings import call_settings, column_settings, names_given, unknown_name
+from nestnet._folds.splits import Splits
+from nestnet._inputs import transformers
+from nestnet._inputs.data import Data
+from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.options import Options
+from nestnet._inputs.table import Table
+
+#: The bytes of learned matrices that are kept between rounds. Any others are made again.
+CACHE = 1 << 30
+
+
+@dataclass(eq=False)
+class Features:
+    """A matrix over `rows` of the data, or over all of them if that is None."""
+
+    matrix: Matrix
+    rows: Positions | None
+    encoding: Encoding
+    settings: dict[str, Any]
+    hashes: NDArray[np.uint64]
+    size: int
+    problems: dict[bytes, Problem] = field(default_factory=dict)
+
+    def problem(self, data: Data, splits: Splits) -> Problem:
+        """The core's problem for these cells, which keeps what their training sets share."""
+        if splits.labelling not in self.problems:
+            labels = splits.labels if self.rows is None else splits.labels[self.rows]
+            problem = Problem(self.matrix, data.outcomes(self.rows), labels, self.settings)
+            self.problems[splits.labelling] = problem
+        return self.problems[splits.labelling]
+
+    def predict(self, models: Coefficients, rows: Positions, threads: int) -> Floats:
+        """For some rows of the data, without offsets: models × outputs × rows."""
+        positions = rows if self.rows is None else np.searchsorted(self.rows, rows)
+        return run_predictions(
+            [Prediction(self.matrix, positions.astype(np.uint32), models)], threads
+        )[0]
+
+
+class FeatureSource:
+    """Gives each training set its features. Sets that learn the same thing share them."""
+
+    def __init__(self, data: Data, options: Options) -> None:
+        self.data, self.options = data, options
+        self._settings = call_settings(data, options)
+        self._cache: dict[Hashable, Features] = {}
+        #: For the latest labelling, the cells that each level of each category occurs in.
+        self._tallies: dict[bytes, list[NDArray[np.bool_]]] = {}
+        #: The features that serve every training set, if none learns its own.
+        self.fixed: Features | None = None
+        #: A hash of each row of X, unless `preprocess` reads it.
+        self.hashes: NDArray[np.uint64] | None = None
+        if data.table is not None:
+            # Made for all rows even if each set makes its own, so that errors come first.
+            whole = self._build(data.table, data.table.levels())
+            self._check_names(whole.encoding)
+            self.hashes = whole.hashes
+            self._cache[tuple(whole.encoding.levels.items())] = whole
+            self.fixed = None if data.table.categories else whole
+
+    def features(self, splits: Splits, left_out: Cells, tests: Sequence[Cells]) -> Features:
+        if self.fixed is not None:
+            return self.fixed
+        table = self.data.table
+        levels = {} if table is None else self._levels(table, splits, left_out)
+        key = (splits.labelling, left_out) if table is None else tuple(levels.items())
+        if key in self._cache:
+            return self._cache[key]
+        if table is None:
+            train = ~splits.mask(left_out)
+            seen = train if self.data.weights is None else train & (self.data.weights > 0)
+            needed = train | splits.mask(tuple(cell for cells in tests for cell in cells))
+            features = self._transform(np.flatnonzero(seen), np.flatnonzero(needed & ~seen))
+        else:
+            features = self._build(table, levels)
+        if features.size + sum(kept.size for kept in self._cache.values()) <= CACHE:
+            self._cache[key] = features
+        return features
+
+    def forget(self) -> None:
+        """Drops what was kept for training sets that are finished."""
+        for features in self._cache.values():
+            features.problems.clear()
+        if self.data.table is None:
+            self._cache.clear()
+
+    def _fit_transformer(self, rows: Positions) -> tuple[Table, Encoding]:
+        y = self.data.response.observed(rows)
+        transformer = transformers.seeded(self.options.preprocess, self.options.seed, y)
+        table = Table.output(transformer.fit_transform(self.data.raw(rows), y), len(rows))
+        return table, Encoding(table.width, table.names, table.levels(), transformer)
+
+    def _check_names(self, encoding: Encoding) -> None:
+        """Refuses a name in `penalty_factor` or `bounds` that is not made by all rows either."""
+        if not (named := list(names_given(self.options, encoding))):
+            return
+        made = {*encoding.input_names(), *encoding.feature_names()}
+        for argument, name in named:
+            if name not in made and name not in self._all_names and not self._was_dropped(name):
+                where = "X" if encoding.transformer is None else "the output of preprocess"
+                raise unknown_name(argument, name, list(self._all_names), where)
+
+    @cached_property
+    def _all_names(self) -> dict[str, None]:
+        """The columns and levels that all the rows make. Nothing but an error depends on them."""
+        table, transformer = self.data.table, None
+        if table is None:
+            table, fitted = self._fit_transformer(np.arange(self.data.rows))
+            transformer = fitted.transformer
+        levels = {j: known + table.declared.get(j, ()) for j, known in table.levels().items()}
+        encoding = Encoding(table.width, table.names, levels, transformer)
+        names = (*encoding.input_names(), *encoding.feature_names())
+        return dict.fromkeys((*names, *transformers.names_before_selection(transformer)))
+
+    def _was_dropped(self, name: str) -> bool:
+        """Whether `name` is a column of X, which a selector keeps in only some training sets."""
+        X, preprocess = self.data.X, self.options.preprocess
+        if preprocess is None or not transformers.selects(preprocess):
+            return False
+        columns = frames.column_names(X) if frames.is_frame(X) else None
+        names = Encoding(getattr(X, "shape", (0,))[-1], columns).input_names()
+        return any(name == column or name.endswith(f"__{column}") for column in names)
+
+    def _transform(self, train: Positions, others: Positions) -> Features:
+        table, encoding = self._fit_transformer(train)
+        self._check_names(encoding)
+        parts, levels = [table], encoding.levels
+        if len(others):
+            parts.append(encoding.read(self.data.raw(others), self.options.name))
+        blocks = [part.encode(levels) for part in parts]
+        # Whether the output is sparse is for the training rows alone to decide.
+        if sp.issparse(blocks[0]):
+            stacked = sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
+        else:
+            stacked = np.concatenate([b.toarray() if sp.issparse(b) else b for b in blocks])
+        rows = np.concatenate([train, others])
+        order = np.argsort(rows)
+        return self._finish(stacked[order], rows[order], encoding, table.declared)
+
+    def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:
+        """The levels that occur in a training set."""
+        if splits.labelling not in self._tallies:
+            tallies = [
+                splits.tally(category.codes, len(category.levels), self.data.weights) > 0
+                for category in table.categories.values()
+            ]
+            self._tallies = {splits.labelling: tallies}
+        inside = np.ones(splits.cells, dtype=bool)
+        inside[list(left_out)] = False
+        pairs = zip(table.categories.items(), self._tallies[splits.labelling], strict=True)
+        return {
+            j: tuple(category.levels[k] for k in np.flatnonzero(tally[inside].any(axis=0)))
+            for (j, category), tally in pairs
+        }
+
+    def _build(self, table: Table, levels: Levels) -> Features:
+        encoding = Encoding(table.width, table.names, levels)
+        return self._finish(table.encode(levels), None, encoding, table.declared)
+
+    def _finish(
+        self, block: Any, rows: Positions | None, encoding: Encoding, declared: Levels
+    ) -> Features:
+        if not sp.issparse(block) and block.shape[1] > block.shape[0]:
+            # Every training set reads a wide matrix row by row, which repays a copy in that order.
+            block = np.ascontiguousarray(block)
+        options, matrix = self.options, core_matrix(block)
+        audit = matrix.audit(options.threads)
+        by_column, references = column_settings(options, encoding, declared)
+        encoding = replace(encoding, imputes=options.impute is not None, references=references)
+        encoding.check(audit.missing, audit.infinite)
+        settings = self._settings | by_column
+        if encoding.imputes or audit.missing.any():
+            settings["incomplete"] = audit.missing > 0
+        if encoding.levels:
+            settings["indicators"] = encoding.indicators()
+        return Features(matrix, rows, encoding, settings, audit.hashes, block_bytes(block))

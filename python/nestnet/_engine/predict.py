@@ -1,0 +1,53 @@
+"""The linear predictors of tuned models on rows of the call's data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nestnet._bridge import Coefficients
+from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge.matrix import core_matrix
+from nestnet._common.types import Floats, Positions
+from nestnet._engine.dispatch import Engine
+from nestnet._model.path import Path, core_form
+
+
+class Predicted(NamedTuple):
+    #: For each job: models × outputs × rows, without offsets.
+    etas: list[Floats]
+    #: By column of the output of `preprocess`, a level in those rows that some model lacked.
+    unseen: dict[str, str | None]
+
+
+def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]]) -> Predicted:
+    """Each job is some models of one training set, and the rows that they are to predict."""
+    data, options, fixed = engine.data, engine.options, engine.source.fixed
+    calls, counts = [], []
+    unseen: dict[str, str | None] = {}
+    for models, rows in jobs:
+        encoding = models[0].encoding
+        if fixed is not None:
+            matrix = fixed.matrix
+        elif data.table is not None:
+            matrix = core_matrix(data.table.take(rows).encode(encoding.levels))
+        else:
+            table = encoding.read(data.raw(rows), options.name)
+            matrix = encoding.encode(table, options.threads)
+            for name, levels in table.unseen(encoding.levels).items():
+                unseen.setdefault(name, levels[0])
+        positions = (np.arange(len(rows)) if fixed is None else rows).astype(np.uint32)
+        forms = [core_form(model) for model in models]
+        first = forms[0]
+        if len(forms) > 1 and all(np.array_equal(form.columns, first.columns) for form in forms):
+            # Models on the same columns share one pass over the rows.
+            at_centres = np.concatenate([form.levels for form in forms])
+            values = np.concatenate([form.values for form in forms])
+            forms = [Coefficients(first.columns, first.center, first.fill, at_centres, values)]
+        calls += [Prediction(matrix, positions, form) for form in forms]
+        counts.append(len(forms))
+    etas = iter(run_predictions(calls, options.threads))
+    joined = [
+        next(etas) if n == 1 else np.concatenate([next(etas) for _ in range(n)]) for n in counts
+    ]
+    return Predicted(joined, unseen)

@@ -1,0 +1,132 @@
+"""The attributes of a fitted estimator, and how they are pickled."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from nestnet._common.stored import freeze
+from nestnet._common.types import Floats
+from nestnet._diagnostics.diagnostic import Diagnostic
+from nestnet._estimators.parameters import Parameters, is_learned
+from nestnet._folds.splits import Splits
+from nestnet._inputs.options import Options
+from nestnet._model.curve import Curve
+from nestnet._model.fitted import Model
+from nestnet._model.path import Path
+from nestnet._tuning.refit import Tuned
+
+
+class Attributes(Parameters):
+    """`_model` is all that prediction needs. The other attributes tell how it was found."""
+
+    _model: Model
+    lambda_: float
+    l1_ratio_: float
+    screen_: int
+    relax_: float
+    center_: Floats
+    scale_: Floats
+    fill_: Floats
+    screened_: NDArray[np.bool_]
+    preprocess_: Any
+    curve_: Curve | None
+    path_: Path
+    folds_: Splits
+    n_iter_: int
+    diagnostics_: list[Diagnostic]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    @property
+    def coef_(self) -> Floats:
+        # scikit-learn's selectors take column j of coef_ for column j of X, and offer no hook by
+        # which a model could say otherwise. Looking at the caller is the only way to stop them.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if (
+            caller.startswith("sklearn.feature_selection")
+            and not self._fitted.path.encoding.keeps_columns()
+        ):
+            raise ValueError(
+                "coef_ belongs to the columns that preprocess or the levels of categories make "
+                "(feature_names_), but this selector would read it by the columns of X. Transform "
+                "or encode X before the selector, or pass a function as its importance_getter."
+            )
+        return self._shaped(self._fitted.path.coef)  # type: ignore[no-any-return]
+
+    @property
+    def intercept_(self) -> Any:
+        return self._shaped(self._fitted.path.intercept)
+
+    def _shaped(self, values: Floats) -> Any:
+        """From a path of one λ, the shape that scikit-learn's estimators have."""
+        return values[0]
+
+    @property
+    def feature_names_(self) -> NDArray[Any]:
+        return np.array(self._fitted.path.feature_names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        encoding = self._fitted.path.encoding
+        return int(
+            encoding.width if encoding.transformer is None else encoding.transformer.n_features_in_
+        )
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        encoding = self._fitted.path.encoding
+        names = (
+            encoding.names
+            if encoding.transformer is None
+            else encoding.transformer.feature_names_in_
+        )
+        if names is None:
+            raise AttributeError("feature_names_in_ needs a model that was fitted on a data frame.")
+        return np.array(names, dtype=object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # `Model` is private, so it is pickled as its fields.
+        state = super().__getstate__()
+        return state | {"_model": self._model._asdict()} if "_model" in state else state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if "_model" in state:
+            state["_model"] = Model(**state["_model"])
+            # The parameters may be the user's arrays.
+            freeze([*state["_model"], *(state[name] for name in state if is_learned(name))])
+        self.__dict__.update(state)
+
+
+def learned(options: Options, tuned: Tuned, diagnostics: list[Diagnostic]) -> dict[str, Any]:
+    """The fitted attributes, from the outcome of tuning."""
+    chosen, columns = tuned.model.path, tuned.description
+    state: dict[str, Any] = {
+        "_model": tuned.model,
+        "lambda_": float(chosen.lambdas[0]),
+        **{f"{name}_": value for name, value in tuned.setting.in_use().items()},
+        "center_": columns.center,
+        "scale_": columns.scale,
+        "curve_": tuned.curve,
+        "path_": tuned.path,
+        "folds_": tuned.splits,
+        "n_iter_": max(1, tuned.iterations),
+        "diagnostics_": diagnostics,
+    }
+    if options.impute is not None:
+        state["fill_"] = columns.fill
+    if tuned.screened is not None:
+        state["screened_"] = np.bincount(tuned.screened, minlength=len(columns.center)) > 0
+    if chosen.encoding.transformer is not None:
+        state["preprocess_"] = chosen.encoding.transformer
+    freeze([*tuned.model, *state.values()])
+    return state

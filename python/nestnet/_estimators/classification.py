@@ -1,0 +1,90 @@
+"""The estimator for classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from nestnet._columns import vectors
+from nestnet._common.types import Floats
+from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.parameters import Tunable
+from nestnet._families.base import Family
+from nestnet._families.classes import Binomial, class_codes, log_probabilities
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LogisticNetCV(ClassifierMixin, PenalisedCV):  # type: ignore[misc]
+    """Penalised logistic regression for two classes, and multinomial regression for more.
+
+    On the training set's standardized columns, with weights w and penalty factors v, it minimises
+
+        −Σ w·ln p(y) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)
+
+    Parameters
+    ----------
+    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
+    class_weight : None, "balanced" (learned from each training set), or a mapping by label.
+
+    `PenalisedCV` lists the other parameters and the attributes. `classes_` has the sorted labels,
+    and `coef_` has shape (1, columns) for two classes and (classes, columns) for more.
+    """
+
+    l1_ratio: Tunable = 1.0
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
+    __metadata_request__predict_log_proba: ClassVar = {"offset": True}
+    __metadata_request__decision_function: ClassVar = {"offset": True}
+
+    def _family(self) -> Family:
+        return Binomial()
+
+    def _shaped(self, values: Floats) -> Any:
+        """Two classes have one row, and more have a row each."""
+        return values[0] if len(self.classes_) > 2 else values
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        classes = self._fitted.classes
+        assert classes is not None
+        return classes
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """The second class's log odds, as (rows,), or each class's score, as (rows, classes)."""
+        eta = self._linear_predictors(X, offset)
+        return eta[0] if len(eta) == 1 else eta.T
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The probability of each of `classes_`, as (rows, classes)."""
+        return self._predictions(X, offset)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The logarithm of `predict_proba`, accurate even where that rounds to 0 or 1."""
+        return log_probabilities(self._linear_predictors(X, offset))
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The likeliest label of each row."""
+        return self.classes_.take(self._likeliest(X, offset))
+
+    def _likeliest(self, X: Any, offset: Any) -> NDArray[Any]:
+        scores = self.decision_function(X, offset)
+        return (scores > 0).astype(int) if scores.ndim == 1 else np.asarray(scores.argmax(axis=1))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of the predictions. A label that is not among `classes_` counts as wrong."""
+        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        predicted = self._likeliest(X, offset)
+        rows = len(predicted)
+        labels, codes = vectors.labels("y", y, rows, str)
+        classes = np.array(class_codes(labels, self.classes_))
+        if classes.max() < 0 and isinstance(labels[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"y has labels such as {labels.tolist()[0]!r}, but the classes are "
+                f"{self.classes_.tolist()}. Pass labels of the kind that the model was fitted on."
+            )
+        weights = vectors.weights(sample_weight, rows)
+        return float(np.average(classes[codes] == predicted, weights=weights))

@@ -1,0 +1,157 @@
+"""Class labels: the binomial family for two, and the multinomial for more."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit
+
+from nestnet._columns import frames, text, vectors
+from nestnet._common.types import Floats, Positions, Rows
+from nestnet._display.layout import counted, shortened
+from nestnet._families.base import Family, Response, one_column
+
+#: The most classes that a report counts.
+_COUNTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Response):
+    classes: NDArray[Any]
+    #: Each row's position among the classes.
+    codes: Positions
+    #: Each row's label as the user typed it, if any has stray spaces or another Unicode form.
+    typed: NDArray[Any] | None
+
+    scarce_words = "with each class"
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.codes.astype(np.float64)[None]
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    @property
+    def stratify_by(self) -> Positions:
+        return self.codes
+
+    def take(self, rows: Positions) -> "Classes":
+        typed = None if self.typed is None else self.typed[rows]
+        return replace(self, codes=self.codes[rows], typed=typed)
+
+    def observed(self, rows: Rows, target: int = 0) -> NDArray[Any]:
+        return self.classes[self.codes[rows]]
+
+    def scarce(self, rows: Positions) -> list[Positions]:
+        return [rows[self.codes[rows] == code] for code in np.unique(self.codes[rows])]
+
+    def null_residuals(self, rows: Positions, target: int) -> Floats:
+        return np.asarray(self.codes[rows] == np.arange(len(self.classes))[:, None], np.float64)
+
+    def spelled_in(self, rows: Rows) -> NDArray[Any]:
+        """The classes as these rows spell them, if they do so in one way each; otherwise tidied.
+
+        Predictions then equal the user's labels where they can, as other libraries' metrics need.
+        """
+        if self.typed is None:
+            return self.classes
+        typed = np.unique(self.typed[rows])
+        tidied = vectors.labels("y", self.classes, len(self.classes), text.tidy)[0]
+        return typed if [text.tidy(label) for label in typed] == tidied.tolist() else tidied
+
+
+class Classification(Family):
+    """Reading y settles whether it is binomial or multinomial."""
+
+    predicts = "classes"
+    metrics = ("log_loss", "error", "brier", "auc", "deviance")
+    default_scoring = same_as_deviance = "log_loss"
+    views = ("roc", "calibration")
+    fixed_outputs, separable = False, True
+
+    def read(self, y: Any, rows: int, weights: Floats | None) -> Classes:
+        classes, codes = vectors.labels("y", one_column(y), rows, text.tidy)
+        if isinstance(classes[0], str) and not vectors.is_categorical(y):
+            text.check_case("y", classes.tolist())
+        if classes.dtype.kind == "f" and np.isinf(classes).any():
+            raise ValueError("y has an infinite value (inf). Drop that row, or give it a label.")
+        if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
+            raise ValueError(
+                "Unknown label type: y is continuous, but LogisticNetCV needs class labels. Use "
+                "LassoCV, RidgeCV or ElasticNetCV for numbers."
+            )
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            weighted = "" if weights is None else " with a positive sample_weight"
+            raise ValueError(
+                f"y has only one class{weighted}. A classifier needs rows of at least two classes."
+            )
+        family = Binomial() if len(classes) == 2 else Multinomial()
+        if isinstance(classes[0], str):
+            typed = vectors.as_array(y).reshape(-1)
+            if (typed != classes[codes]).any():
+                classes = Classes(family, classes, codes, typed).spelled_in(slice(None))
+                return Classes(family, classes, codes, typed)
+        return Classes(family, classes, codes, None)
+
+    def predictions(self, eta: Floats) -> Floats:
+        return self.mean(eta).T
+
+    def prediction_table(
+        self, y: NDArray[Any], predictions: Floats, classes: Any
+    ) -> dict[str, Any]:
+        names = (f"probability_{label}" for label in classes.tolist())
+        return {"observed": y.tolist(), **dict(zip(names, predictions.T, strict=True))}
+
+
+class Binomial(Classification):
+    name, title = "binomial", "Logistic"
+
+    def describe(self, y: NDArray[Any], classes: Any) -> list[str]:
+        first, second = _counts(y, classes)
+        return [f"Models the probability of class {second}, against {first}."]
+
+
+class Multinomial(Classification):
+    name, title = "multinomial", "Multinomial"
+    centres_intercepts = True
+
+    def describe(self, y: NDArray[Any], classes: Any) -> list[str]:
+        counts, end = _counts(y, classes), ", ..." if len(classes) > _COUNTED else "."
+        return [f"{counted(len(counts), 'class')}: {', '.join(counts[:_COUNTED])}{end}"]
+
+
+def _counts(y: NDArray[Any], classes: NDArray[Any]) -> list[str]:
+    sizes = Counter(y.tolist())
+    return [f"{class_words(label)} ({counted(sizes[label], 'row')})" for label in classes.tolist()]
+
+
+def class_words(label: object) -> str:
+    return repr(shortened(label)) if isinstance(label, str) else str(label)
+
+
+def class_codes(labels: Any, classes: NDArray[Any]) -> list[int]:
+    """The position among `classes` of each of `labels`, or −1. Text is matched as levels are."""
+    position = {frames.spelled(label): k for k, label in enumerate(classes)}
+    matches = text.match([frames.spelled(label) for label in labels], list(position))
+    return [
+        next((k for k, other in enumerate(classes) if np.all(other == label)), -1)
+        if match is None
+        else position[match]
+        for label, match in zip(labels, matches, strict=True)
+    ]
+
+
+def log_probabilities(eta: Floats) -> Floats:
+    """From outputs × rows, rows × classes. Accurate where a probability rounds to 0 or to 1."""
+    if len(eta) == 1:
+        return np.stack([log_expit(-eta[0]), log_expit(eta[0])], axis=-1)
+    shifted = eta - eta.max(axis=0)
+    # The likeliest class adds exactly 1 to the sum, which log1p keeps apart from the others.
+    others = np.exp(shifted)
+    others[eta.argmax(axis=0), np.arange(eta.shape[1])] = 0
+    return np.asarray((shifted - np.log1p(others.sum(axis=0))).T)

@@ -1,0 +1,81 @@
+"""Pools the scores of folds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nestnet._common.types import Floats, Positions
+from nestnet._families.metrics import Metric, weighted_mean
+
+
+def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
+    """What each fold counts for. One with no weight, or with no pair to rank, counts for 0."""
+    weights = totals if weighting == "observation" else np.sign(totals)
+    return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.pairwise else weights
+
+
+def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floats]:
+    """From folds × candidates, each one's weighted mean and, if wanted, its standard error."""
+    if np.count_nonzero(weights) < len(weights):
+        scores, weights = scores[weights > 0], weights[weights > 0]
+    if len(weights) < 2:
+        unknown = np.full(scores.shape[1], np.nan)
+        return scores[0] if len(weights) else unknown, unknown
+    return _pool(scores, weights, se)
+
+
+def pool_each(scores: Sequence[Floats], weights: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
+    """`pool` for each pair, to the same bits. Those of one shape go together, which is quicker."""
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for at, table in enumerate(scores):
+        if min(table.shape) > 1 and np.count_nonzero(weights[at]) == len(table):
+            alike.setdefault(table.shape, []).append(at)
+    pooled: dict[int, tuple[Floats, Floats]] = {}
+    for same in alike.values():
+        stacks = np.array([scores[at] for at in same]), np.array([weights[at] for at in same])
+        means, errors = _pool(*stacks, se=True)
+        pooled |= {at: (means[k].copy(), errors[k].copy()) for k, at in enumerate(same)}
+    return [pooled.get(at) or pool(scores[at], weights[at]) for at in range(len(scores))]
+
+
+def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
+    fractions = (weights / np.add.reduce(weights, -1, keepdims=True))[..., None]
+    with np.errstate(all="ignore"):
+        # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
+        mean = np.add.reduce(np.multiply(fractions, scores, order="C"), -2)
+        if not se:
+            return mean, mean[:0]
+        # Deviations are squared relative to the mean, which keeps them in range in any units.
+        size = np.abs(mean) + 1e-300
+        relative = (scores - mean[..., None, :]) / size[..., None, :]
+        squares = np.multiply(fractions / (weights.shape[-1] - 1) * relative, relative, order="C")
+        return mean, size * np.sqrt(np.add.reduce(squares, -2))
+
+
+def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> float:
+    """The variance of the held-out responses, pooled as their losses are."""
+    values = np.concatenate([y.take(rows) for rows in folds])
+    values -= values[0]
+    if weights is None and weighting == "observation":
+        values -= values.sum() / len(values)
+        return float(np.square(values, out=values).sum() / len(values))
+    parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]
+    if weighting == "fold":
+        parts = [part / (part.sum() or 1.0) for part in parts]
+    pooled = np.concatenate(parts)
+    return float(weighted_mean((values - weighted_mean(values, pooled)) ** 2, pooled))
+
+
+def unscorable(metric: Metric) -> ValueError:
+    if metric.pairwise:
+        return ValueError(
+            f"{metric.name} compares pairs of rows within a fold, and no fold has such a pair. Use "
+            "fewer, larger folds, or another scoring."
+        )
+    return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")
+
+
+def effective_count(units: Positions, weights: Floats) -> float:
+    """Kish's effective number of units, from each row's unit and weight: (Σw)² / Σw² over units."""
+    return float(1 / np.sum(np.bincount(units, weights / weights.sum()) ** 2))

@@ -1,0 +1,1 @@
+"""Turns `cv`, `groups` and `time` into splits, at both levels."""

@@ -1,0 +1,153 @@
+"""A compact list of (train, test) pairs."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._common.stored import Stored, read_only
+from nestnet._common.types import Cells, Codes, Floats, Positions
+
+Pair = tuple[Positions, Positions]
+#: A pair whose training side is None if it is all the other rows, which need not be listed.
+ShortPair = tuple[Positions | None, Positions]
+#: The label of a row that is never held out.
+ONLY_TRAINS = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Splits(Stored, Sequence[Pair]):
+    """A sequence of (train, test) row positions, which are worked out when asked for.
+
+    Each row has a *cell*, given by `labels`, and every set is a union of cells. `pairs` lists for
+    each split the cells left out of training and the cells tested. The cells `outside` are in no
+    split, and positions count only the other rows. `design` says how the splits were made.
+    """
+
+    labels: Codes
+    cells: int
+    pairs: tuple[tuple[Cells, Cells], ...]
+    outside: Cells = ()
+    design: str = "given"
+    #: A digest of the labels. Splits that have the same one share their training sets.
+    labelling: bytes = b""
+
+    def __post_init__(self) -> None:
+        if not self.labelling:
+            narrow = self.labels.astype(np.min_scalar_type(self.cells))
+            vars(self)["labelling"] = hashlib.sha256(
+                b"%d %b" % (self.cells, narrow.tobytes())
+            ).digest()
+            read_only(self)
+
+    @classmethod
+    def whole(cls, rows: int) -> "Splits":
+        """All rows, with no split."""
+        return cls(np.zeros(rows, np.uint32), 1, ())
+
+    @classmethod
+    def of_labels(cls, labels: Any, design: str) -> "Splits":
+        """Holds out each label in turn, from 0. Rows marked `ONLY_TRAINS` are one more cell."""
+        cells = int(labels.max()) + 1
+        pairs = tuple(((cell,), (cell,)) for cell in range(cells))
+        if labels.min() == ONLY_TRAINS:
+            labels, cells = np.where(labels == ONLY_TRAINS, cells, labels), cells + 1
+        return cls(labels.astype(np.uint32), cells, pairs, design=design)
+
+    @classmethod
+    def of_pairs(cls, pairs: Sequence[ShortPair], rows: int, design: str) -> "Splits":
+        """Puts rows in one cell if every pair treats them alike."""
+        if all(train is None for train, _ in pairs):
+            labels = np.full(rows, ONLY_TRAINS)
+            for k, (_, test) in enumerate(pairs):
+                labels[test] = k
+            if np.count_nonzero(labels != ONLY_TRAINS) == sum(len(test) for _, test in pairs):
+                return cls.of_labels(labels, design)
+        labels = np.zeros(rows, np.intp)
+        for train, test in pairs:
+            # A digit in base 3: 0 for a row that is unused, 1 if it trains, 2 if it is tested.
+            labels *= 3
+            labels[slice(None) if train is None else train] += 1
+            labels[test] += 1 if train is None else 2
+            labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        # Number the cells by the first split that tests them.
+        first = np.full(labels.max() + 1, len(pairs))
+        for k, (_, test) in reversed(list(enumerate(pairs))):
+            first[labels[test]] = k
+        labels = np.argsort(np.argsort(first, kind="stable"))[labels]
+
+        def cells(rows: Positions, inside: bool) -> Cells:
+            present = np.bincount(labels[rows], minlength=len(first)) > 0
+            return tuple(np.flatnonzero(present == inside).tolist())
+
+        described = tuple(
+            (cells(test, True) if train is None else cells(train, False), cells(test, True))
+            for train, test in pairs
+        )
+        return cls(labels.astype(np.uint32), len(first), described, design=design)
+
+    def mask(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which of all the rows are in `cells`."""
+        if len(cells) == 1:
+            return np.asarray(self.labels == cells[0])
+        chosen = np.zeros(self.cells, dtype=bool)
+        chosen[list(cells)] = True
+        return chosen[self.labels]
+
+    def rows_in(self, cells: Cells) -> Positions:
+        return self.mask(cells).nonzero()[0]
+
+    def rows_without(self, cells: Cells) -> Positions:
+        return (~self.mask(cells)).nonzero()[0]
+
+    def tests(self) -> list[Positions]:
+        """Each split's test rows, as positions among all the rows."""
+        return [self.rows_in(test) for _, test in self.pairs]
+
+    def tally(self, codes: Positions, kinds: int, weights: Floats | None) -> Positions:
+        """The rows of each kind in each cell, as cells × kinds. Rows of no weight do not count."""
+        places = self.labels.astype(np.intp) * kinds + codes
+        places = places if weights is None else places[weights > 0]
+        return np.bincount(places, minlength=self.cells * kinds).reshape(-1, kinds)
+
+    @property
+    def holds_out_cells(self) -> bool:
+        """Whether split k tests cell k, after training on all the others."""
+        return all(pair == ((cell,), (cell,)) for cell, pair in enumerate(self.pairs))
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether each cell is tested once, after training on all the others."""
+        return len(self) == self.cells and self.holds_out_cells
+
+    def without(self, cells: Cells) -> "Splits":
+        """The other folds of a partition, with `cells` set aside."""
+        outside = tuple(sorted((*self.outside, *cells)))
+        pairs = tuple(
+            (tuple(sorted(outside + test)), test) for _, test in self.pairs if test[0] not in cells
+        )
+        design = "the other outer folds"
+        return Splits(self.labels, self.cells, pairs, outside, design, self.labelling)
+
+    def placed(self, rows: Positions, total: int) -> "Splits":
+        """These splits of `rows`, among `total` rows of which the rest are outside."""
+        labels = np.full(total, self.cells, np.uint32)
+        labels[rows] = self.labels
+        pairs = tuple(((*left_out, self.cells), test) for left_out, test in self.pairs)
+        return Splits(labels, self.cells + 1, pairs, (self.cells,), self.design)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[k] for k in range(len(self))[index]]
+        left_out, test = self.pairs[index]
+        inside = ~self.mask(self.outside) if self.outside else slice(None)
+        return np.flatnonzero(~self.mask(left_out)[inside]), np.flatnonzero(self.mask(test)[inside])
+
+    def __repr__(self) -> str:
+        return f"<Splits: {len(self)} (train, test) pairs, {self.design}>"

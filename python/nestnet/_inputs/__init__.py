@@ -1,0 +1,1 @@
+"""The parameters and the data of a call, checked and in one form."""

@@ -1,0 +1,98 @@
+"""The data of one call, checked and in the core's form."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+from nestnet._bridge import Outcomes
+from nestnet._columns import frames, vectors
+from nestnet._common.types import Floats, Positions
+from nestnet._families.base import Family, Response
+from nestnet._inputs.options import Options
+from nestnet._inputs.table import Table, check_orientation, count_rows
+
+
+class PerRow(NamedTuple):
+    """The optional arguments that have a value for each row, as the user gave them."""
+
+    sample_weight: Any = None
+    groups: Any = None
+    time: Any = None
+    offset: Any = None
+
+
+@dataclass
+class Data:
+    X: Any
+    #: X in columns, or None under `preprocess`.
+    table: Table | None
+    rows: int
+    response: Response
+    weights: Floats | None
+    #: outputs × rows.
+    offset: Floats | None
+    groups: Positions | None
+    #: The label of each row's group, as the user gave it. Splitters are handed these.
+    given_groups: NDArray[Any] | None
+    time: NDArray[Any] | None
+    #: The pandas index that the arguments have, which labels in `cv` must have too.
+    index: vectors.RowIndex | None
+
+    @classmethod
+    def read(cls, options: Options, X: Any, y: Any, given: PerRow) -> "Data":
+        if y is None:
+            raise ValueError(f"{options.name} requires y to be passed, but the target y is None.")
+        check_orientation(X, "y", y)
+        table = Table.read(X) if options.preprocess is None else None
+        rows = count_rows(X) if table is None else table.rows
+        index = vectors.check_aligned(X=X, y=y, **given._asdict())
+        if rows < 2:
+            raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
+        weights, groups = vectors.weights(given.sample_weight, rows), given.groups
+        response = options.family.read(y, rows, weights)
+        return cls(
+            X=X,
+            table=table,
+            rows=rows,
+            response=response,
+            weights=weights,
+            offset=vectors.offsets(given.offset, rows, response.outputs),
+            groups=None if groups is None else vectors.labels("groups", groups, rows)[1],
+            given_groups=None if groups is None else vectors.as_array(groups).reshape(rows),
+            time=None if given.time is None else vectors.times(given.time, rows),
+            index=index,
+        )
+
+    @property
+    def family(self) -> Family:
+        return self.response.family
+
+    def outcomes(self, rows: Positions | None = None) -> Outcomes:
+        if rows is None:
+            return self.response.outcomes(self.weights, self.offset)
+        weights = None if self.weights is None else self.weights[rows]
+        offset = None if self.offset is None else self.offset.take(rows, 1)
+        return self.response.take(rows).outcomes(weights, offset)
+
+    def weighted_rows(self) -> Positions:
+        """The rows with weight. No others can affect a model or a score."""
+        return np.arange(self.rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    def weight_of(self, rows: Any) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def predictions(self, rows: Positions, eta: Floats) -> Floats:
+        """From outputs × `rows` without offsets, predictions as users get them."""
+        return self.family.predictions(eta if self.offset is None else eta + self.offset[:, rows])
+
+    def raw(self, rows: Any) -> Any:
+        """Some rows of X, in the form in which it was given."""
+        if sp.issparse(self.X) and self.X.format != "csr":
+            self.X = self.X.tocsr()
+        if frames.is_frame(self.X) and vectors.pandas_index(self.X) is None:
+            return frames.take_rows(self.X, rows)
+        return _safe_indexing(self.X, rows)

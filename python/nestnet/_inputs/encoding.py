@@ -1,0 +1,217 @@
+"""What a model learned about turning X into numbers, before any arithmetic."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._bridge import Matrix
+from nestnet._bridge.matrix import core_matrix
+from nestnet._columns import frames, text
+from nestnet._columns.frames import Levels
+from nestnet._common.arguments import warn_caller
+from nestnet._common.stored import Stored
+from nestnet._common.types import Codes, Floats, Positions
+from nestnet._inputs.table import Table, count_rows, encoded_sizes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoding(Stored):
+    """Turns X into the columns that a fitted model's coefficients belong to.
+
+    Attributes
+    ----------
+    transformer : the fitted `preprocess`, or None.
+    width, names : the number of columns of X (of the transformer's output, if there is one), and
+        their names if it was a data frame.
+    levels : the training levels of each categorical column, by position. None stands for missing.
+    imputes : whether missing values are allowed.
+    references : the positions, among the encoded columns, of the reference levels.
+    """
+
+    width: int
+    names: Sequence[str] | None = None
+    levels: Levels = field(default_factory=dict)
+    transformer: Any = None
+    imputes: bool = False
+    references: tuple[int, ...] = ()
+
+    def input_names(self) -> Sequence[str]:
+        """The names of the columns before categories are encoded."""
+        names = self._given_names()
+        return _numbered(self.width) if names is None else names
+
+    def _given_names(self) -> Sequence[str] | None:
+        if self.names is not None:
+            return self.names
+        try:
+            return [str(name) for name in self.transformer.get_feature_names_out()]
+        except AttributeError:
+            return None
+
+    def feature_names(self) -> Sequence[str]:
+        """The names of the encoded columns: `column=level` for a category."""
+        if not self.levels:
+            return list(self.input_names())
+        names = []
+        for j, name in enumerate(self.input_names()):
+            if j in self.levels:
+                names += [f"{name}={'<missing>' if v is None else v}" for v in self.levels[j]]
+            else:
+                names.append(name)
+        return names
+
+    def indicators(self) -> NDArray[np.bool_]:
+        """Which of the encoded columns are levels."""
+        categorical = np.zeros(self.width, dtype=bool)
+        categorical[list(self.levels)] = True
+        return np.repeat(categorical, self.sizes())
+
+    def sizes(self) -> Positions:
+        """The number of encoded columns that each column becomes."""
+        return encoded_sizes(self.width, self.levels)
+
+    def keeps_columns(self) -> bool:
+        """Whether the encoded columns are known to be those of X, in their order."""
+        if self.levels or self.transformer is None:
+            return not self.levels
+        numbered = _numbered(getattr(self.transformer, "n_features_in_", 0))
+        return self._given_names() == list(getattr(self.transformer, "feature_names_in_", numbered))
+
+    def respelled(self, value: Mapping[str, Any]) -> dict[str, Any]:
+        """A mapping by name, with each `column=level` spelled as the levels are."""
+        names = self.names or ()
+        prefixes = tuple(f"{names[j]}=" for j in self.levels)
+
+        def respell(name: str) -> str:
+            if not name.startswith(prefixes) or name in names:
+                return name
+            prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
+            return prefix + text.tidy(name[len(prefix) :])
+
+        return {respell(name): item for name, item in value.items()}
+
+    def per_feature(self, argument: str, value: Any, default: float) -> Floats:
+        """One value for each encoded column, from a number, an array or a mapping by name.
+
+        Names that match nothing are passed over, since one training set may lack a level.
+        """
+        sizes = self.sizes()
+        if not isinstance(value, Mapping):
+            if np.ndim(value) and np.shape(value) != (self.width,):
+                raise ValueError(
+                    f"{argument} has {np.size(value)} values, but X has {self.width} columns. "
+                    "Give one for each column, or a mapping by name."
+                )
+            return np.repeat(np.broadcast_to(value, self.width), sizes).astype(np.float64)
+        value, features = self.respelled(value), self.feature_names()
+        by_column = np.repeat([value.get(name, default) for name in self.input_names()], sizes)
+        return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
+
+    def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
+        """New rows as a checked matrix, and their number. `owner` is the model's name."""
+        table = self.read(X, owner)
+        matrix = self.encode(table, threads)
+        if unseen := table.unseen(self.levels):
+            listed = [
+                f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()
+            ]
+            warn_caller(
+                f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
+                "the average effect of its column. Check their spelling."
+            )
+        return matrix, table.rows
+
+    def read(self, X: Any, owner: str) -> Table:
+        """New rows, in the columns and the levels that the model was fitted on."""
+        rows = None
+        if self.transformer is not None:
+            X = list(X) if isinstance(X, Iterator) else X
+            rows, X = count_rows(X), self.transformer.transform(X)
+        is_frame = frames.is_frame(X)
+        if self.names is not None and is_frame:
+            X = self._in_order(X)
+        elif self.levels:
+            raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
+        table = Table.read(X, self.levels) if rows is None else Table.output(X, rows, self.levels)
+        if table.width != self.width:
+            flipped = table.rows == self.width
+            raise ValueError(
+                f"X has {table.width} features, but {owner} is expecting {self.width} features as "
+                "input. Pass the columns that it was fitted on"
+                + (", or X.T if its features are in rows." if flipped else ".")
+            )
+        # The words are scikit-learn's, so that the same warning filters apply.
+        if _are_names(self.names) and not is_frame:
+            warn_caller(
+                f"X does not have valid feature names, but {owner} was fitted with feature names. "
+                "Its columns are matched by position. Pass a data frame to match them by name."
+            )
+        elif self.names is None and _are_names(table.names):
+            warn_caller(
+                f"X has feature names, but {owner} was fitted without feature names. Its columns "
+                "are matched by position. Fit on a data frame to match them by name."
+            )
+        return table
+
+    def encode(self, table: Table, threads: int) -> Matrix:
+        matrix = core_matrix(table.encode(self.levels))
+        audit = matrix.audit(threads)
+        self.check(audit.missing, audit.infinite)
+        return matrix
+
+    def check(self, missing: Any, infinite: Any) -> None:
+        """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
+        if missing.any() or infinite.any():
+            # NaN in a level's column marks an unseen level, which is always filled.
+            missing = missing * ~self.indicators()
+            _check_finite(missing, infinite, self.feature_names(), self.imputes)
+
+    def _in_order(self, X: Any) -> Any:
+        names, wanted = frames.column_names(X), self.input_names()
+        if names == wanted:
+            return X
+        position = {name: j for j, name in enumerate(names)}
+        if absent := [name for name in wanted if name not in position]:
+            (near,) = text.match(absent[:1], names)
+            raise ValueError(
+                f"Column {absent[0]!r} is missing from X"
+                + (f", with {len(absent) - 1} more" if absent[1:] else "")
+                + ("" if near is None else f" (it has {near!r})")
+                + ". Pass every column that the model was fitted on."
+            )
+        return frames.select(X, [position[name] for name in wanted])
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{j}" for j in range(width)]
+
+
+def _are_names(names: Sequence[str] | None) -> bool:
+    """The labels 0, 1, 2, ... of a frame made from an array are positions."""
+    return names is not None and any(name != str(j) for j, name in enumerate(names))
+
+
+def _some(items: Any, most: int, separator: str = ", ") -> str:
+    items = list(items)
+    return separator.join(items[:most]) + (
+        f" and {len(items) - most:,} more" if items[most:] else ""
+    )
+
+
+def _check_finite(missing: Codes, infinite: Codes, names: Sequence[str], impute: bool) -> None:
+    """Raises if the counts of NaNs and infinities in each column show any that cannot be used."""
+    if infinite.any():
+        raise ValueError(
+            f"X has {infinite.sum()} infinite values (inf), the first in column "
+            f"{names[int(np.flatnonzero(infinite)[0])]!r}. Replace them with finite values, or "
+            "with NaN and pass impute=."
+        )
+    if not impute and missing.any():
+        raise ValueError(
+            f"X has {missing.sum()} missing values (NaN), the first in column "
+            f"{names[int(np.flatnonzero(missing)[0])]!r}. "
+            'Pass impute="median" to fill them from each training set.'
+        )

@@ -1,0 +1,118 @@
+"""A model's parameters, checked and put in one form."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from nestnet._bridge import resources
+from nestnet._columns import vectors
+from nestnet._common.arguments import array_of, choice, count, draw_seed, positive
+from nestnet._families.base import Family
+from nestnet._families.metrics import Metric, find_metric
+from nestnet._inputs.candidates import Candidates
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str
+    family: Family
+    class_weight: Any
+    candidates: Candidates
+    cv: Any
+    rule: Literal["min", "1se"] | Callable[[Any], int]
+    scoring: Metric
+    weighting: str
+    standardize: bool
+    fit_intercept: bool
+    impute: str | None
+    screen_by: str
+    preprocess: Any
+    penalty_factor: Any
+    bounds: tuple[Any, Any] | None
+    convention: str
+    tol: float
+    max_iter: int
+    threads: int
+    seed: int
+    progress: bool | str
+
+    @classmethod
+    def of(cls, model: Any, family: Family) -> "Options":
+        preprocess = model.preprocess
+        if preprocess is not None and not all(
+            hasattr(preprocess, m) for m in ("fit_transform", "transform")
+        ):
+            raise TypeError(
+                f"preprocess must be a scikit-learn transformer such as PCA(), not {preprocess!r}."
+            )
+        if isinstance(model.cv, Iterator):
+            raise TypeError("cv is an iterator, which can be read only once. Pass list(cv).")
+        return cls(
+            name=type(model).__name__,
+            family=family,
+            class_weight=_class_weight(getattr(model, "class_weight", None)),
+            candidates=Candidates.of(model),
+            cv=model.cv,
+            rule=model.rule if callable(model.rule) else choice("rule", model.rule, ("min", "1se")),
+            scoring=find_metric(
+                family.default_scoring if model.scoring is None else model.scoring, family
+            ),
+            weighting=choice("weighting", model.weighting, ("observation", "fold")),
+            standardize=bool(choice("standardize", model.standardize, (True, False))),
+            fit_intercept=bool(choice("fit_intercept", model.fit_intercept, (True, False))),
+            impute=choice("impute", model.impute, (None, "mean", "median")),
+            screen_by=choice("screen_by", model.screen_by, ("association", "variance")),
+            preprocess=preprocess,
+            penalty_factor=per_column("penalty_factor", model.penalty_factor, 0, np.inf),
+            bounds=_bounds(model.bounds),
+            convention=choice("convention", model.convention, ("glmnet", "sklearn", "textbook")),
+            tol=positive("tol", model.tol),
+            max_iter=min(count("max_iter", model.max_iter), 2**31),
+            threads=count("n_threads", resources.threads_for(model.n_threads)),
+            seed=draw_seed(model.random_state),
+            progress=choice("progress", model.progress, ("auto", True, False)),
+        )
+
+    @property
+    def tunes(self) -> bool:
+        return self.candidates.several
+
+
+def per_column(name: str, value: Any, low: float, high: float) -> Any:
+    """None, an array, or a dict by name. A series is a mapping, unless its index is 0, 1, ..."""
+    if (index := vectors.pandas_index(value)) is not None and list(index) != list(
+        range(len(index))
+    ):
+        value = value.to_dict()
+    if isinstance(value, Mapping):
+        if several := [k for k, v in value.items() if np.ndim(v)]:
+            raise ValueError(f"{name} has several values for {several[0]!r}. Give it one number.")
+        return {str(k): float(array_of(name, v, low, high, finite=False)) for k, v in value.items()}
+    return None if value is None else array_of(name, value, low, high, finite=False)
+
+
+def _bounds(value: Any) -> tuple[Any, Any] | None:
+    if value is None:
+        return None
+    pairs = value.values() if isinstance(value, Mapping) else [value]
+    if not all(hasattr(pair, "__len__") and len(pair) == 2 for pair in pairs):
+        raise ValueError(
+            f"bounds must be (lower, upper), or a mapping from names to such pairs, not {value!r}."
+        )
+    if isinstance(value, Mapping):
+        value = [
+            {k: pair[end] for k, pair in value.items() if pair[end] is not None} for end in (0, 1)
+        ]
+    lower, upper = value
+    return (
+        per_column("The lower side of bounds", -np.inf if lower is None else lower, -np.inf, 0),
+        per_column("The upper side of bounds", np.inf if upper is None else upper, 0, np.inf),
+    )
+
+
+def _class_weight(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {label: float(array_of("class_weight", w, 0, np.inf)) for label, w in value.items()}
+    return choice("class_weight", value, (None, "balanced"))

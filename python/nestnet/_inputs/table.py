@@ -1,0 +1,189 @@
+"""X as it was given, and as the matrix of numbers that the core reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from nestnet._columns import frames, vectors
+from nestnet._columns.frames import Levels
+from nestnet._common.types import Positions
+
+
+def count_rows(X: Any) -> int:
+    if isinstance(X, str) or not (getattr(X, "shape", None) or hasattr(X, "__len__")):
+        return len(check_array(X))
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def check_orientation(X: Any, name: str, y: Any) -> None:
+    """Refuses X if y has a value for each of its columns instead, as with genes in rows."""
+    y = y[0] if isinstance(y, tuple) and len(y) == 2 else y
+    shape: Any = getattr(X, "shape", ())
+    lengths: Any = (len(y),) if isinstance(y, list) else getattr(y, "shape", None)
+    if len(shape) == 2 and lengths and shape[0] != lengths[0] > 1:
+        # A frame may have the features' names in a column.
+        extra = shape[1] - lengths[0]
+        if extra == 0 or (extra == 1 and lengths[0] > 2 and frames.is_frame(X)):
+            raise ValueError(
+                f"{name} has {lengths[0]} values, but X has {shape[0]} rows and {shape[1]} "
+                "columns, so X seems to be transposed, with its features (such as genes) in rows. "
+                f"{'Move their names to the index, and pass' if extra else 'Pass'} X.T."
+            )
+
+
+@dataclass
+class Table:
+    """The numeric columns of X as one block, and the categorical ones by position.
+
+    `declared` has the levels that a categorical dtype lists, in its order.
+    """
+
+    numeric: Any
+    names: list[str] | None = None
+    categories: dict[int, frames.Category] = field(default_factory=dict)
+    declared: Levels = field(default_factory=dict)
+
+    @classmethod
+    def output(cls, X: Any, rows: int, known: Levels | None = None) -> "Table":
+        """What `preprocess` returned for so many `rows`."""
+        if isinstance(X, np.ndarray) and (example := _text_in(X)) is not None:
+            raise ValueError(
+                f"preprocess returned an array that holds text or dates, such as {example!r}. "
+                "Encode or drop that column in it, or have it return a data frame, with "
+                'preprocess.set_output(transform="pandas"), whose text is encoded as categories.'
+            )
+        if (found := count_rows(X)) != rows:
+            raise ValueError(
+                f"preprocess changed the number of rows from {rows} to {found}. It must return "
+                "one row for each, so drop or fill rows before the call."
+            )
+        return cls.read(X, known)
+
+    @classmethod
+    def read(cls, X: Any, known: Levels | None = None) -> "Table":
+        """`known` has the levels of the categorical columns, if a fitted model has decided them."""
+        if frames.is_frame(X):
+            names = frames.column_names(X)
+            block, categories, declared = frames.read_frame(X, names, known)
+            if not names or not block.shape[0]:
+                raise ValueError(
+                    f"X has shape {(block.shape[0], len(names))}. Give it rows and columns."
+                )
+            return cls(block, names, categories, declared)
+        if isinstance(X, np.ma.MaskedArray):
+            X = np.ma.filled(X.astype(np.float64), np.nan)
+        if (
+            isinstance(X, np.ndarray)
+            and X.ndim == 2
+            and X.size
+            and X.dtype in (np.float64, np.float32)
+        ):
+            return cls(np.asarray(X))
+        if not sp.issparse(X):
+            X = _array_of_numbers(X)
+        floats = (np.float64, np.float32)
+        return cls(
+            check_array(
+                X, accept_sparse=True, dtype=floats, ensure_all_finite=False, input_name="X"
+            )
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(self.numeric.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.numeric.shape[1]) + len(self.categories)
+
+    def levels(self) -> Levels:
+        return {j: category.levels for j, category in self.categories.items()}
+
+    def take(self, rows: Positions) -> "Table":
+        categories = {
+            j: category._replace(codes=category.codes[rows])
+            for j, category in self.categories.items()
+        }
+        return Table(self.numeric[rows], self.names, categories, self.declared)
+
+    def unseen(self, levels: Levels) -> dict[str, list[str | None]]:
+        """The levels of a table as it was read that are not among `levels`, by column name."""
+        found = {}
+        for j, known in levels.items():
+            if absent := set(self.categories[j].levels).difference(known):
+                assert self.names is not None
+                found[self.names[j]] = [v for v in self.categories[j].levels if v in absent]
+        return found
+
+    def encode(self, levels: Levels) -> Any:
+        """The numbers, with a 0/1 column for each of `levels` in the place of its category.
+
+        Any other level is NaN in all its category's columns, which the core fills with their means.
+        """
+        if not levels:
+            return self.numeric
+        sizes = encoded_sizes(self.width, levels)
+        starts, shape = np.cumsum(sizes) - sizes, (self.rows, int(sizes.sum()))
+        ones, gaps = [], []
+        for j, known in levels.items():
+            place = {level: starts[j] + k for k, level in enumerate(known)}
+            present, codes = self.categories[j]
+            targets = np.array([place.get(level, -1) for level in present])[codes]
+            seen = np.flatnonzero(targets >= 0)
+            ones.append((seen, targets[seen]))
+            if len(seen) < self.rows:
+                unseen, columns = np.flatnonzero(targets < 0), starts[j] + np.arange(sizes[j])
+                gaps.append((np.repeat(unseen, len(columns)), np.tile(columns, len(unseen))))
+        rows, columns = map(np.concatenate, zip(*ones, *gaps, strict=True))
+        values = np.ones(len(rows))
+        values[sum(len(seen) for seen, _ in ones) :] = np.nan
+        numeric = np.delete(starts, list(levels))
+        if shape[1] <= max(512, 8 * self.width):
+            dense = np.zeros(shape)
+            dense[:, numeric], dense[rows, columns] = self.numeric, values
+            return dense
+        block = sp.coo_array(self.numeric)
+        where = (np.r_[rows, block.row], np.r_[columns, numeric[block.col]])
+        return sp.csc_array((np.r_[values, block.data], where), shape=shape)
+
+
+def _text_in(array: Any) -> str | None:
+    """The first text or date in an array, if it has any."""
+    if array.dtype.kind not in "USTOmM":
+        return None
+    return next((str(item) for item in array.flat if isinstance(item, vectors.NOT_NUMBERS)), None)
+
+
+def _array_of_numbers(X: Any) -> Any:
+    if hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
+    if hasattr(X, "obs") and hasattr(X, "var_names"):
+        raise TypeError(
+            "X is an AnnData object. Pass its matrix: X.to_df(), which keeps the genes' names, or "
+            "X.X or one of X.layers, which stay sparse."
+        )
+    if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
+        raise TypeError("X holds named columns, but is no data frame. Pass pandas.DataFrame(X).")
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise ValueError(
+            "The rows of X have unequal lengths. Give each the same columns."
+        ) from None
+    if _text_in(array) is not None:
+        raise ValueError(
+            "X holds text or dates. Pass a data frame to have its text columns encoded as "
+            "categories, or preprocess=TfidfVectorizer() for documents."
+        )
+    return np.where(vectors.missing(array), np.nan, array) if array.dtype.kind == "O" else array
+
+
+def encoded_sizes(width: int, levels: Levels) -> Positions:
+    """The number of encoded columns that each column of X becomes."""
+    sizes = np.ones(width, dtype=np.intp)
+    sizes[list(levels)] = [len(known) for known in levels.values()]
+    return sizes

@@ -1,0 +1,1 @@
+"""What fitting learns: paths, curves and the model that predicts."""

@@ -1,0 +1,248 @@
+"""The cross-validation curve, and the rules that choose from it."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._columns import vectors
+from nestnet._common.arguments import array_of, choice
+from nestnet._common.stored import Stored, freeze
+from nestnet._common.types import Floats, Positions
+from nestnet._display.layout import counted
+from nestnet._display.penalty_plots import ScoreLine, draw_scores
+from nestnet._families.classes import Binomial
+from nestnet._families.metrics import Metric, find_metric, mean_losses, metric_named
+from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
+from nestnet._families.regression import Gaussian, Numbers
+from nestnet._folds.splits import Splits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Stored):
+    """The held-out score of each candidate, with λ descending within each setting.
+
+    Attributes
+    ----------
+    lambdas, l1_ratios : (candidates,) arrays.
+    screens, relax : (candidates,) arrays of the other settings, or None if they are not in use.
+    mean, se : (candidates,) arrays: the pooled score, and its standard error over folds.
+    fold_scores : (folds, candidates) array, NaN for a fold that could not be scored.
+    scoring : the name of the score.
+    greater_is_better : whether a higher score is better.
+    """
+
+    lambdas: Floats
+    #: By name, each field of `Setting` that is in use.
+    _settings: Mapping[str, NDArray[Any]]
+    mean: Floats
+    se: Floats
+    fold_scores: Floats
+    scoring: str
+    greater_is_better: bool
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        predictions: Any,
+        lambdas: Any,
+        folds: Any,
+        *,
+        scoring: Any = "mse",
+        weighting: str = "observation",
+        sample_weight: Any = None,
+        l1_ratios: Any = 1.0,
+    ) -> "Curve":
+        """Builds a curve from anybody's held-out predictions.
+
+        Parameters
+        ----------
+        y : (rows,) responses, or labels of two classes for a classification score.
+        predictions : (rows, candidates) predictions, or probabilities of the second class.
+        lambdas : (candidates,) penalties, in any order. The curve sorts them.
+        folds : (rows,) fold labels.
+        l1_ratios : a number, or one for each candidate.
+        """
+        rows = len(y)
+        of_classes = isinstance(scoring, str) and scoring in {*Binomial.metrics} - {
+            *Gaussian.metrics
+        }
+        family = Binomial() if of_classes else Gaussian()
+        metric, weights = find_metric(scoring, family), vectors.weights(sample_weight, rows)
+        weights = np.ones(rows) if weights is None else weights
+        values = vectors.numbers("predictions", predictions, rows, flat=False).reshape(rows, -1)
+        penalties = array_of("lambdas", np.ravel(lambdas), 0, np.inf)
+        if len(penalties) != values.shape[1]:
+            raise ValueError(
+                f"lambdas has {len(penalties)} values, but predictions has {values.shape[1]} "
+                "columns. Give predictions as rows × candidates."
+            )
+        ratios = np.broadcast_to(np.asarray(l1_ratios, dtype=np.float64), penalties.shape)
+        order = np.lexsort((-penalties, ratios))
+        values = values.T[order]
+        if of_classes:
+            response = family.read(y, rows, None)
+            if response.outputs > 1 or values.min() < 0 or values.max() > 1:
+                raise ValueError(
+                    f"scoring={scoring!r} needs two classes, and probabilities as predictions."
+                )
+            with np.errstate(divide="ignore"):
+                values = np.log(values) - np.log1p(-values)
+        else:
+            response = Numbers(family, vectors.numbers("y", y, rows)[None])
+        tests = Splits.of_labels(vectors.labels("folds", folds, rows)[1], "given").tests()
+        outcomes, truth = response.outcomes(weights), response.signature(0)
+
+        def score(test: Positions) -> Floats:
+            if metric.loss is not None:
+                return mean_losses(metric.loss, truth[test], values[:, test], weights[test])
+            return outcomes.score(test.astype(np.uint32), values.take(test, 1), [str(metric.base)])[
+                :, 0
+            ]
+
+        weighting = choice("weighting", weighting, ("observation", "fold"))
+        scored = Scored(
+            penalties[order],
+            {"l1_ratio": ratios[order]},
+            np.array([score(test) for test in tests]),
+            np.array([weights[test].sum() for test in tests]),
+            response_variance(truth, weights, tests, weighting),
+        )
+        return make_curves([scored], metric, weighting)[0]
+
+    @property
+    def l1_ratios(self) -> Floats:
+        return self._settings["l1_ratio"]
+
+    @property
+    def screens(self) -> Positions | None:
+        return self._settings.get("screen")
+
+    @property
+    def relax(self) -> Floats | None:
+        return self._settings.get("relax")
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        freeze(self._settings.values())
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def losses(self) -> Floats:
+        """`mean`, with its sign changed if need be so that lower is better. NaN counts as worst."""
+        return np.fmin(-self.mean if self.greater_is_better else self.mean, np.inf)
+
+    def alike(self, index: int) -> Positions:
+        """The candidates that differ from this one in λ alone."""
+        return self._same(index).nonzero()[0]
+
+    def _same(self, index: int, but: str | None = None) -> NDArray[np.bool_]:
+        same = (values == values[index] for name, values in self._settings.items() if name != but)
+        return np.asarray(functools.reduce(np.logical_and, same))
+
+    def select(self, rule: "Rule" = "min") -> int:
+        """The index of the candidate that `rule` chooses.
+
+        "min" is the best, with the largest λ on a tie. "1se" is the largest λ within one standard
+        error of it, at its `l1_ratio` and `screen`, and then the largest `relax`, as in glmnet. A
+        function is given the curve and returns an index.
+        """
+        if callable(rule):
+            index = rule(self)
+            if not isinstance(index, numbers.Integral) or not -len(self) <= index < len(self):
+                raise ValueError(
+                    f"rule must return an index from 0 to {len(self) - 1}, not {index!r}."
+                )
+            return int(index) % len(self)
+        losses = self.losses()
+        least = float(losses.min())
+        # Scores that differ only by the order of a sum are tied.
+        tied = losses <= least + 1e-14 * abs(least) if math.isfinite(least) else losses == least
+        best = int(np.where(tied, self.lambdas, -1.0).argmax())
+        if rule == "min":
+            return best
+        choice("rule", rule, ("min", "1se"))
+        if np.isfinite(least) and np.isnan(self.se[best]):
+            raise ValueError(
+                'rule="1se" needs a standard error, and one fold has none. Use rule="min", or at '
+                "least two folds."
+            )
+        rivals = self._same(best, but="relax")
+        # An infinite best score has no standard error, and then every rival is as good.
+        (near,) = (rivals & ~(losses > losses[best] + self.se[best])).nonzero()
+        near = near[self.lambdas[near] == self.lambdas[near].max()]
+        return int(near[0 if self.relax is None else self.relax[near].argmax()])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the scores against λ, with their standard errors and the choice of both rules."""
+        best, lines = self.select(), []
+        varied = {name: values for name, values in self._settings.items() if np.ptp(values) > 0}
+        for start in dict.fromkeys(self.alike(index)[0] for index in (best, *range(len(self)))):
+            label = ",\n".join(f"{name} {values[start]:g}" for name, values in varied.items())
+            at = self.alike(start)
+            lines.append(ScoreLine(label, self.lambdas[at], self.mean[at], self.se[at]))
+        rules: Sequence[Literal["min", "1se"]] = (
+            ("min", "1se") if np.isfinite(self.se[best]) else ("min",)
+        )
+        chosen: dict[str, float] = {rule: self.lambdas[self.select(rule)] for rule in rules}
+        return draw_scores(
+            ax, lines, chosen, metric_named(self.scoring).title, self.greater_is_better
+        )
+
+    def __repr__(self) -> str:
+        best = self.select()
+        return (
+            f"<Curve: {counted(len(self), 'candidate')}, {counted(len(self.fold_scores), 'fold')}, "
+            f"best {self.scoring} {self.mean[best]:.4g} at lambda {self.lambdas[best]:.4g}>"
+        )
+
+
+Rule: TypeAlias = Literal["min", "1se"] | Callable[[Curve], int]
+
+
+class Scored(NamedTuple):
+    """A tuning run's `scores`: folds × candidates of a metric's base."""
+
+    lambdas: Floats
+    settings: Mapping[str, NDArray[Any]]
+    scores: Floats
+    #: The weight of each fold's rows, and the variance of their y.
+    totals: Floats
+    variance: float
+
+
+def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[Curve]:
+    weights = [fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
+    if not all(map(np.count_nonzero, weights)):
+        raise unscorable(metric)
+    pooled = pool_each([run.scores for run in runs], weights)
+    if metric.loss is not None and any(np.isnan(mean).all() for mean, _ in pooled):
+        raise ValueError(
+            f"The scoring function {metric.name} gave NaN for every candidate, so none can be "
+            "chosen. Make it return a number for each row."
+        )
+    return [_curve(run, metric, *pair) for run, pair in zip(runs, pooled, strict=True)]
+
+
+def _curve(run: Scored, metric: Metric, base: Floats, se: Floats) -> Curve:
+    # With a constant y, R² is undefined, but the squared error still ranks the candidates.
+    variance = run.variance or 1.0
+    mean = metric.from_base(base, variance)
+    if metric.name in ("rmse", "r2"):
+        # The distance at which the MSE is one standard error worse, so "1se" chooses alike.
+        se = np.abs(metric.from_base(base + se, variance) - mean)
+    fold_scores = metric.from_base(run.scores, variance)
+    freeze([run.lambdas, *run.settings.values(), mean, se, fold_scores])
+    return Curve(
+        run.lambdas, run.settings, mean, se, fold_scores, metric.name, metric.greater_is_better
+    )

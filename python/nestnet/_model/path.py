@@ -1,0 +1,138 @@
+"""Models along a path of penalties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nestnet._bridge import Coefficients, resources
+from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge.coefficients import intercepts_of
+from nestnet._columns import vectors
+from nestnet._common.stored import Stored, read_only
+from nestnet._common.types import Codes, Floats
+from nestnet._display.layout import counted
+from nestnet._display.penalty_plots import draw_coefficients
+from nestnet._families import FAMILIES
+from nestnet._inputs.encoding import Encoding
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path(Stored):
+    """A model for each λ, in descending order. Only the columns that some model uses are stored.
+
+    Attributes
+    ----------
+    lambdas : (λ,) array.
+    coef : (λ, columns) array in the data's units, or (λ, classes, columns) for multinomial models.
+    intercept : (λ,) array, or (λ, classes).
+    violation : (λ,) array: the worst violation of the optimality conditions, relative to the
+        penalty. The accuracy asked for was met where it is at most `tol`.
+    """
+
+    lambdas: Floats
+    violation: Floats
+    family: str
+    encoding: Encoding
+    uses_offset: bool
+    #: The columns in use, their centres and fills, and each model's value at the centres
+    #: (λ × outputs) and coefficients (λ × outputs × columns in use, or × rows of `_basis`).
+    columns: Codes
+    center: Floats
+    fill: Floats
+    levels: Floats
+    _values: Floats
+    #: For wide ridge, the few coefficient vectors that every model is a combination of.
+    _basis: Floats | None
+
+    @property
+    def values(self) -> Floats:
+        return self._values if self._basis is None else core_form(self).expanded().values
+
+    @property
+    def coef(self) -> Floats:
+        dense = np.zeros((*self.levels.shape, self.encoding.sizes().sum()))
+        dense[..., self.columns] = self.values
+        return self._by_output(dense)
+
+    @property
+    def intercept(self) -> Floats:
+        return self._by_output(intercepts_of(core_form(self)))
+
+    def _by_output(self, values: Floats) -> Floats:
+        """Drops the second axis, unless there are several outputs for it to count."""
+        return values if self.levels.shape[1] > 1 else values[:, -1]
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """The names of the columns of `coef`."""
+        return self.encoding.feature_names()
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def __getitem__(self, index: slice) -> "Path":
+        if not isinstance(index, slice):
+            raise TypeError(
+                "A Path takes a slice, such as path[3:4]. For one model's coefficients, use "
+                "path.coef[3]."
+            )
+        if (kept := range(len(self))[index]).step < 0 or not kept:
+            raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
+        per_lambda = (self.lambdas, self.violation, self.levels, self._values)
+        lambdas, violation, levels, values = [part[index].copy() for part in per_lambda]
+        about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
+        return read_only(Path(lambdas, violation, *about, levels, values, self._basis))
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """Predictions as (rows, λ): means, log risks, or probabilities of the second class.
+
+        For multinomial models they are probabilities, as (rows, λ, classes).
+        """
+        eta = predict_linear(self, X, offset, "Path", resources.threads_for(None))
+        means = FAMILIES[self.family].mean(eta.transpose(1, 0, 2))
+        return self._by_output(means.transpose(2, 0, 1)).swapaxes(1, -1)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the coefficients against λ, naming the leading ones."""
+        names = np.array(self.feature_names, dtype=object)[self.columns].tolist()
+        outputs = [f"classes_[{k}]" for k in range(self.levels.shape[1])]
+        return draw_coefficients(ax, self.lambdas, self.values, names, outputs)
+
+    def __repr__(self) -> str:
+        first, last = self.lambdas[[0, -1]]
+        span = f"from {first:.4g} to {last:.4g}" if len(self) > 1 else f"at {first:.4g}"
+        return f"<Path: {self.family}, {counted(len(self), 'lambda')} {span}>"
+
+
+def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
+    """For new rows, with their offsets: λ × outputs × rows. `owner` names the model in errors."""
+    if path.uses_offset and offset is None:
+        raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
+    if offset is not None and not path.uses_offset:
+        raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
+    vectors.check_aligned(X=X, offset=offset)
+    matrix, rows = path.encoding.matrix(X, owner, threads)
+    # The linear predictors, and two arrays on the way to their means.
+    resources.require(
+        24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
+    )
+    job = Prediction(matrix, np.arange(rows, dtype=np.uint32), core_form(path))
+    (eta,) = run_predictions([job], threads)
+    offsets = vectors.offsets(offset, rows, eta.shape[1])
+    return eta if offsets is None else eta + offsets
+
+
+def core_form(path: Path) -> Coefficients:
+    return Coefficients(
+        path.columns, path.center, path.fill, path.levels, path._values, path._basis
+    )
+
+
+def used_columns(path: Path) -> Codes:
+    """The positions of the columns that have a nonzero coefficient in some model."""
+    return path.columns[path.values.any(axis=(0, 1))]

@@ -1,0 +1,1 @@
+"""What a nested run returns, and its reports, tables and plots."""

@@ -1,0 +1,73 @@
+"""The result of a nested run, as users get it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from nestnet._common.arguments import choice
+from nestnet._common.types import Columns
+from nestnet._display.layout import data_frame
+from nestnet._results.plots import plot_assessment
+from nestnet._results.record import AssessmentRecord, Estimator_co
+from nestnet._results.report import describe, summary_table
+from nestnet._results.tables import (
+    coefficient_table,
+    diagnostic_table,
+    fold_table,
+    prediction_table,
+    score_table,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+_TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
+    "folds": fold_table,
+    "scores": score_table,
+    "coefficients": coefficient_table,
+    "predictions": prediction_table,
+    "diagnostics": diagnostic_table,
+    "summary": summary_table,
+}
+
+
+class Assessment(AssessmentRecord[Estimator_co]):
+    """How a whole procedure, tuning included, predicts rows that it never saw.
+
+    Attributes
+    ----------
+    score : the nested score, in the metric named by `scoring`: the mean of `repeat_scores`.
+    scores, baseline : dicts by metric, for the procedure and for the intercept-only model.
+    unpenalised_scores : the same for the model with only the unpenalised columns, or None.
+    scored_folds : by metric, how many folds it comes from. AUC and concordance skip some.
+    folds : a `Fold` for each outer split, one repeat after another.
+    model : the procedure, tuned and fitted on all rows; with a single split, that fold's model.
+    tuning_score : that model's score in its own tuning, which is optimistic. None if not tuned.
+    interval, interval_level, interval_method : (low, high) for the final model's error on new
+        data, with its level and method, if it was asked for.
+    diagnostics : a list of `Diagnostic`.
+    y : the responses: numbers, labels, or (time, event) columns.
+    n_groups, sample_weight : the number of groups, and the rows' weights, or None.
+    """
+
+    def to_frame(self, table: str = "folds") -> Any:
+        """One of the report's tables, as a pandas data frame (polars, if only that is installed).
+
+        `table` is "folds", "scores", "coefficients", "predictions", "diagnostics" or "summary".
+        """
+        return data_frame(_TABLES[choice("table", table, tuple(_TABLES))](self))
+
+    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> Any:
+        """Draws one view and returns its axes, or all that apply and returns their figure.
+
+        `kind` is "folds", "selection", "curve", "path", or a view of the held-out predictions:
+        "predictions" for numbers, "roc" and "calibration" for classes, "survival" for Cox models.
+        With `ax` alone, it is "folds".
+        """
+        return plot_assessment(self, kind, ax)
+
+    def __repr__(self) -> str:
+        return describe(self).text()
+
+    def _repr_html_(self) -> str:
+        return describe(self).html()

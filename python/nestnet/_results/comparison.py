@@ -1,0 +1,119 @@
+"""The result of `compare`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nestnet._common.stored import Stored
+from nestnet._common.types import Floats
+from nestnet._display.layout import Document, Grid, counted, data_frame, number
+from nestnet._estimators.coefficients import selected_columns
+from nestnet._families.metrics import metric_named
+from nestnet._results.assessment import Assessment
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Stored, Mapping[str, Assessment]):
+    """Each model's `Assessment` by name, in the order given. All have the same outer folds.
+
+    Attributes
+    ----------
+    ranking, best : the names from best to worst (as given, on a tie), and the first of them.
+    differences : by name, a (folds,) array: the model's score minus the best model's.
+    """
+
+    assessments: dict[str, Assessment]
+
+    def __getitem__(self, name: str) -> Assessment:
+        return self.assessments[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.assessments)
+
+    def __len__(self) -> int:
+        return len(self.assessments)
+
+    @property
+    def _sign(self) -> int:
+        """The factor that makes a lower score better."""
+        return -1 if next(iter(self.values())).greater_is_better else 1
+
+    @property
+    def ranking(self) -> list[str]:
+        return sorted(self, key=lambda name: np.fmin(self._sign * self[name].score, np.inf))
+
+    @property
+    def best(self) -> str:
+        return self.ranking[0]
+
+    @property
+    def differences(self) -> dict[str, Floats]:
+        scores = {name: np.array([fold.score for fold in self[name].folds]) for name in self}
+        best = scores[self.best]
+        with np.errstate(invalid="ignore"):
+            return {name: by_fold - best for name, by_fold in scores.items()}
+
+    def _columns(self) -> dict[str, list[Any]]:
+        names, differences = self.ranking, self.differences
+        results, paired = [self[name] for name in names], [differences[name] for name in names]
+        return {
+            "model": names,
+            "score": [result.score for result in results],
+            "difference": [result.score - results[0].score for result in results],
+            "least_difference": [np.fmin.reduce(gaps) for gaps in paired],
+            "greatest_difference": [np.fmax.reduce(gaps) for gaps in paired],
+            "folds_better": [int((self._sign * gaps < 0).sum()) for gaps in paired],
+            "folds_worse": [int((self._sign * gaps > 0).sum()) for gaps in paired],
+            "n_selected": [len(selected_columns(result.model)) for result in results],
+        }
+
+    def to_frame(self) -> Any:
+        """A row for each model, the best first, with its paired differences from the best."""
+        return data_frame(self._columns())
+
+    def _describe(self) -> Document:
+        best = self[self.best]
+        rows = [
+            [
+                "model",
+                metric_named(best.scoring).label,
+                "difference",
+                "by fold",
+                "better/worse",
+                "columns",
+            ]
+        ]
+        for name, score, gap, low, high, better, worse, used in zip(
+            *self._columns().values(), strict=True
+        ):
+            paired = [number(gap, 3), f"{number(low, 2)} to {number(high, 2)}", f"{better}/{worse}"]
+            rows.append([name, number(score), *(paired if rows[1:] else [""] * 3), f"{used:,}"])
+        found = {name: [each.code for each in self[name].diagnostics] for name in self.ranking}
+        sections: dict[str, list[str | Grid]] = {
+            "Ranking": [
+                Grid(rows),
+                f"{'Higher' if best.greater_is_better else 'Lower'} is better. A baseline with no "
+                f"predictors scores {number(best.baseline[best.scoring])}.",
+            ],
+            "Differences": [
+                f"Each model minus {self.best}, on the same held-out rows, with the number of "
+                "folds in which it did better and worse. Training sets overlap, so the range over "
+                "folds is not a confidence interval."
+            ],
+            "Caution": [
+                "The winner's score is itself selected, as the best of these, so it is optimistic. "
+                "To assess the choice too, tune it within one model, as with l1_ratio=[0, 0.5, 1]."
+            ],
+            "Diagnostics": [f"{name}: {', '.join(codes)}" for name, codes in found.items() if codes]
+            or ["None."],
+        }
+        title = f"{counted(len(self), 'model')} on the same {counted(len(best.folds), 'fold')}"
+        return Document(f"Nested cross-validation of {title}", sections)
+
+    def __repr__(self) -> str:
+        return self._describe().text()
+
+    def _repr_html_(self) -> str:
+        return self._describe().html()

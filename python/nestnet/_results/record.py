@@ -1,0 +1,166 @@
+"""The numbers of a nested run, from which its report, tables and plots are made."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._common.stored import Stored
+from nestnet._common.types import Floats, Positions
+from nestnet._diagnostics.diagnostic import Diagnostic
+from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.coefficients import unpenalised_mask, variable_names
+from nestnet._families.classes import Classes
+from nestnet._folds.splits import Splits
+from nestnet._model.path import used_columns
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Estimator_co = TypeVar("Estimator_co", bound=PenalisedCV, covariant=True, default=PenalisedCV)
+else:
+    from typing import TypeVar
+
+    Estimator_co = TypeVar("Estimator_co", bound=PenalisedCV, covariant=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fold(Stored, Generic[Estimator_co]):
+    """One outer split.
+
+    Attributes
+    ----------
+    train, test : row positions, ascending.
+    model : the estimator that was tuned and fitted on `train`.
+    predictions : its predictions for `test`.
+    score, baseline : its score there and the intercept-only model's, or NaN if there is none.
+    unpenalised : the score there of the model with only the unpenalised columns, or None.
+    repeat : the repeat that the fold belongs to, from 0.
+    """
+
+    splits: Splits
+    index: int
+    repeat: int
+    model: Estimator_co
+    predictions: Floats
+    score: float
+    baseline: float
+    unpenalised: float | None
+
+    @property
+    def train(self) -> Positions:
+        return self.splits.rows_without(self.splits.pairs[self.index][0])
+
+    @property
+    def test(self) -> Positions:
+        return self.splits.rows_in(self.splits.pairs[self.index][1])
+
+    def __repr__(self) -> str:
+        rows = f"{len(self.train)} training rows, {len(self.test)} test rows"
+        return f"<Fold: {rows}, score {self.score:.4g}>"
+
+
+@dataclass(eq=False, repr=False)
+class AssessmentRecord(Stored, Generic[Estimator_co]):
+    """The data of an `Assessment`, which documents it."""
+
+    score: float
+    scoring: str
+    greater_is_better: bool
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    repeat_scores: Floats
+    folds: list[Fold[Estimator_co]]
+    model: Estimator_co
+    tuning_score: float | None
+    diagnostics: list[Diagnostic]
+    y: NDArray[Any]
+    n_groups: int | None
+    sample_weight: Floats | None
+    unpenalised_scores: dict[str, float] | None
+    scored_folds: dict[str, int] | None
+    interval: tuple[float, float] | None = None
+    interval_level: float | None = None
+    interval_method: str | None = None
+
+    @property
+    def gain(self) -> float:
+        """The share of the baseline's loss that the model removes, or NaN if it has none to lose.
+
+        With unpenalised columns, it is the share of their model's loss that the others remove. The
+        loss of R², AUC and concordance is their distance from 1.
+        """
+        before, after = reference_score(self), self.score
+        if self.greater_is_better:
+            before, after = 1 - before, 1 - after
+        return 1 - after / before if 0 < before < np.inf and after >= 0 else np.nan
+
+    @property
+    def pooled_auc(self) -> float | None:
+        """For classes, the AUC over all the held-out rows of a repeat, averaged over repeats."""
+        family, classes = self.model._fitted.family, self.model._fitted.classes
+        if classes is None:
+            return None
+        position = {name: k for k, name in enumerate(classes.tolist())}
+        response = Classes(
+            family, classes, np.array([position[name] for name in self.y.tolist()]), None
+        )
+        truth, areas = response.outcomes(self.sample_weight), []
+        for repeat in range(len(self.repeat_scores)):
+            folds = [fold for fold in self.folds if fold.repeat == repeat]
+            rows = np.concatenate([fold.test for fold in folds]).astype(np.uint32)
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.concatenate([fold.predictions for fold in folds]).T)
+            eta = logs if response.outputs > 1 else logs[1:] - logs[:1]
+            areas.append(truth.score(rows, np.ascontiguousarray(eta[None]), ["auc"])[0, 0])
+        return float(np.mean(areas))
+
+    @property
+    def predictions(self) -> Floats:
+        """Out-of-fold predictions in the input's row order: probabilities, for a classifier.
+
+        They are averaged where a row was held out more than once, and NaN where it never was.
+        """
+        total = np.zeros((len(self.y), *self.folds[0].predictions.shape[1:]))
+        counts = np.zeros(len(self.y))
+        for fold in self.folds:
+            test = fold.test
+            total[test] += fold.predictions
+            counts[test] += 1
+        return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
+
+    @property
+    def selection_frequency(self) -> dict[str, float]:
+        """The share of the outer folds' models in which each column has a nonzero coefficient.
+
+        That includes unpenalised columns, which are there by choice and were not selected.
+        """
+        names = self.model.path_.feature_names
+        counts = Counter(dict.fromkeys(names, 0))
+        for fold in self.folds:
+            path = fold.model.path_
+            in_fold = names if path.encoding is self.model.path_.encoding else path.feature_names
+            counts.update(in_fold[j] for j in used_columns(fold.model._fitted.path).tolist())
+        return {name: count / len(self.folds) for name, count in counts.items()}
+
+    @property
+    def variable_frequency(self) -> dict[str, float]:
+        """As `selection_frequency`, with a category counted once if any of its levels is in use."""
+        counts = Counter(dict.fromkeys(self.model.path_.encoding.input_names(), 0))
+        for fold in self.folds:
+            used = variable_names(fold.model)[used_columns(fold.model._fitted.path)]
+            counts.update(dict.fromkeys(used.tolist(), 1))
+        return {name: count / len(self.folds) for name, count in counts.items()}
+
+
+def adds_to_unpenalised(result: AssessmentRecord) -> bool:
+    """Whether the gain is that of penalised columns over unpenalised ones."""
+    return result.unpenalised_scores is not None and not unpenalised_mask(result.model).all()
+
+
+def reference_score(result: AssessmentRecord) -> float:
+    """The score that the gain is measured from."""
+    scores = result.unpenalised_scores if adds_to_unpenalised(result) else None
+    return (scores or result.baseline)[result.scoring]

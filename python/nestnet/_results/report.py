@@ -1,0 +1,242 @@
+"""What an assessment says about itself: what was measured, how, and what to be wary of."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nestnet._common.types import Columns
+from nestnet._display.layout import Document, Grid, counted, listed, number, shortened
+from nestnet._estimators.coefficients import selected_columns, unpenalised_mask, variable_names
+from nestnet._estimators.description import procedure
+from nestnet._families.metrics import metric_named
+from nestnet._folds.splits import Splits
+from nestnet._inputs.candidates import Setting
+from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
+from nestnet._results.tables import coefficient_table
+
+#: How many coefficients are shown.
+_LEADING = 5
+
+
+def describe(result: AssessmentRecord) -> Document:
+    model, tuned = result.model, result.tuning_score is not None
+    sections: dict[str, list[str | Grid]] = {
+        "Procedure": [procedure(model)],
+        "Response": list(_response(result)),
+        "Outer folds": [_outer(result)],
+        "Inner folds": [
+            _design([fold.model.folds_ for fold in result.folds]) + "."
+            if tuned
+            else "None, since nothing is tuned."
+        ],
+        "Loss": [_loss(result)],
+        "Score": list(_score(result)),
+        "Spread": [_score_range(result)],
+    }
+    if result.interval is not None:
+        sections["Interval"] = [_interval(result, *result.interval)]
+    if result.tuning_score is not None:
+        sections["Tuning score"] = [f"{number(result.tuning_score)}. {_tuning_caveat(result)}"]
+    sections["Final model"] = list(_final(result))
+    sections["Diagnostics"] = [*map(str, result.diagnostics)] or ["None."]
+    sections = {heading: blocks for heading, blocks in sections.items() if blocks}
+    groups = "" if result.n_groups is None else f" in {counted(result.n_groups, 'group')}"
+    rows = f"{len(result.y):,} rows{groups}"
+    return Document(f"Nested cross-validation of {type(model).__name__} on {rows}", sections)
+
+
+def _response(result: AssessmentRecord) -> list[str]:
+    """What the family says of y, among the rows that have weight."""
+    y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
+    return result.model._fitted.family.describe(y, result.model._fitted.classes)
+
+
+def summary_table(result: AssessmentRecord) -> Columns:
+    sections = describe(result).sections
+    return {
+        "section": list(sections),
+        "text": [" ".join(b for b in blocks if isinstance(b, str)) for blocks in sections.values()],
+    }
+
+
+def _span(values: Sequence[int]) -> str:
+    low, high = min(values), max(values)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _design(every: Sequence[Splits], repeats: str = "") -> str:
+    sizes = []
+    for splits in every:
+        counts = np.bincount(splits.labels, minlength=splits.cells).tolist()
+        sizes += [len(splits.labels) - sum(counts[c] for c in out) for out, _ in splits.pairs]
+    folds = _span([len(splits) for splits in every])
+    return (
+        f"{folds} {'split' if folds == '1' else 'folds'} ({every[0].design}){repeats}, "
+        f"training on {_span(sizes)} rows"
+    )
+
+
+def _outer(result: AssessmentRecord) -> str:
+    every = [fold.splits for fold in result.folds if fold.index == 0]
+    design = _design(every, f", repeated {len(every)} times" if len(every) > 1 else "")
+    tested = _tested(every[0]).sum()
+    return design + ("." if tested == len(result.y) else f" and testing {tested:,} in all.")
+
+
+def _loss(result: AssessmentRecord) -> str:
+    metric = metric_named(result.scoring)
+    weighting = (
+        "pooled over held-out rows"
+        if result.model.weighting == "observation"
+        else "with folds weighed equally"
+    )
+    return (
+        f"{metric.title} {metric.units}, {weighting}"
+        + ("" if result.sample_weight is None else ", using sample_weight")
+        + f". {'Higher' if result.greater_is_better else 'Lower'} is better."
+    )
+
+
+def _score(result: AssessmentRecord) -> Iterator[str | Grid]:
+    scoring, forced = result.scoring, result.unpenalised_scores
+    against = f"{number(result.baseline[scoring])} for a baseline with no predictors"
+    if forced is not None:
+        against += f" and {number(forced[scoring])} for the unpenalised columns alone"
+    yield (
+        f"{metric_named(scoring).title} {number(result.score)} on held-out rows, against {against}."
+        + _gain(result)
+    )
+    if len(result.scores) > 1:
+        rows = {"nested": result.scores, "unpenalised": forced, "baseline": result.baseline}
+        yield Grid(
+            [
+                ["", *(metric_named(name).label for name in result.scores)],
+                *([name, *map(number, scores.values())] for name, scores in rows.items() if scores),
+            ]
+        )
+    total = len(result.folds)
+    for name, count in (result.scored_folds or {}).items():
+        if count < total and (metric := metric_named(name)).pairwise:
+            yield (
+                f"The {metric.label} is from {count:,} of {counted(total, 'fold')}: the rest have "
+                "no pair to rank."
+            )
+    # Groups differ in their rates, and pairs within a fold do not show how well that is predicted.
+    auc = result.scores.get("auc")
+    if auc is not None and total > 1 and (result.n_groups is not None or np.isnan(auc)):
+        yield (
+            f"The AUC over all held-out rows is {number(result.pooled_auc or 0.0)}, beside "
+            f"{number(auc)} within folds."
+        )
+
+
+def _gain(result: AssessmentRecord) -> str:
+    if not np.isfinite(gain := result.gain):
+        return ""
+    metric = metric_named(result.scoring)
+    loss = metric.loss_label or metric.label
+    change = f"{100 * abs(gain):,.{0 if 0.1 <= abs(gain) < 0.99 else 1}f}%"
+    if adds_to_unpenalised(result):
+        return f" The penalised columns {'lower' if gain >= 0 else 'raise'} the {loss} by {change}."
+    return f" The model {'lowers' if gain >= 0 else 'raises'} the {loss} by {change}."
+
+
+def _tuning_caveat(result: AssessmentRecord) -> str:
+    """Selection flatters the tuning score, but that shows only beside the same loss and scale."""
+    model, scoring, outer = result.model, result.scoring, result.folds[0].splits
+    family, tuning = model._fitted.family, model.folds_
+    same_rows = np.array_equal(_tested(tuning), _tested(outer))
+    metric = metric_named(scoring)
+    # With two classes, their weights cancel from every pair that is ranked.
+    cancels = metric.pairwise and model._fitted.path.levels.size == 1
+    if getattr(model, "class_weight", None) is not None and not cancels:
+        reason = "uses the class weights"
+    elif scoring == "r2" and not same_rows:
+        reason = "is a share of the variance of other rows"
+    elif family.needs_training_rows(metric.base) and not (same_rows and len(tuning) == len(outer)):
+        reason = "comes from risk sets of other sizes"
+    else:
+        return "It is optimistic, since it chose the model: report the nested score."
+    return (
+        f"It {reason}, so it cannot be compared with the nested score, which is the one to report."
+    )
+
+
+def _tested(splits: Splits) -> Any:
+    """Which rows some split holds out."""
+    return splits.mask(tuple({cell for _, test in splits.pairs for cell in test}))
+
+
+def _score_range(result: AssessmentRecord) -> str:
+    scores = [fold.score for fold in result.folds if not np.isnan(fold.score)]
+    if len(scores) < 2:
+        return "Unknown, since only one split is scored."
+    repeats = result.repeat_scores
+    return (
+        f"Folds {number(min(scores))} to {number(max(scores))}"
+        + (
+            f"; repeats {number(repeats.min())} to {number(repeats.max())}"
+            if len(repeats) > 1
+            else ""
+        )
+        + ". Not a confidence interval, since training sets overlap."
+    )
+
+
+def _interval(result: AssessmentRecord, low: float, high: float) -> str:
+    level = "" if result.interval_level is None else f"{100 * result.interval_level:g}% "
+    return (
+        f"{number(low)} to {number(high)}: a {level}confidence interval for the final model's "
+        f"{metric_named(result.scoring).label} on new data"
+        + (f" ({result.interval_method})." if result.interval_method else ".")
+    )
+
+
+def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
+    model, single = result.model, len(result.folds) == 1
+    chosen = [f"Lambda {number(model.lambda_)}"] + [
+        f"{name} {number(getattr(model, f'{name}_'))}"
+        for name in Setting._fields
+        if np.size(getattr(model, name)) > 1
+    ]
+    rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
+    forced, variables = unpenalised_mask(model), variable_names(model)
+    kind = "penalised column" if forced.any() else "column"
+    uses = f"{len(selected_columns(model)):,} of {counted(len(forced) - forced.sum(), kind)}"
+    if forced.any():
+        # A category goes by its name if all its levels are unpenalised.
+        partly = set(variables[~forced])
+        pairs = zip(variables[forced], model.feature_names_[forced], strict=True)
+        names = listed(list(dict.fromkeys(name if v in partly else v for v, name in pairs)), 10)
+        uses = f"the unpenalised {names}" + ("" if forced.all() else f", and {uses}")
+    yield f"{', '.join(chosen)}, fitted on {rows} rows. It uses {uses}."
+    table, folds = coefficient_table(result), len(result.folds)
+    if not (shown := min(_LEADING, int(np.count_nonzero(table["coefficient"])))):
+        return
+    columns = [
+        [name, *map(str if isinstance(table[name], list) else number, table[name][:shown])]
+        for name in ("column", "class", "coefficient", "standardized")
+        if name in table
+    ]
+    if not single:
+        cells = [
+            "unpenalised"
+            if "unpenalised" in table and table["unpenalised"][k]
+            else f"{table['selection_frequency'][k] * folds:.0f}/{folds} folds"
+            for k in range(shown)
+        ]
+        columns.append(["selected in", *cells])
+    yield Grid(list(zip(*columns, strict=True)))
+    inputs = model.path_.encoding.input_names()
+    categories = {inputs[j] for j in model.path_.encoding.levels} - set(variables[forced])
+    if categories and not single:
+        frequency = dict(zip(table["variable"], table["variable_frequency"], strict=True))
+        ranked = sorted(
+            filter(categories.__contains__, frequency), key=lambda name: -frequency[name]
+        )
+        counts = (f"{shortened(v)} {frequency[v] * folds:.0f}/{folds}" for v in ranked[:_LEADING])
+        more = f", and {len(ranked) - _LEADING:,} more" * (len(ranked) > _LEADING)
+        yield f"Folds that selected any level: {', '.join(counts)}{more}."
+    if not forced.all():
+        yield "Selection shows that a column was used in prediction. It is not a finding."

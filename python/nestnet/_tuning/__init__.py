@@ -1,0 +1,1 @@
+"""Takes tuning runs from their splits to finished models."""

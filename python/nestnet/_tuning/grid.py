@@ -1,0 +1,76 @@
+"""The automatic grid: how far a tuning run goes along the lattice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice
+from nestnet._common.types import Floats
+from nestnet._families.pooling import pool
+
+#: A path is solved in whole legs of the lattice. The first ones, and the λ in each later one.
+FIRST_LEGS, LEG = range(1), DECADE
+#: A decade that lowers the deviance by more than this share is worth another.
+GAIN = 1e-3
+#: The curve has clearly turned once it is this share above its least, and a standard error too.
+_RISE = 0.01
+_MOST_GROWTH = 6
+
+
+@dataclass
+class Stretch:
+    """The lattice indices from `high` down to `low`."""
+
+    high: int
+    low: int
+    ridge: bool
+    #: The decision between two decades and four is still to be made.
+    opening: bool
+    growth: int = 0
+
+    @classmethod
+    def first(cls, reach: Lattice | None, l1_ratio: float) -> "Stretch":
+        """From a training set's λ max and depth. Without them there is only the null model."""
+        if reach is None:
+            return cls(0, 0, ridge=False, opening=False, growth=_MOST_GROWTH)
+        ridge = l1_ratio < RIDGE_MIXING
+        return cls(reach.top, reach.top - reach.depth, ridge, opening=not ridge)
+
+    def lambdas(self) -> Floats:
+        return lattice(self.high, self.low)
+
+    def deepen(self) -> None:
+        """Goes from two decades to four, if that decision is still to be made."""
+        self.low -= 2 * DECADE * self.opening
+        self.opening = False
+
+    def grow(self, deviance: Floats, weights: Floats, separable: bool) -> bool:
+        """Grows if the held-out `deviance` (folds × relax × λ) calls for it, and says whether.
+
+        `separable` classes improve for ever, so their gains are measured against the null deviance.
+        """
+        folds, relaxations, points = deviance.shape
+        means, _ = pool(deviance.reshape(folds, -1), weights, se=False)
+        means = np.fmin(means, np.inf).reshape(relaxations, points)
+        relax, best = divmod(int(means.argmin()), points)
+        mean, least = means[relax], means[relax, best]
+        if not np.isfinite(least):
+            return False
+        if self.opening:
+            rise, se = pool(deviance[:, relax, -1:] - deviance[:, relax, best, None], weights)
+            if not (best < points - DECADE / 2 and rise[0] > np.fmax(_RISE * abs(least), se[0])):
+                self.deepen()
+                return True
+            self.opening = False
+        if self.growth >= _MOST_GROWTH:
+            return False
+        enough = least + GAIN * (mean[0] if separable else abs(least))
+        if best > points - 1 - DECADE / 2 and mean[-1 - DECADE] > enough:
+            self.low -= DECADE
+        elif self.ridge and best < DECADE / 2 and mean[DECADE] > enough:
+            # Only ridge goes up, since any other model is null above its λ max.
+            self.high += DECADE
+        else:
+            return False
+        self.growth += 1
+        return True

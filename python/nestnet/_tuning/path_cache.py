@@ -1,0 +1,86 @@
+"""What has been solved so far of one path on one training set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._bridge import Coefficients, Leg
+from nestnet._bridge.coefficients import join_models, relaxed, take_models
+from nestnet._common.types import Floats, Positions
+from nestnet._engine.requests import PathFit, ScoredLeg
+from nestnet._tuning.grid import LEG, Stretch
+
+
+class PathCache:
+    """The legs solved so far, which cover the lattice from `high` down to `low`.
+
+    A given grid is a single leg, and its stretch is None. If the training set has no `lattice`,
+    the one model that was solved holds at every λ.
+    """
+
+    def __init__(self, fit: PathFit) -> None:
+        self.lattice, self.end = fit.lattice, fit.end
+        self.screened, self.separated = fit.screened, fit.separated
+        #: How many of the legs lie above the training set's λ max.
+        self._above = 0
+        self._keep(fit.legs)
+
+    def _keep(self, legs: Sequence[Leg | ScoredLeg]) -> None:
+        self._legs, self._scores, self.worst = legs, legs[0].scores, legs[0].worst
+        if len(legs) > 1:
+            self._scores = np.concatenate([leg.scores for leg in legs], axis=-1)
+            self.worst = max([leg.worst for leg in legs])
+        self.high = legs[0].first
+        self.low = self.high - self._scores.shape[-1] + 1
+
+    def shortfall(self, high: int, low: int) -> list[range]:
+        """The legs that are still to be solved, for the lattice from `high` down to `low`."""
+        if self.lattice is None:
+            return []
+        up, down = -((self.high - high) // LEG), -((low - self.low) // LEG)
+        first, end = -self._above, len(self._legs) - self._above
+        return [legs for legs in (range(first - up, first), range(end, end + down)) if legs]
+
+    def extend(self, legs: range, fit: PathFit) -> None:
+        """Adds the answer to one range of its `shortfall`."""
+        if legs.start < 0:
+            self._above += len(legs)
+            self._keep([*fit.legs, *self._legs])
+        else:
+            self.end = fit.end
+            self._keep([*self._legs, *fit.legs])
+
+    def scores(self, test: int, stretch: Stretch | None) -> Floats:
+        """metrics·relax × λ, on one test set."""
+        return self._scores[test][:, self._index(stretch)]  # type: ignore[no-any-return]
+
+    def violation(self, stretch: Stretch | None = None) -> Floats:
+        return self._within([leg.violation for leg in self._legs], stretch)
+
+    def iterations(self, stretch: Stretch | None = None) -> int:
+        return int(self._within([leg.iterations for leg in self._legs], stretch).sum())
+
+    def models(self, relax: float | None, stretch: Stretch | None = None) -> Coefficients:
+        """The models in the stretch. Legs outside it, which other runs asked for, leave no mark."""
+        if stretch is None or self.lattice is None:
+            return take_models(relaxed(self._legs[0].models, relax), self._index(stretch))
+        parts = []
+        for leg in self._legs:
+            start = max(leg.first - stretch.high, 0)
+            stop = min(leg.first - stretch.low + 1, len(leg.violation))
+            if start < stop:
+                parts.append(take_models(relaxed(leg.models, relax), slice(start, stop)))
+        return join_models(parts)
+
+    def _index(self, stretch: Stretch | None) -> slice | Positions:
+        """Where a stretch's λ are among those of all the legs."""
+        if stretch is None:
+            return slice(None)
+        if self.lattice is None:
+            return np.zeros(stretch.high - stretch.low + 1, np.intp)
+        return slice(self.high - stretch.high, self.high - stretch.low + 1)
+
+    def _within(self, by_leg: list[NDArray[Any]], stretch: Stretch | None) -> NDArray[Any]:
+        return by_leg[0] if stretch is None else np.concatenate(by_leg)[self._index(stretch)]

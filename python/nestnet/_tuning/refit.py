@@ -1,0 +1,203 @@
+"""Solves the chosen candidates to full accuracy, and makes finished models of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nestnet._bridge import Coefficients, Description
+from nestnet._bridge.coefficients import intercepts_of, take_models
+from nestnet._common.stored import read_only
+from nestnet._common.types import Codes, Floats
+from nestnet._engine.dispatch import Engine, solve
+from nestnet._engine.requests import Job, PathFit, PathKey, PathRequest, request
+from nestnet._families.classes import Classes
+from nestnet._folds.splits import Splits
+from nestnet._inputs.candidates import Setting
+from nestnet._inputs.options import Options
+from nestnet._model.curve import Curve
+from nestnet._model.fitted import Model
+from nestnet._model.path import Path, core_form
+from nestnet._tuning.choice import Choice
+from nestnet._tuning.grid import Stretch
+from nestnet._tuning.path_cache import PathCache
+from nestnet._tuning.runs import Run, TrainingSet
+
+#: The accuracy of the models that users receive.
+_POLISH = 1e-8
+
+
+@dataclass
+class Tuned:
+    """The outcome of one run for one target."""
+
+    splits: Splits
+    curve: Curve | None
+    #: The chosen candidate's index on the curve, and all of it but λ.
+    index: int
+    setting: Setting
+    model: Model
+    #: The path that it was chosen from, or the model's alone if that was not kept.
+    path: Path
+    description: Description
+    screened: Codes | None
+    iterations: int
+    #: The worst violation of any fit behind it, as a multiple of its limit.
+    kkt_ratio: float
+    #: The columns that had no finite optimum in some training set behind it.
+    separated: tuple[str, ...]
+    #: For a run on part of the rows, the model with only the unpenalised columns, if there are any.
+    unpenalised: Path | None
+
+
+class _Refit(NamedTuple):
+    """What a choice still needs solved: itself, and the model with only the unpenalised columns."""
+
+    chosen: PathRequest | None
+    unpenalised: PathRequest | None
+
+
+def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
+    return options.tunes and (fold_paths or not run.splits.outside)
+
+
+def refit(
+    engine: Engine, choices: Sequence[Sequence[Choice]], fold_paths: bool
+) -> list[list[Tuned]]:
+    """The outcomes of `choices`, which are by run and then by target."""
+    needs = [[_needs(engine.options, choice) for choice in of_run] for of_run in choices]
+    sets, jobs = [], []
+    for of_run, refits in zip(choices, needs, strict=True):
+        if requests := [asked for pair in refits for asked in pair if asked]:
+            sets.append(whole := of_run[0].run.whole)
+            jobs.append(Job(whole.splits, whole.left_out, (), requests, True, True))
+    fits: list[PathFit] = []
+    for whole, answer in zip(sets, solve(engine, jobs), strict=True):
+        whole.note(answer)
+        fits += answer.fits
+    solved = map(PathCache, fits)
+
+    def outcome(choice: Choice, needed: _Refit) -> Tuned:
+        chosen, unpenalised = (next(solved) if asked else None for asked in needed)
+        return _outcome(engine, choice, chosen, unpenalised, fold_paths)
+
+    return [list(map(outcome, *pair)) for pair in zip(choices, needs, strict=True)]
+
+
+def _needs(options: Options, choice: Choice) -> _Refit:
+    run, key, tol, factors = (
+        choice.run,
+        choice.key,
+        min(options.tol, _POLISH),
+        options.penalty_factor,
+    )
+    unpenalised = warm = start = None
+    tested = factors is not None and run.splits.outside
+    if tested and 0 in (factors.values() if isinstance(factors, dict) else factors.flat):
+        unpenalised = request(key, np.array([np.inf]), options.tol)
+    if options.tunes:
+        path, stretch = run.whole.paths[key], run.stretches.get(key)
+        warm = path.end
+        # Ridge starts afresh, so that its model is the same whether or not its path was kept.
+        if key.setting.l1_ratio:
+            if path.violation(stretch)[choice.position] <= tol:
+                return _Refit(None, unpenalised)
+            penalised = None if choice.setting.relax is None else 1.0
+            start = take_models(path.models(penalised, stretch), choice.at)
+    return _Refit(request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised)
+
+
+def _outcome(
+    engine: Engine,
+    choice: Choice,
+    polished: PathCache | None,
+    unpenalised: PathCache | None,
+    fold_paths: bool,
+) -> Tuned:
+    options, run, key = engine.options, choice.run, choice.key
+    stretch, keeps_path = run.stretches.get(key), wants_path(options, run, fold_paths)
+    iterations, kkt_ratio, behind = 0, 1.0, []
+
+    def finished(solved: PathCache, lambdas: Floats, stretch: Stretch | None = None) -> Path:
+        return make_path(engine, run.whole, solved, lambdas, choice.setting.relax, stretch)
+
+    if options.tunes:
+        behind = [each.paths[key] for each in run.sets]
+        iterations = behind[0].iterations(stretch)
+        for setting in options.candidates.paths:
+            worst = run.worst(PathKey(key.target, setting), options.tol)
+            kkt_ratio = max(kkt_ratio, worst / options.tol)
+    if polished is None:
+        path = finished(behind[0], choice.lambdas, stretch)
+        chosen = path[choice.at]
+    else:
+        chosen = finished(polished, choice.lambdas[choice.at])
+        path = finished(behind[0], choice.lambdas, stretch) if keeps_path else chosen
+        iterations += polished.iterations()
+        kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, _POLISH))
+        behind.insert(0, polished)
+    return Tuned(
+        splits=run.splits,
+        curve=choice.curve,
+        index=choice.candidate,
+        setting=choice.setting,
+        model=_model(engine, run, chosen),
+        path=path if keeps_path else chosen,
+        description=run.whole.description,
+        screened=behind[0].screened,
+        iterations=iterations,
+        kkt_ratio=kkt_ratio,
+        separated=tuple(dict.fromkeys([name for each in behind for name in each.separated])),
+        unpenalised=None if unpenalised is None else finished(unpenalised, np.array([np.inf])),
+    )
+
+
+def _model(engine: Engine, run: Run, chosen: Path) -> Model:
+    """Adds what prediction needs beside the coefficients, from the training rows alone."""
+    data, splits = engine.data, run.splits
+    if isinstance(data.response, Classes):
+        return Model(chosen, classes=data.response.spelled_in(~splits.mask(splits.outside)))
+    if not data.family.has_hazard:
+        return Model(chosen)
+    rows = splits.rows_without(splits.outside)
+    log_risks = run.whole.features.predict(core_form(chosen), rows, engine.options.threads)
+    hazard = data.outcomes().baseline_hazard(rows.astype(np.uint32), log_risks)
+    return Model(chosen, event_times=hazard.times, log_hazard=hazard.log_hazard)
+
+
+def make_path(
+    engine: Engine,
+    training: TrainingSet,
+    solved: PathCache,
+    lambdas: Floats,
+    relax: float | None,
+    stretch: Stretch | None,
+) -> Path:
+    data, models = engine.data, solved.models(relax, stretch)
+    columns, fill, levels, values = models.columns, models.fill, models.levels, models.values
+    if engine.options.impute is not None:
+        fill = training.description.fill[columns]
+    if (bounds := training.features.settings["bounds"]) is not None and models.basis is None:
+        # Standardizing and back can carry a coefficient past its bound by a rounding error.
+        values = values.clip(*bounds[columns].T)
+    if data.family.centres_intercepts and engine.options.fit_intercept:
+        # The intercepts are made to sum to 0. That of a class which the training set lacks is −∞.
+        clipped = Coefficients(columns, models.center, fill, levels, values, models.basis)
+        levels = levels - intercepts_of(clipped)[:, np.isfinite(levels[0])].mean(
+            axis=1, keepdims=True
+        )
+    path = Path(
+        lambdas=lambdas,
+        violation=solved.violation(stretch),
+        family=data.family.name,
+        encoding=training.features.encoding,
+        uses_offset=data.offset is not None,
+        columns=columns,
+        center=models.center,
+        fill=fill,
+        levels=levels,
+        _values=values,
+        _basis=models.basis,
+    )
+    return read_only(path)

@@ -1,0 +1,87 @@
+"""The steps of tuning: solve the paths, grow the grid, choose, and refit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nestnet._engine.dispatch import Engine
+from nestnet._folds.splits import Splits
+from nestnet._model.path import Path
+from nestnet._tuning.choice import choose
+from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
+from nestnet._tuning.runs import (
+    Run,
+    TrainingSet,
+    TrainingSets,
+    begin_paths,
+    cover_stretches,
+    grow_paths,
+)
+
+#: Runs on different cells share nothing, and are done in groups of about this many training sets.
+_GROUP = 256
+#: The bytes of X from which groups are smaller, since each labelling keeps its own moments.
+_LARGE = 8 << 20
+
+
+def tune(engine: Engine, runs: Sequence[Splits], *, fold_paths: bool = True) -> list[list[Tuned]]:
+    """For each of `runs`, the outcome for each target.
+
+    Without `fold_paths`, a model that is tuned on only some rows keeps no path but its own λ.
+    """
+    by_labelling: dict[bytes, list[int]] = {}
+    for at, splits in enumerate(runs):
+        by_labelling.setdefault(splits.labelling, []).append(at)
+    if len(by_labelling) > 1:
+        paths = len(engine.options.candidates.paths) * engine.data.response.targets
+        engine.progress.expect(
+            paths * sum(len(runs[same[0]]) + 2 for same in by_labelling.values())
+        )
+    large = engine.source.fixed is not None and engine.source.fixed.size > _LARGE
+    limit = 4 * engine.options.threads if large else _GROUP
+    outcomes: dict[int, list[Tuned]] = {}
+    sets: TrainingSets = {}
+    group: dict[int, Run] = {}
+    for count, same in enumerate(by_labelling.values(), start=1):
+        group.update((at, Run(runs[at], sets)) for at in same)
+        if len(sets) >= limit or count == len(by_labelling):
+            tuned = _tune_together(engine, list(group.values()), list(sets.values()), fold_paths)
+            outcomes.update(zip(group, tuned, strict=True))
+            engine.source.forget()
+            sets, group = {}, {}
+    return [outcomes[at] for at in range(len(runs))]
+
+
+def _tune_together(
+    engine: Engine, runs: list[Run], sets: list[TrainingSet], fold_paths: bool
+) -> list[list[Tuned]]:
+    options = engine.options
+    if options.tunes:
+        for run in runs:
+            # Only ridge can be refitted without its path, to the same bits.
+            run.whole.keep |= (
+                wants_path(options, run, fold_paths) or not options.candidates.only_ridge
+            )
+        begin_paths(engine, runs, sets)
+        grow_paths(engine, runs)
+    by_target = [choose(engine, runs, target) for target in range(engine.data.response.targets)]
+    return refit(engine, list(zip(*by_target, strict=True)), fold_paths)
+
+
+class LonePath(NamedTuple):
+    path: Path
+    #: The columns that had no finite optimum.
+    separated: Sequence[str]
+
+
+def solve_path(engine: Engine) -> LonePath:
+    """The path on all rows, for the one setting. The automatic grid covers 4 decades if n > p."""
+    candidates, run = engine.options.candidates, Run(Splits.whole(engine.data.rows), {})
+    run.whole.keep = True
+    begin_paths(engine, [run], run.sets)
+    ((key, solved),) = run.whole.paths.items()
+    if (stretch := run.stretches.get(key)) and engine.data.rows > len(run.whole.description.center):
+        stretch.deepen()
+        cover_stretches(engine, [(run, key)])
+    lambdas = run.lambdas(key, candidates.lambdas)
+    path = make_path(engine, run.whole, solved, lambdas, candidates.relax[0], stretch)
+    return LonePath(path, solved.separated)

@@ -1,0 +1,1 @@
+"""The entry points, with their batches and clusters."""

@@ -1,0 +1,110 @@
+"""Targets and permutations run on a Dask cluster, which the tests start on loopback."""
+
+import os
+
+import joblib
+import numpy as np
+import pytest
+import sklearn
+from sklearn.preprocessing import StandardScaler
+
+from nestnet import LassoCV, nested_cv_many, permutation_test
+from nestnet._api import batches as _batches
+from tests.api.test_many import assert_same_result, targets
+from tests.support.problems import LAMBDAS, simulate
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            # Even with no dashboard the scheduler serves HTTP, by default on a fixed port.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        distributed.Client(cluster, timeout=120) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(_batches, "_MOST", 2)
+
+
+def test_targets_have_the_bits_of_a_local_run_and_x_is_sent_once_a_worker(client):
+    problem = simulate(shape=(4001, 30))
+    X, Y = problem.X, targets(problem, 12)
+    local = nested_cv_many(LassoCV(), X, Y, cv=4)
+    with joblib.parallel_config(backend="dask"):
+        remote = nested_cv_many(LassoCV(), X, Y, cv=4)
+    for result, other in zip(remote, local, strict=True):
+        assert_same_result(result, other)
+        assert (result.model.predict(X) == other.model.predict(X)).all()
+    received = client.run(
+        lambda dask_worker: (
+            dask_worker.state.executed_count,
+            sum(entry["total"] for entry in dask_worker.transfer_incoming_log),
+        )
+    )
+    assert sum(tasks for tasks, _ in received.values()) >= 6
+    assert all(size < 2 * X.nbytes for _, size in received.values())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.usefixtures("client")
+def test_permutations_have_the_bits_of_a_local_run(family):
+    problem = simulate(family)
+    call = (problem.model(lambdas=LAMBDAS), problem.X, problem.y)
+    local = permutation_test(*call, n_permutations=9, cv=4)
+    with joblib.parallel_config(backend="dask"):
+        remote = permutation_test(*call, n_permutations=9, cv=4)
+    assert remote.null_scores.tolist() == local.null_scores.tolist()
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "dask"])
+@pytest.mark.usefixtures("client")
+def test_workers_have_the_callers_scikit_learn_configuration(backend):
+    problem, model = simulate(), LassoCV(lambdas=LAMBDAS, preprocess=StandardScaler())
+    with (
+        sklearn.config_context(transform_output="pandas"),
+        joblib.parallel_config(backend=backend, n_jobs=2),
+    ):
+        results = nested_cv_many(model, problem.X, targets(problem), cv=4)
+    # The columns have names only if the scaler gave a data frame.
+    assert all(result.model.path_.encoding.names is not None for result in results)
+
+
+@pytest.mark.parametrize("losses", [1, 2])
+def test_workers_that_are_lost_midway_change_nothing(client, tmp_path, losses):
+    client.wait_for_workers(2, timeout=120)
+    caller = os.getpid()
+
+    def fatal_loss(y, predictions):
+        if os.getpid() != caller and len(list(tmp_path.iterdir())) < losses:
+            (tmp_path / str(os.getpid())).touch()
+            os._exit(1)
+        return np.abs(y - predictions)
+
+    problem, model = simulate(), LassoCV(lambdas=LAMBDAS, scoring=fatal_loss)
+    Y = targets(problem, 12)
+    with joblib.parallel_config(backend="dask"):
+        remote = nested_cv_many(model, problem.X, Y, cv=4)
+    assert len(list(tmp_path.iterdir())) >= losses
+    for result, other in zip(remote, nested_cv_many(model, problem.X, Y, cv=4), strict=True):
+        assert_same_result(result, other)
+
+
+def test_a_cluster_of_one_core_works(client, monkeypatch):
+    # It is what is left for a moment after a worker is lost.
+    monkeypatch.setattr(client, "ncores", lambda: {"worker": 1})
+    problem = simulate()
+    call = (LassoCV(lambdas=LAMBDAS), problem.X, targets(problem))
+    with joblib.parallel_config(backend="dask"):
+        remote = nested_cv_many(*call, cv=4)
+    assert_same_result(remote[2], nested_cv_many(*call, cv=4)[2])

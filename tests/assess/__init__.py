@@ -1,0 +1,1 @@
+"""The outer loop: its scores, its interval and its guarantee."""

@@ -1,0 +1,1 @@
+"""Data frames, and labels as people type them."""

@@ -1,0 +1,1 @@
+"""What the core fits, and the steps learned in each training set."""

@@ -1,0 +1,88 @@
+"""Fits whose optimum is at infinity end at a finite, sane point, and say so."""
+
+import numpy as np
+import pytest
+
+from nestnet import CoxNetCV, DiagnosticWarning, ElasticNetCV, LogisticNetCV
+from tests.support.comparisons import assert_close, codes
+from tests.support.likelihoods import unpenalised_fit
+from tests.support.problems import CLASSIFIERS, SURVIVAL, simulate, with_column
+
+SEPARABLE = (*CLASSIFIERS, "poisson", "tweedie", *SURVIVAL)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", ["poisson", "multinomial", "cox"])
+def test_rare_indicators_do_not_send_a_relaxed_fit_astray(family, seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.random((60, 150)) < 0.05).astype(float)
+    eta = X[:, :5] @ rng.normal(scale=2, size=5)
+    model, y = {
+        "poisson": (ElasticNetCV(family="poisson"), rng.poisson(np.exp(eta))),
+        "multinomial": (LogisticNetCV(), np.digitize(eta + rng.logistic(size=60), [-1, 1])),
+        "cox": (CoxNetCV(), np.c_[rng.exponential(np.exp(-eta)), rng.random(60) < 0.7]),
+    }[family]
+    path = model.set_params(relax=0.0).path(X, y)
+    assert path.violation.max() <= model.tol
+    assert 5 < np.abs(path.coef).max() < 1e5
+
+
+def with_empty_level(family, shape="tall"):
+    """Column 3 marks four rows that are all of class 0, or have no counts or no events."""
+    problem = simulate(family, shape)
+    empty = (problem.y[:, 1] if family in SURVIVAL else problem.y) == 0
+    return with_column(problem, 3, empty & (np.cumsum(empty) <= 4))
+
+
+@pytest.mark.parametrize("family", SEPARABLE)
+@pytest.mark.parametrize(("shape", "l1_ratio"), [("tall", 1.0), ((80, 200), 1.0), ((80, 200), 0.0)])
+def test_an_empty_unpenalised_level_gets_a_sane_effect_and_is_named(family, shape, l1_ratio):
+    problem = with_empty_level(family, shape)
+    with pytest.warns(DiagnosticWarning, match="'x3'") as caught:
+        model = problem.fit(l1_ratio=l1_ratio, penalty_factor={"x3": 0, "x4": 0}, cv=3)
+    assert "x4" not in str(caught[0].message)
+    assert 1 < np.abs(np.atleast_2d(model.coef_)[:, 3]).max() < 7
+    assert np.abs(model.path_.coef[..., 3]).max() < 10
+
+
+@pytest.mark.unhealthy
+def test_the_weak_ridge_treats_weights_as_repeats_of_any_size():
+    problem, settings = with_empty_level("binomial"), {"penalty_factor": {"x3": 0}, "lambdas": 0.05}
+    counts = 1 + np.arange(len(problem)) % 3
+    repeated = problem.rows(np.repeat(np.arange(len(problem)), counts)).fit(**settings)
+    for scale in (1.0, 1e-6):
+        assert_close(
+            problem.but(sample_weight=scale * counts).fit(**settings).coef_, repeated.coef_
+        )
+
+
+@pytest.mark.parametrize("family", SEPARABLE)
+@pytest.mark.parametrize("penalty_factor", [None, {"x3": 0}, 0])
+def test_no_penalty_is_left_as_asked_and_warns(family, penalty_factor):
+    with pytest.warns(DiagnosticWarning, match="'x3'"):
+        model = with_empty_level(family).fit(lambdas=0, penalty_factor=penalty_factor)
+    assert np.abs(np.atleast_2d(model.coef_)[:, 3]).max() > 10
+
+
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("far", [1.0, 1e4, 1e6])
+def test_a_far_value_in_an_unpenalised_column_is_not_taken_for_separation(far):
+    problem = simulate("binomial")
+    column = problem.X[:, 0].copy()
+    column[problem.y.argmax()] = column.max() * far + 10
+    problem = with_column(problem, 0, column)
+    model = problem.fit(penalty_factor={"x0": 0}, lambdas=1e3)
+    assert "separation" not in codes(model)
+    eta, others = model.decision_function(problem.X), np.arange(160) != problem.y.argmax()
+    if far > 1:
+        assert_close(eta[others], unpenalised_fit(problem.rows(others), [0]), 1e-4)
+    else:
+        assert_close(eta, unpenalised_fit(problem, [0]))
+
+
+def test_a_bound_gives_an_empty_level_its_optimum():
+    model = with_empty_level("binomial").fit(
+        penalty_factor={"x3": 0}, bounds={"x3": (-25, 25)}, lambdas=0.05
+    )
+    assert "separation" not in codes(model)
+    assert model.coef_[0, 3] < -15

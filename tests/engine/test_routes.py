@@ -1,0 +1,95 @@
+"""Each route through the core keeps the guarantee and the accuracy promise, for every family.
+
+The shapes are the smallest that reach each route.
+"""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from nestnet import LassoCV, nested_cv, nested_cv_many
+from tests.assess.test_guarantee import assert_no_leak, spoils_rows
+from tests.support.comparisons import assert_same_bits, bits, fingerprint
+from tests.support.optimality import assert_model_is_optimal, assert_path_is_optimal
+from tests.support.problems import FAMILIES, simulate
+
+
+def thinned(problem, share):
+    """The problem with sparse X. The columns that carry signal keep all their values."""
+    kept = np.random.default_rng(0).random(problem.X.shape) < share
+    kept[:, :3] = True
+    return problem.but(X=sparse.csr_array(problem.X * kept))
+
+
+def streamed(family):
+    """A training set of three quarters of these rows stores over 24 MiB, so it is not kept."""
+    return thinned(simulate(family, (1000, 4500)), 0.65)
+
+
+#: How to make a route's problem, and the settings that take it there.
+ROUTES = {
+    # Over 128 coordinates are solved on a working set, and the rest checked by a 16-bit scan.
+    "scan": (lambda family: simulate(family, (160, 500)), {"l1_ratio": [0.5, 1.0]}),
+    # Dense rows are cut into tiles of 504.
+    "tiles": (lambda family: simulate(family, (1500, 12)), {"l1_ratio": [0.5, 1.0]}),
+    "tiles-and-scan": (lambda family: simulate(family, (720, 800)), {"lambdas": (0.2, 0.1)}),
+    "sparse-scan": (
+        lambda family: thinned(simulate(family, (80, 400)), 0.2),
+        {"l1_ratio": [0.5, 1.0]},
+    ),
+    "streamed": (streamed, {"lambdas": 0.1}),
+    # Hundreds of active sparse columns make a factor dearer than a diagonal.
+    "diagonal": (
+        lambda family: thinned(simulate(family, (240, 900)), 0.02),
+        {"l1_ratio": 0.05, "lambdas": (2.0, 0.7, 0.3)},
+    ),
+    "rotated": (lambda family: simulate(family, (48, 300)), {"l1_ratio": 0.0}),
+}
+every_family = pytest.mark.parametrize("family", FAMILIES)
+every_route = pytest.mark.parametrize("route", ROUTES)
+
+
+@spoils_rows
+@every_family
+@every_route
+def test_held_out_rows_change_no_bit(family, route):
+    make, settings = ROUTES[route]
+    assert_no_leak(make(family), settings, [2.0])
+
+
+@every_family
+@every_route
+def test_the_thread_count_changes_no_bit(family, route):
+    make, settings = ROUTES[route]
+    problem = make(family)
+    one, three = (problem.fit(**{"cv": 3} | settings, n_threads=count) for count in (1, 3))
+    assert fingerprint(one) == fingerprint(three)
+
+
+@every_family
+@every_route
+def test_the_path_and_the_model_are_optimal(family, route):
+    make, settings = ROUTES[route]
+    problem = make(family)
+    model = problem.fit(**{"cv": 2} | settings)
+    assert_model_is_optimal(problem, model)
+    assert_path_is_optimal(problem, model.path_[::5], l1_ratio=model.l1_ratio_)
+
+
+@every_family
+def test_a_path_does_not_depend_on_the_mixings_beside_it(family):
+    problem = simulate(family, (60, 500))
+    alone = problem.fit(l1_ratio=1.0, cv=3).curve_
+    beside = problem.fit(l1_ratio=[0.2, 1.0], cv=3).curve_
+    assert bits(beside.fold_scores[:, beside.l1_ratios == 1]) == bits(alone.fold_scores)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("route", ["scan", "tiles", "sparse-scan"])
+def test_a_target_does_not_depend_on_its_neighbours(family, route):
+    problem, model = ROUTES[route][0](family), LassoCV(family=family)
+    alone = nested_cv(model, problem.X, problem.y, cv=4)
+    for other in (problem.y[::-1], np.roll(problem.y, 7)):
+        beside = nested_cv_many(model, problem.X, np.c_[other, problem.y], cv=4)[1]
+        assert bits(beside.predictions) == bits(alone.predictions)
+        assert_same_bits(beside.model, alone.model)

@@ -1,0 +1,1 @@
+"""Folds at both levels."""

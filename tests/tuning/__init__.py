@@ -1,0 +1,1 @@
+"""The grid, and the choice from it."""

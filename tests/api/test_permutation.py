@@ -80,7 +80,7 @@ def test_groups_of_any_size_exchange_a_y_that_is_constant_within_them(drawn):
         pairs = set(zip(groups, data.response.values[0], strict=True))
         assert sorted(value for _, value in pairs) == sorted(set(y))
         assert (data.response.values[0] != y).any()
-        assert (data.offset == -data.y).all()
+        assert (data.offset == -data.response.values).all()
         assert (data.weights == weights).all()
     with pytest.raises(ValueError, match="offset is not"):
         permutation_test(model, X, y, offset=rng.random(36), **given)

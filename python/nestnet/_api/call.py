@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Generic
 
 import numpy as np
@@ -97,9 +98,9 @@ def _read_options(model: Any) -> Options:
         raise TypeError(
             f"model must be a nestnet estimator such as nestnet.LassoCV(), not {model!r}."
         )
+    added = [model, *takewhile(lambda kind: kind.__module__ != "nestnet", type(model).__mro__)]
     for method in _BYPASSED:
-        owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), PenalisedCV)
-        if method in vars(model) or owner.__module__.split(".")[0] != "nestnet":
+        if any(method in vars(owner) for owner in added):
             raise TypeError(
                 f"model is a {type(model).__name__} that overrides {method}. Nested runs fit and "
                 "predict all their folds at once without calling it, so the score would be that of "

@@ -1,5 +1,6 @@
 """Scores of tuned models on rows that they never saw."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,19 +25,30 @@ class HeldOutScorer:
         self._data, self._metrics, self._target = data, metrics, target
         self._outcomes = data.outcomes()
         self._bases = list(dict.fromkeys(metric.base for metric in metrics if metric.base))
+        # The core's scores come first, and the user's losses after them.
+        custom = itertools.count(len(self._bases))
+        self._order = np.array(
+            [self._bases.index(m.base) if m.base else next(custom) for m in metrics]
+        )
 
     def scores(self, rows: Positions, tested: int, eta: Floats) -> Floats:
         """The base of each metric, as models × metrics. The first `tested` rows are held out."""
         scores = self._outcomes.score(
             rows.astype(np.uint32), eta, self._bases, target=self._target, tested=tested
         )
-        columns = dict(zip(self._bases, scores.T, strict=True))
-
-        def custom(metric: Metric) -> Floats:
-            losses = self.row_losses(metric, rows[:tested], eta[..., :tested])
-            return weighted_mean(losses, self._data.weight_of(rows[:tested]))
-
-        return np.array([columns[m.base] if m.base else custom(m) for m in self._metrics]).T
+        if any(metric.base is None for metric in self._metrics):
+            rows, eta, weights = (
+                rows[:tested],
+                eta[..., :tested],
+                self._data.weight_of(rows[:tested]),
+            )
+            custom = [
+                weighted_mean(self.row_losses(m, rows, eta), weights)
+                for m in self._metrics
+                if not m.base
+            ]
+            scores = np.column_stack([scores, *custom])
+        return scores.take(self._order, 1)
 
     def row_losses(self, metric: Metric, rows: Positions, eta: Floats) -> Floats:
         """Each row's loss under the metric's base, as models × rows."""

@@ -15,7 +15,7 @@ from nestnet._engine.predict import predict_rows
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
+from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -123,7 +123,8 @@ def _assessment(
             baseline=null_score,
             unpenalised=next(iter(forced), None),
         )
-        folds.append(read_only(fold))
+        fold.predictions.setflags(write=False)
+        folds.append(fold)
     nested, baseline, *unpenalised = (
         dict(zip(names, means, strict=True)) for means in scores.by_repeat.mean(axis=0).tolist()
     )
@@ -175,10 +176,9 @@ def _scores(
         ]
         if not counts[0].any():
             raise unscorable(metrics[0])
-        pooled = zip(metrics, pool_each(list(scores), counts), strict=True)
-        by_repeat.append(
-            np.transpose([metric.from_base(mean, variance) for metric, (mean, _) in pooled])
-        )
+        pooled = zip(metrics, scores, counts, strict=True)
+        means = [metric.from_base(pool(s, w, se=False)[0], variance) for metric, s, w in pooled]
+        by_repeat.append(np.transpose(means))
         by_fold.append(metrics[0].from_base(scores[0], variance))
         counted.append(counts)
     return _Scores(np.concatenate(by_fold), np.array(by_repeat), np.concatenate(counted, axis=1))

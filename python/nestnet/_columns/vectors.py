@@ -17,12 +17,7 @@ NOT_NUMBERS = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.
 
 def pandas_index(value: Any) -> Any:
     """The index of a pandas frame or series, or None."""
-    if value is None or type(value) is np.ndarray:
-        return None
-    is_pandas = nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(
-        value
-    )
-    return value.index if is_pandas else None
+    return value.index if hasattr(value, "iloc") else None
 
 
 class RowIndex(NamedTuple):

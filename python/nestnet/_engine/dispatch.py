@@ -56,7 +56,7 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
             features.problem(data, job.splits),
             job.left_out,
             job.tests,
-            [asked.core for asked in job.requests],
+            job.requests,
             job.coefficients or (custom and bool(job.tests)),
             job.description,
         )
@@ -77,16 +77,13 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
     engine.progress.advance(sum([len(task.requests) for task in tasks]))
     for (job, features), report in zip(batch, reports, strict=True):
         fits = []
-        for asked, fit in zip(job.requests, report.fits, strict=True):
+        for key, fit in zip(job.keys, report.fits, strict=True):
             legs: Sequence[Leg | ScoredLeg] = fit.legs
             if custom and job.tests:
                 scorer = CustomScorer(data, options, job, features, report.class_weights)
-                legs = [scorer.add_to(leg, asked.key.target) for leg in fit.legs]
-            separated: Sequence[str] = ()
-            if fit.separated:
-                separated = np.array(features.encoding.feature_names(), object)[
-                    fit.separated
-                ].tolist()
+                legs = [scorer.add_to(leg, key.target) for leg in fit.legs]
+            names = features.encoding.feature_names() if fit.separated else ()
+            separated = [names[j] for j in fit.separated] if names else ()
             fits.append(PathFit(fit.lattice, legs, fit.end, fit.screened, separated))
         yield Answer(fits, report.test_weights, features, report.description)
 
@@ -96,7 +93,7 @@ def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
     data, options = engine.data, engine.options
     nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)
     keys = (PathKey(target, Setting(l1_ratio=1.0)) for target in range(data.response.targets))
-    requests = [request(key, np.zeros(1), options.tol).core for key in keys]
+    requests = [request(key, np.zeros(1), options.tol) for key in keys]
     tasks = []
     for splits in outer:
         problem = Problem(nothing, data.outcomes(), splits.labels, settings)

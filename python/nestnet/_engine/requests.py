@@ -20,18 +20,13 @@ class PathKey(NamedTuple):
     setting: Setting
 
 
-class PathRequest(NamedTuple):
-    key: PathKey
-    core: Request
-
-
 def request(
     key: PathKey,
     lambdas: Floats | range,
     tol: float,
     warm: WarmStart | None = None,
     start: Coefficients | None = None,
-) -> PathRequest:
+) -> Request:
     """A path at given values of λ, or on a range of legs of the lattice.
 
     `warm` is the work already done on this path, and `start` a model near the first λ.
@@ -41,12 +36,9 @@ def request(
         if isinstance(lambdas, range)
         else {"lambdas": lambdas}
     )
-    target, ratio, screen = key.target, key.setting.l1_ratio, key.setting.screen
-    return PathRequest(
-        key,
-        Request(
-            target=target, l1_ratio=ratio, screen=screen, tol=tol, warm=warm, start=start, **where
-        ),
+    ratio, screen = key.setting.l1_ratio, key.setting.screen
+    return Request(
+        target=key.target, l1_ratio=ratio, screen=screen, tol=tol, warm=warm, start=start, **where
     )
 
 
@@ -56,7 +48,9 @@ class Job(NamedTuple):
     splits: Splits
     left_out: Cells
     tests: Sequence[Cells]
-    requests: Sequence[PathRequest]
+    #: The path of each request.
+    keys: Sequence[PathKey]
+    requests: Sequence[Request]
     #: Whether to return the models, and the centres, scales and fills of the columns.
     coefficients: bool
     description: bool

@@ -128,5 +128,5 @@ def learned(options: Options, tuned: Tuned, diagnostics: list[Diagnostic]) -> di
         state["screened_"] = np.bincount(tuned.screened, minlength=len(columns.center)) > 0
     if chosen.encoding.transformer is not None:
         state["preprocess_"] = chosen.encoding.transformer
-    freeze([*tuned.model, *state.values()])
+    freeze([*tuned.model, columns.center, columns.scale, columns.fill, state.get("screened_")])
     return state

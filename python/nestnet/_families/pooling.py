@@ -43,14 +43,17 @@ def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
     fractions = (weights / np.add.reduce(weights, -1, keepdims=True))[..., None]
     with np.errstate(all="ignore"):
         # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
-        mean = np.add.reduce(np.multiply(fractions, scores, order="C"), -2)
+        terms = np.multiply(fractions, scores, order="C")
+        mean = np.add.reduce(terms, -2)
         if not se:
             return mean, mean[:0]
         # Deviations are squared relative to the mean, which keeps them in range in any units.
         size = np.abs(mean) + 1e-300
-        relative = (scores - mean[..., None, :]) / size[..., None, :]
-        squares = np.multiply(fractions / (weights.shape[-1] - 1) * relative, relative, order="C")
-        return mean, size * np.sqrt(np.add.reduce(squares, -2))
+        relative = scores - mean[..., None, :]
+        relative /= size[..., None, :]
+        np.multiply(fractions / (weights.shape[-1] - 1), relative, out=terms)
+        terms *= relative
+        return mean, size * np.sqrt(np.add.reduce(terms, -2))
 
 
 def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> float:

@@ -126,9 +126,8 @@ class Splits(Stored, Sequence[Pair]):
     def without(self, cells: Cells) -> "Splits":
         """The other folds of a partition, with `cells` set aside."""
         outside = tuple(sorted((*self.outside, *cells)))
-        pairs = tuple(
-            (tuple(sorted(outside + test)), test) for _, test in self.pairs if test[0] not in cells
-        )
+        tests = [test for _, test in self.pairs if test[0] not in cells]
+        pairs = tuple([(tuple(sorted(outside + test)), test) for test in tests])
         design = "the other outer folds"
         return Splits(self.labels, self.cells, pairs, outside, design, self.labelling)
 

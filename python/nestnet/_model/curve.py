@@ -1,6 +1,5 @@
 """The cross-validation curve, and the rules that choose from it."""
 
-import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -147,8 +146,10 @@ class Curve(Stored):
         return self._same(index).nonzero()[0]
 
     def _same(self, index: int, but: str | None = None) -> NDArray[np.bool_]:
-        same = (values == values[index] for name, values in self._settings.items() if name != but)
-        return np.asarray(functools.reduce(np.logical_and, same))
+        same: NDArray[np.bool_] = self.l1_ratios == self.l1_ratios[index]
+        for name in self._settings.keys() - {"l1_ratio", but}:
+            same &= self._settings[name] == self._settings[name][index]
+        return same
 
     def select(self, rule: "Rule" = "min") -> int:
         """The index of the candidate that `rule` chooses.
@@ -165,7 +166,7 @@ class Curve(Stored):
                 )
             return int(index) % len(self)
         losses = self.losses()
-        least = float(losses.min())
+        least = float(losses[losses.argmin()])
         # Scores that differ only by the order of a sum are tied.
         tied = losses <= least + 1e-14 * abs(least) if math.isfinite(least) else losses == least
         best = int(np.where(tied, self.lambdas, -1.0).argmax())

@@ -10,7 +10,7 @@ from nestnet._bridge import Coefficients, resources
 from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import vectors
-from nestnet._common.stored import Stored, read_only
+from nestnet._common.stored import Stored, freeze
 from nestnet._common.types import Codes, Floats
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import draw_coefficients
@@ -83,10 +83,14 @@ class Path(Stored):
             )
         if (kept := range(len(self))[index]).step < 0 or not kept:
             raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
-        per_lambda = (self.lambdas, self.violation, self.levels, self._values)
-        lambdas, violation, levels, values = [part[index].copy() for part in per_lambda]
+        # Copies, so that a slice does not keep the whole path alive.
+        parts = [
+            part[index].copy() for part in (self.lambdas, self.violation, self.levels, self._values)
+        ]
+        freeze(parts)
+        lambdas, violation, levels, values = parts
         about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
-        return read_only(Path(lambdas, violation, *about, levels, values, self._basis))
+        return Path(lambdas, violation, *about, levels, values, self._basis)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predictions as (rows, λ): means, log risks, or probabilities of the second class.

@@ -75,6 +75,8 @@ def _scored(
         y = data.response.observed(slice(None), keys[0].target)
         variance = response_variance(y, data.weights, run.splits.tests(), options.weighting)
     settings = {name: column.repeat(sizes) for name, column in values.items()}
-    return Scored(
-        np.concatenate(grid), settings, np.concatenate(scores, axis=1), run.totals(), variance
-    )
+    return Scored(_joined(grid), settings, _joined(scores), run.totals(), variance)
+
+
+def _joined(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)

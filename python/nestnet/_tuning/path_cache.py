@@ -54,18 +54,20 @@ class PathCache:
 
     def scores(self, test: int, stretch: Stretch | None) -> Floats:
         """metrics·relax × λ, on one test set."""
-        return self._scores[test][:, self._index(stretch)]  # type: ignore[no-any-return]
+        scores: Floats = self._scores[test]
+        return scores if stretch is None else scores[:, self._index(stretch)]
 
     def violation(self, stretch: Stretch | None = None) -> Floats:
         return self._within([leg.violation for leg in self._legs], stretch)
 
     def iterations(self, stretch: Stretch | None = None) -> int:
-        return int(self._within([leg.iterations for leg in self._legs], stretch).sum())
+        return sum(self._within([leg.iterations for leg in self._legs], stretch).tolist())
 
     def models(self, relax: float | None, stretch: Stretch | None = None) -> Coefficients:
         """The models in the stretch. Legs outside it, which other runs asked for, leave no mark."""
         if stretch is None or self.lattice is None:
-            return take_models(relaxed(self._legs[0].models, relax), self._index(stretch))
+            models = relaxed(self._legs[0].models, relax)
+            return models if stretch is None else take_models(models, self._index(stretch))
         parts = []
         for leg in self._legs:
             start = max(leg.first - stretch.high, 0)
@@ -74,10 +76,8 @@ class PathCache:
                 parts.append(take_models(relaxed(leg.models, relax), slice(start, stop)))
         return join_models(parts)
 
-    def _index(self, stretch: Stretch | None) -> slice | Positions:
+    def _index(self, stretch: Stretch) -> slice | Positions:
         """Where a stretch's λ are among those of all the legs."""
-        if stretch is None:
-            return slice(None)
         if self.lattice is None:
             return np.zeros(stretch.high - stretch.low + 1, np.intp)
         return slice(self.high - stretch.high, self.high - stretch.low + 1)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import Coefficients, Description
+from nestnet._bridge import Coefficients, Description, Request
 from nestnet._bridge.coefficients import intercepts_of, take_models
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
-from nestnet._engine.requests import Job, PathFit, PathKey, PathRequest, request
+from nestnet._engine.requests import Job, PathFit, PathKey, request
 from nestnet._families.classes import Classes
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -54,8 +54,8 @@ class Tuned:
 class _Refit(NamedTuple):
     """What a choice still needs solved: itself, and the model with only the unpenalised columns."""
 
-    chosen: PathRequest | None
-    unpenalised: PathRequest | None
+    chosen: Request | None
+    unpenalised: Request | None
 
 
 def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
@@ -71,7 +71,13 @@ def refit(
     for of_run, refits in zip(choices, needs, strict=True):
         if requests := [asked for pair in refits for asked in pair if asked]:
             sets.append(whole := of_run[0].run.whole)
-            jobs.append(Job(whole.splits, whole.left_out, (), requests, True, True))
+            keys = [
+                choice.key
+                for choice, pair in zip(of_run, refits, strict=True)
+                for asked in pair
+                if asked
+            ]
+            jobs.append(Job(whole.splits, whole.left_out, (), keys, requests, True, True))
     fits: list[PathFit] = []
     for whole, answer in zip(sets, solve(engine, jobs), strict=True):
         whole.note(answer)

@@ -45,17 +45,17 @@ class Run:
     """Tunes on `splits`, and takes its model from `whole`: all the rows not outside them."""
 
     def __init__(self, splits: Splits, known: TrainingSets) -> None:
-        def find(left_out: Cells) -> TrainingSet:
+        self.splits = splits
+        self.sets: list[TrainingSet] = []
+        for left_out in (splits.outside, *[cells for cells, _ in splits.pairs]):
             key = (splits.labelling, left_out)
-            return known.get(key) or known.setdefault(key, TrainingSet(splits, left_out))
-
-        self.splits, self.whole = splits, find(splits.outside)
+            self.sets.append(known.get(key) or known.setdefault(key, TrainingSet(splits, left_out)))
+        self.whole = self.sets[0]
         #: Each fold's training set, and the position of its test set there.
-        self.folds: list[tuple[TrainingSet, int]] = []
-        for left_out, test in splits.pairs:
-            inner = find(left_out)
-            self.folds.append((inner, inner.tests.setdefault(test, len(inner.tests))))
-        self.sets = [self.whole, *(inner for inner, _ in self.folds)]
+        self.folds = [
+            (inner, inner.tests.setdefault(test, len(inner.tests)))
+            for inner, (_, test) in zip(self.sets[1:], splits.pairs, strict=True)
+        ]
         #: How far each path goes along the lattice. It is empty for a given grid.
         self.stretches: dict[PathKey, Stretch] = {}
 
@@ -85,7 +85,7 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
     lambdas = FIRST_LEGS if candidates.lambdas is None else candidates.lambdas
     requests = [request(key, lambdas, engine.options.tol) for key in keys]
     jobs = [
-        Job(each.splits, each.left_out, [*each.tests], requests, each.keep, each.keep)
+        Job(each.splits, each.left_out, [*each.tests], keys, requests, each.keep, each.keep)
         for each in sets
     ]
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
@@ -125,13 +125,16 @@ def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> No
                 spans[each][key] = max(high, known_high), min(low, known_low)
     jobs, gaps = [], []
     for each, needs in spans.items():
-        requests = []
+        keys, requests = [], []
         for key, path in each.paths.items():
             for legs in path.shortfall(*needs[key]) if key in needs else ():
+                keys.append(key)
                 requests.append(request(key, legs, engine.options.tol, path.end))
                 gaps.append((path, legs))
         if requests:
-            jobs.append(Job(each.splits, each.left_out, [*each.tests], requests, each.keep, False))
+            jobs.append(
+                Job(each.splits, each.left_out, [*each.tests], keys, requests, each.keep, False)
+            )
     fits = (fit for answer in solve(engine, jobs) for fit in answer.fits)
     for (path, legs), fit in zip(gaps, fits, strict=True):
         path.extend(legs, fit)

@@ -26,7 +26,7 @@ from scipy import sparse
 
 from measure import CORES, Run
 from optimality import Solutions
-from workloads import N_CLASSES, N_FOLDS, Problem, Spec
+from workloads import N_FOLDS, Problem, Spec
 
 HERE = Path(__file__).parent
 RSCRIPT = os.environ.get("NESTNET_RSCRIPT", "Rscript")
@@ -61,7 +61,7 @@ class PeerPool:
     def solutions(self) -> Solutions:
         """Return the path on all rows, as far as the peer solved it."""
         self.path(save=True)
-        outputs = N_CLASSES if self._spec.family == "multinomial" else 1
+        outputs = self._spec.outputs
         path = np.fromfile(self._directory / "path").reshape(-1, outputs, 1 + self._spec.columns)
         return Solutions(path[..., 0], path[..., 1:])
 

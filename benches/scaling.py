@@ -6,7 +6,6 @@ import argparse
 import heapq
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,7 +17,7 @@ import numpy as np
 import measure
 from memory import _status_bytes
 from nestnet import _core, nested_cv
-from workloads import WORKLOADS, Spec, generate, make_model
+from workloads import WORKLOADS, Spec, generate, make_model, resized
 
 Specs = dict[str, Spec]
 Rows = Iterator[list[str]]
@@ -51,7 +50,7 @@ def threads(specs: Specs, shrink: float) -> Rows:
     jobs = [(name, "nested", spec) for name, spec in specs.items() if name != "small"]
     jobs += [(name, "path", spec) for name, spec in PATHS.items() if name in specs]
     for name, kind, spec in jobs:
-        spec, seconds = _resized(spec, 1 / shrink, 1 / shrink), []
+        spec, seconds = resized(spec, 1 / shrink, 1 / shrink), []
         X, y, grid, folds = generate(spec)
         for count in (1, 2):
             model = make_model(spec, lambdas=grid, n_threads=count, progress=False)
@@ -67,8 +66,8 @@ def size(specs: Specs, shrink: float) -> Rows:
     """Time and memory at ten times the rows, and at ten times the columns."""
     yield ["Workload", "Shape", "Time", "Growth", "Extra peak", "Growth"]
     for name, spec in specs.items():
-        spec = _resized(spec, 1 / shrink, 1 / shrink)
-        grown = [spec, _resized(spec, 10, 1), _resized(spec, 1, 10)]
+        spec = resized(spec, 1 / shrink, 1 / shrink)
+        grown = [spec, resized(spec, 10, 1), resized(spec, 1, 10)]
         yield from _growth([(name, own, {}) for own in grown])
 
 
@@ -91,7 +90,7 @@ def cores(specs: Specs, shrink: float) -> Rows:
     """
     yield ["Workload", "Tasks", "In tasks", "Longest", "Tasks' speed-up", "Whole run, at least"]
     for name, spec in specs.items():
-        total, rounds = _task_times(_resized(spec, 1 / shrink, 1 / shrink))
+        total, rounds = _task_times(resized(spec, 1 / shrink, 1 / shrink))
         every = [seconds for own in rounds for seconds in own]
         work, span = sum(every), sum(map(_finish, rounds))
         yield [
@@ -147,12 +146,6 @@ def _nested_cost(spec: Spec, keywords: dict[str, Any]) -> tuple[float, int]:
     X, y, grid, _ = generate(spec)
     model = make_model(spec, lambdas=grid, progress=False)
     return cost(partial(nested_cv, model, X, y, **keywords))
-
-
-def _resized(spec: Spec, rows: float, columns: float) -> Spec:
-    width = max(10, round(spec.columns * columns))
-    height = max(100, round(spec.rows * rows)) if rows != 1 else spec.rows
-    return replace(spec, rows=height, columns=width, signal=min(spec.signal, width))
 
 
 def _shape(spec: Spec) -> str:

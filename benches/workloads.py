@@ -1,8 +1,8 @@
-"""Seeded synthetic problems: `load` gives a named workload, `generate` any other shape."""
+"""Seeded synthetic problems: `load` and `load_large` give named ones, `generate` any other."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from optimality import Family, Matrix, center_and_scale, largest_null_score
 
 N_FOLDS = 10
 N_LAMBDAS = 100
-N_CLASSES = 4
 N_FACTORS = 5
 # The SD of the true linear predictor. With unit noise, the Gaussian one gives R² = 0.7.
 STRENGTH = {"gaussian": 1.53, "binomial": 2.5, "multinomial": 2.0, "poisson": 0.6, "cox": 1.2}
@@ -23,7 +22,8 @@ class Spec:
     """A problem's shape and difficulty.
 
     `signal` columns have a true coefficient. Dense columns are AR(1) with `correlation`, plus
-    shared factors; with `words`, X is instead sparse, with that many Zipf draws a row.
+    shared factors; with `words`, X is instead sparse, with that many Zipf draws a row. With
+    `levels`, X is a pandas frame, and its last columns are categories with that many levels each.
     """
 
     rows: int
@@ -34,6 +34,13 @@ class Spec:
     correlation: float = 0.5
     words: int | None = None
     seed: int = 0
+    classes: int = 4
+    levels: tuple[int, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        """The number of linear predictors."""
+        return self.classes if self.family == "multinomial" else 1
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,15 @@ UNTUNED = {
 }
 
 
+# Jobs that take a peer minutes, each with that peer. Both sides lay their own grid.
+LARGE = {
+    "cohort": (Spec(2_000, 20_000, signal=200), "glmnet-rs"),
+    "registry": (Spec(3_000, 5_000, "cox", signal=50), "adelie"),
+    "topics": (Spec(6_000, 30_000, "multinomial", signal=100, words=80, classes=10), "glmnet"),
+    "claims": (Spec(100_000, 12, "poisson", signal=6, levels=(5, 8, 12, 22, 50, 200)), "glum"),
+}
+
+
 class Problem(NamedTuple):
     """What every side is given. `grid` descends, and `folds` labels each row from 0 to 9."""
 
@@ -125,15 +141,44 @@ def load(name: str) -> tuple[Matrix, np.ndarray, np.ndarray, np.ndarray, Any]:
     return (*problem, make_model(spec, lambdas=problem.grid))
 
 
+def load_large(name: str, shrink: float = 1) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    """Return a large job's X, y, unfitted default nestnet model and fold labels."""
+    spec = resized(LARGE[name][0], 1 / shrink, 1 / shrink)
+    X, y, _, folds = generate(spec)
+    return X, y, make_model(spec), folds
+
+
+def resized(spec: Spec, rows: float, columns: float) -> Spec:
+    """Multiply the rows and the columns. A frame keeps its columns."""
+    width = spec.columns if spec.levels else max(10, round(spec.columns * columns))
+    height = max(100, round(spec.rows * rows)) if rows != 1 else spec.rows
+    return replace(spec, rows=height, columns=width, signal=min(spec.signal, width))
+
+
 def generate(spec: Spec) -> Problem:
     """Draw the data and folds, and lay the grid down from λ_max."""
     rng = np.random.default_rng(spec.seed)
-    X = _word_counts(spec, rng) if spec.words else _correlated_columns(spec, rng)
-    y = _response(spec.family, _true_predictor(spec, X, rng), rng)
-    lambda_max = largest_null_score(spec.family, X, y) / max(spec.l1_ratio, 1e-3)
+    if spec.levels:
+        X, eta = _frame_and_predictor(spec, rng)
+    else:
+        X = _word_counts(spec, rng) if spec.words else _correlated_columns(spec, rng)
+        eta = _true_predictor(spec, X, rng)
+    y = _response(spec.family, eta, rng)
+    lambda_max = largest_null_score(spec.family, encoded(spec, X), y) / max(spec.l1_ratio, 1e-3)
     depth = 1e-4 if spec.rows > spec.columns or spec.l1_ratio == 0 else 1e-2
     grid = lambda_max * np.geomspace(1, depth, N_LAMBDAS)
     return Problem(X, y, grid, rng.permutation(spec.rows) % N_FOLDS)
+
+
+def encoded(spec: Spec, X: Any) -> Matrix:
+    """Return X as numbers: a frame becomes sparse, with an indicator column for each level."""
+    if not spec.levels:
+        return X
+    blocks = [sparse.csr_array(X.select_dtypes("number").to_numpy())]
+    for _, column in X.select_dtypes("category").items():
+        identity = sparse.eye_array(len(column.cat.categories), format="csr")
+        blocks.append(identity[column.cat.codes.to_numpy()])
+    return sparse.hstack(blocks, format="csr")
 
 
 def make_model(spec: Spec, **settings: Any) -> Any:
@@ -169,15 +214,32 @@ def _word_counts(spec: Spec, rng: np.random.Generator) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(spec.rows, spec.columns))
 
 
+def _frame_and_predictor(spec: Spec, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+    """Levels follow a Zipf law, and half have an effect. They weigh as much as the numbers."""
+    import pandas as pd
+
+    numbers = _correlated_columns(replace(spec, columns=spec.columns - len(spec.levels)), rng)
+    frame, effect = pd.DataFrame(numbers).add_prefix("number"), np.zeros((spec.rows, spec.outputs))
+    for k, count in enumerate(spec.levels):
+        frequency = 1 / np.arange(1, count + 1)
+        codes = rng.choice(count, spec.rows, p=frequency / frequency.sum())
+        column = pd.Categorical.from_codes(codes, [f"level{j:03}" for j in range(count)])
+        frame[f"category{k}"] = column.remove_unused_categories()
+        effect += (rng.standard_normal((count, spec.outputs)) * rng.integers(0, 2, (count, 1)))[
+            codes
+        ]
+    effect = STRENGTH[spec.family] * (effect - effect.mean(axis=0)) / effect.std(axis=0)
+    return frame, (_true_predictor(spec, numbers, rng) + effect) / np.sqrt(2)
+
+
 def _true_predictor(spec: Spec, X: Matrix, rng: np.random.Generator) -> np.ndarray:
-    outputs = N_CLASSES if spec.family == "multinomial" else 1
     if spec.signal == 0:
-        return np.zeros((spec.rows, outputs))
+        return np.zeros((spec.rows, spec.outputs))
     # Only common words carry signal: a rare one could not be learned.
-    candidates = min(spec.columns, 10 * spec.signal) if spec.words else spec.columns
+    candidates = min(X.shape[1], 10 * spec.signal) if spec.words else X.shape[1]
     chosen = X[:, rng.choice(candidates, spec.signal, replace=False)]
     _, scale = center_and_scale(chosen)
-    eta = chosen @ (rng.standard_normal((spec.signal, outputs)) / scale[:, None])
+    eta = chosen @ (rng.standard_normal((spec.signal, spec.outputs)) / scale[:, None])
     return STRENGTH[spec.family] * (eta - eta.mean(axis=0)) / eta.std(axis=0)
 
 

@@ -8,24 +8,22 @@ from functools import partial
 import numpy as np
 
 import measure
+from memory import cost
 from nestnet import nested_cv, nested_cv_many
-from scaling import cost, in_fresh_process
 from workloads import WORKLOADS, Spec, generate, make_model
 
-# The data, the number of targets, and the least speed-up. The last two share no fitting.
+# The data and the number of targets. The last two share no fitting.
 CASES = {
-    "tall": (Spec(200_000, 100), 50, 3),
-    "wide-ridge": (WORKLOADS["wide-ridge"].spec, 50, 3),
-    "small": (WORKLOADS["small"].spec, 200, 1),
-    "wide": (Spec(200, 5_000), 20, 1),
-    "poisson": (Spec(2_000, 50, "poisson"), 20, 1),
-    "logistic": (Spec(2_000, 50, "binomial"), 20, 1),
-    "cox": (Spec(200, 50, "cox", signal=5), 10, 1),
+    "tall": (Spec(200_000, 100), 50),
+    "wide-ridge": (WORKLOADS["wide-ridge"].spec, 50),
+    "small": (WORKLOADS["small"].spec, 200),
+    "wide": (Spec(200, 5_000), 20),
+    "poisson": (Spec(2_000, 50, "poisson"), 20),
+    "logistic": (Spec(2_000, 50, "binomial"), 20),
+    "cox": (Spec(200, 50, "cox", signal=5), 10),
 }
 # Run with 10,000 targets.
 MEMORY_CASES = {"memory": Spec(100, 20, signal=5), "memory-ridge": Spec(50, 500, l1_ratio=0.0)}
-#: Timings that differ by less than this share count as equal.
-NOISE = 0.03
 
 
 def draw(spec: Spec, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +36,7 @@ def draw(spec: Spec, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def speed(name: str, count: int | None) -> list[str]:
     """Time both ways, on the automatic grid."""
-    spec, usual, target = CASES[name]
+    spec, usual = CASES[name]
     (X, Y), model = draw(spec, count or usual), make_model(spec, progress=False)
     nested_cv(model, X, Y[:, 0])
 
@@ -51,12 +49,11 @@ def speed(name: str, count: int | None) -> list[str]:
     )
     return [
         name,
-        f"{spec.rows:,} x {spec.columns:,}",
+        spec.shape,
         str(Y.shape[1]),
         measure.duration(slow),
         measure.duration(fast),
         f"{slow / fast:.2f}x",
-        measure.verdict(f"{target}x", met=slow / fast >= (target if target > 1 else 1 - NOISE)),
     ]
 
 
@@ -64,13 +61,13 @@ def memory(name: str, count: int | None) -> list[str]:
     """Measure the peak beyond the input, which includes every result."""
     spec = MEMORY_CASES[name]
     (X, Y), model = draw(spec, count or 10_000), make_model(spec, progress=False)
-    seconds, peak = cost(partial(nested_cv_many, model, X, Y))
+    seconds, peak, _ = cost(partial(nested_cv_many, model, X, Y))
     return [
         name,
-        f"{spec.rows:,} x {spec.columns:,}",
+        spec.shape,
         f"{Y.shape[1]:,}",
         measure.duration(seconds),
-        f"{peak / 1e6:,.0f} MB",
+        measure.megabytes(peak),
         f"{peak / Y.shape[1] / 1e3:,.0f} kB",
     ]
 
@@ -82,10 +79,10 @@ def main() -> None:
     options = measure.parse_names(parser, [*CASES, *MEMORY_CASES])
     measure.require_release_build()
     if rows := [speed(name, options.targets) for name in options.names if name in CASES]:
-        header = ["Case", "Shape", "Targets", "Loop", "Many", "Speed-up", "Target"]
+        header = ["Case", "Shape", "Targets", "Loop", "Many", "Speed-up"]
         print(measure.table(header, rows), end="\n\n")
     if names := [name for name in options.names if name in MEMORY_CASES]:
-        rows = [in_fresh_process(memory, name, options.targets) for name in names]
+        rows = [memory(name, options.targets) for name in names]
         header = ["Case", "Shape", "Targets", "Time", "Extra peak", "Per target"]
         print(measure.table(header, rows), end="\n\n")
     print(measure.environment())

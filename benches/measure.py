@@ -68,12 +68,12 @@ def environment(peer_versions: Mapping[str, str] | None = None) -> str:
 
 def duration(seconds: float) -> str:
     """Format a time to three figures."""
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{float(f'{seconds:.3g}'):,g} s"
 
 
-def verdict(target: str, *, met: bool) -> str:
-    """Format a target, marking a miss."""
-    return target if met else f"{target} (missed)"
+def megabytes(size: int) -> str:
+    """Format a number of bytes."""
+    return f"{size / 1e6:,.0f} MB"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

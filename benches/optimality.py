@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -10,12 +10,26 @@ from scipy import sparse, special
 Family = Literal["gaussian", "binomial", "multinomial", "poisson", "cox"]
 Matrix = np.ndarray | sparse.csr_array
 
+# A level is scaled by no less than the SD of one that has 5% of the rows.
+LEAST_LEVEL_SCALE = np.sqrt(0.05 * 0.95)
+
 
 class Solutions(NamedTuple):
     """A path in the data's units: `intercept` is λ x outputs, `coef` is λ x outputs x columns."""
 
     intercept: np.ndarray
     coef: np.ndarray
+
+
+def encoded(X: Any) -> Matrix:
+    """Return X as numbers: a frame becomes sparse, with its numbers and then a column a level."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X
+    blocks = [sparse.csr_array(X.select_dtypes("number").to_numpy())]
+    for _, column in X.select_dtypes("category").items():
+        identity = sparse.eye_array(len(column.cat.categories), format="csr")
+        blocks.append(identity[column.cat.codes.to_numpy()])
+    return sparse.hstack(blocks, format="csr")
 
 
 def center_and_scale(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -34,13 +48,17 @@ def largest_null_score(family: Family, X: Matrix, y: np.ndarray) -> float:
 
 
 def worst_violation(
-    family: Family, l1_ratio: float, X: Matrix, y: np.ndarray, grid: np.ndarray, path: Solutions
+    family: Family, l1_ratio: float, X: Any, y: np.ndarray, grid: np.ndarray, path: Solutions
 ) -> float:
     """Return the largest violation over columns, intercepts and the penalties that were solved.
 
     It is relative to the L1 strength plus the L2 strength times the largest standardized |b|.
     """
+    given, X = X, encoded(X)
     center, scale = center_and_scale(X)
+    if X is not given:
+        levels = slice(given.select_dtypes("number").shape[1], None)
+        scale[levels] = np.maximum(scale[levels], LEAST_LEVEL_SCALE)
     spread = y.std() if family == "gaussian" else 1.0
     violations = []
     for penalty, intercept, coef in zip(grid, *path, strict=False):

@@ -1,18 +1,21 @@
 """One path from each Python peer, at its default tolerance, on glmnet's objective.
 
 A solver may overwrite its X, a copy of the training rows. Each imports its own library,
-since they do not all install into one environment.
+since they do not all install into one environment. Given no grid, glmnet-rs, adelie and glum
+lay their own, and may leave it early.
 """
 
 from __future__ import annotations
 
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from optimality import Family, Matrix, center_and_scale
+from optimality import Family, Matrix, center_and_scale, encoded
+
+Grid = np.ndarray | None
 
 
 class Fit(NamedTuple):
@@ -23,18 +26,19 @@ class Fit(NamedTuple):
 
     intercept: np.ndarray
     factors: list[np.ndarray]
+    lambdas: np.ndarray
 
     def predict(self, X: Matrix) -> np.ndarray:
         """Return the linear predictor, rows x λ."""
-        return reduce(lambda left, right: left @ right, self.factors, X) + self.intercept
+        return reduce(lambda left, right: left @ right, self.factors, encoded(X)) + self.intercept
 
 
-def glmnet_rs(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
+def glmnet_rs(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid) -> Fit:
     """Fit with glmnet-rs, which standardizes by itself."""
     import glmnetrs
 
     path = glmnetrs.glmnet(X, y, family=family, alpha=l1_ratio, lambda_=grid)
-    return Fit(path.a0, [path.beta])
+    return Fit(path.a0, [path.beta], path.lambda_)
 
 
 def scikit_learn(
@@ -50,10 +54,10 @@ def scikit_learn(
     _, coef, _ = enet_path(
         X, target, l1_ratio=l1_ratio, alphas=grid / spread, copy_X=False, check_input=False, **gram
     )
-    return _in_data_units(y.mean(), [coef], center, scale / spread)
+    return _in_data_units(Fit(y.mean(), [coef], grid), center, scale / spread)
 
 
-def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
+def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid) -> Fit:
     """Fit with `grpnet`, one column a group."""
     import adelie as ad
 
@@ -71,13 +75,24 @@ def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.n
         X,
         glm,
         alpha=l1_ratio,
-        lmda_path=grid / spread,
+        lmda_path=None if grid is None else grid / spread,
         intercept=family != "cox",
-        early_exit=False,
+        early_exit=grid is None,
         progress_bar=False,
     )
-    coef = state.betas.T.toarray()
-    return _in_data_units(state.intercepts * spread, [coef], center, scale / spread)
+    fit = Fit(state.intercepts * spread, [state.betas.T.toarray()], state.lmdas * spread)
+    return _in_data_units(fit, center, scale / spread)
+
+
+def glum(X: Any, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid) -> Fit:
+    """Fit with glum's search along a path, which holds a frame's categories as codes."""
+    from glum import GeneralizedLinearRegressor
+
+    alphas = None if grid is None else list(grid)
+    model = GeneralizedLinearRegressor(
+        family=family, l1_ratio=l1_ratio, alpha_search=True, alpha=alphas, scale_predictors=True
+    ).fit(X, y)
+    return Fit(model.intercept_path_, [model.coef_path_.T], model._alphas)
 
 
 def numpy_ridge(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: np.ndarray) -> Fit:
@@ -86,13 +101,14 @@ def numpy_ridge(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid:
     values, vectors = np.linalg.eigh(X @ X.T)
     rotated = (y - y.mean()) @ vectors
     dual = vectors @ (rotated[:, None] / (values[:, None] + len(y) * grid / y.std()))
-    return _in_data_units(y.mean(), [X.T, dual], center, scale)
+    return _in_data_units(Fit(y.mean(), [X.T, dual], grid), center, scale)
 
 
 SOLVERS = {
     "glmnet-rs": glmnet_rs,
     "scikit-learn": scikit_learn,
     "adelie": adelie,
+    "glum": glum,
     "numpy": numpy_ridge,
 }
 
@@ -111,8 +127,6 @@ def _standardize(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return center, scale
 
 
-def _in_data_units(
-    intercept: np.ndarray | float, factors: list[np.ndarray], center: np.ndarray, scale: np.ndarray
-) -> Fit:
-    factors[0] *= 1 / scale[:, None]
-    return Fit(Fit(intercept, factors).predict(-center), factors)
+def _in_data_units(fit: Fit, center: np.ndarray, scale: np.ndarray) -> Fit:
+    fit.factors[0] *= 1 / scale[:, None]
+    return fit._replace(intercept=fit.predict(-center))

@@ -9,7 +9,6 @@ read_doubles <- function(name) {
 
 header <- jsonlite::read_json(file.path(directory, "problem.json"), simplifyVector = TRUE)
 family <- header$family
-grid <- read_doubles("grid")
 folds <- read_doubles("folds")
 y <- matrix(read_doubles("y"), length(folds))
 X <- if (header$sparse) {
@@ -27,7 +26,7 @@ if (family == "cox") colnames(y) <- c("time", "status")
 fit_path <- function(train, lambdas) {
   glmnet(
     if (all(train)) X else X[train, , drop = FALSE], y[train, ],
-    family = family, alpha = header$l1_ratio, lambda = grid[seq_len(lambdas)],
+    family = family, alpha = header$l1_ratio, lambda = lambdas,
     type.gaussian = if (nrow(X) > ncol(X)) "covariance" else "naive", cox.ties = "breslow"
   )
 }
@@ -70,21 +69,22 @@ held_out_loss <- function(fit, train, test) {
 }
 
 answer <- function(request) {
-  losses <- list()
+  losses <- grids <- list()
   start <- Sys.time()
   for (task in request$tasks) {
     without <- unlist(task$without)
     train <- !(folds %in% without)
-    fit <- fit_path(train, task$lambdas)
+    fit <- fit_path(train, unlist(task$lambdas))
     loss <- if (length(without)) held_out_loss(fit, train, folds == without[1]) else numeric()
     losses[[length(losses) + 1]] <- I(unname(loss))
+    grids[[length(grids) + 1]] <- I(fit$lambda)
   }
   seconds <- as.numeric(Sys.time() - start, units = "secs")
   if (request$save) {
     blocks <- lapply(outputs(fit), function(o) rbind(o$intercept, as.matrix(o$beta)))
     writeBin(as.vector(do.call(rbind, blocks)), file.path(directory, "path"))
   }
-  list(seconds = seconds, losses = losses)
+  list(seconds = seconds, losses = losses, grids = grids)
 }
 
 reply <- function(message) {

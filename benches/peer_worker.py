@@ -8,6 +8,7 @@ import sys
 import time
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +24,7 @@ class Worker:
         self.directory, self.solve = directory, SOLVERS[peer]
         header = json.loads((directory / "problem.json").read_text())
         self.family, self.l1_ratio = header["family"], header["l1_ratio"]
-        self.grid, self.folds = self._read("grid"), self._read("folds")
+        self.folds = self._read("folds")
         self.y = self._read("y").reshape(len(self.folds), -1, order="F").squeeze()
         if header["sparse"]:
             arrays = self._read("X"), *(self._read(a).astype(np.int32) for a in ("rows", "starts"))
@@ -31,28 +32,35 @@ class Worker:
         else:
             self.X = self._read("X").reshape(header["shape"], order="F")
             self.X = np.asarray(self.X, order=best_order(peer, *self.X.shape))
+        if header["categories"]:
+            self.X = _frame(self.X, header["categories"])
 
     def answer(self, request: dict) -> dict:
         """Run a request's tasks, timing everything from the choice of rows to the losses."""
-        losses, start = [], time.perf_counter()
+        losses, grids, start = [], [], time.perf_counter()
         for task in request["tasks"]:
             train = np.ones(len(self.folds), dtype=bool)
             for fold in task["without"]:
                 train &= self.folds != fold
-            grid = self.grid[: task["lambdas"]]
+            grid = np.array(task["lambdas"]) if task["lambdas"] else None
             fit = self.solve(self._rows(train), self.y[train], self.family, self.l1_ratio, grid)
             losses.append(self._loss(fit, train, task["without"][0]) if task["without"] else [])
+            grids.append(fit.lambdas)
         seconds = time.perf_counter() - start
         if request["save"]:
             coef = np.linalg.multi_dot(fit.factors) if len(fit.factors) > 1 else fit.factors[0]
             np.vstack([fit.intercept, coef]).T.tofile(self.directory / "path")
-        return {"seconds": seconds, "losses": [list(loss) for loss in losses]}
+        return {
+            "seconds": seconds,
+            "losses": list(map(list, losses)),
+            "grids": list(map(list, grids)),
+        }
 
     def _read(self, name: str) -> np.ndarray:
         return np.fromfile(self.directory / name)
 
     def _rows(self, mask: np.ndarray) -> Matrix:
-        if sparse.issparse(self.X) or self.X.flags.c_contiguous:
+        if not isinstance(self.X, np.ndarray) or self.X.flags.c_contiguous:
             return self.X[mask]
         return self.X.T.take(np.flatnonzero(mask), axis=1, mode="clip").T
 
@@ -68,6 +76,14 @@ class Worker:
         if self.family == "binomial":
             return (np.log1p(np.exp(eta)) - y * eta).sum(axis=0)
         return 2 * (y * (np.log(np.maximum(y, 1)) - eta) - y + np.exp(eta)).sum(axis=0)
+
+
+def _frame(X: np.ndarray, categories: int) -> Any:
+    """Return a pandas frame, given X whose last columns are the codes of categories."""
+    import pandas as pd
+
+    frame = pd.DataFrame(X).add_prefix("x")
+    return frame.astype(dict.fromkeys(frame.columns[-categories:], "category"))
 
 
 def _cox_deviance(y: np.ndarray, eta: np.ndarray) -> np.ndarray:

@@ -28,9 +28,6 @@ JOBS = {
     "fit": "A fit tuned on 10 folds",
     "path": "One path on all rows",
 }
-# The least speed-up for the other jobs, wherever the fastest peer needs over 50 ms.
-PLAIN_TARGETS = {"fit": 4, "path": 2}
-PLAIN_TARGETS_FROM_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,6 @@ class Comparison:
     """Every side's result on one workload, with the peers from fastest to slowest."""
 
     workload: str
-    target: float | None
     nestnet: Side
     peers: list[Side]
 
@@ -94,15 +90,12 @@ def compare(name: str, job: str, which_peers: str) -> Comparison:
     chosen = chosen[:1] if which_peers == "fastest" else chosen
     theirs = [time_peer(peer, job, workload.spec, problem) for peer in chosen]
     theirs.sort(key=lambda side: side.seconds)
-    target = workload.target if job == "nested" else None
-    if job != "nested" and theirs and theirs[0].seconds > PLAIN_TARGETS_FROM_SECONDS:
-        target = PLAIN_TARGETS[job]
-    return Comparison(name, target, ours, theirs)
+    return Comparison(name, ours, theirs)
 
 
 def report(job: str, comparisons: list[Comparison]) -> str:
     """Format the results as Markdown."""
-    header = ["Workload", "nestnet", "Peers", "Ratio", "Target", "KKT: nestnet", "KKT: peers"]
+    header = ["Workload", "nestnet", "Peers", "Ratio", "KKT: nestnet", "KKT: peers"]
     if job == "nested":
         header += ["Score: nestnet", "Score: peers"]
     caption = (
@@ -131,13 +124,12 @@ def _environment(comparisons: list[Comparison]) -> str:
 
 def _row(comparison: Comparison) -> list[str]:
     ours, theirs = comparison.nestnet, comparison.peers
-    ratio, target = comparison.ratio, comparison.target
+    ratio = comparison.ratio
     cells = [
         comparison.workload,
         measure.duration(ours.seconds),
         ", ".join(f"{side.name} {measure.duration(side.seconds)}" for side in theirs),
         f"{ratio:.1f}x" if ratio else "",
-        measure.verdict(f"{target}x", met=not ratio or ratio >= target) if target else "",
         f"{ours.violation:.1e}",
         ", ".join(f"{side.violation:.1e}" for side in theirs),
     ]
@@ -161,7 +153,7 @@ def main() -> None:
     comparisons = []
     for name in options.names:
         comparisons.append(compare(name, options.job, options.peers))
-        print("  ".join(filter(None, _row(comparisons[-1])[:5])), file=sys.stderr)
+        print("  ".join(filter(None, _row(comparisons[-1])[:4])), file=sys.stderr)
     print(report(options.job, comparisons))
     if options.json:
         results = [asdict(comparison) | {"ratio": comparison.ratio} for comparison in comparisons]

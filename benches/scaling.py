@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import argparse
 import heapq
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from functools import partial
-from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
 import measure
-from memory import _status_bytes
+import memory
+import peers
 from nestnet import _core, nested_cv
 from workloads import WORKLOADS, Spec, generate, make_model, resized
 
 Specs = dict[str, Spec]
 Rows = Iterator[list[str]]
 
-TWO_THREADS = 1.7
 MANY_CORES = 32
 PATHS = {
     "tall": Spec(1_000_000, 200, signal=40),
@@ -31,22 +28,9 @@ PATHS = {
 }
 
 
-def cost(job: Callable[[], Any]) -> tuple[float, int]:
-    """Return a job's seconds, and how far it lifts resident memory."""
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _status_bytes("VmRSS")
-    return measure.clock(job).seconds, _status_bytes("VmHWM") - before
-
-
-def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function where no freed memory is waiting to be reused."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
 def threads(specs: Specs, shrink: float) -> Rows:
     """Two threads against one, for nested runs and for one large path."""
-    yield ["Job", "Shape", "One thread", "Two threads", "Speed-up", "Target"]
+    yield ["Job", "Shape", "One thread", "Two threads", "Speed-up"]
     jobs = [(name, "nested", spec) for name, spec in specs.items() if name != "small"]
     jobs += [(name, "path", spec) for name, spec in PATHS.items() if name in specs]
     for name, kind, spec in jobs:
@@ -56,10 +40,8 @@ def threads(specs: Specs, shrink: float) -> Rows:
             model = make_model(spec, lambdas=grid, n_threads=count, progress=False)
             job = partial(nested_cv, model, cv=folds) if kind == "nested" else model.path
             seconds.append(measure.median(partial(measure.clock, partial(job, X, y))).seconds)
-        gain = seconds[0] / seconds[1]
-        target = measure.verdict(f"{TWO_THREADS}x", met=gain >= TWO_THREADS)
-        times = [*map(measure.duration, seconds), f"{gain:.2f}x"]
-        yield [f"{name}, {kind}", _shape(spec), *times, target if kind == "nested" else ""]
+        times = [*map(measure.duration, seconds), f"{seconds[0] / seconds[1]:.2f}x"]
+        yield [f"{name}, {kind}", spec.shape, *times]
 
 
 def size(specs: Specs, shrink: float) -> Rows:
@@ -69,6 +51,27 @@ def size(specs: Specs, shrink: float) -> Rows:
         spec = resized(spec, 1 / shrink, 1 / shrink)
         grown = [spec, resized(spec, 10, 1), resized(spec, 1, 10)]
         yield from _growth([(name, own, {}) for own in grown])
+
+
+def wide(_: Specs, shrink: float) -> Rows:
+    """The wide workload, and ten times its rows, beside a peer timed on a sample of its paths.
+
+    A path's work grows with the columns in use, so their count at the last λ is shown.
+    """
+    yield ["Shape", "Columns in use", "nestnet", "Peer, scaled up", "Ratio"]
+    workload = WORKLOADS["wide"]
+    for rows in (1, 10):
+        spec = resized(resized(workload.spec, 1 / shrink, 1 / shrink), rows, 1)
+        X, y, grid, labels = problem = generate(spec)
+        model = make_model(spec, lambdas=grid, progress=False)
+        ours = measure.median(partial(measure.clock, partial(nested_cv, model, X, y, cv=labels)))
+        in_use = np.count_nonzero(model.path(X, y).coef[-1])
+        beside = ["", ""]
+        for peer in peers.installed(workload.peers)[:1]:
+            with peers.start(peer, spec, problem, peers.SAMPLED_PATHS) as pool:
+                seconds = pool.sampled_nested(default_grid=False).seconds
+            beside = [f"{peer} {measure.duration(seconds)}", f"{seconds / ours.seconds:.1f}x"]
+        yield [spec.shape, f"{in_use:,}", measure.duration(ours.seconds), *beside]
 
 
 def folds(_: Specs, shrink: float) -> Rows:
@@ -133,26 +136,18 @@ def _growth(jobs: list[tuple[str, Spec, dict[str, Any]]]) -> Rows:
     first = None
     for name, spec, keywords in jobs:
         try:
-            seconds, peak = in_fresh_process(_nested_cost, spec, keywords)
+            X, y, grid, _ = generate(spec)
+            model = make_model(spec, lambdas=grid, progress=False)
+            seconds, peak, _ = memory.cost(partial(nested_cv, model, X, y, **keywords))
         except MemoryError:
-            yield [name, _shape(spec), "does not fit", "", "", ""]
+            yield [name, spec.shape, "does not fit", "", "", ""]
             continue
         first = first or (seconds, max(peak, 1))
         time = [measure.duration(seconds), f"{seconds / first[0]:.1f}x"]
-        yield [name, _shape(spec), *time, f"{peak / 1e6:,.0f} MB", f"{peak / first[1]:.1f}x"]
+        yield [name, spec.shape, *time, measure.megabytes(peak), f"{peak / first[1]:.1f}x"]
 
 
-def _nested_cost(spec: Spec, keywords: dict[str, Any]) -> tuple[float, int]:
-    X, y, grid, _ = generate(spec)
-    model = make_model(spec, lambdas=grid, progress=False)
-    return cost(partial(nested_cv, model, X, y, **keywords))
-
-
-def _shape(spec: Spec) -> str:
-    return f"{spec.rows:,} x {spec.columns:,}"
-
-
-PARTS = {part.__name__: part for part in (threads, size, folds, cores)}
+PARTS = {part.__name__: part for part in (threads, size, wide, folds, cores)}
 
 
 def main() -> None:

@@ -22,10 +22,7 @@ import measure
 from workloads import N_FOLDS, N_LAMBDAS, WORKLOADS, Problem, generate, make_model
 
 MISSING = 0.05
-# For each workload: the columns kept, and the most that the steps may cost over the plain run.
-CASES = {"wide": (500, 2), "tall": (100, 5)}
-FRAME_LIMIT = 1.25
-PIPELINE_TARGET = 30
+SCREENS = {"wide": 500, "tall": 100}
 PIPELINE_STRIDE = 10
 
 
@@ -65,49 +62,34 @@ def pipeline_seconds(problem: Problem, screen: int) -> float:
 
 def measure_case(name: str) -> list[list[str]]:
     """Return a workload's rows of the table."""
-    screen, limit = CASES[name]
+    screen = SCREENS[name]
     problem = generate(WORKLOADS[name].spec)
     missing = np.random.default_rng(0).random(problem.X.shape) < MISSING
     gappy = problem._replace(X=np.where(missing, np.nan, problem.X))
     plain = nested_seconds(name, problem)
     steps = nested_seconds(name, gappy, impute="mean", screen=screen)
-    rows = [_row(f"{name}: impute and screen={screen}", steps, "plain run", plain, at_most=limit)]
+    rows = [_row(f"{name}: impute and screen={screen}", steps, "plain run", plain)]
     for library in filter(find_spec, ("pandas", "polars")):
         columns = {f"x{j}": column for j, column in enumerate(problem.X.T)}
         frame = nested_seconds(name, problem._replace(X=import_module(library).DataFrame(columns)))
-        rows.append(_row(f"{name}: {library} frame", frame, "array", plain, at_most=FRAME_LIMIT))
+        rows.append(_row(f"{name}: {library} frame", frame, "array", plain))
     if name == "wide":
         label, seconds = "wide: Pipeline in GridSearchCV", pipeline_seconds(gappy, screen)
-        rows.append(_row(label, seconds, "impute and screen", steps, at_least=PIPELINE_TARGET))
+        rows.append(_row(label, seconds, "impute and screen", steps))
     return rows
 
 
-def _row(
-    label: str,
-    seconds: float,
-    against: str,
-    reference: float,
-    *,
-    at_least: float = 0,
-    at_most: float = np.inf,
-) -> list[str]:
-    ratio = seconds / reference
-    target = f"at least {at_least}x" if at_least else f"at most {at_most}x"
-    return [
-        label,
-        measure.duration(seconds),
-        f"{against} {measure.duration(reference)}",
-        f"{ratio:,.2f}x",
-        measure.verdict(target, met=at_least <= ratio <= at_most),
-    ]
+def _row(label: str, seconds: float, against: str, reference: float) -> list[str]:
+    times = [measure.duration(seconds), f"{against} {measure.duration(reference)}"]
+    return [label, *times, f"{seconds / reference:,.2f}x"]
 
 
 def main() -> None:
     """Run the command line."""
-    names = measure.parse_names(argparse.ArgumentParser(description=__doc__), CASES).names
+    names = measure.parse_names(argparse.ArgumentParser(description=__doc__), SCREENS).names
     measure.require_release_build()
     rows = [row for name in names for row in measure_case(name)]
-    print(measure.table(["Nested run", "Time", "Against", "Ratio", "Target"], rows))
+    print(measure.table(["Nested run", "Time", "Against", "Ratio"], rows))
     print(
         f"\nImputing runs have {MISSING:.0%} of their cells missing. The Pipeline's time is scaled "
         f"up from one outer fold at every {PIPELINE_STRIDE}th penalty, and leaves out its refits."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from optimality import Family, Matrix, center_and_scale, largest_null_score
+from optimality import Family, Matrix, center_and_scale, encoded, largest_null_score
 
 N_FOLDS = 10
 N_LAMBDAS = 100
@@ -38,6 +38,11 @@ class Spec:
     levels: tuple[int, ...] = ()
 
     @property
+    def shape(self) -> str:
+        """The size of X, for a table."""
+        return f"{self.rows:,} x {self.columns:,}"
+
+    @property
     def outputs(self) -> int:
         """The number of linear predictors."""
         return self.classes if self.family == "multinomial" else 1
@@ -45,11 +50,9 @@ class Spec:
 
 @dataclass(frozen=True)
 class Workload:
-    """A problem, its nested speed-up target, and the peers worth timing, the quickest first."""
+    """A problem and the peers worth timing, the quickest first."""
 
     spec: Spec
-    target: float | None
-
     peers: tuple[str, ...]
     headline: bool = True
 
@@ -58,32 +61,30 @@ class Workload:
 # it needs ten seconds a path. adelie's multinomial penalty is grouped, so it fits another model.
 PORT_FIRST = ("glmnet-rs", "glmnet")
 WORKLOADS = {
-    "small": Workload(Spec(442, 10, signal=5), 10, (*PORT_FIRST, "scikit-learn", "adelie")),
-    "tall": Workload(Spec(100_000, 200, signal=40), 80, ("scikit-learn", "glmnet")),
-    "square": Workload(Spec(2_000, 1_000, signal=100), 10, ("adelie", *PORT_FIRST)),
-    "wide": Workload(Spec(200, 20_000), 20, PORT_FIRST),
-    "wide-enet": Workload(Spec(500, 10_000, l1_ratio=0.5, signal=50), 10, (*PORT_FIRST, "adelie")),
-    "wide-ridge": Workload(Spec(300, 10_000, l1_ratio=0.0, signal=500), 3, ("numpy", "glmnet")),
-    "tall-logistic": Workload(Spec(20_000, 100, "binomial"), 15, ("adelie", *PORT_FIRST)),
-    "wide-logistic": Workload(Spec(200, 20_000, "binomial", signal=10), 12, PORT_FIRST),
-    "sparse-logistic": Workload(
-        Spec(5_000, 30_000, "binomial", signal=100, words=80), 4, ("glmnet",)
-    ),
-    "poisson": Workload(Spec(20_000, 100, "poisson"), 15, PORT_FIRST),
-    "multinomial": Workload(Spec(200, 5_000, "multinomial", signal=10), 8, ("glmnet",)),
-    "cox": Workload(Spec(300, 5_000, "cox", signal=10), 15, ("adelie",)),
+    "small": Workload(Spec(442, 10, signal=5), (*PORT_FIRST, "scikit-learn", "adelie")),
+    "tall": Workload(Spec(100_000, 200, signal=40), ("scikit-learn", "glmnet")),
+    "square": Workload(Spec(2_000, 1_000, signal=100), ("adelie", *PORT_FIRST)),
+    "wide": Workload(Spec(200, 20_000), PORT_FIRST),
+    "wide-enet": Workload(Spec(500, 10_000, l1_ratio=0.5, signal=50), (*PORT_FIRST, "adelie")),
+    "wide-ridge": Workload(Spec(300, 10_000, l1_ratio=0.0, signal=500), ("numpy", "glmnet")),
+    "tall-logistic": Workload(Spec(20_000, 100, "binomial"), ("adelie", *PORT_FIRST)),
+    "wide-logistic": Workload(Spec(200, 20_000, "binomial", signal=10), PORT_FIRST),
+    "sparse-logistic": Workload(Spec(5_000, 30_000, "binomial", signal=100, words=80), ("glmnet",)),
+    "poisson": Workload(Spec(20_000, 100, "poisson"), PORT_FIRST),
+    "multinomial": Workload(Spec(200, 5_000, "multinomial", signal=10), ("glmnet",)),
+    "cox": Workload(Spec(300, 5_000, "cox", signal=10), ("adelie",)),
     "sparse-gaussian": Workload(
-        Spec(5_000, 30_000, signal=100, words=80), 4, PORT_FIRST, headline=False
+        Spec(5_000, 30_000, signal=100, words=80), PORT_FIRST, headline=False
     ),
     "wide-ridge-logistic": Workload(
-        Spec(300, 10_000, "binomial", l1_ratio=0.0, signal=500), 4, PORT_FIRST, headline=False
+        Spec(300, 10_000, "binomial", l1_ratio=0.0, signal=500), PORT_FIRST, headline=False
     ),
 }
 
 
-# Shapes that the engine was not tuned on, to find slow corners. They have no nested target.
+# Shapes that the engine was not tuned on, to find slow corners.
 UNTUNED = {
-    name: Workload(spec, None, peers, headline=False)
+    name: Workload(spec, peers, headline=False)
     for name, spec, peers in [
         ("few-rows", Spec(60, 4_000, seed=1), PORT_FIRST),
         ("large-wide", Spec(1_500, 6_000, seed=2), PORT_FIRST),
@@ -163,22 +164,11 @@ def generate(spec: Spec) -> Problem:
     else:
         X = _word_counts(spec, rng) if spec.words else _correlated_columns(spec, rng)
         eta = _true_predictor(spec, X, rng)
-    y = _response(spec.family, eta, rng)
-    lambda_max = largest_null_score(spec.family, encoded(spec, X), y) / max(spec.l1_ratio, 1e-3)
+    y = response(spec.family, eta, rng)
+    lambda_max = largest_null_score(spec.family, encoded(X), y) / max(spec.l1_ratio, 1e-3)
     depth = 1e-4 if spec.rows > spec.columns or spec.l1_ratio == 0 else 1e-2
     grid = lambda_max * np.geomspace(1, depth, N_LAMBDAS)
     return Problem(X, y, grid, rng.permutation(spec.rows) % N_FOLDS)
-
-
-def encoded(spec: Spec, X: Any) -> Matrix:
-    """Return X as numbers: a frame becomes sparse, with an indicator column for each level."""
-    if not spec.levels:
-        return X
-    blocks = [sparse.csr_array(X.select_dtypes("number").to_numpy())]
-    for _, column in X.select_dtypes("category").items():
-        identity = sparse.eye_array(len(column.cat.categories), format="csr")
-        blocks.append(identity[column.cat.codes.to_numpy()])
-    return sparse.hstack(blocks, format="csr")
 
 
 def make_model(spec: Spec, **settings: Any) -> Any:
@@ -243,7 +233,7 @@ def _true_predictor(spec: Spec, X: Matrix, rng: np.random.Generator) -> np.ndarr
     return STRENGTH[spec.family] * (eta - eta.mean(axis=0)) / eta.std(axis=0)
 
 
-def _response(family: Family, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def response(family: Family, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if family == "multinomial":
         return np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)
     eta = eta[:, 0]

@@ -1,7 +1,9 @@
 """Fits whose optimum is at infinity end at a finite, sane point, and say so."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import linprog
 
 from nestnet import CoxNetCV, DiagnosticWarning, ElasticNetCV, LogisticNetCV
 from tests.support.comparisons import assert_close, codes
@@ -86,3 +88,56 @@ def test_a_bound_gives_an_empty_level_its_optimum():
     )
     assert "separation" not in codes(model)
     assert model.coef_[0, 3] < -15
+
+
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("family", SEPARABLE)
+def test_a_bound_that_is_never_reached_changes_nothing(family):
+    problem, settings = with_empty_level(family), {"penalty_factor": {"x3": 0}, "lambdas": 0.05}
+    model = problem.fit(bounds=(-100, 100), **settings)
+    assert "separation" in codes(model)
+    assert_close(model.predict(problem.X), problem.fit(**settings).predict(problem.X), 1e-4)
+
+
+def is_separable(X, y):
+    """Whether some direction favours each row's class over every other, and not by 0 in all."""
+    unit = np.eye(y.max() + 1)
+    margins = np.vstack([np.kron(unit[k] - unit, row) for row, k in zip(X, y, strict=True)])
+    best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+    return -best.fun > 1e-6
+
+
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("cuts", [[0], [-4, 4]], ids=["binomial", "multinomial"])
+def test_separation_is_reported_exactly_when_a_linear_program_finds_it(cuts):
+    found, expected = [], []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, site = rng.normal(size=(60, 4)), rng.choice(4, 60, p=[0.1, 0.5, 0.3, 0.1])
+        y = np.digitize(8 * X[:, 0] + X[:, 1] + rng.logistic(size=60), cuts)
+        frame = pd.DataFrame(X, columns=list("abcd")).assign(site=pd.Categorical(site))
+        model = LogisticNetCV(penalty_factor={"site": 0, "a": 0}, lambdas=0.1).fit(frame, y)
+        found.append("separation" in codes(model))
+        expected.append(is_separable(np.c_[np.eye(4)[site], X[:, 0]], y))
+    assert found == expected
+    assert 10 < sum(expected) < 50
+
+
+@pytest.mark.unhealthy
+def test_a_far_value_neither_hides_an_empty_level_nor_shares_its_ridge():
+    problem = with_empty_level("binomial")
+    column = problem.X[:, 0].copy()
+    column[problem.y.argmax()] = 1e6
+    settings = {"penalty_factor": {"x0": 0, "x3": 0}, "lambdas": 1e3}
+    model = with_column(problem, 0, column).fit(**settings)
+    others = problem.rows(np.arange(160) != problem.y.argmax()).fit(**settings)
+    assert model.coef_[0, [0, 3]] == pytest.approx(others.coef_[0, [0, 3]], rel=0.01)
+
+
+def test_an_empty_level_is_found_among_very_many():
+    rng, site = np.random.default_rng(0), np.arange(6400) % 1600
+    X = pd.DataFrame({"x": rng.normal(size=6400), "site": pd.Categorical(site)})
+    y = (1 + rng.poisson(2, 6400)) * (site != 7)
+    model = ElasticNetCV(family="poisson", penalty_factor={"site": 0}, lambdas=0.1)
+    with pytest.warns(DiagnosticWarning, match="best for 'site=7', as"):
+        assert -7 < model.fit(X, y).coef_.min() < -1

@@ -1,14 +1,16 @@
 //! Finds columns with no finite optimum: separable classes, or a level with no events or counts.
 //!
 //! The solver follows such a direction until its gradient vanishes, and its curvature with it. So
-//! the direction is one in which the Hessian has collapsed since the start, and along which going
-//! as far again does not raise the loss. The second test tells it from one far value of a column.
+//! it lies among the directions in which the Hessian has collapsed since the start. Those also hold
+//! finite ones (one far value of a column, a wide gap between two classes), along which the loss
+//! rises in the end. So a direction counts only once it has been followed far beyond the fit.
 
+use faer::linalg::solvers::SolveLstsq;
 use faer::{Col, Mat, Side};
 
 use super::PathSolver;
 use crate::linalg::inverse_root;
-use crate::objective::{Coordinate, Hessian, Objective};
+use crate::objective::{Hessian, Objective};
 use crate::solver::{Point, values_at};
 
 /// Curvature below this share of what it was at the start has collapsed.
@@ -16,83 +18,217 @@ const COLLAPSED: f64 = 1e-6;
 /// The ridge on a separated column, as a share of its curvature at the start. A level with no
 /// events then gets about 1/30 of the others' rate, whatever the number and weights of the rows.
 const WEAK: f64 = 0.01;
-/// With more coordinates than this, only complete separation is looked for.
+/// A direction is endless if the loss has not risen this many times as far out as the fit went.
+const REACH: f64 = 30.0;
+/// The most directions that are tried in one search.
+const TRIES: usize = 100;
+/// With more coordinates than this the whole Hessian is too dear, and its diagonal picks suspects.
 const MOST: usize = 1500;
+/// A suspect keeps under this share of its curvature. An empty level keeps its share of the rows,
+/// since its column is centred.
+const SUSPECT: f64 = 0.1;
+/// The suspects that are examined together.
+const BATCH: usize = 200;
 
-fn hessian_at(objective: &mut dyn Objective, b: &[f64]) -> Mat<f64> {
-    let (size, mut values) = (b.len(), vec![0.0; b.len() * b.len()]);
-    let all: Vec<usize> = (0..size).collect();
-    objective.evaluate(b, &mut vec![0.0; size]);
-    objective.freeze_hessian();
-    objective.hessian_block(&all, &all, &mut values, size);
-    Mat::from_fn(size, size, |i, j| values[j * size + i])
+/// The directions whose curvature has collapsed, orthonormal under `before`, among those that move
+/// only the positions `free`. `None` if there is none.
+fn collapsed(before: &Mat<f64>, after: &Mat<f64>, free: &[usize]) -> Option<Mat<f64>> {
+    let size = free.len();
+    let [start, end] =
+        [before, after].map(|h| Mat::from_fn(size, size, |i, j| h[(free[i], free[j])]));
+    // One factorisation clears most fits. The shift lets it pass over collinear columns.
+    let share = |i: usize, j: usize| if i == j { COLLAPSED - 1e-12 } else { COLLAPSED };
+    Mat::from_fn(size, size, |i, j| end[(i, j)] - share(i, j) * start[(i, j)])
+        .llt(Side::Lower)
+        .err()?;
+    let root = inverse_root(&start, None);
+    let eigen = (root.transpose() * end * &root).self_adjoint_eigen(Side::Lower).ok()?;
+    let count = (0..size).take_while(|&k| eigen.S()[k] < COLLAPSED).count();
+    let (found, mut directions) =
+        (root * eigen.U().subcols(0, count), Mat::zeros(before.nrows(), count));
+    free.iter().enumerate().for_each(|(i, &at)| directions.row_mut(at).copy_from(found.row(i)));
+    Some(directions)
 }
 
-/// The directions whose curvature has collapsed, orthonormal under `before`, among those that
-/// leave the coordinates that are not `free` alone.
-fn collapsed(before: &Mat<f64>, after: &Mat<f64>, free: &[bool]) -> Option<Mat<f64>> {
-    let size = free.len();
-    let restrict = |entry: &dyn Fn(usize, usize) -> f64, diagonal: f64| {
-        let fixed = |i: usize, j: usize| if i == j { diagonal } else { 0.0 };
-        Mat::from_fn(size, size, |i, j| if free[i] && free[j] { entry(i, j) } else { fixed(i, j) })
-    };
-    // One factorisation clears most fits. The shift lets it pass over collinear columns.
-    let shift = |i: usize, j: usize| if i == j { 1e-12 * before[(i, i)] } else { 0.0 };
-    let margin = restrict(&|i, j| after[(i, j)] - COLLAPSED * before[(i, j)] + shift(i, j), 1.0);
-    margin.llt(Side::Lower).err()?;
-    let root = inverse_root(&restrict(&|i, j| before[(i, j)], 0.0), None);
-    let eigen = (root.transpose() * after * &root).self_adjoint_eigen(Side::Lower).ok()?;
-    let count = (0..size).take_while(|&k| eigen.S()[k] < COLLAPSED).count();
-    Some(root * eigen.U().subcols(0, count))
+/// The direction of the projection of `run` on the cone where d · g ≥ 0 for each g of `downhill`,
+/// or `None` if nothing is left. Those g that do not bind are dropped.
+fn nearest_downhill(run: &Col<f64>, downhill: &mut Vec<Col<f64>>) -> Option<Col<f64>> {
+    let mut nearest = run.clone();
+    while !downhill.is_empty() {
+        let normals = Mat::from_fn(run.nrows(), downhill.len(), |i, k| downhill[k][i]);
+        let multipliers = -normals.qr().solve_lstsq(run);
+        let least =
+            (0..downhill.len()).min_by(|&a, &b| multipliers[a].total_cmp(&multipliers[b]))?;
+        if multipliers[least] >= 0.0 {
+            nearest += normals * multipliers;
+            break;
+        }
+        downhill.remove(least);
+    }
+    let length = nearest.norm_l2();
+    (downhill.len() < run.nrows() && length > 1e-12 * run.norm_l2()).then(|| nearest / length)
+}
+
+/// The loss around a fit `b`. Positions are those of the objective's working set.
+struct Probe<'a> {
+    objective: &'a mut dyn Objective,
+    b: Vec<f64>,
+    /// The column at each position.
+    columns: Vec<u32>,
+    /// The column that stands for the intercept.
+    intercept: u32,
+    /// A loss above this has risen.
+    limit: f64,
+}
+
+impl Probe<'_> {
+    /// Returns the loss at `b`, and takes the Hessian there.
+    fn freeze_at(&mut self, b: &[f64]) -> f64 {
+        let loss = self.objective.evaluate(b, &mut vec![0.0; b.len()]);
+        self.objective.freeze_hessian();
+        loss
+    }
+
+    fn diagonal(&self) -> Vec<f64> {
+        let mut diagonal = vec![0.0; self.b.len()];
+        self.objective.diagonal(&mut diagonal);
+        diagonal
+    }
+
+    fn hessian_at(&mut self, b: &[f64], positions: &[usize]) -> Mat<f64> {
+        let (size, mut values) = (positions.len(), vec![0.0; positions.len().pow(2)]);
+        self.freeze_at(b);
+        self.objective.hessian_block(positions, positions, &mut values, size);
+        Mat::from_fn(size, size, |i, j| values[j * size + i])
+    }
+
+    /// If the loss has risen after a `step` in `positions`, its negative gradient in them there.
+    fn rise(&mut self, positions: &[usize], mut step: Col<f64>) -> Option<Col<f64>> {
+        let mut neg_gradient = vec![0.0; self.b.len()];
+        // Halving brings the loss back from an overflow.
+        for halvings in 0..64 {
+            let mut further = self.b.clone();
+            positions.iter().zip(step.iter()).for_each(|(&j, step)| further[j] += step);
+            let loss = self.objective.evaluate(&further, &mut neg_gradient);
+            if loss <= self.limit && halvings == 0 {
+                return None;
+            } else if loss < 1e100 {
+                break;
+            }
+            step *= 0.5;
+        }
+        Some(Col::from_fn(positions.len(), |i| neg_gradient[positions[i]]))
+    }
+
+    /// A combination of `directions`, of length 1, along which the loss never rises. `run` is how
+    /// far the fit went along each.
+    ///
+    /// The loss is convex, so such a direction points downhill everywhere. Each try is the nearest
+    /// to `run` that does so at the points where earlier tries failed.
+    fn endless(
+        &mut self,
+        positions: &[usize],
+        directions: &Mat<f64>,
+        run: &Col<f64>,
+    ) -> Option<Col<f64>> {
+        // Even a short run is followed until the linear predictor has changed by hundreds.
+        let (reach, mut downhill) = (REACH * (run.norm_l2() + REACH), Vec::new());
+        for _ in 0..TRIES {
+            let way = directions * nearest_downhill(run, &mut downhill)?;
+            let Some(neg_gradient) = self.rise(positions, &way * reach) else { return Some(way) };
+            let slope = directions.transpose() * neg_gradient;
+            downhill.push(&slope / slope.norm_l2());
+        }
+        None
+    }
+
+    /// The columns that have no finite optimum when only `positions` move.
+    fn separated_among(&mut self, positions: &[usize]) -> Vec<u32> {
+        let before = self.hessian_at(&vec![0.0; self.b.len()], positions);
+        let after = self.hessian_at(&self.b.clone(), positions);
+        let columns: Vec<u32> = positions.iter().map(|&j| self.columns[j]).collect();
+        let weighted = &before * Col::from_fn(positions.len(), |i| self.b[positions[i]]);
+        let (mut found, mut free) = (Vec::new(), (0..positions.len()).collect::<Vec<_>>());
+        // A ridge on the columns of one direction may leave another.
+        while let Some(directions) = collapsed(&before, &after, &free)
+            && let Some(way) =
+                self.endless(positions, &directions, &(directions.transpose() * &weighted))
+        {
+            let (known, moves) =
+                (found.len(), |&i: &usize| way[i].powi(2) * before[(i, i)] > COLLAPSED);
+            found.extend(
+                free.iter()
+                    .copied()
+                    .filter(moves)
+                    .map(|i| columns[i])
+                    .filter(|&column| column != self.intercept),
+            );
+            if found.len() == known {
+                break;
+            }
+            free.retain(|&i| !found.contains(&columns[i]));
+        }
+        found
+    }
+
+    /// The same for many positions: complete separation, or that of a few columns at a time.
+    fn separated_among_many(&mut self, positions: &[usize], curvature: &[f64]) -> Vec<u32> {
+        let now = self.diagonal();
+        let (intercepts, mut others): (Vec<usize>, Vec<usize>) =
+            positions.iter().partition(|&&j| self.columns[j] == self.intercept);
+        let step = Col::from_fn(positions.len(), |i| REACH * self.b[positions[i]]);
+        if self.rise(positions, step).is_none() {
+            return others.iter().map(|&j| self.columns[j]).collect();
+        }
+        others.retain(|&j| now[j] < SUSPECT * curvature[j]);
+        others.sort_by_key(|&j| self.columns[j]);
+        others
+            .chunks(BATCH)
+            .flat_map(|batch| self.separated_among(&[batch, &intercepts].concat()))
+            .collect()
+    }
 }
 
 impl PathSolver<'_> {
     /// The columns of `point` that have no finite optimum, each with the weak ridge that would give
     /// it one. `point` minimises the loss with no penalty. The objective is left evaluated there.
     pub fn separated(&mut self, point: &Point) -> Vec<(u32, f64)> {
-        let (width, penalty) = (self.penalty.columns.len() as u32, self.penalty);
+        let (intercept, penalty) = (self.penalty.columns.len() as u32, self.penalty);
         if self.objective.hessian() != Hessian::Varying
-            || point.iter().all(|term| term.0.column == width)
+            || point.iter().all(|term| term.0.column == intercept)
         {
             return Vec::new();
         }
         let coordinates = super::candidates::union(&self.coordinates_of(0..0), point);
         let (b, size) = (values_at(point, &coordinates), coordinates.len());
-        let is_free = |(&coordinate, &b): (&Coordinate, &f64)| {
-            let column = penalty.of(coordinate);
-            if b > 0.0 { column.upper.is_infinite() } else { column.lower.is_infinite() }
+        // A bound gives a finite optimum only to a coefficient that has reached it.
+        let is_free = |&j: &usize| {
+            let column = penalty.of(coordinates[j]);
+            column.lower < b[j] && b[j] < column.upper
         };
-        let free: Vec<bool> = coordinates.iter().zip(&b).map(is_free).collect();
-        let (objective, origin, mut neg_gradient) =
-            (&mut *self.objective, vec![0.0; size], vec![0.0; size]);
-        objective.select(&coordinates);
-        let first = objective.evaluate(&origin, &mut neg_gradient);
-        let mut curvature = vec![0.0; size];
-        objective.freeze_hessian();
-        objective.diagonal(&mut curvature);
+        let free: Vec<usize> = (0..size).filter(is_free).collect();
+        self.objective.select(&coordinates);
+        let columns = coordinates.iter().map(|coordinate| coordinate.column).collect();
+        let mut probe =
+            Probe { objective: self.objective, b: b.clone(), columns, intercept, limit: 0.0 };
+        let (first, curvature) = (probe.freeze_at(&vec![0.0; size]), probe.diagonal());
+        let loss = probe.freeze_at(&b);
+        probe.limit = loss + 1e-7 * (first - loss) + 1e-14 * loss.abs();
+        let mut found = match free.len() {
+            0 => Vec::new(),
+            1..=MOST => probe.separated_among(&free),
+            _ => probe.separated_among_many(&free, &curvature),
+        };
+        probe.freeze_at(&b);
 
-        // How far the fit went along the suspect directions, and each coordinate's part in them.
-        let (mut run, mut part) =
-            (Col::from_fn(size, |j| f64::from(free[j]) * b[j]), vec![1.0; size]);
-        if size <= MOST {
-            let before = hessian_at(objective, &origin);
-            let directions = collapsed(&before, &hessian_at(objective, &b), &free);
-            let directions = directions.unwrap_or_else(|| Mat::zeros(size, 0));
-            run = &directions * (directions.transpose() * (&before * &run));
-            (0..size).for_each(|j| part[j] = directions.row(j).squared_norm_l2() * before[(j, j)]);
-        }
-        let further: Vec<f64> = (0..size).map(|j| b[j] + run[j]).collect();
-        let beyond = objective.evaluate(&further, &mut neg_gradient);
-        let loss = objective.evaluate(&b, &mut neg_gradient);
-        let endless = beyond - loss <= 1e-7 * (first - loss) + 1e-14 * loss.abs();
-
-        let mut columns: Vec<(u32, f64)> = (0..size)
-            .filter(|&j| endless && free[j] && part[j] > COLLAPSED && coordinates[j].column < width)
+        found.sort_unstable();
+        let mut ridge: Vec<(u32, f64)> = (0..size)
+            .filter(|&j| found.binary_search(&coordinates[j].column).is_ok())
             .map(|j| (coordinates[j].column, WEAK * curvature[j]))
             .collect();
         // One ridge for all of a column's classes keeps their mean at 0.
-        columns.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        columns.dedup_by_key(|term| term.0);
-        columns
+        ridge.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        ridge.dedup_by_key(|term| term.0);
+        ridge
     }
 }

@@ -92,6 +92,22 @@ def test_what_is_set_for_one_of_two_levels_takes_effect():
     assert zeros(X, penalty_factor={"sex=f": 0, "sex=m": 1}) == ["sex=m"]
 
 
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, 0), (-0.1, 5)])
+@pytest.mark.parametrize("factor", [0, 1])
+def test_a_one_sided_bound_does_not_depend_on_how_levels_are_spelled(bounds, factor):
+    model = LassoCV(lambdas=1e-6, bounds=bounds, penalty_factor=[factor])
+    means = np.where(SEX == "f", Y[SEX == "f"].mean(), Y[SEX == "m"].mean())
+    for name in ("f", "w"):
+        X = pd.DataFrame({"sex": np.where(SEX == "f", name, "m")})
+        assert model.fit(X, Y).predict(X) == pytest.approx(means, abs=1e-4)
+
+
+def test_a_declared_order_or_a_named_level_gives_a_one_sided_bound_its_direction():
+    for order, held in ((["f", "m"], ["sex=f", "sex=m"]), (["m", "f"], ["sex=m"])):
+        assert zeros(pd.DataFrame({"sex": pd.Categorical(SEX, order)}), bounds=(0, np.inf)) == held
+    assert zeros(FRAME[["sex"]], bounds={"sex=m": (0, np.inf)}) == ["sex=f", "sex=m"]
+
+
 def test_an_infinite_factor_chooses_the_reference():
     assert zeros(FRAME[["site"]], penalty_factor={"site": 0, "site=west": np.inf}) == ["site=west"]
 

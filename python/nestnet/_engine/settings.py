@@ -117,6 +117,7 @@ def _references(
     features = encoding.feature_names() if names else None
     penalised = (lambdas := options.candidates.lambdas) is None or lambdas.any()
     held = np.isinf(factors) if bounds is None else np.isinf(factors) | ~bounds.any(axis=1)
+    lopsided = np.zeros_like(held) if bounds is None else bounds[:, 0] != -bounds[:, 1]
     for j, levels in encoding.levels.items():
         span = slice(ends[j] - len(levels), ends[j])
         # A level that the user holds at 0 is a reference already.
@@ -125,6 +126,9 @@ def _references(
         places = dict(zip(levels, range(span.start, span.stop), strict=True))
         order = [places[level] for level in (*declared.get(j, ()), *levels) if level in places]
         free = [at for at in order if features is None or features[at] not in names]
+        # A one-sided bound on a contrast needs an order, and spelling is none.
+        if lopsided[(free or order)[0]] and len(free) != 1 and not declared.get(j):
+            continue
         if free:
             yield free[0]
         elif all(

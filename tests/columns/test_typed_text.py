@@ -228,3 +228,45 @@ def test_columns_that_cannot_be_matched_by_name_get_a_warning():
     assert LassoCV().fit(numbered, Y).predict(X) == pytest.approx(
         LassoCV().fit(X, Y).predict(numbered)
     )
+
+
+@pytest.mark.parametrize(
+    "levels", ["0/0 0/1 1/1", "0|0 0|1 1|0 1|1", "./. 0/1 1/1 1/2", "0 1 0/1", "0/0/1 0/1/1 1/1/1"]
+)
+def test_genotypes_are_levels(levels):
+    names = fit_levels(np.resize(levels.split(), 160)).feature_names_
+    assert set(names) == {f"z={level}" for level in levels.split()}
+
+
+def test_blood_pressures_are_not_genotypes():
+    with pytest.raises(ValueError, match="numbers as text"):
+        fit_levels([f"{110 + row % 30}/80" for row in ROWS])
+
+
+@pytest.mark.parametrize("column", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_byte_strings_are_tidied_like_text(column):
+    typed = column([name.encode() for name in TYPED])
+    model = LogisticNetCV(lambdas=0.01, class_weight={b"Bern ": 2}).fit(X, typed)
+    expected = PROBLEM.fit(lambdas=0.01, class_weight={0: 2})
+    assert model.classes_.tolist() == [name.encode() for name in NAMES]
+    assert_same_bits(model, expected)
+    assert model.score(X, typed) == model.score(X, CLEAN) == expected.score(X, CODES)
+    first, second = (
+        nested_cv(LassoCV(lambdas=0.1), X, Y, groups=groups, cv=3) for groups in (typed, CODES)
+    )
+    assert listed(first.folds) == listed(second.folds)
+
+
+@each_frame
+def test_byte_strings_are_the_levels_that_they_spell(frame):
+    assert_same_bits(fit_levels([name.encode() for name in TYPED], frame), fit_levels(CLEAN))
+
+
+def test_byte_classes_are_kept_as_typed_and_checked_like_text():
+    model, latin = LogisticNetCV(lambdas=0.01), np.array([b"a ", b"\xe8 ", b"\xe9 "])
+    assert set(model.fit(X, latin[CODES]).predict(X)) == set(latin)
+    with pytest.raises(ValueError, match="differ only in case"):
+        model.fit(X, np.array([b"a", b"A", b"b"])[CODES])
+    for gap in (b" ", np.nan):
+        with pytest.raises(ValueError, match="missing value"):
+            model.fit(X, [gap, *latin[CODES][1:]])

@@ -173,7 +173,7 @@ def spelled(value: Any) -> str:
     """A label as text. The same level is 1 in a complete column and 1.0 in one with gaps."""
     if isinstance(value, float):
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    return str(value)
+    return str(text.decoded(value))
 
 
 def _category(values: list[Any], codes: Positions, known: Sequence[str | None] = ()) -> Category:

@@ -29,6 +29,8 @@ _AMOUNT = rf"(?:{_CURRENCY})?\s*[-−]?{_DIGITS}[^\s\d]*?"
 _BAND = re.compile(
     rf"(?:[<>≤≥]=?\s*{_AMOUNT}|{_AMOUNT}\s*(?:\+|(?:or|and) \w+|(?:[-–]|to)\s*{_AMOUNT}))(?: \S+)?"
 )
+#: A genotype as a VCF file has it (0/1, 1|0, ./.), or a short ratio. Like a band, it is a level.
+_GENOTYPE = re.compile(r"(?:\d\d?|\.)(?:[/|](?:\d\d?|\.))+")
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -53,6 +55,11 @@ def tidy(text: str) -> str:
         text = text.replace("\u200b", "").replace("\ufeff", "")
         text = _FOLDABLE.sub(lambda part: unicodedata.normalize("NFKC", part[0]), text)
     return text.strip()
+
+
+def decoded(label: str | bytes) -> str:
+    """Bytes, as HDF5 and SAS files give them, read as UTF-8. Other bytes become escapes."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
 
 
 def caseless(text: str) -> str:
@@ -82,11 +89,11 @@ def _loose(label: str) -> str | Decimal:
     return Decimal(label) if _PLAIN_NUMBER.fullmatch(label) else label
 
 
-def check_case(owner: str, labels: Iterable[Any]) -> None:
+def check_case(owner: str, labels: Iterable[str | bytes]) -> None:
     """Labels that differ only in case may be a slip, or distinct, like the genotypes Aa and aa."""
-    seen: dict[str, str] = {}
+    seen: dict[str, Any] = {}
     for label in labels:
-        if isinstance(label, str) and (other := seen.setdefault(label.casefold(), label)) != label:
+        if (other := seen.setdefault(decoded(label).casefold(), label)) != label:
             raise ValueError(
                 f"{owner} has both {other!r} and {label!r}, which differ only in case. Spell them "
                 "alike, or give it a categorical dtype if they are distinct."
@@ -106,7 +113,12 @@ def are_dates(levels: Sequence[str]) -> bool:
 
 def number_among(levels: Sequence[str], counts: Any) -> str | None:
     """If most levels, or most rows, are numbers held as text: the level that best shows why."""
-    bands = [bool(_BAND.fullmatch(level) and not _NUMBER.fullmatch(level)) for level in levels]
+    bands = [
+        bool(
+            _GENOTYPE.fullmatch(level) or (_BAND.fullmatch(level) and not _NUMBER.fullmatch(level))
+        )
+        for level in levels
+    ]
     units = [
         None if band or not (found := _WITH_UNIT.fullmatch(level)) else found["unit"].lower()
         for level, band in zip(levels, bands, strict=True)

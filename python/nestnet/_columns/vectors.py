@@ -79,7 +79,11 @@ def as_array(value: Any) -> NDArray[Any]:
     array = np.asarray(value.toarray() if sp.issparse(value) else value)
     if array.dtype.kind == "O" and pandas_index(value) is not None:
         return np.where(value.isna().to_numpy(), np.array(None), array)
-    if array.dtype.kind == "U" and isinstance(value, list | tuple) and (array == "nan").any():
+    if (
+        array.dtype.kind in "US"
+        and isinstance(value, list | tuple)
+        and (array == np.array("nan", array.dtype.kind)).any()
+    ):
         return np.array(value, dtype=object)
     return array.astype(object) if array.dtype.kind == "T" else array
 
@@ -184,9 +188,12 @@ def labels(
     join two labels than to split one.
     """
     distinct, codes = _distinct(name, value, rows)
-    if distinct.dtype.kind not in "UO" or not isinstance(distinct[0], str):
+    if not isinstance(distinct[0], str | bytes):
         return distinct, codes
-    typed = distinct.tolist()
+    typed, raw = distinct.tolist(), isinstance(distinct[0], bytes)
+    if raw:
+        # Bytes are spelled as text, and come back as bytes even if they are not UTF-8.
+        typed = [label.decode(errors="surrogateescape") for label in typed]
     if blank := [k for k, label in enumerate(typed) if not text.tidy(label)]:
         gaps = np.flatnonzero(np.isin(codes, blank))
         raise ValueError(
@@ -195,8 +202,8 @@ def labels(
         )
     if (spelled := [spell(label) for label in typed]) == typed:
         return distinct, codes
-    kind = object if distinct.dtype.kind == "O" else str
-    distinct, merged = np.unique(np.array(spelled, dtype=kind), return_inverse=True)
+    items = [label.encode(errors="surrogateescape") for label in spelled] if raw else spelled
+    distinct, merged = np.unique(np.array(items, dtype=distinct.dtype.kind), return_inverse=True)
     return distinct, merged[codes]
 
 

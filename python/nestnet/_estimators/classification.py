@@ -81,7 +81,9 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):  # type: ignore[misc]
         rows = len(predicted)
         labels, codes = vectors.labels("y", y, rows, str)
         classes = np.array(class_codes(labels, self.classes_))
-        if classes.max() < 0 and isinstance(labels[0], str) != isinstance(self.classes_[0], str):
+        if classes.max() < 0 and isinstance(labels[0], str | bytes) != isinstance(
+            self.classes_[0], str | bytes
+        ):
             raise ValueError(
                 f"y has labels such as {labels.tolist()[0]!r}, but the classes are "
                 f"{self.classes_.tolist()}. Pass labels of the kind that the model was fitted on."

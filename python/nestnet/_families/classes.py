@@ -62,7 +62,9 @@ class Classes(Response):
             return self.classes
         typed = np.unique(self.typed[rows])
         tidied = vectors.labels("y", self.classes, len(self.classes), text.tidy)[0]
-        return typed if [text.tidy(label) for label in typed] == tidied.tolist() else tidied
+        spelled, codes = vectors.labels("y", typed, len(typed), text.tidy)
+        same = np.array_equal(spelled[codes], tidied)
+        return typed if same else tidied
 
 
 class Classification(Family):
@@ -76,7 +78,7 @@ class Classification(Family):
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Classes:
         classes, codes = vectors.labels("y", one_column(y), rows, text.tidy)
-        if isinstance(classes[0], str) and not vectors.is_categorical(y):
+        if isinstance(classes[0], str | bytes) and not vectors.is_categorical(y):
             text.check_case("y", classes.tolist())
         if classes.dtype.kind == "f" and np.isinf(classes).any():
             raise ValueError("y has an infinite value (inf). Drop that row, or give it a label.")
@@ -91,7 +93,7 @@ class Classification(Family):
                 f"y has only one class{weighted}. A classifier needs rows of at least two classes."
             )
         family = Binomial() if len(classes) == 2 else Multinomial()
-        if isinstance(classes[0], str):
+        if isinstance(classes[0], str | bytes):
             typed = vectors.as_array(y).reshape(-1)
             if (typed != classes[codes]).any():
                 classes = Classes(family, classes, codes, typed).spelled_in(slice(None))

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 
+from nestnet import LogisticNetCV, nested_cv
 from tests.support.comparisons import assert_same_bits, assert_same_model, bits, fingerprint
 from tests.support.problems import (
     CLASSIFIERS,
@@ -197,3 +198,40 @@ def test_results_have_the_same_bits_at_any_thread_count(case):
         return bits(result.score), bits(result.predictions), [fingerprint(m) for m in models]
 
     assert outcome(1) == outcome(2) == outcome(7)
+
+
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("third", [-1, 1, 3])
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ("tall", {}),
+        ("tall", {"l1_ratio": 0.0, "class_weight": "balanced", "scoring": "brier"}),
+        ("tall", {"relax": [0.0, 1.0], "bounds": (0, 1), "scoring": "auc"}),
+        ("tall", {"penalty_factor": {"x0": 0}, "fit_intercept": False, "scoring": "error"}),
+        ((80, 200), {"l1_ratio": 0.0}),
+        ((80, 200), {"l1_ratio": 0.5, "screen": 150, "cv": 3}),
+    ],
+)
+def test_a_third_class_among_the_held_out_rows_changes_no_bit(third, shape, settings):
+    problem = simulate("binomial", shape)
+    X, labels, folds = problem.X, 2 * problem.y.astype(int), np.arange(len(problem)) % 4
+    two, three = (
+        nested_cv(LogisticNetCV(**settings), X, y, cv=folds).folds[0].model
+        for y in (labels, np.r_[third, labels[1:]])
+    )
+    present = np.isin(three.classes_, two.classes_)
+    assert three.lambda_ == two.lambda_
+    assert np.array_equal(three.path_.lambdas, two.path_.lambdas)
+    assert np.array_equal(three.coef_[present], np.r_[0 * two.coef_, two.coef_])
+    assert three.predict_proba(X)[:, present] == pytest.approx(two.predict_proba(X), abs=1e-14)
+
+
+@pytest.mark.unhealthy
+def test_two_classes_of_three_are_offset_by_their_difference():
+    problem, rng = simulate("binomial"), np.random.default_rng(0)
+    X, y, offset = problem.X, np.r_[2, problem.y[1:]], rng.normal(size=(len(problem), 3))
+    model, odds = LogisticNetCV(l1_ratio=0.5, lambdas=0.05), offset[:, 1] - offset[:, 0]
+    three = model.fit(X, y, sample_weight=y < 2, offset=offset).predict_proba(X, offset=offset)
+    two = model.fit(X[1:], y[1:], offset=odds[1:]).predict_proba(X, offset=odds)
+    assert three[:, :2] == pytest.approx(two, abs=1e-12)

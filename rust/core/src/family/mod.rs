@@ -102,7 +102,12 @@ impl Family {
             Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
             Self::Binomial => boxed(Glm::binomial(sample, intercept)),
             Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
-            Self::Multinomial { classes } => boxed(Multinomial::new(&sample, intercept, classes)),
+            Self::Multinomial { classes } => match sample.classes_present(classes)[..] {
+                [first, second] => {
+                    boxed(multinomial::of_two(sample, intercept, [first, second], classes))
+                }
+                _ => boxed(Multinomial::new(&sample, intercept, classes)),
+            },
             Self::Cox { efron } => {
                 let settled = !sample.event.contains(&1.0);
                 boxed((Cox::new(sample, efron), Start::single(0.0, settled)))
@@ -120,7 +125,8 @@ pub struct Start {
     /// The intercept of each of the family's outputs, already part of the loss. That of a class
     /// absent from the sample is ln 0 = -∞, which no value of X can outweigh.
     pub intercepts: Vec<f64>,
-    /// The family's outputs that the loss fits. Classes absent from the sample are left out.
+    /// The family's outputs that the loss fits. Classes absent from the sample are left out, and
+    /// so is the first of only two.
     pub outputs: Vec<usize>,
     /// There is nothing to learn: a constant response, one class, no counts or no events.
     pub settled: bool,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Loss, Sample, Start};
+use super::{Glm, Loss, Sample, Start};
 use crate::kernels::{dot, exp, larger, ln, vectorized};
 
 /// Added to the diagonal, to keep the Hessian positive where 1 - p has lost its digits.
@@ -36,6 +36,23 @@ pub fn softmax(eta: &[f64], probability: &mut [f64], normalizer: &mut [f64], tot
             probability[i] *= total[i];
         }
     }
+}
+
+/// The loss of a sample that has only two of the `classes`. It is binomial, as it would be if no
+/// other row had a third. The first class has η = 0, and the second its log odds.
+pub(super) fn of_two(
+    mut sample: Sample,
+    intercept: bool,
+    [first, second]: [usize; 2],
+    classes: usize,
+) -> (Glm, Start) {
+    sample.y.iter_mut().for_each(|y| *y = f64::from(*y == second as f64));
+    sample.offset =
+        sample.offsets(second).iter().zip(sample.offsets(first)).map(|(b, a)| b - a).collect();
+    let (loss, start) = Glm::binomial(sample, intercept);
+    let mut intercepts = vec![f64::NEG_INFINITY; classes];
+    (intercepts[first], intercepts[second]) = (0.0, start.intercepts[0]);
+    (loss, Start { intercepts, outputs: vec![second], ..start })
 }
 
 pub struct Multinomial {

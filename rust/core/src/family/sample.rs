@@ -68,6 +68,13 @@ impl Sample {
         Self { y: pad(&self.y), offset: pad(&self.offset), ..self }
     }
 
+    /// Those of the codes `0..classes` that some row with a positive weight has.
+    pub(crate) fn classes_present(&self, classes: usize) -> Vec<usize> {
+        let mut present = vec![false; classes];
+        self.y.iter().zip(&self.weight).for_each(|(&y, &w)| present[y as usize] |= w > 0.0);
+        (0..classes).filter(|&class| present[class]).collect()
+    }
+
     /// The offsets of one output, zeros if there are none.
     pub(super) fn offsets(&self, output: usize) -> Vec<f64> {
         let n = self.y.len();

@@ -1,6 +1,7 @@
 """Models and results can be saved, and those saved earlier still open and predict."""
 
 import io
+import json
 import pickle
 
 import joblib
@@ -9,17 +10,31 @@ import pytest
 from sklearn.base import clone
 
 import nestnet
+from nestnet._common import stored
 from tests.stored import cases
 from tests.stored.make import FOLDER, X, outputs, samples
-from tests.support.comparisons import assert_same_bits
+from tests.support.comparisons import assert_same_bits, parts_of
 from tests.support.problems import FAMILIES, LAMBDAS, simulate
 
 STORED = sorted(file.stem for file in FOLDER.glob("*.pickle"))
+CLASSES = sorted([*FOLDER.glob("*.pickle"), *FOLDER.glob("format-*/classes/*.pickle")])
+
+
+def short(file):
+    return file.relative_to(FOLDER).with_suffix("").as_posix()
 
 
 @pytest.fixture(scope="module")
 def fresh():
     return samples()
+
+
+def assert_as_stored(found, expected):
+    for name, values in expected.items():
+        if isinstance(values[0], float):
+            np.testing.assert_allclose(found[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
+        else:
+            assert found[name] == values, name
 
 
 def classes_in(content):
@@ -36,24 +51,20 @@ def classes_in(content):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", STORED)
-def test_a_stored_sample_opens_predicts_and_prints(name):
-    sample, expected = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
-    assert type(sample) is getattr(nestnet, name)
+@pytest.mark.parametrize("file", CLASSES, ids=short)
+def test_a_stored_sample_opens_predicts_and_prints(file):
+    sample, expected = pickle.loads(file.read_bytes())
+    assert type(sample) is getattr(nestnet, file.stem)
     np.testing.assert_allclose(outputs(sample), expected, rtol=1e-10, atol=1e-12)
     assert repr(sample)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("format-*/*.pickle")), ids=lambda f: f.stem)
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("format-*/*.pickle")), ids=short)
 def test_a_stored_case_opens_whole(file):
     sample, expected = pickle.loads(file.read_bytes())
     found = cases.contents(sample, cases.INPUTS.get(file.stem, (cases.X, None)))
-    for name, values in expected.items():
-        if isinstance(values[0], float):
-            np.testing.assert_allclose(found[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
-        else:
-            assert found[name] == values, name
+    assert_as_stored(found, expected)
     assert repr(sample)
 
 
@@ -62,7 +73,7 @@ def test_the_samples_hold_every_public_class_and_nothing_private(fresh):
     found = classes_in(pickle.dumps(fresh))
     public = {name for name in nestnet.__all__ if isinstance(getattr(nestnet, name), type)}
     expected = {("nestnet", name) for name in public - {"PenalisedCV", "DiagnosticWarning"}}
-    assert {own for own in found if not own[0].startswith("numpy")} == expected
+    assert {pair for pair in found if not pair[0].startswith("numpy")} == expected
 
 
 @pytest.mark.parametrize("name", STORED)
@@ -96,3 +107,58 @@ def test_a_stored_assessment_has_every_table_and_derived_member(name):
     assert result.unpenalised_scores is None
     assert result.gain == pytest.approx(1 - result.score / result.baseline[result.scoring])
     assert list(result.variable_frequency) == list(result.model.path_.encoding.input_names())
+
+
+def format_1(name):
+    return pickle.loads((FOLDER / "format-1" / f"{name}.pickle").read_bytes())[0]
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_migrated_sample_has_the_attributes_of_a_fresh_one(fresh, name):
+    def layout(sample):
+        ours = (part for part in parts_of(sample) if isinstance(part, stored.Stored))
+        return {(type(part), *sorted(vars(part))) for part in ours}
+
+    old, _ = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    # The diagnostics that a run finds may have changed.
+    assert layout(old) ^ layout(fresh[name]) <= {(nestnet.Diagnostic, "code", "message")}
+    assert outputs(pickle.loads(pickle.dumps(old))).tobytes() == outputs(old).tobytes()
+
+
+def test_an_absent_class_of_format_1_gets_an_infinite_intercept():
+    model = format_1("absent_class")
+    assert np.isfinite(model.intercept_).tolist() == [True, False, True]
+    assert np.all(model.path_.intercept[:, 1] == -np.inf)
+    assert np.all(model.predict_log_proba(cases.X)[:, 1] == -np.inf)
+
+
+def test_an_unseen_level_gets_the_average_effect_from_a_median_imputed_model_of_format_1():
+    model = format_1("categories")
+    with pytest.warns(UserWarning, match="'west' in 'site'"):
+        unseen = model.predict(cases.FRAME.assign(site="west"))
+    assert unseen.mean() == pytest.approx(model.predict(cases.FRAME).mean(), rel=1e-12)
+
+
+def test_a_model_of_format_1_can_be_saved_and_described(tmp_path):
+    model = format_1("untidy_levels")
+    model.save(tmp_path / "model.json")
+    loaded = nestnet.load(tmp_path / "model.json")
+    assert loaded.predict(cases.UNTIDY).tobytes() == model.predict(cases.UNTIDY).tobytes()
+    assert "site=North" in model.summary()
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_pickle_of_a_newer_format_is_refused(fresh, name, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(stored, "FORMAT", stored.FORMAT + 1)
+        content = pickle.dumps(fresh[name])
+    with pytest.raises(ValueError, match=r"newer nestnet.*Upgrade"):
+        pickle.loads(content)
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("models-*/*.model.json")), ids=short)
+def test_a_stored_model_file_loads_and_predicts(file):
+    name = file.name.split(".")[0]
+    expected = json.loads((file.parent / "predictions.json").read_text())[name]
+    found = cases.predicted(nestnet.load(file), cases.INPUTS.get(name, (cases.X, None)))
+    assert_as_stored(found, expected)

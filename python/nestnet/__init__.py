@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from nestnet import _migration  # noqa: F401
 from nestnet._api.compare import compare
+from nestnet._api.load import load
 from nestnet._api.many import nested_cv_many
 from nestnet._api.nested import nested_cv
 from nestnet._api.permutation import permutation_test
@@ -44,6 +45,7 @@ __all__ = [
     "Splits",
     "TimeFolds",
     "compare",
+    "load",
     "nested_cv",
     "nested_cv_many",
     "permutation_test",

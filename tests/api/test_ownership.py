@@ -1,5 +1,6 @@
 """Results share nothing that can change with the caller, and calls change none of their inputs."""
 
+import copy
 import pickle
 
 import joblib
@@ -8,6 +9,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from nestnet import LassoCV, compare, nested_cv, nested_cv_many, permutation_test
+from tests.support.comparisons import parts_of
 from tests.support.problems import FAMILIES, LAMBDAS, fold_labels, simulate
 
 PROBLEM = simulate(shape=(40, 3))
@@ -60,3 +62,34 @@ def test_a_loss_may_work_in_place():
     result, expected = PROBLEM.assess({"scoring": in_place}), PROBLEM.assess()
     assert result.score == pytest.approx(expected.score)
     np.testing.assert_allclose(result.predictions, expected.predictions)
+
+
+def writeable(result):
+    return [
+        part for part in parts_of(result) if isinstance(part, np.ndarray) and part.flags.writeable
+    ]
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_every_array_of_a_result_is_read_only_and_stays_so_in_a_copy(entry):
+    result = ENTRIES[entry](LassoCV(impute="mean", screen=[2, 3], relax=[0, 1]))
+    for each in (result, copy.deepcopy(result), pickle.loads(pickle.dumps(result, protocol=4))):
+        assert writeable(each) == []
+    with pytest.raises(ValueError, match="read-only"):
+        result.folds[0].model.curve_.lambdas[0] = 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_what_is_learned_is_read_only_and_the_inputs_are_not(family):
+    problem = simulate(family, weights=True, offset=True)
+    settings = {
+        "lambdas": np.array(LAMBDAS),
+        "penalty_factor": np.ones(6),
+        "cv": fold_labels(problem).astype(np.uint32),
+    }
+    model, path = copy.copy(problem.fit(**settings)), problem.path(**settings)
+    result = problem.assess({"lambdas": LAMBDAS}, cv=settings["cv"])
+    assert len(writeable(model)) == len(settings)
+    assert writeable([result, path, path[1:3]]) == []
+    inputs = [problem.X, problem.y, problem.sample_weight, problem.offset, *settings.values()]
+    assert len(writeable(inputs)) == len(inputs)

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import pytest
 
-from nestnet import LassoCV, LogisticNetCV, compare, nested_cv, nested_cv_many, permutation_test
+from nestnet import (
+    LassoCV,
+    LogisticNetCV,
+    PenalisedCV,
+    compare,
+    nested_cv,
+    nested_cv_many,
+    permutation_test,
+)
 from tests.support.problems import simulate
 
 PROBLEM = simulate("binomial")
@@ -31,3 +39,12 @@ def test_a_subclass_that_only_changes_defaults_is_assessed():
 
     ours, plain = (nested_cv(m, PROBLEM.X, PROBLEM.y) for m in (Cautious(), LassoCV(rule="1se")))
     assert ours.score == plain.score
+
+
+def test_an_override_is_found_behind_an_estimator_among_the_bases():
+    class Logged(PenalisedCV):
+        def fit(self, X, y):
+            return super().fit(X, y)
+
+    with pytest.raises(TypeError, match="overrides fit"):
+        nested_cv(type("Custom", (LassoCV, Logged), {})(), PROBLEM.X, PROBLEM.y)

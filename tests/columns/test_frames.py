@@ -9,8 +9,9 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from nestnet import LassoCV, nested_cv, nested_cv_many
 from tests.support.comparisons import assert_close, assert_same_assessment, codes
-from tests.support.problems import EXACT, Problem, fold_labels
+from tests.support.problems import EXACT, Problem, fold_labels, simulate
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -198,3 +199,19 @@ def test_a_sparse_column_can_be_the_weights():
     column = sparse.csc_array(weights[:, None])
     fits = [PROBLEM.but(sample_weight=own).fit(**SETTINGS) for own in (column, weights)]
     assert_close(fits[0].coef_, fits[1].coef_, 0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, y, cv: LassoCV(cv=cv).fit(X, y),
+        lambda X, y, cv: nested_cv(LassoCV(), X, y, cv=cv),
+        lambda X, y, cv: nested_cv_many(LassoCV(), X, y.to_frame(), cv=cv),
+    ],
+)
+def test_fold_labels_must_have_the_index_of_y_when_x_has_none(call):
+    problem = simulate()
+    y, labels = pd.Series(problem.y), pd.Series(np.arange(len(problem)) % 4)
+    with pytest.raises(ValueError, match=r"index of cv differs from that of [yY]"):
+        call(problem.X, y, labels[::-1])
+    assert call(problem.X, y, labels) is not None

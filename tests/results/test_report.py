@@ -183,7 +183,8 @@ def test_tables_hold_each_fold_and_each_row():
     assert rows["observed"].tolist() == labels.tolist()
     assert rows["probability_c"].tolist() == result.predictions[:, 2].tolist()
     coefficients = result.to_frame("coefficients").pivot(index="class", columns="column")
-    assert np.array_equal(coefficients["coefficient"], result.model.coef_)
+    expected = np.column_stack([result.model.intercept_, result.model.coef_])
+    assert np.array_equal(coefficients["coefficient"], expected)
 
 
 def test_tables_are_polars_without_pandas_and_an_error_without_either(monkeypatch):
@@ -239,7 +240,7 @@ def test_unpenalised_columns_are_named_and_not_counted_as_selected():
     counts = [np.count_nonzero(fold.model.coef_[1:6]) for fold in result.folds]
     assert result.to_frame()["n_selected"].tolist() == counts
     table = result.to_frame("coefficients")
-    assert set(table["variable"][table["unpenalised"]]) == {"a", "site"}
+    assert set(table["variable"][table["unpenalised"]]) == {"a", "site", "(intercept)"}
 
 
 def test_a_category_counts_once_in_a_fold_that_uses_any_of_its_levels():

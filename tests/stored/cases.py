@@ -1,12 +1,11 @@
 """Stored samples of the options that shape a model: categories, offsets, steps, groups and classes.
 
-`python -m tests.stored.cases FOLDER` writes them to a new folder, for a new format. A folder that
-exists stands for files that users have saved, and is never written again.
+`python -m tests.stored.cases` writes them, and the samples of `make.py`, to the folder of today's
+pickle format. A folder that exists stands for files that users have saved, and is never written
+again.
 """
 
 import pickle
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import nestnet
 from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, nested_cv
+from nestnet._common.stored import FORMAT
+from tests.stored import make
 
 #: The rows that the samples are fitted on and predict. They do not depend on NumPy's generators.
 ROWS = np.arange(60)
@@ -57,7 +58,9 @@ def samples():
         "categories": LassoCV(impute="median", **small).fit(FRAME, y),
         "categories_nested": nested_cv(forced, FRAME, y, cv=3),
         "categories_path": RidgeCV(impute="mean", **small).path(FRAME, y),
-        "untidy_levels": LassoCV(**small).fit(UNTIDY, signal + ROWS % 3),
+        "untidy_levels": LassoCV(**small).fit(
+            UNTIDY.astype({"site": "category"}), signal + ROWS % 3
+        ),
         "offset": LassoCV(family="poisson", **small).fit(X, np.exp(signal).round(), offset=OFFSET),
         "cox_offset_weights": CoxNetCV(**small).fit(X, survival, WEIGHTS, offset=OFFSET),
         "preprocess": ElasticNetCV(preprocess=StandardScaler(), **small).fit(X, y),
@@ -76,6 +79,17 @@ ATTRIBUTES = (
     *("coef_", "lambda_", "l1_ratio_", "center_", "scale_", "n_iter_", "n_features_in_"),
     *("feature_names_", "feature_names_in_", "classes_", "fill_", "event_times_", "log_hazard_"),
 )
+
+
+def predicted(model, inputs):
+    """What an estimator predicts, as flat lists by method."""
+    data, offset = inputs
+    found = {"predict": model.predict(data, offset)}
+    if isinstance(model, LogisticNetCV):
+        found["predict_proba"] = model.predict_proba(data, offset)
+    if isinstance(model, CoxNetCV):
+        found["predict_survival"] = model.predict_survival(data, [1.0, 6.0], offset)
+    return {name: np.ravel(value).tolist() for name, value in found.items()}
 
 
 def contents(sample, inputs):
@@ -97,17 +111,17 @@ def contents(sample, inputs):
         found = {name: getattr(sample, name) for name in ATTRIBUTES if hasattr(sample, name)}
         found |= {f"path.{name}": value for name, value in contents(sample.path_, inputs).items()}
         found |= {"curve": sample.curve_.fold_scores, "last_fold": sample.folds_[-1][1]}
-        found["predict"] = sample.predict(data, offset)
-        if isinstance(sample, LogisticNetCV):
-            found["predict_proba"] = sample.predict_proba(data, offset)
-        if isinstance(sample, CoxNetCV):
-            found["predict_survival"] = sample.predict_survival(data, [1.0, 6.0], offset)
+        found |= predicted(sample, inputs)
     return {name: np.ravel(value).tolist() for name, value in found.items()}
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+    folder = make.FOLDER / f"format-{FORMAT}"
     folder.mkdir()
+    (folder / "classes").mkdir()
+    for name, sample in make.samples().items():
+        stored = (sample, make.outputs(sample))
+        (folder / "classes" / f"{name}.pickle").write_bytes(pickle.dumps(stored, protocol=4))
     for name, sample in samples().items():
         stored = (sample, contents(sample, INPUTS.get(name, (X, None))))
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(stored, protocol=4))

@@ -70,3 +70,13 @@ def assert_same_assessment(result, other, tolerance=1e-5):
     for fold, other_fold in zip(result.folds, other.folds, strict=True):
         assert_close(fold.model.lambda_, other_fold.model.lambda_, 1e-12)
         assert_close(fold.score, other_fold.score, tolerance)
+
+
+def parts_of(value):
+    """A result, and everything that can be reached from it through attributes and containers."""
+    yield value
+    if hasattr(value, "__dict__"):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from parts_of(part)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any, Generic
 
 import numpy as np
@@ -98,15 +97,13 @@ def _read_options(model: Any) -> Options:
         raise TypeError(
             f"model must be a nestnet estimator such as nestnet.LassoCV(), not {model!r}."
         )
-    added = [model, *takewhile(lambda kind: kind.__module__ != "nestnet", type(model).__mro__)]
-    for method in _BYPASSED:
-        if any(method in vars(owner) for owner in added):
-            raise TypeError(
-                f"model is a {type(model).__name__} that overrides {method}. Nested runs fit and "
-                "predict all their folds at once without calling it, so the score would be that of "
-                "another model. Transform y before the call, give steps on X as preprocess= and a "
-                "loss as scoring=, or use scikit-learn's cross_validate."
-            )
+    if method := model._overridden(_BYPASSED):
+        raise TypeError(
+            f"model is a {type(model).__name__} that overrides {method}. Nested runs fit and "
+            "predict all their folds at once without calling it, so the score would be that of "
+            "another model. Transform y before the call, give steps on X as preprocess= and a "
+            "loss as scoring=, or use scikit-learn's cross_validate."
+        )
     return model._options()
 
 

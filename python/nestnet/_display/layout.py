@@ -48,6 +48,24 @@ class Document:
         )
 
 
+class Summary(str):
+    """A document's text, which a prompt shows as it prints and a notebook shows as HTML."""
+
+    html: str
+
+    @classmethod
+    def of(cls, document: Document) -> "Summary":
+        summary = cls(document.text())
+        summary.html = document.html()
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
 def number(value: float, digits: int = 4) -> str:
     """Significant digits, with an exponent only for what is very large or small."""
     if value != value:

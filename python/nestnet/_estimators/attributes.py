@@ -12,6 +12,7 @@ from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.parameters import Parameters, is_learned
 from nestnet._folds.splits import Splits
+from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
 from nestnet._model.fitted import Model
@@ -107,13 +108,16 @@ class Attributes(Parameters):
         self.__dict__.update(state)
 
 
+def predicting(model: Model, setting: Setting) -> dict[str, Any]:
+    """The attributes of an estimator that can predict: all that a loaded one has."""
+    chosen = {f"{name}_": value for name, value in setting.in_use().items()}
+    return {"_model": model, "lambda_": float(model.path.lambdas[0]), **chosen}
+
+
 def learned(options: Options, tuned: Tuned, diagnostics: list[Diagnostic]) -> dict[str, Any]:
     """The fitted attributes, from the outcome of tuning."""
     chosen, columns = tuned.model.path, tuned.description
-    state: dict[str, Any] = {
-        "_model": tuned.model,
-        "lambda_": float(chosen.lambdas[0]),
-        **{f"{name}_": value for name, value in tuned.setting.in_use().items()},
+    state = predicting(tuned.model, tuned.setting) | {
         "center_": columns.center,
         "scale_": columns.scale,
         "curve_": tuned.curve,

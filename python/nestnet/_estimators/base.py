@@ -1,5 +1,6 @@
-"""What all the estimators share: fitting, and prediction on the linear scale."""
+"""What all the estimators share: fitting, describing, saving, and linear predictors."""
 
+import inspect
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -8,47 +9,39 @@ from nestnet._bridge import resources
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._diagnostics.of_fit import check_fit, check_path
+from nestnet._display.layout import Summary, data_frame
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine
 from nestnet._estimators.attributes import Attributes, learned
+from nestnet._estimators.coefficients import coefficient_columns, with_intercepts
+from nestnet._estimators.description import summarise
 from nestnet._folds.plan import tuning_splits
 from nestnet._inputs import transformers
+from nestnet._inputs.candidates import Setting
 from nestnet._inputs.data import Data, PerRow
+from nestnet._model.file import FilePath, Saved, write_model
 from nestnet._model.path import Path, predict_linear
 from nestnet._tuning.tune import solve_path, tune
 
 Estimator = TypeVar("Estimator", bound="PenalisedCV")
 
 
+#: The methods that a loaded estimator must reproduce.
+_PREDICTING = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "predict_survival",
+)
+#: The parameters that a model file keeps, beside the chosen candidate: what λ is the penalty of.
+_SAVED = ("family", "power", "ties", "convention", "standardize", "fit_intercept", "impute")
+
+
 class PenalisedCV(Attributes):
-    """The base of every nestnet estimator. `docs/reference.md` has the details.
+    """The base of every nestnet estimator, for type hints and `isinstance`.
 
-    Parameters
-    ----------
-    lambdas : candidate penalties in any order, or None for the automatic grid.
-    cv : the tuning folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
-    rule : "min", "1se", or a function from a `Curve` to an index.
-    scoring : a metric's name, or `loss(y, predictions)` giving each row's loss.
-    weighting : "observation" pools held-out rows, and "fold" weighs folds equally.
-    standardize, fit_intercept : whether to scale the columns, and to have an intercept.
-    impute : None, "mean" or "median".
-    screen, screen_by : keep the top k columns (a list is tuned), by "association" or "variance".
-    preprocess : a scikit-learn transformer, fitted on every training set.
-    penalty_factor : for each column, as an array or a mapping by name. 0 is unpenalised.
-    bounds : (lower, upper) on the coefficients, each a number, an array or a mapping by name.
-    relax : blends to tune, from 1 (the penalised fit) to 0 (its unpenalised refit).
-    convention : the meaning of λ: "glmnet", "sklearn" or "textbook".
-    tol, max_iter : the accuracy relative to the penalty, and the most solver rounds at one λ.
-    n_threads, random_state, progress : threads (all usable cores), the folds' seed, and the bar.
-
-    Attributes
-    ----------
-    coef_, intercept_ : in the data's units, shaped as in scikit-learn.
-    lambda_, l1_ratio_ : the chosen candidate, with `screen_` and `relax_` where they apply.
-    center_, scale_ : (columns,) arrays that standardize the encoded columns.
-    curve_, path_, folds_ : the `Curve` (None if nothing was tuned), the `Path`, the tuning pairs.
-    n_iter_, diagnostics_ : the solver's rounds on all rows, and a list of `Diagnostic`.
-    feature_names_, fill_, screened_, preprocess_ : where they apply.
+    The help of each, such as `help(LassoCV)`, has its parameters and attributes.
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -103,6 +96,37 @@ class PenalisedCV(Attributes):
             path, separated = solve_path(engine)
         warn_of(check_path(engine, path, separated))
         return path
+
+    def summary(self) -> str:
+        """The procedure, the chosen candidate, the largest coefficients and the diagnostics."""
+        return Summary.of(summarise(self))
+
+    def to_frame(self) -> Any:
+        """The coefficients and then the intercept, as a pandas frame (polars, without pandas)."""
+        return data_frame(with_intercepts(coefficient_columns(self), self))
+
+    def save(self, file: FilePath) -> None:
+        """Writes all that prediction needs, and nothing else, as JSON that `nestnet.load` reads."""
+        model = self._fitted
+        if model.path.encoding.transformer is not None:
+            raise ValueError(
+                "A model with preprocess cannot be saved as a model file, which holds no code to "
+                "run its transformer. Store it with joblib.dump(model, file)."
+            )
+        if method := self._overridden(_PREDICTING):
+            raise ValueError(
+                f"This {type(self).__name__} overrides {method}, and a model file holds no code. "
+                "Store it with joblib.dump(model, file)."
+            )
+        public = next(kind for kind in type(self).__mro__ if kind.__module__ == "nestnet")
+        names = inspect.signature(public).parameters
+        parameters = {
+            name: np.asarray(getattr(self, name)).item() for name in _SAVED if name in names
+        }
+        for name in Setting._fields:
+            if name in names and hasattr(self, f"{name}_"):
+                parameters[name] = getattr(self, f"{name}_")
+        write_model(Saved(public.__name__, parameters, model), file)
 
     def _linear_predictors(self, X: Any, offset: Any) -> Floats:
         """outputs × rows."""

@@ -6,31 +6,36 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 
 from nestnet._columns import vectors
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.help import documented
 from nestnet._estimators.parameters import Tunable
+from nestnet._estimators.sklearn_bases import ClassifierMixin
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial, class_codes, log_probabilities
 
 
+@documented(
+    "−Σ w·ln p(y) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)",
+    """
+    >>> from nestnet import LogisticNetCV
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LogisticNetCV(rule="1se").fit(X, y)
+    >>> model.predict_proba(X[:1]).round(1)
+    array([[1., 0., 0.]])
+    """,
+    coef_="In the data's units: (1, columns) for two classes, and (classes, columns) for more.",
+    intercept_="(1,) for two classes, and (classes,) for more.",
+    classes_="The sorted labels.",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
-class LogisticNetCV(ClassifierMixin, PenalisedCV):  # type: ignore[misc]
+class LogisticNetCV(ClassifierMixin, PenalisedCV):
     """Penalised logistic regression for two classes, and multinomial regression for more.
 
-    On the training set's standardized columns, with weights w and penalty factors v, it minimises
-
-        −Σ w·ln p(y) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)
-
-    Parameters
-    ----------
-    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
-    class_weight : None, "balanced" (learned from each training set), or a mapping by label.
-
-    `PenalisedCV` lists the other parameters and the attributes. `classes_` has the sorted labels,
-    and `coef_` has shape (1, columns) for two classes and (classes, columns) for more.
+    Below, a is `l1_ratio`.
     """
 
     l1_ratio: Tunable = 1.0

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._common.types import Codes
+from nestnet._common.types import Codes, Columns
 from nestnet._estimators.attributes import Attributes
 from nestnet._inputs.options import per_column
 from nestnet._model.path import used_columns
+
+_INTERCEPT = "(intercept)"
 
 
 def unpenalised_mask(model: Attributes) -> NDArray[np.bool_]:
@@ -30,3 +32,38 @@ def variable_names(model: Attributes) -> NDArray[Any]:
     """The name of the variable that each of a model's columns comes from."""
     encoding = model._fitted.path.encoding
     return np.array(encoding.input_names(), dtype=object).repeat(encoding.sizes())
+
+
+def coefficient_columns(model: Attributes) -> Columns:
+    """A row for each coefficient, in the order of `coef_`. A loaded model has no scales."""
+    coef, names = np.atleast_2d(model.coef_), model.feature_names_
+    output, column = np.divmod(np.arange(coef.size), len(names))
+    table: Columns = {"column": names[column]}
+    if len(coef) > 1:
+        table["class"] = np.asarray(model._fitted.classes)[output]
+    table["coefficient"] = coef.ravel()
+    if model.standardize and hasattr(model, "scale_"):
+        table["standardized"] = (coef * model.scale_).ravel()
+    if model._fitted.path.encoding.levels:
+        table["variable"] = variable_names(model)[column]
+    if (forced := unpenalised_mask(model)).any():
+        table["unpenalised"] = forced[column]
+    return table
+
+
+def largest_first(table: Columns) -> Columns:
+    """Sorts by size on the penalty's scale, and then by selection frequency if the table has it."""
+    sizes = np.abs(table["standardized" if "standardized" in table else "coefficient"])
+    order = np.lexsort((-np.asarray(table.get("selection_frequency", sizes)), -sizes))
+    return {name: values[order] for name, values in table.items()}
+
+
+def with_intercepts(table: Columns, model: Attributes) -> Columns:
+    """The table as lists, with a last row for the intercept, or for that of each class."""
+    intercepts = np.ravel(model.intercept_).tolist()
+    cells = {"column": _INTERCEPT, "variable": _INTERCEPT, "unpenalised": True}
+    rows = {name: [cells.get(name, np.nan)] * len(intercepts) for name in table}
+    rows["coefficient"] = intercepts
+    if "class" in table:
+        rows["class"] = np.asarray(model._fitted.classes).tolist()
+    return {name: values.tolist() + rows[name] for name, values in table.items()}

@@ -1,16 +1,30 @@
-"""A fitted model's procedure in words."""
+"""A fitted model in words."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from nestnet._display.layout import counted, number, shortened
+from nestnet._common.types import Columns
+from nestnet._display.layout import Document, Grid, counted, listed, number, shortened
 from nestnet._estimators.attributes import Attributes
+from nestnet._estimators.coefficients import (
+    coefficient_columns,
+    largest_first,
+    selected_columns,
+    unpenalised_mask,
+    variable_names,
+)
+from nestnet._families.classes import class_words
+from nestnet._families.metrics import metric_named
+from nestnet._inputs.candidates import Setting
+
+#: The most coefficients in a summary.
+_SHOWN = 20
 
 
 def procedure(model: Attributes) -> str:
-    return f"{model_words(model)} {_grid(model)}"
+    return f"{_model(model)} {_grid(model)}"
 
 
 def _candidates(values: Any) -> str:
@@ -19,11 +33,15 @@ def _candidates(values: Any) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
 
 
-def model_words(model: Attributes) -> str:
-    """The family, the penalty and the steps."""
+def _penalty(model: Attributes) -> str:
     ratios = set(np.ravel(model.l1_ratio).tolist())
     mixed = f"elastic net (l1_ratio {_candidates(model.l1_ratio)})"
     penalty = "lasso" if ratios == {1} else "ridge" if ratios == {0} else mixed
+    return f"{model._fitted.family.title} {penalty}"
+
+
+def _model(model: Attributes) -> str:
+    """The family, the penalty and the steps."""
     details = {
         "class weights": getattr(model, "class_weight", None) is not None,
         "an offset": model._fitted.path.uses_offset,
@@ -35,7 +53,7 @@ def model_words(model: Attributes) -> str:
     if model.relax is not None:
         extras.append(f"relax {_candidates(model.relax)}")
     return (
-        f"{model._fitted.family.title} {penalty}"
+        _penalty(model)
         + (f" with {', '.join(extras)}" if extras else "")
         + f', in the "{model.convention}" convention. Steps in each training set: '
         + f"{', '.join(_steps(model))}."
@@ -75,3 +93,72 @@ def _grid(model: Attributes) -> str:
     if model.lambdas is None:
         return f"Tuned by {rule} on an automatic grid (for the final model, {grid})."
     return f"Tuned by {rule} on a given grid of {grid}."
+
+
+def candidate_words(model: Attributes) -> str:
+    """The chosen λ, and the other settings that were tuned."""
+    tuned = [name for name in Setting._fields if np.size(getattr(model, name)) > 1]
+    settings = (f"{name} {number(getattr(model, f'{name}_'))}" for name in tuned)
+    return ", ".join([f"Lambda {number(model.lambda_)}", *settings])
+
+
+def usage_words(model: Attributes) -> str:
+    forced, variables = unpenalised_mask(model), variable_names(model)
+    kind = "penalised column" if forced.any() else "column"
+    uses = f"{len(selected_columns(model)):,} of {counted(len(forced) - forced.sum(), kind)}"
+    if forced.any():
+        # A category goes by its name if all its levels are unpenalised.
+        partly = set(variables[~forced])
+        pairs = zip(variables[forced], model.feature_names_[forced], strict=True)
+        names = listed(list(dict.fromkeys(name if v in partly else v for v, name in pairs)), 10)
+        uses = f"the unpenalised {names}" + ("" if forced.all() else f", and {uses}")
+    return f"It uses {uses}."
+
+
+def printed_columns(table: Columns, count: int) -> list[list[str]]:
+    """The first rows of a table of coefficients, as columns of text under their headers."""
+    styles: dict[str, Any] = {
+        "column": str,
+        "class": str,
+        "coefficient": number,
+        "standardized": number,
+    }
+    return [
+        [name, *map(style, table[name][:count].tolist())]
+        for name, style in styles.items()
+        if name in table
+    ]
+
+
+def summarise(model: Attributes) -> Document:
+    """A loaded model does not know how it was fitted, and so has less to say."""
+    fitted, loaded = model._fitted, not hasattr(model, "folds_")
+    sections: dict[str, list[str | Grid]] = {
+        "Procedure": [f"{_penalty(model)}, loaded from a file." if loaded else procedure(model)]
+    }
+    if fitted.classes is not None:
+        names = [*map(class_words, fitted.classes.tolist())]
+        two = f"Models the probability of class {names[1]}, against {names[0]}."
+        sections["Response"] = [two if len(names) == 2 else f"Classes {', '.join(names)}."]
+    if not loaded and (curve := model.curve_) is not None:
+        same = [values == getattr(model, f"{name}_") for name, values in curve._settings.items()]
+        (at,) = np.flatnonzero(np.all([curve.lambdas == model.lambda_, *same], axis=0))
+        sections["Tuning score"] = [
+            f"{metric_named(curve.scoring).title} {number(curve.mean[at])}, on "
+            f"{counted(len(model.folds_), 'fold')} ({model.folds_.design}). It is optimistic, "
+            "since it chose the model: use nested_cv for a score to report."
+        ]
+    sections["Model"] = [f"{candidate_words(model)}. {usage_words(model)}", *_coefficients(model)]
+    if not loaded:
+        sections["Diagnostics"] = [*map(str, model.diagnostics_)] or ["None."]
+    return Document(f"A fitted {type(model).__name__}", sections)
+
+
+def _coefficients(model: Attributes) -> Iterator[str | Grid]:
+    table = largest_first(coefficient_columns(model))
+    if used := int(np.count_nonzero(table["coefficient"])):
+        yield Grid(list(zip(*printed_columns(table, min(used, _SHOWN)), strict=True)))
+    if used > _SHOWN:
+        yield f"These are the largest of {used:,}; to_frame() has them all."
+    intercepts = [*map(number, np.ravel(model.intercept_).tolist())]
+    yield f"Intercept{'s' * (len(intercepts) > 1)} {', '.join(intercepts)}."

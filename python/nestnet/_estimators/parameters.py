@@ -1,15 +1,16 @@
 """The parameters that every estimator has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from nestnet._common.stored import Stored
 from nestnet._common.types import Loss, Seed
+from nestnet._estimators.sklearn_bases import BaseEstimator
 from nestnet._families.base import Family
 from nestnet._families.metrics import MetricName
 from nestnet._inputs.options import Options
@@ -39,7 +40,7 @@ class _NoAlpha:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Parameters(_NoAlpha, Stored, BaseEstimator):  # type: ignore[misc]
+class Parameters(_NoAlpha, Stored, BaseEstimator):
     lambdas: Tunable | None = None
     cv: Any = None
     rule: Rule = "min"
@@ -67,6 +68,17 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):  # type: ignore[misc]
 
     def _options(self) -> Options:
         return Options.of(self, self._family())
+
+    def _overridden(self, methods: Iterable[str]) -> str | None:
+        """The first of `methods` that a subclass, or the instance itself, has replaced."""
+        subclassed = type(self).__module__ != "nestnet"
+        for method in methods:
+            owners = (
+                [kind for kind in type(self).__mro__ if method in vars(kind)] if subclassed else []
+            )
+            if method in vars(self) or (owners and owners[0].__module__ != "nestnet"):
+                return method
+        return None
 
     def _parameters(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not is_learned(name)}

@@ -1,22 +1,24 @@
 """Estimators for numbers and counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from nestnet._columns import vectors
 from nestnet._common.arguments import choice
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.help import Documented, documented
 from nestnet._estimators.parameters import Tunable
+from nestnet._estimators.sklearn_bases import RegressorMixin
 from nestnet._families import REGRESSIONS, RegressionName
 from nestnet._families.base import Family
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Regressor(RegressorMixin, PenalisedCV):  # type: ignore[misc]
+class _Regressor(RegressorMixin, PenalisedCV):
     family: RegressionName = "gaussian"
     power: float | None = None
 
@@ -43,37 +45,45 @@ class _Regressor(RegressorMixin, PenalisedCV):  # type: ignore[misc]
         return tags
 
 
+def _documented(penalty: str, call: str) -> Callable[[Documented], Documented]:
+    return documented(
+        f"Σ w·deviance / (2 Σ w) + λ Σ v {penalty}",
+        f"""
+        >>> from nestnet import {call.partition("(")[0]}
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = {call}.fit(X, y)
+        >>> round(model.score(X, y), 1)
+        0.5
+        """,
+    )
+
+
+@_documented("(a |b| + (1 − a) b² / (2 s))", "ElasticNetCV(l1_ratio=[0.1, 0.5, 0.9])")
 @dataclass(kw_only=True, eq=False, repr=False)
 class ElasticNetCV(_Regressor):
-    """The elastic net, with λ and the mixing a chosen by cross-validation.
+    """The elastic net, for numbers and counts.
 
-    On the training set's standardized columns, with weights w and penalty factors v, it minimises
-
-        Σ w·deviance / (2 Σ w) + λ Σ v (a |b| + (1 − a) b² / (2 s))
-
-    where s is the standard deviation of a Gaussian y, and otherwise 1.
-
-    Parameters
-    ----------
-    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
-    family : "gaussian", or "poisson", "gamma" or "tweedie", which have the log link.
-    power : for "tweedie", the power of the mean in the variance: 1 or more.
-
-    `PenalisedCV` lists the other parameters and the attributes. `coef_` has shape (columns,).
+    Below, a is `l1_ratio`, and s is the standard deviation of a Gaussian y, and otherwise 1.
     """
 
     l1_ratio: Tunable = 0.5
 
 
+@_documented("|b|", 'LassoCV(rule="1se")')
 @dataclass(kw_only=True, eq=False, repr=False)
 class LassoCV(_Regressor):
-    """The lasso: `ElasticNetCV` with the penalty λ Σ v |b|."""
+    """The lasso, for numbers and counts."""
 
     l1_ratio: ClassVar[float] = 1.0
 
 
+@_documented("b² / (2 s)", "RidgeCV()")
 @dataclass(kw_only=True, eq=False, repr=False)
 class RidgeCV(_Regressor):
-    """Ridge regression: `ElasticNetCV` with the penalty λ Σ v b² / (2 s)."""
+    """Ridge regression, for numbers and counts.
+
+    Below, s is the standard deviation of a Gaussian y, and otherwise 1.
+    """
 
     l1_ratio: ClassVar[float] = 0.0

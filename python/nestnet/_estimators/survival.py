@@ -9,6 +9,7 @@ from nestnet._columns import vectors
 from nestnet._common.arguments import choice
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.help import documented
 from nestnet._estimators.parameters import Tunable
 from nestnet._families.base import Family
 from nestnet._families.metrics import METRICS
@@ -16,22 +17,27 @@ from nestnet._families.pooling import unscorable
 from nestnet._families.survival import Cox, Survival, times_and_events
 
 
+@documented(
+    "−(log partial likelihood) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)",
+    """
+    >>> import numpy as np
+    >>> from nestnet import CoxNetCV
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 5))
+    >>> time, event = rng.exponential(np.exp(-X[:, 0])), rng.random(200) < 0.8
+    >>> model = CoxNetCV().fit(X, (time, event))
+    >>> model.predict_survival(X[:3], times=[0.5, 1.0]).shape
+    (3, 2)
+    """,
+    intercept_="It only centres the log risk on the training rows.",
+    event_times_="The distinct times of the events.",
+    log_hazard_="The log cumulative hazard at those times, for a log risk of 0. It follows `ties`.",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class CoxNetCV(PenalisedCV):
     """The penalised Cox model. `y` is (time, event) columns, or a scikit-survival array.
 
-    On the training set's standardized columns, with weights w and penalty factors v, it minimises
-
-        −(log partial likelihood) / Σ w + λ Σ v (a |b| + (1 − a) b² / 2)
-
-    Parameters
-    ----------
-    l1_ratio : the mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.
-    ties : "efron" or "breslow".
-
-    `PenalisedCV` lists the other parameters and the attributes. `coef_` has shape (columns,), and
-    `intercept_` only centres the log risk. `event_times_` and `log_hazard_` hold the cumulative
-    hazard at a log risk of 0: Efron's estimate or Breslow's, following `ties`.
+    Below, a is `l1_ratio`.
     """
 
     l1_ratio: Tunable = 1.0

@@ -92,7 +92,7 @@ class Classification(Family):
             raise ValueError(
                 f"y has only one class{weighted}. A classifier needs rows of at least two classes."
             )
-        family = Binomial() if len(classes) == 2 else Multinomial()
+        family = family_of_classes(classes)
         if isinstance(classes[0], str | bytes):
             typed = vectors.as_array(y).reshape(-1)
             if (typed != classes[codes]).any():
@@ -125,6 +125,10 @@ class Multinomial(Classification):
     def describe(self, y: NDArray[Any], classes: Any) -> list[str]:
         counts, end = _counts(y, classes), ", ..." if len(classes) > _COUNTED else "."
         return [f"{counted(len(counts), 'class')}: {', '.join(counts[:_COUNTED])}{end}"]
+
+
+def family_of_classes(classes: NDArray[Any]) -> Classification:
+    return Binomial() if len(classes) == 2 else Multinomial()
 
 
 def _counts(y: NDArray[Any], classes: NDArray[Any]) -> list[str]:

@@ -13,7 +13,7 @@ from nestnet._estimators.coefficients import unpenalised_mask
 from nestnet._families.metrics import metric_named
 from nestnet._results.prediction_plots import PREDICTION_VIEWS
 from nestnet._results.record import AssessmentRecord
-from nestnet._results.tables import coefficient_table
+from nestnet._results.tables import ranked_coefficients
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +60,7 @@ def _folds(result: AssessmentRecord, ax: "Axes") -> None:
 def _selection(result: AssessmentRecord, ax: "Axes") -> None:
     frequency = result.selection_frequency
     # Among columns that are selected equally often, the final model's largest come first.
-    ranked = dict.fromkeys([*coefficient_table(result)["column"], *frequency])
+    ranked = dict.fromkeys([*ranked_coefficients(result)["column"], *frequency])
     forced = {
         name
         for model in (result.model, *(fold.model for fold in result.folds))

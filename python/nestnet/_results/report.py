@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from nestnet._common.types import Columns
-from nestnet._display.layout import Document, Grid, counted, listed, number, shortened
-from nestnet._estimators.coefficients import selected_columns, unpenalised_mask, variable_names
-from nestnet._estimators.description import procedure
+from nestnet._display.layout import Document, Grid, counted, number, shortened
+from nestnet._estimators.coefficients import unpenalised_mask, variable_names
+from nestnet._estimators.description import candidate_words, printed_columns, procedure, usage_words
 from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
-from nestnet._inputs.candidates import Setting
 from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
-from nestnet._results.tables import coefficient_table
+from nestnet._results.tables import ranked_coefficients
 
 #: How many coefficients are shown.
 _LEADING = 5
@@ -195,30 +194,13 @@ def _interval(result: AssessmentRecord, low: float, high: float) -> str:
 
 def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     model, single = result.model, len(result.folds) == 1
-    chosen = [f"Lambda {number(model.lambda_)}"] + [
-        f"{name} {number(getattr(model, f'{name}_'))}"
-        for name in Setting._fields
-        if np.size(getattr(model, name)) > 1
-    ]
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
     forced, variables = unpenalised_mask(model), variable_names(model)
-    kind = "penalised column" if forced.any() else "column"
-    uses = f"{len(selected_columns(model)):,} of {counted(len(forced) - forced.sum(), kind)}"
-    if forced.any():
-        # A category goes by its name if all its levels are unpenalised.
-        partly = set(variables[~forced])
-        pairs = zip(variables[forced], model.feature_names_[forced], strict=True)
-        names = listed(list(dict.fromkeys(name if v in partly else v for v, name in pairs)), 10)
-        uses = f"the unpenalised {names}" + ("" if forced.all() else f", and {uses}")
-    yield f"{', '.join(chosen)}, fitted on {rows} rows. It uses {uses}."
-    table, folds = coefficient_table(result), len(result.folds)
+    yield f"{candidate_words(model)}, fitted on {rows} rows. {usage_words(model)}"
+    table, folds = ranked_coefficients(result), len(result.folds)
     if not (shown := min(_LEADING, int(np.count_nonzero(table["coefficient"])))):
         return
-    columns = [
-        [name, *map(str if isinstance(table[name], list) else number, table[name][:shown])]
-        for name in ("column", "class", "coefficient", "standardized")
-        if name in table
-    ]
+    columns = printed_columns(table, shown)
     if not single:
         cells = [
             "unpenalised"

@@ -3,7 +3,12 @@
 import numpy as np
 
 from nestnet._common.types import Columns
-from nestnet._estimators.coefficients import selected_columns, unpenalised_mask, variable_names
+from nestnet._estimators.coefficients import (
+    coefficient_columns,
+    largest_first,
+    selected_columns,
+    with_intercepts,
+)
 from nestnet._inputs.candidates import Setting
 from nestnet._results.record import AssessmentRecord
 
@@ -40,27 +45,19 @@ def score_table(result: AssessmentRecord) -> Columns:
     return columns
 
 
+def ranked_coefficients(result: AssessmentRecord) -> Columns:
+    """The final model's coefficients, the largest first, with how often the folds used each."""
+    table, frequency = coefficient_columns(result.model), result.selection_frequency
+    later = {name: table.pop(name) for name in ("variable", "unpenalised") if name in table}
+    table["selection_frequency"] = np.array([frequency[name] for name in table["column"]])
+    if "variable" in later:
+        frequency, table["variable"] = result.variable_frequency, later["variable"]
+        table["variable_frequency"] = np.array([frequency[name] for name in table["variable"]])
+    return largest_first(table | later)
+
+
 def coefficient_table(result: AssessmentRecord) -> Columns:
-    """The final model's coefficients, the largest on the penalty's scale first."""
-    model, frequency = result.model, result.selection_frequency
-    coef, names = np.atleast_2d(model.coef_), model.feature_names_
-    scaled, frequencies = coef * model.scale_, np.array([frequency[name] for name in names])
-    order = np.lexsort((-np.tile(frequencies, len(coef)), -np.abs(scaled).ravel()))
-    output, column = np.divmod(order, len(names))
-    extras: Columns = {}
-    if model._fitted.path.encoding.levels:
-        by_variable, sources = result.variable_frequency, variable_names(model)[column].tolist()
-        extras = {"variable": sources, "variable_frequency": [by_variable[v] for v in sources]}
-    if (forced := unpenalised_mask(model)).any():
-        extras["unpenalised"] = forced[column]
-    return {
-        "column": names[column].tolist(),
-        **({"class": model.classes_[output].tolist()} if len(coef) > 1 else {}),
-        "coefficient": coef[output, column],
-        **({"standardized": scaled[output, column]} if model.standardize else {}),
-        "selection_frequency": frequencies[column],
-        **extras,
-    }
+    return with_intercepts(ranked_coefficients(result), result.model)
 
 
 def prediction_table(result: AssessmentRecord) -> Columns:

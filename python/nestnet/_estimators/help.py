@@ -1,0 +1,99 @@
+"""The text of `help(LassoCV)` and of the other estimators, each part written once."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
+
+Documented = TypeVar("Documented", bound=type)
+
+_PARAMETERS = {
+    "l1_ratio": "The mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.",
+    "family": '"gaussian"; or "poisson", "gamma" or "tweedie", which have the log link.',
+    "power": 'For "tweedie" alone, the power of the mean in the variance: 1 or more.',
+    "class_weight": '"balanced", which is learned from each training set, or a mapping by label.',
+    "ties": 'How tied event times are handled: "efron" or "breslow".',
+    "lambdas": "The candidates for λ, in any order, or a single one. None is the automatic grid.",
+    "cv": 'The tuning folds: a count, "loo", fold labels, (train, test) pairs, `TimeFolds` or a '
+    "scikit-learn splitter. None is 10 folds, or in `nested_cv` usually the other outer folds.",
+    "rule": '"min" for the best score, "1se" for the largest λ within a standard error of it, or a '
+    "function from a `Curve` to an index.",
+    "scoring": "What tuning optimises: a metric's name, or `loss(y, predictions)` giving each "
+    "row's loss. None is the MSE for a Gaussian y, the log loss for classes, and otherwise the "
+    "deviance.",
+    "weighting": '"observation" pools the held-out rows, and "fold" counts folds equally.',
+    "standardize": "Whether the penalty applies to columns of variance 1.",
+    "fit_intercept": "Whether to fit an intercept. Cox models ignore it.",
+    "impute": '"mean" or "median", to fill missing values from each training set.',
+    "screen": "How many columns each training set keeps, or a list to tune.",
+    "screen_by": 'How `screen` ranks the columns: by "association" with y, or by "variance".',
+    "preprocess": "A scikit-learn transformer, which is fitted afresh on every training set.",
+    "penalty_factor": "The factors v, as an array or a mapping by name. 0 leaves a column "
+    "unpenalised, and infinity leaves it out.",
+    "bounds": "(lower, upper) on the coefficients, each a number, an array or a mapping by name; "
+    "or a mapping from names to such pairs.",
+    "relax": "A blend from 1 (the penalised fit) to 0 (its unpenalised refit), or a list to tune.",
+    "convention": 'What λ means: "glmnet", as in the objective above, "sklearn" or "textbook".',
+    "tol": "The accuracy of the optimality conditions along the path, relative to the penalty.",
+    "max_iter": "The most solver rounds at one λ.",
+    "n_threads": "A count. None or −1 is all usable cores.",
+    "random_state": "Seeds the tuning folds and `preprocess`: an integer, a NumPy generator, or "
+    "None for a new draw.",
+    "progress": 'Whether to show a bar. "auto" does after 2 seconds, in a terminal or notebook.',
+}
+_ATTRIBUTES = {
+    "coef_": "The coefficients in the data's units, one for each of `feature_names_`.",
+    "intercept_": "The intercept.",
+    "lambda_, l1_ratio_": "The chosen candidate.",
+    "screen_, screened_": "With `screen`: the chosen count, and a mask of the columns kept.",
+    "relax_": "With `relax`: the chosen blend.",
+    "center_, scale_": "What standardizing subtracts from each column, and divides it by.",
+    "fill_": "With `impute`: what replaces a missing value in each column.",
+    "preprocess_": "With `preprocess`: the fitted transformer.",
+    "feature_names_": "The columns' names after `preprocess`, with `column=level` for levels.",
+    "n_features_in_, feature_names_in_": "The number of columns of X, and their names in a frame.",
+    "curve_": "The tuning `Curve`, or None if there was one candidate.",
+    "path_": "The `Path` on all the rows, at the chosen `l1_ratio`, `screen` and `relax`.",
+    "folds_": "The tuning `Splits`.",
+    "n_iter_": "The solver's rounds on all the rows.",
+    "diagnostics_": "A list of `Diagnostic`: reasons to trust the model less.",
+}
+_OBJECTIVE = """\
+For each λ it minimises, over the coefficients b of the training set's standardized columns,
+
+    {objective}
+
+with row weights w and penalty factors v. It chooses λ by cross-validation, learning every step
+from each training set alone, and then refits on all the rows."""
+
+
+def documented(
+    objective: str, example: str, **attributes: str
+) -> Callable[[Documented], Documented]:
+    """Completes an estimator's docstring. `attributes` add to the common ones, or replace them."""
+
+    def complete(kind: Documented) -> Documented:
+        defaults = inspect.signature(kind).parameters
+        parameters = {
+            f"{name} : default={defaults[name].default!r}": words
+            for name, words in _PARAMETERS.items()
+            if name in defaults
+        }
+        parts = [
+            inspect.cleandoc(kind.__doc__ or ""),
+            _OBJECTIVE.format(objective=objective),
+            _section("Parameters", parameters),
+            _section("Attributes", _ATTRIBUTES | attributes),
+            f"Examples\n--------\n{inspect.cleandoc(example)}",
+        ]
+        kind.__doc__ = "\n\n".join(parts)
+        return kind
+
+    return complete
+
+
+def _section(title: str, entries: Mapping[str, str]) -> str:
+    indented = partial(textwrap.fill, width=92, initial_indent="    ", subsequent_indent="    ")
+    lines = (f"{name}\n{indented(words)}" for name, words in entries.items())
+    return "\n".join([title, "-" * len(title), *lines])

@@ -1,0 +1,184 @@
+"""The model file, which `docs/saving.md` defines: strict JSON with a version and a checksum."""
+
+import hashlib
+import json
+import os
+import pathlib
+import uuid
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nestnet._common.stored import freeze, read_only
+from nestnet._common.types import Floats
+from nestnet._families import FAMILIES
+from nestnet._families.classes import Classification, family_of_classes
+from nestnet._inputs.encoding import Encoding
+from nestnet._model.fitted import Model
+from nestnet._model.labels import read_labels, write_labels
+from nestnet._model.path import Path
+
+_FORMAT, VERSION = "nestnet model", 1
+#: JSON has no such numbers, so they are written as the text that `float` reads.
+_NOT_FINITE = {np.inf: "Infinity", -np.inf: "-Infinity"}
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class Saved(NamedTuple):
+    """What a file holds: a model, and the estimator and the parameters that give λ its meaning."""
+
+    estimator: str
+    parameters: dict[str, Any]
+    model: Model
+
+
+def write_model(saved: Saved, file: FilePath) -> None:
+    """Replaces the file in one step, so that no reader finds half of one."""
+    document = _document(saved)
+    fields = document | {"checksum": _checksum(document)}
+    lines = (
+        f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}"
+        for name, value in fields.items()
+    )
+    content = "{\n" + ",\n".join(lines) + "\n}\n"
+    target = pathlib.Path(file).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content.encode("ascii"))
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(file)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_model(file: FilePath) -> Saved:
+    content, name = pathlib.Path(file).read_bytes(), repr(os.fspath(file))
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        raise ValueError(
+            f"{name} is not JSON, so it is cut short, damaged or no model file. Load a file that "
+            "model.save wrote, or open a pickle that you trust with joblib.load."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise ValueError(f"{name} is not a nestnet model. Load a file that model.save wrote.")
+    if isinstance(version := document.get("version"), int) and version > VERSION:
+        raise ValueError(
+            f"{name} is of version {version}, from a newer nestnet. This one reads versions up to "
+            f"{VERSION}. Upgrade nestnet to load it."
+        )
+    if document.pop("checksum", None) != _checksum(document):
+        raise damaged(file, "its contents do not match its checksum")
+    # Another program may have written the file, checksum and all.
+    try:
+        return Saved(document["estimator"], {**document["parameters"]}, _model(document))
+    except KeyError as error:
+        raise damaged(file, f"{error} is missing or unknown") from None
+    except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+        raise damaged(file, str(error)) from None
+
+
+def damaged(file: FilePath, fault: str) -> ValueError:
+    return ValueError(
+        f"{os.fspath(file)!r} is damaged or was edited: {fault}. Save the model again."
+    )
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    canonical = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode("ascii")).hexdigest()
+
+
+def _document(saved: Saved) -> dict[str, Any]:
+    model, path, encoding = saved.model, saved.model.path, saved.model.path.encoding
+    return {
+        "format": _FORMAT,
+        "version": VERSION,
+        "estimator": saved.estimator,
+        "parameters": saved.parameters,
+        "family": path.family,
+        "lambda": float(path.lambdas[0]),
+        "uses_offset": path.uses_offset,
+        "imputes": encoding.imputes,
+        "width": encoding.width,
+        "names": encoding.names,
+        "levels": {str(j): levels for j, levels in encoding.levels.items()},
+        "columns": path.columns.tolist(),
+        "center": _listed(path.center),
+        "fill": _listed(path.fill),
+        "coefficients": [*map(_listed, path.values[0])],
+        "intercept_at_center": _listed(path.levels[0]),
+        "classes": None if model.classes is None else write_labels(model.classes),
+        "event_times": None if model.event_times is None else _listed(model.event_times),
+        "log_hazard": None if model.log_hazard is None else _listed(model.log_hazard),
+    }
+
+
+def _listed(values: Floats) -> list[float | str]:
+    return [_NOT_FINITE.get(value, value) for value in values.tolist()]
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _model(document: dict[str, Any]) -> Model:
+    def floats(name: str, *shape: int, finite: bool = True) -> Floats:
+        values = np.array(document[name], np.float64)
+        _require(values.shape == shape, f"{name} has shape {values.shape}, not {shape}")
+        _require(
+            (np.isfinite(values) if finite else ~np.isnan(values)).all(), f"{name} is not finite"
+        )
+        return values
+
+    _require(document["version"] == VERSION, "its version is unknown")
+    family, encoding = FAMILIES[document["family"]], _encoding(document)
+    classes, outputs = None, 1
+    if isinstance(family, Classification):
+        classes = read_labels(document["classes"])
+        suits = classes.ndim == 1 and len(classes) > 1 and family == family_of_classes(classes)
+        _require(suits, f"the number of classes does not suit a {family.name} model")
+        outputs = 1 if len(classes) == 2 else len(classes)
+    columns, width = document["columns"], int(encoding.sizes().sum())
+    _require(all(type(j) is int and 0 <= j < width for j in columns), "columns is out of range")
+    _require(columns == sorted(set(columns)), "columns does not ascend")
+    path = Path(
+        lambdas=floats("lambda")[None],
+        violation=np.full(1, np.nan),
+        family=family.name,
+        encoding=encoding,
+        uses_offset=bool(document["uses_offset"]),
+        columns=np.array(columns, np.uint32),
+        center=floats("center", len(columns)),
+        fill=floats("fill", len(columns)),
+        levels=floats("intercept_at_center", outputs, finite=False)[None],
+        _values=floats("coefficients", outputs, len(columns))[None],
+        _basis=None,
+    )
+    model = Model(read_only(path), classes)
+    if family.has_hazard:
+        times = floats("event_times", len(document["event_times"]))
+        _require((np.diff(times) > 0).all(), "event_times does not ascend")
+        model = Model(path, None, times, floats("log_hazard", len(times), finite=False))
+    freeze(model)
+    return model
+
+
+def _encoding(document: dict[str, Any]) -> Encoding:
+    width, names = document["width"], document["names"]
+    levels = {int(j): tuple(known) for j, known in document["levels"].items()}
+    _require(type(width) is int and 0 < width < 2**31, "width is no count of columns")
+    named = isinstance(names, list) and len(names) == width == len(
+        {n for n in names if isinstance(n, str)}
+    )
+    _require(named or (names is None and not levels), "names does not name each column once")
+    for j, known in levels.items():
+        _require(0 <= j < width and known, "levels has a column that is out of range or empty")
+        _require(all(isinstance(level, str | None) for level in known), "a level is not text")
+    return Encoding(width, names, levels, imputes=bool(document["imputes"]))

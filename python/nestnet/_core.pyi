@@ -14,6 +14,7 @@ __all__ = [
     "DECADE",
     "RIDGE_MIXING",
     "Audit",
+    "Category",
     "Coefficients",
     "ColumnRangeError",
     "Demand",
@@ -55,11 +56,31 @@ class Audit:
     hashes: NDArray[np.uint64]
 
 @final
+class Category:
+    """Each row's level, as a code below `levels`."""
+
+    def __new__(cls, codes: Codes, levels: int) -> Self: ...
+
+@type_check_only
+class _Span(Protocol):
+    @property
+    def matrix(self) -> Matrix: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def stop(self) -> int: ...
+
+@final
 class Matrix:
     @staticmethod
-    def dense(array: NDArray[np.floating[Any]]) -> Matrix: ...
+    def dense(array: NDArray[np.floating[Any] | np.int8 | np.uint8]) -> Matrix: ...
     @staticmethod
     def sparse(rows: int, starts: NDArray[np.uintp], indices: Codes, values: Floats) -> Matrix: ...
+    @staticmethod
+    def levels(category: Category, levels: Sequence[int]) -> Matrix:
+        """A 0/1 column for each of `levels`. Any other level gets their average effect."""
+    @staticmethod
+    def beside(parts: Sequence[_Span]) -> Matrix: ...
     def audit(self, threads: int) -> Audit: ...
 
 @final
@@ -166,6 +187,7 @@ class Request:
         screen: int | None = None,
         lambdas: Floats | None = None,
         legs: tuple[int, int] = ...,
+        most_columns: int | None = None,
         warm: WarmStart | None = None,
         start: Coefficients | None = None,
     ) -> Self: ...
@@ -178,6 +200,7 @@ class Leg:
     scores: Floats
     violation: Floats
     worst: float
+    selected: Codes
     iterations: NDArray[np.uintp]
     models: Coefficients | None
 
@@ -187,6 +210,9 @@ class Lattice:
 
     top: int
     depth: int
+    #: The lowest index of the first leg, and the points in each leg below that.
+    first_low: int
+    stride: int
 
 @final
 class Fit:

@@ -3,6 +3,7 @@
 from nestnet._core import (
     DECADE,
     RIDGE_MIXING,
+    Category,
     Coefficients,
     ColumnRangeError,
     Demand,
@@ -21,6 +22,7 @@ from nestnet._core import Family as CoreFamily
 __all__ = [
     "DECADE",
     "RIDGE_MIXING",
+    "Category",
     "Coefficients",
     "ColumnRangeError",
     "CoreFamily",

@@ -1,11 +1,19 @@
 """The storages in which the core reads X."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from nestnet._core import Matrix
+
+
+class Span(NamedTuple):
+    """Some consecutive columns of a matrix."""
+
+    matrix: Matrix
+    start: int
+    stop: int
 
 
 def core_matrix(block: Any) -> Matrix:
@@ -21,6 +29,7 @@ def core_matrix(block: Any) -> Matrix:
             np.require(block.indices, np.int32, ["C", "A"]).view(np.uint32),
         )
         return Matrix.sparse(block.shape[0], starts, indices, block.data)
+    block = block.view(np.uint8) if block.dtype == bool else block
     usable = block.flags.aligned and (block.flags.c_contiguous or block.flags.f_contiguous)
     return Matrix.dense(block if usable else block.copy())
 

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._bridge import Coefficients, Matrix, Problem
 from nestnet._bridge.calls import Prediction, run_predictions
-from nestnet._bridge.matrix import block_bytes, core_matrix
+from nestnet._bridge.matrix import block_bytes
 from nestnet._columns import frames
 from nestnet._columns.frames import Levels
 from nestnet._common.types import Cells, Floats, Positions
@@ -142,18 +141,11 @@ class FeatureSource:
     def _transform(self, train: Positions, others: Positions) -> Features:
         table, encoding = self._fit_transformer(train)
         self._check_names(encoding)
-        parts, levels = [table], encoding.levels
         if len(others):
-            parts.append(encoding.read(self.data.raw(others), self.options.name))
-        blocks = [part.encode(levels) for part in parts]
-        # Whether the output is sparse is for the training rows alone to decide.
-        if sp.issparse(blocks[0]):
-            stacked = sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
-        else:
-            stacked = np.concatenate([b.toarray() if sp.issparse(b) else b for b in blocks])
+            table = table.append(encoding.read(self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
         order = np.argsort(rows)
-        return self._finish(stacked[order], rows[order], encoding, table.declared)
+        return self._finish(table.take(order), rows[order], encoding)
 
     def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:
         """The levels that occur in a training set."""
@@ -172,23 +164,15 @@ class FeatureSource:
         }
 
     def _build(self, table: Table, levels: Levels) -> Features:
-        encoding = Encoding(table.width, table.names, levels)
-        return self._finish(table.encode(levels), None, encoding, table.declared)
+        return self._finish(table, None, Encoding(table.width, table.names, levels))
 
-    def _finish(
-        self, block: Any, rows: Positions | None, encoding: Encoding, declared: Levels
-    ) -> Features:
-        if not sp.issparse(block) and block.shape[1] > block.shape[0]:
-            # Every training set reads a wide matrix row by row, which repays a copy in that order.
-            block = np.ascontiguousarray(block)
-        options, matrix = self.options, core_matrix(block)
+    def _finish(self, table: Table, rows: Positions | None, encoding: Encoding) -> Features:
+        options, matrix = self.options, table.matrix(encoding.levels)
         audit = matrix.audit(options.threads)
-        by_column, references = column_settings(options, encoding, declared)
+        by_column, references = column_settings(options, encoding, table.declared)
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
         encoding.check(audit.missing, audit.infinite)
         settings = self._settings | by_column
-        if encoding.imputes or audit.missing.any():
+        if encoding.imputes:
             settings["incomplete"] = audit.missing > 0
-        if encoding.levels:
-            settings["indicators"] = encoding.indicators()
-        return Features(matrix, rows, encoding, settings, audit.hashes, block_bytes(block))
+        return Features(matrix, rows, encoding, settings, audit.hashes, block_bytes(table.numeric))

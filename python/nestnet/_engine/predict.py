@@ -7,7 +7,6 @@ import numpy as np
 
 from nestnet._bridge import Coefficients
 from nestnet._bridge.calls import Prediction, run_predictions
-from nestnet._bridge.matrix import core_matrix
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.dispatch import Engine
 from nestnet._model.path import Path, core_form
@@ -22,21 +21,19 @@ class Predicted(NamedTuple):
 
 def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]]) -> Predicted:
     """Each job is some models of one training set, and the rows that they are to predict."""
-    data, options, fixed = engine.data, engine.options, engine.source.fixed
+    data, options = engine.data, engine.options
     calls, counts = [], []
     unseen: dict[str, str | None] = {}
     for models, rows in jobs:
         encoding = models[0].encoding
-        if fixed is not None:
-            matrix = fixed.matrix
-        elif data.table is not None:
-            matrix = core_matrix(data.table.take(rows).encode(encoding.levels))
+        if data.table is not None:
+            matrix = data.table.matrix(encoding.levels)
         else:
             table = encoding.read(data.raw(rows), options.name)
             matrix = encoding.encode(table, options.threads)
             for name, levels in table.unseen(encoding.levels).items():
                 unseen.setdefault(name, levels[0])
-        positions = (np.arange(len(rows)) if fixed is None else rows).astype(np.uint32)
+        positions = (np.arange(len(rows)) if data.table is None else rows).astype(np.uint32)
         forms = [core_form(model) for model in models]
         first = forms[0]
         if len(forms) > 1 and all(np.array_equal(form.columns, first.columns) for form in forms):

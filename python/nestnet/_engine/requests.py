@@ -26,10 +26,12 @@ def request(
     tol: float,
     warm: WarmStart | None = None,
     start: Coefficients | None = None,
+    most_columns: int | None = None,
 ) -> Request:
     """A path at given values of λ, or on a range of legs of the lattice.
 
-    `warm` is the work already done on this path, and `start` a model near the first λ.
+    `warm` is the work already done on this path, and `start` a model near the first λ. The path
+    ends at the first λ that uses over `most_columns`.
     """
     where: dict[str, Any] = (
         {"legs": (lambdas.start, lambdas.stop)}
@@ -38,7 +40,7 @@ def request(
     )
     ratio, screen = key.setting.l1_ratio, key.setting.screen
     return Request(
-        target=key.target, l1_ratio=ratio, screen=screen, tol=tol, warm=warm, start=start, **where
+        target=key.target, l1_ratio=ratio, screen=screen, tol=tol, most_columns=most_columns, warm=warm, start=start, **where
     )
 
 
@@ -63,6 +65,7 @@ class ScoredLeg(NamedTuple):
     scores: Floats
     violation: Floats
     worst: float
+    selected: Codes
     iterations: NDArray[np.uintp]
     models: Coefficients | None
 

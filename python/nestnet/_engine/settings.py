@@ -14,6 +14,9 @@ from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.options import Options
 
+#: Tests set this to "descent", "newton" or "blocks". With None the core takes the quickest.
+FORCED_METHOD: str | None = None
+
 
 def null_settings(options: Options) -> dict[str, Any]:
     """The settings of a model with only an intercept. It has no class weights, as it is scored."""
@@ -23,7 +26,6 @@ def null_settings(options: Options) -> dict[str, Any]:
         "intercept": True,
         "impute": options.impute,
         "incomplete": None,
-        "indicators": None,
         "screen_by": options.screen_by,
         "penalty_factor": None,
         "bounds": None,
@@ -32,6 +34,7 @@ def null_settings(options: Options) -> dict[str, Any]:
         "relax": (),
         "metrics": (),
         "max_iter": options.max_iter,
+        "method": FORCED_METHOD,
     }
 
 

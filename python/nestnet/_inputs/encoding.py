@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._bridge import Matrix
-from nestnet._bridge.matrix import core_matrix
 from nestnet._columns import frames, text
 from nestnet._columns.frames import Levels
 from nestnet._common.arguments import warn_caller
@@ -157,7 +156,7 @@ class Encoding(Stored):
         return table
 
     def encode(self, table: Table, threads: int) -> Matrix:
-        matrix = core_matrix(table.encode(self.levels))
+        matrix = table.matrix(self.levels)
         audit = matrix.audit(threads)
         self.check(audit.missing, audit.infinite)
         return matrix
@@ -165,8 +164,6 @@ class Encoding(Stored):
     def check(self, missing: Any, infinite: Any) -> None:
         """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
         if missing.any() or infinite.any():
-            # NaN in a level's column marks an unseen level, which is always filled.
-            missing = missing * ~self.indicators()
             _check_finite(missing, infinite, self.feature_names(), self.imputes)
 
     def _in_order(self, X: Any) -> Any:

@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from nestnet._bridge import Category, Matrix
+from nestnet._bridge.matrix import Span, core_matrix
 from nestnet._columns import frames, vectors
 from nestnet._columns.frames import Levels
 from nestnet._common.types import Positions
+
+#: The dtypes that the core reads in place.
+_IN_PLACE = (np.float64, np.float32, np.int8, np.uint8, np.bool_)
 
 
 def count_rows(X: Any) -> int:
@@ -80,7 +86,7 @@ class Table:
             isinstance(X, np.ndarray)
             and X.ndim == 2
             and X.size
-            and X.dtype in (np.float64, np.float32)
+            and X.dtype in _IN_PLACE
         ):
             return cls(np.asarray(X))
         if not sp.issparse(X):
@@ -119,36 +125,43 @@ class Table:
                 found[self.names[j]] = [v for v in self.categories[j].levels if v in absent]
         return found
 
-    def encode(self, levels: Levels) -> Any:
+    def append(self, other: "Table") -> "Table":
+        """These rows and then the other's, in this table's storage."""
+        if sp.issparse(self.numeric):
+            parts = [sp.csr_array(self.numeric), sp.csr_array(other.numeric)]
+            numeric = sp.vstack(parts, format="csr")
+        else:
+            more = other.numeric.toarray() if sp.issparse(other.numeric) else other.numeric
+            numeric = np.concatenate([self.numeric, more])
+        categories = {}
+        for j, (levels, codes) in self.categories.items():
+            more_levels, more_codes = other.categories[j]
+            place = {level: k for k, level in enumerate(dict.fromkeys(levels + more_levels))}
+            recoded = np.array([place[level] for level in more_levels])[more_codes]
+            categories[j] = frames.Category(tuple(place), np.concatenate([codes, recoded]))
+        return Table(numeric, self.names, categories, self.declared)
+
+    @cached_property
+    def _in_core(self) -> tuple[Matrix, dict[int, Category]]:
+        return core_matrix(self.numeric), {
+            j: Category(codes.astype(np.uint32), len(levels))
+            for j, (levels, codes) in self.categories.items()
+        }
+
+    def matrix(self, levels: Levels) -> Matrix:
         """The numbers, with a 0/1 column for each of `levels` in the place of its category.
 
-        Any other level is NaN in all its category's columns, which the core fills with their means.
+        Nothing is copied: the core reads the numbers in place, and each category as its codes.
         """
-        if not levels:
-            return self.numeric
-        sizes = encoded_sizes(self.width, levels)
-        starts, shape = np.cumsum(sizes) - sizes, (self.rows, int(sizes.sum()))
-        ones, gaps = [], []
-        for j, known in levels.items():
-            place = {level: starts[j] + k for k, level in enumerate(known)}
-            present, codes = self.categories[j]
-            targets = np.array([place.get(level, -1) for level in present])[codes]
-            seen = np.flatnonzero(targets >= 0)
-            ones.append((seen, targets[seen]))
-            if len(seen) < self.rows:
-                unseen, columns = np.flatnonzero(targets < 0), starts[j] + np.arange(sizes[j])
-                gaps.append((np.repeat(unseen, len(columns)), np.tile(columns, len(unseen))))
-        rows, columns = map(np.concatenate, zip(*ones, *gaps, strict=True))
-        values = np.ones(len(rows))
-        values[sum(len(seen) for seen, _ in ones) :] = np.nan
-        numeric = np.delete(starts, list(levels))
-        if shape[1] <= max(512, 8 * self.width):
-            dense = np.zeros(shape)
-            dense[:, numeric], dense[rows, columns] = self.numeric, values
-            return dense
-        block = sp.coo_array(self.numeric)
-        where = (np.r_[rows, block.row], np.r_[columns, numeric[block.col]])
-        return sp.csc_array((np.r_[values, block.data], where), shape=shape)
+        numbers, categories = self._in_core
+        spans, start = [], 0
+        for count, (j, known) in enumerate(sorted(levels.items())):
+            code = {level: k for k, level in enumerate(self.categories[j].levels)}
+            columns = Matrix.levels(categories[j], [code.get(level, len(code)) for level in known])
+            spans += [Span(numbers, start, j - count), Span(columns, 0, len(known))]
+            start = j - count
+        last = Span(numbers, start, self.numeric.shape[1])
+        return Matrix.beside([*spans, last]) if spans else numbers
 
 
 def _text_in(array: Any) -> str | None:

@@ -8,8 +8,8 @@ from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice
 from nestnet._common.types import Floats
 from nestnet._families.pooling import pool
 
-#: A path is solved in whole legs of the lattice. The first ones, and the λ in each later one.
-FIRST_LEGS, LEG = range(1), DECADE
+#: A path is solved in whole legs of the lattice, and begins with these.
+FIRST_LEGS = range(1)
 #: A decade that lowers the deviance by more than this share is worth another.
 GAIN = 1e-3
 #: The curve has clearly turned once it is this share above its least, and a standard error too.
@@ -27,17 +27,27 @@ class Stretch:
     #: The decision between two decades and four is still to be made.
     opening: bool
     growth: int = 0
+    #: The steps that it has still to go down before it is judged whole, and those in each leg.
+    #: It may stop after any leg on the way.
+    ahead: int = 0
+    stride: int = DECADE
 
     @classmethod
     def first(cls, reach: Lattice | None, l1_ratio: float) -> "Stretch":
         """From a training set's λ max and depth. Without them there is only the null model."""
         if reach is None:
             return cls(0, 0, ridge=False, opening=False, growth=_MOST_GROWTH)
-        ridge = l1_ratio < RIDGE_MIXING
-        return cls(reach.top, reach.top - reach.depth, ridge, opening=not ridge)
+        ridge, end = l1_ratio < RIDGE_MIXING, reach.top - reach.depth
+        low = max(end, reach.first_low)
+        return cls(reach.top, low, ridge, not ridge, ahead=low - end, stride=reach.stride)
 
     def lambdas(self) -> Floats:
         return lattice(self.high, self.low)
+
+    def descend(self, steps: int) -> None:
+        """Goes down by as many of the steps `ahead`, if there are so many."""
+        steps = min(steps, self.ahead)
+        self.low, self.ahead = self.low - steps, self.ahead - steps
 
     def deepen(self) -> None:
         """Goes from two decades to four, if that decision is still to be made."""

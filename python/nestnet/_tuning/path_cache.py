@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import Coefficients, Leg
+from nestnet._bridge import DECADE, Coefficients, Leg
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.requests import PathFit, ScoredLeg
-from nestnet._tuning.grid import LEG, Stretch
+from nestnet._tuning.grid import Stretch
 
 
 class PathCache:
@@ -25,6 +25,8 @@ class PathCache:
         self.screened, self.separated = fit.screened, fit.separated
         #: How many of the legs lie above the training set's λ max.
         self._above = 0
+        #: The lattice indices and the scores of its coarse tail, once it has been a scout.
+        self.tail: tuple[Positions, Floats] | None = None
         self._keep(fit.legs)
 
     def _keep(self, legs: Sequence[Leg | ScoredLeg]) -> None:
@@ -39,7 +41,7 @@ class PathCache:
         """The legs that are still to be solved, for the lattice from `high` down to `low`."""
         if self.lattice is None:
             return []
-        up, down = -((self.high - high) // LEG), -((low - self.low) // LEG)
+        up, down = -((self.high - high) // DECADE), -((low - self.low) // self.lattice.stride)
         first, end = -self._above, len(self._legs) - self._above
         return [legs for legs in (range(first - up, first), range(end, end + down)) if legs]
 
@@ -59,6 +61,10 @@ class PathCache:
 
     def violation(self, stretch: Stretch | None = None) -> Floats:
         return self._within([leg.violation for leg in self._legs], stretch)
+
+    def selected(self, stretch: Stretch) -> int:
+        """The penalised columns in use at the stretch's lowest λ."""
+        return int(self._within([leg.selected for leg in self._legs], stretch)[-1])
 
     def iterations(self, stretch: Stretch | None = None) -> int:
         return sum(self._within([leg.iterations for leg in self._legs], stretch).tolist())

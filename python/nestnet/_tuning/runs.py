@@ -12,6 +12,7 @@ from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
 from nestnet._engine.requests import Answer, Job, PathKey, request
 from nestnet._folds.splits import Splits
+from nestnet._inputs.options import Options
 from nestnet._tuning.grid import FIRST_LEGS, Stretch
 from nestnet._tuning.path_cache import PathCache
 
@@ -77,6 +78,10 @@ class Run:
     def totals(self) -> Floats:
         return np.array([inner.test_weights[test] for inner, test in self.folds])
 
+    def weights(self, options: Options) -> Floats:
+        """What each fold counts for in the pooled deviance."""
+        return np.sign(self.totals()) if options.weighting == "fold" else self.totals()
+
 
 def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]) -> None:
     """Solves every path on the given grid, or on the first legs of the automatic one."""
@@ -95,22 +100,6 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
     for run in runs if candidates.lambdas is None else ():
         for key in keys:
             run.stretches[key] = Stretch.first(run.whole.paths[key].lattice, key.setting.l1_ratio)
-
-
-def grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
-    """Settles each run's stretches of the lattice, from its held-out deviance."""
-    relaxations, separable = len(engine.options.candidates.relax), engine.data.family.separable
-    weigh = np.sign if engine.options.weighting == "fold" else np.asarray
-    growing = [(run, key) for run in runs for key in run.stretches]
-    while growing:
-        cover_stretches(engine, growing)
-        growing = [
-            (run, key)
-            for run, key in growing
-            if run.stretches[key].grow(
-                run.scores(key)[:, :relaxations], weigh(run.totals()), separable
-            )
-        ]
 
 
 def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None:

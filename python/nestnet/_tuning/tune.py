@@ -7,6 +7,7 @@ from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
 from nestnet._model.path import Path
 from nestnet._tuning.choice import choose
+from nestnet._tuning.early_stop import past_saving
 from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
 from nestnet._tuning.runs import (
     Run,
@@ -14,7 +15,6 @@ from nestnet._tuning.runs import (
     TrainingSets,
     begin_paths,
     cover_stretches,
-    grow_paths,
 )
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
@@ -62,9 +62,30 @@ def _tune_together(
                 wants_path(options, run, fold_paths) or not options.candidates.only_ridge
             )
         begin_paths(engine, runs, sets)
-        grow_paths(engine, runs)
+        _grow_paths(engine, runs)
     by_target = [choose(engine, runs, target) for target in range(engine.data.response.targets)]
     return refit(engine, list(zip(*by_target, strict=True)), fold_paths)
+
+
+def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
+    """Settles each run's stretches of the lattice, from its held-out deviance."""
+    options, separable = engine.options, engine.data.family.separable
+    growing = [(run, key) for run in runs for key in run.stretches]
+    while growing:
+        cover_stretches(engine, growing)
+        descending = [(run, key) for run, key in growing if run.stretches[key].ahead]
+        growing = [
+            (run, key)
+            for run, key in growing
+            if not run.stretches[key].ahead
+            and run.stretches[key].grow(
+                run.scores(key)[:, : len(options.candidates.relax)], run.weights(options), separable
+            )
+        ]
+        for (run, key), stops in zip(descending, past_saving(engine, descending), strict=True):
+            if not stops:
+                run.stretches[key].descend(run.stretches[key].stride)
+                growing.append((run, key))
 
 
 class LonePath(NamedTuple):
@@ -79,8 +100,10 @@ def solve_path(engine: Engine) -> LonePath:
     run.whole.keep = True
     begin_paths(engine, [run], run.sets)
     ((key, solved),) = run.whole.paths.items()
-    if (stretch := run.stretches.get(key)) and engine.data.rows > len(run.whole.description.center):
-        stretch.deepen()
+    if stretch := run.stretches.get(key):
+        stretch.descend(stretch.ahead)
+        if engine.data.rows > len(run.whole.description.center):
+            stretch.deepen()
         cover_stretches(engine, [(run, key)])
     lambdas = run.lambdas(key, candidates.lambdas)
     path = make_path(engine, run.whole, solved, lambdas, candidates.relax[0], stretch)

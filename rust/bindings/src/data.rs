@@ -4,7 +4,7 @@ use nestnet_core::{Order, Values};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::Owners;
+use crate::arrays::{Array, Owners, to_vec};
 use crate::execute::{execute, raise};
 use crate::outcomes::Outcomes;
 use crate::settings::SettingsSpec;
@@ -28,10 +28,30 @@ pub struct Matrix {
     _owners: Owners,
 }
 
+#[pyclass(frozen, module = "nestnet._core")]
+pub struct Category(std::sync::Arc<nestnet_core::Category>);
+
+#[pymethods]
+impl Category {
+    #[new]
+    fn new(codes: Array<u32>, levels: usize) -> PyResult<Self> {
+        nestnet_core::Category::new(to_vec(&codes), levels).map(Self).map_err(raise)
+    }
+}
+
+#[derive(FromPyObject)]
+struct Span {
+    matrix: Py<Matrix>,
+    start: usize,
+    stop: usize,
+}
+
 #[derive(FromPyObject)]
 enum DenseSpec<'py> {
     F64(Bound<'py, PyArray2<f64>>),
     F32(Bound<'py, PyArray2<f32>>),
+    I8(Bound<'py, PyArray2<i8>>),
+    U8(Bound<'py, PyArray2<u8>>),
 }
 
 #[pymethods]
@@ -42,6 +62,8 @@ impl Matrix {
         let (values, array) = match &array {
             DenseSpec::F64(array) => (Values::F64(owners.lend(array)?), array.as_untyped()),
             DenseSpec::F32(array) => (Values::F32(owners.lend(array)?), array.as_untyped()),
+            DenseSpec::I8(array) => (Values::I8(owners.lend(array)?), array.as_untyped()),
+            DenseSpec::U8(array) => (Values::U8(owners.lend(array)?), array.as_untyped()),
         };
         let order = if array.is_c_contiguous() { Order::RowMajor } else { Order::ColumnMajor };
         let inner = nestnet_core::Matrix::dense(values, array.shape()[0], array.shape()[1], order);
@@ -63,6 +85,23 @@ impl Matrix {
             owners.lend(&values)?,
         );
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
+    }
+
+    #[staticmethod]
+    fn levels(category: &Category, levels: Vec<u32>) -> PyResult<Self> {
+        let inner = nestnet_core::Matrix::levels(category.0.clone(), levels);
+        Ok(Self { inner: inner.map_err(raise)?, _owners: Owners::default() })
+    }
+
+    #[staticmethod]
+    fn beside(parts: Vec<Span>) -> PyResult<Self> {
+        let spans: Vec<_> =
+            parts.iter().map(|part| (&part.matrix.get().inner, part.start..part.stop)).collect();
+        let inner = nestnet_core::Matrix::beside(&spans).map_err(raise)?;
+        Ok(Self {
+            inner,
+            _owners: Owners(parts.into_iter().map(|part| part.matrix.into_any()).collect()),
+        })
     }
 
     fn audit(&self, py: Python, threads: usize) -> PyResult<Audit> {
@@ -90,7 +129,8 @@ impl Problem {
         labels: Bound<PyArray1<u32>>,
         settings: SettingsSpec,
     ) -> PyResult<Self> {
-        let (x, y, family) = (matrix.get().inner, outcomes.get().inner, outcomes.get().family);
+        let (x, y, family) =
+            (matrix.get().inner.clone(), outcomes.get().inner, outcomes.get().family);
         let mut owners = Owners(vec![matrix.into_any().unbind(), outcomes.into_any().unbind()]);
         let inner =
             nestnet_core::Problem::new(x, y, owners.lend(&labels)?, settings.settings(family)?);

@@ -16,7 +16,7 @@ pub struct Request(nestnet_core::Request);
 #[pymethods]
 impl Request {
     #[new]
-    #[pyo3(signature = (*, target, l1_ratio, tol, screen = None, lambdas = None, legs = (0, 1), warm = None, start = None))]
+    #[pyo3(signature = (*, target, l1_ratio, tol, screen = None, lambdas = None, legs = (0, 1), most_columns = None, warm = None, start = None))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
@@ -26,6 +26,7 @@ impl Request {
         screen: Option<usize>,
         lambdas: Option<Array>,
         legs: (i32, i32),
+        most_columns: Option<usize>,
         warm: Option<&WarmStart>,
         start: Option<&Coefficients>,
     ) -> Self {
@@ -35,7 +36,15 @@ impl Request {
         }
         let lambdas =
             lambdas.map_or(Lambdas::Legs(legs.0..legs.1), |given| Lambdas::Given(to_vec(&given)));
-        Self(nestnet_core::Request { target, l1_ratio, screen, lambdas, start: Some(warm), tol })
+        Self(nestnet_core::Request {
+            target,
+            l1_ratio,
+            screen,
+            lambdas,
+            most_columns,
+            start: Some(warm),
+            tol,
+        })
     }
 }
 

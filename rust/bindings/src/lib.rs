@@ -20,7 +20,7 @@ use pyo3::prelude::*;
 mod _core {
     #[pymodule_export]
     use super::{
-        data::{Audit, Footprint, Matrix, Problem},
+        data::{Audit, Category, Footprint, Matrix, Problem},
         execute::{ColumnRangeError, idle_threads, usable_cores},
         fitting::{Demand, Request, lattice, run},
         models::{Coefficients, predict},

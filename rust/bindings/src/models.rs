@@ -103,7 +103,7 @@ pub fn predict<'py>(
 ) -> PyResult<Vec<Bound<'py, PyArray3<f64>>>> {
     let plain: Vec<_> = jobs
         .iter()
-        .map(|job| (job.matrix.get().inner, to_vec(&job.rows), job.models.get().import(py)))
+        .map(|job| (&job.matrix.get().inner, to_vec(&job.rows), job.models.get().import(py)))
         .collect();
     let elements = plain.iter().map(|(_, rows, models)| rows.len() * models.values.len()).sum();
     let etas: Vec<Vec<f64>> = execute(py, (threads, elements), None, move |_| {

@@ -18,6 +18,7 @@ pub struct Leg {
     scores: Py<PyArray3<f64>>,
     violation: Py<PyArray1<f64>>,
     worst: f64,
+    selected: Py<PyArray1<u32>>,
     iterations: Py<PyArray1<usize>>,
     models: Option<Py<Coefficients>>,
 }
@@ -25,13 +26,14 @@ pub struct Leg {
 impl Leg {
     fn export(py: Python, leg: nestnet_core::Leg, tests: usize, outputs: usize) -> PyResult<Self> {
         let count = leg.violation.len();
-        let variants = (leg.scores.len() / count).checked_div(tests).unwrap_or(0);
+        let variants = leg.scores.len().checked_div(count * tests).unwrap_or(0);
         let export = |models| Py::new(py, Coefficients::export(py, models, outputs)?);
         Ok(Self {
             first: leg.first,
             scores: PyArray1::from_vec(py, leg.scores).reshape([tests, variants, count])?.unbind(),
             worst: leg.violation.iter().copied().fold(0.0, f64::max),
             violation: array(py, leg.violation),
+            selected: array(py, leg.selected),
             iterations: array(py, leg.iterations),
             models: leg.coefficients.map(export).transpose()?,
         })
@@ -42,6 +44,8 @@ impl Leg {
 pub struct Lattice {
     top: i32,
     depth: i32,
+    first_low: i32,
+    stride: i32,
 }
 
 #[pyclass(frozen, get_all, module = "nestnet._core")]
@@ -56,7 +60,9 @@ pub struct Fit {
 impl Fit {
     fn export(py: Python, fit: nestnet_core::Fit, tests: usize, outputs: usize) -> PyResult<Self> {
         let leg = |leg| Py::new(py, Leg::export(py, leg, tests, outputs)?);
-        let lattice = |nestnet_core::Lattice { top, depth }| Py::new(py, Lattice { top, depth });
+        let lattice = |nestnet_core::Lattice { top, depth, first_low, stride }| {
+            Py::new(py, Lattice { top, depth, first_low, stride })
+        };
         Ok(Self {
             lattice: fit.lattice.map(lattice).transpose()?,
             legs: fit.legs.into_iter().map(leg).collect::<PyResult<_>>()?,

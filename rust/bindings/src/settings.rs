@@ -1,6 +1,6 @@
 //! Names and settings, from Python's form to the core's.
 
-use nestnet_core::{ClassWeight, Convention, Family, Impute, Metric, ScreenBy, Settings};
+use nestnet_core::{ClassWeight, Convention, Family, Impute, Method, Metric, ScreenBy, Settings};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -33,7 +33,6 @@ pub struct SettingsSpec<'py> {
     intercept: bool,
     impute: Option<String>,
     incomplete: Option<Array<'py, bool>>,
-    indicators: Option<Array<'py, bool>>,
     screen_by: String,
     penalty_factor: Option<Array<'py>>,
     bounds: Option<Array<'py>>,
@@ -42,6 +41,7 @@ pub struct SettingsSpec<'py> {
     relax: Vec<f64>,
     metrics: Vec<String>,
     max_iter: usize,
+    method: Option<String>,
 }
 
 impl SettingsSpec<'_> {
@@ -54,6 +54,8 @@ impl SettingsSpec<'_> {
         let impute =
             |name: String| choose(&name, &[("mean", Impute::Mean), ("median", Impute::Median)]);
         let rankings = [("association", ScreenBy::Association), ("variance", ScreenBy::Variance)];
+        let methods =
+            [("descent", Method::Descent), ("newton", Method::Newton), ("blocks", Method::Blocks)];
         let bounds = self.bounds.as_ref().map(to_vec).unwrap_or_default();
         Ok(Settings {
             family,
@@ -62,7 +64,6 @@ impl SettingsSpec<'_> {
             intercept: self.intercept,
             impute: self.impute.map(impute).transpose()?,
             incomplete: self.incomplete.as_ref().map(to_vec).unwrap_or_default(),
-            indicators: self.indicators.as_ref().map(to_vec).unwrap_or_default(),
             screen_by: choose(&self.screen_by, &rankings)?,
             penalty_factor: self.penalty_factor.as_ref().map(to_vec).unwrap_or_default(),
             bounds: bounds.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect(),
@@ -75,6 +76,7 @@ impl SettingsSpec<'_> {
             metrics: self.metrics.iter().map(|name| metric(name)).collect::<PyResult<_>>()?,
             max_iter: self.max_iter,
             compact: true,
+            method: self.method.map(|name| choose(&name, &methods)).transpose()?,
         })
     }
 }

@@ -15,14 +15,7 @@ fn main() -> nestnet_core::Result<()> {
     let problem = Problem::new(x, outcomes, &folds, Settings::new(Family::Gaussian))?;
 
     let lambdas = vec![1.0, 0.3, 0.1, 0.03, 0.01];
-    let request = Request {
-        target: 0,
-        l1_ratio: 1.0,
-        screen: None,
-        lambdas: Lambdas::Given(lambdas.clone()),
-        start: None,
-        tol: 1e-3,
-    };
+    let request = Request::new(1.0, Lambdas::Given(lambdas.clone()));
     let leave_out = |fold: u32| Task {
         train: (0..5).filter(|&other| other != fold).collect(),
         tests: vec![vec![fold]],

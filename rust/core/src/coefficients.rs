@@ -6,9 +6,9 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::Result;
-use crate::data::{Columns, Matrix, Rows};
+use crate::data::{Columns, Kind, Matrix, Rows};
 use crate::error::{require, reserved};
-use crate::kernels::{Strided, axpy, cross, padded, zeros};
+use crate::kernels::{Strided, axpy, cross, padded, vectorized, zeros};
 use crate::parallel::{for_each, spans};
 
 /// Linear predictors η = intercept + Σ value × (x - center), over the columns that any uses.
@@ -112,7 +112,7 @@ impl Coefficients {
     ///
     /// # Errors
     /// If a row or a column is not in `x`, or the predictions do not fit in memory.
-    pub fn predict(&self, x: Matrix, rows: Vec<u32>) -> Result<Vec<f64>> {
+    pub fn predict(&self, x: &Matrix, rows: Vec<u32>) -> Result<Vec<f64>> {
         self.validate(x.columns())?;
         let mut seen = vec![false; x.rows()];
         let distinct = |&row: &u32| {
@@ -155,10 +155,22 @@ impl Coefficients {
                 used,
                 predictors.len(),
             );
-            if rows.is_sparse() {
-                add_sparse(rows, &columns, values, eta);
-            } else {
-                add_dense(rows, &columns, values, separable, eta);
+            // Neighbouring blocks that are read the same way are read together.
+            let mut runs: Vec<(Range<usize>, bool)> = Vec::new();
+            for (run, kind) in rows.runs(&self.columns) {
+                match runs.last_mut() {
+                    Some((last, tiled)) if *tiled == kind.is_read_whole() => last.end = run.end,
+                    _ => runs.push((run, kind.is_read_whole())),
+                }
+            }
+            for (run, tiled) in runs {
+                let values = values.subrows(run.start, run.len());
+                let part = (run.len() < used).then(|| columns.subset(&run.collect::<Vec<_>>()));
+                if tiled {
+                    add_dense(rows, part.as_ref().unwrap_or(&columns), values, separable, eta);
+                } else {
+                    add_sparse(rows, part.as_ref().unwrap_or(&columns), values, eta);
+                }
             }
         }
     }
@@ -223,19 +235,41 @@ fn add_sparse(rows: &Rows, columns: &Columns, values: MatRef<f64>, eta: &mut [f6
     let (n, count) = (rows.len(), values.ncols());
     let (mut by_row, mut levels, mut b) =
         (vec![0.0; n * count], vec![0.0; count], vec![0.0; count]);
-    let mut entries = Vec::new();
-    for j in 0..columns.len() {
-        b.iter_mut().zip(values.row(j).iter()).for_each(|(b, &value)| *b = value);
-        entries.clear();
-        rows.entries(columns.index[j], |i, value| entries.push((i, columns.read(j, value))));
-        // A full column is centred as it is read, since its mean may be far above its spread.
-        let zero = if entries.len() == n { 0.0 } else { columns.read(j, 0.0) };
-        axpy(zero, &b, &mut levels);
-        for &(i, value) in &entries {
-            axpy(value - zero, &b, &mut by_row[i * count..][..count]);
+    let (mut entries, mut average) = (Vec::new(), vec![0.0; count]);
+    for (run, kind) in rows.runs(&columns.index) {
+        average.fill(0.0);
+        for j in run.clone() {
+            b.iter_mut().zip(values.row(j).iter()).for_each(|(b, &value)| *b = value);
+            entries.clear();
+            rows.entries(columns.index[j], |i, value| entries.push((i, columns.read(j, value))));
+            // A full column is centred as it is read, since its mean may be far above its spread.
+            let zero = if entries.len() == n { 0.0 } else { columns.read(j, 0.0) };
+            vectorized(
+                #[inline(always)]
+                || {
+                    let add = |factor: f64, out: &mut [f64]| {
+                        out.iter_mut().zip(&b).for_each(|(out, b)| *out += factor * b);
+                    };
+                    add(zero, &mut levels);
+                    add(columns.fill[j], &mut average);
+                    entries
+                        .iter()
+                        .for_each(|&(i, value)| add(value - zero, &mut by_row[i * count..]));
+                },
+            );
+        }
+        if let Kind::Level(_) = kind {
+            let marked =
+                rows.levels(columns.index[run.start]).1.zip(by_row.chunks_exact_mut(count));
+            marked
+                .filter(|(level, _)| level.is_none())
+                .for_each(|(_, out)| axpy(1.0, &average, out));
         }
     }
-    for (m, eta) in eta.chunks_exact_mut(n).enumerate() {
-        eta.iter_mut().enumerate().for_each(|(i, eta)| *eta += by_row[i * count + m] + levels[m]);
+    // A few rows at a time, so that turning them over stays in cache.
+    for part in spans(n, 64) {
+        for (m, eta) in eta.chunks_exact_mut(n).enumerate() {
+            part.clone().for_each(|i| eta[i] += by_row[i * count + m] + levels[m]);
+        }
     }
 }

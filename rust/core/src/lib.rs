@@ -55,7 +55,7 @@ mod testing;
 
 pub use coefficients::Coefficients;
 pub use control::Control;
-pub use data::{Audit, Matrix, Order, Values};
+pub use data::{Audit, Category, Matrix, Order, Values};
 pub use error::{Error, Result};
 pub use estimates::{Demand, Footprint, demand};
 pub use family::{Family, Outcomes, Sample, log_cumulative_hazard};
@@ -64,6 +64,6 @@ pub use path::{DECADE, Lattice, RIDGE_MIXING, lattice_value};
 pub use problem::Problem;
 pub use runner::run;
 pub use score::{FoldScorer, Metric, Scorer};
-pub use settings::{ClassWeight, Convention, Impute, ScreenBy, Settings};
+pub use settings::{ClassWeight, Convention, Impute, Method, ScreenBy, Settings};
 pub use task::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};
 pub use training::Description;

@@ -1,6 +1,7 @@
 //! Small pieces of linear algebra that several layers use.
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::traits::RealField;
 use faer::{Accum, Mat, MatRef, Par, Side};
 
 use crate::kernels::dot;
@@ -20,7 +21,7 @@ pub fn is_constant(mean: f64, sd: f64) -> bool {
 }
 
 /// Adds `factor × Aᵀ A` to a lower triangle.
-pub fn add_squares(lower: &mut Mat<f64>, a: MatRef<f64>, factor: f64) {
+pub fn add_squares<T: RealField>(lower: &mut Mat<T>, a: MatRef<T>, factor: T) {
     let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
     matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
 }

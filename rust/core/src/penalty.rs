@@ -86,21 +86,26 @@ pub struct Terms {
 
 impl Terms {
     pub fn new(penalty: &Penalty, coordinates: &[Coordinate]) -> Self {
-        let each = |value: &dyn Fn(&ColumnPenalty) -> f64| {
-            coordinates.iter().map(|&coordinate| value(penalty.of(coordinate))).collect()
-        };
-        let unpenalised =
-            |column: &ColumnPenalty| penalty.least_l1.min(penalty.least_factor / column.unit);
+        let columns: Vec<&ColumnPenalty> = coordinates.iter().map(|&at| penalty.of(at)).collect();
+        let per_unit: Vec<f64> = columns.iter().map(|column| 1.0 / column.unit).collect();
+        macro_rules! each {
+            (|$column:pat_param, $per_unit:pat_param| $value:expr) => {
+                columns.iter().zip(&per_unit).map(|($column, &$per_unit)| $value).collect()
+            };
+        }
+        let unpenalised = |per_unit: f64| penalty.least_l1.min(penalty.least_factor * per_unit);
         Self {
-            l1: each(&ColumnPenalty::l1),
-            l2: each(&|column| column.l1() / column.unit),
-            lower: each(&|column| column.lower),
-            upper: each(&|column| column.upper),
-            size: each(&|column| if column.factor > 0.0 { 1.0 / column.unit } else { 0.0 }),
-            slack: each(&|column| {
-                if column.factor > 0.0 { column.l1() } else { unpenalised(column) }
+            l1: each!(|column, per_unit| column.factor * per_unit),
+            l2: each!(|column, per_unit| column.factor * per_unit * per_unit),
+            lower: each!(|column, _unit| column.lower),
+            upper: each!(|column, _unit| column.upper),
+            size: each!(|column, per_unit| if column.factor > 0.0 { per_unit } else { 0.0 }),
+            slack: each!(|column, per_unit| if column.factor > 0.0 {
+                column.factor * per_unit
+            } else {
+                unpenalised(per_unit)
             }),
-            floor: each(&|column| (1.0 / column.unit).clamp(1e-4, 1.0)),
+            floor: per_unit.iter().map(|per_unit| per_unit.clamp(1e-4, 1.0)).collect(),
         }
     }
 
@@ -119,20 +124,11 @@ impl Terms {
         crate::kernels::sum(spare)
     }
 
-    /// Writes each coordinate's violation of the optimality conditions as a multiple of its limit.
-    /// The sign is the way the coordinate wants to move.
-    pub fn violations(
-        &self,
-        strength: Strength,
-        accuracy: Accuracy,
-        (b, neg_gradient): (&[f64], &[f64]),
-        out: &mut [f64],
-    ) {
+    /// Writes the violation that each coordinate may keep at `b`.
+    pub fn limits(&self, strength: Strength, accuracy: Accuracy, b: &[f64], out: &mut [f64]) {
         let n = b.len();
-        let (l1, l2, lower, upper) =
-            (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
-        let (size, slack, floor) = (&self.size[..n], &self.slack[..n], &self.floor[..n]);
-        let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
+        let (size, slack, floor, out) =
+            (&self.size[..n], &self.slack[..n], &self.floor[..n], &mut out[..n]);
         vectorized(
             #[inline(always)]
             || {
@@ -142,17 +138,38 @@ impl Terms {
                     scale += strength.l2 * max_of(out);
                 }
                 for j in 0..n {
+                    let least = larger(accuracy.floor * floor[j], accuracy.noise);
+                    out[j] = larger(accuracy.tol * scale * slack[j], least);
+                }
+            },
+        );
+    }
+
+    /// Writes each coordinate's violation of the optimality conditions as a multiple of its limit.
+    /// The sign is the way the coordinate wants to move.
+    pub fn violations(
+        &self,
+        strength: Strength,
+        accuracy: Accuracy,
+        (b, neg_gradient): (&[f64], &[f64]),
+        out: &mut [f64],
+    ) {
+        self.limits(strength, accuracy, b, out);
+        let n = b.len();
+        let (l1, l2, lower, upper) =
+            (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
+        let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..n {
                     let (descent, kink) =
                         (neg_gradient[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
                     let up = larger(descent - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
                     let down = smaller(descent + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
                     let allowed = if b[j] < upper[j] { up } else { 0.0 }
                         + if b[j] > lower[j] { down } else { 0.0 };
-                    out[j] = allowed
-                        / larger(
-                            accuracy.tol * scale * slack[j],
-                            larger(accuracy.floor * floor[j], accuracy.noise),
-                        );
+                    out[j] = allowed / out[j];
                 }
             },
         );

@@ -1,11 +1,14 @@
 //! The data and the settings that many fits share.
 
 use crate::Control;
-use crate::data::{Matrix, Rows};
+use std::sync::Arc;
+
+use crate::data::{Columns, Matrix, Rows};
+use crate::design::Rounded;
 use crate::error::{Result, require};
 use crate::family::{Family, Outcomes, Sample};
 use crate::settings::Settings;
-use crate::summary::{Moments, Summary, Sums};
+use crate::summary::{Moments, Need, Summary, Sums};
 
 /// The most columns of sparse data for which a Gram matrix is quicker than the rows.
 const SPARSE_GRAM: usize = 1200;
@@ -50,12 +53,8 @@ impl<'a> Problem<'a> {
             outcomes.offset.is_none_or(|offset| offset.len() == offsets),
             "offset has the wrong length",
         )?;
-        let per_column = [
-            settings.penalty_factor.len(),
-            settings.bounds.len(),
-            settings.incomplete.len(),
-            settings.indicators.len(),
-        ];
+        let per_column =
+            [settings.penalty_factor.len(), settings.bounds.len(), settings.incomplete.len()];
         require(
             per_column.iter().all(|&len| len == 0 || len == p),
             "a setting must have a value per column",
@@ -114,22 +113,35 @@ impl<'a> Problem<'a> {
     }
 
     pub(crate) fn moments_of(&self, cells: &[u32], control: &Control) -> Result<Moments> {
-        let rows = Rows::new(self.x, self.rows_of(cells));
+        let rows = Rows::new(&self.x, self.rows_of(cells));
         let samples = (0..self.targets()).map(|target| self.sample(target, rows.list()));
         Moments::of_rows(&rows, samples, &self.settings, control)
     }
 
     /// Makes the summary of `cell`. The work is done before its slot is claimed, since it may run
     /// other work on this thread.
-    pub(crate) fn summarise(&self, cell: u32, tall: bool, control: &Control) -> Result<()> {
+    pub(crate) fn summarise(&self, cell: u32, need: Need, control: &Control) -> Result<()> {
         let summary = &self.summaries[cell as usize];
-        if tall {
+        if need == Need::Moments {
             let moments = self.moments_of(&[cell], control)?;
             summary.moments.get_or_init(|| moments);
-        } else {
-            let rows = Rows::new(self.x, self.rows_of(&[cell]));
-            let sums = Sums::of_rows(&rows, &self.outcomes.weights_of(rows.list()));
+            return Ok(());
+        }
+        let rows = Rows::new(&self.x, self.rows_of(&[cell]));
+        let weights = self.outcomes.weights_of(rows.list());
+        if !summary.has(Need::Sums) {
+            let sums = Sums::of_rows(&rows, &weights);
             summary.sums.get_or_init(|| sums);
+        }
+        if let Some(sums) = summary.sums.get().filter(|_| need == Need::Rounded) {
+            let dense = self.x.layout().filter(|(_, kind)| kind.is_read_whole());
+            let index: Vec<u32> = dense.flat_map(|(span, _)| span.map(|j| j as u32)).collect();
+            let (center, sizes) = index.iter().map(|&j| sums.moments(j as usize)).unzip();
+            let total: f64 = weights.iter().sum();
+            let roots = weights.iter().map(|weight| (weight / total).sqrt()).collect();
+            let rounded =
+                Rounded::new(&rows, roots, Columns { center, ..Columns::raw(index) }, sizes);
+            summary.rounded.get_or_init(|| Arc::new(rounded));
         }
         control.check()
     }
@@ -150,6 +162,14 @@ impl<'a> Problem<'a> {
         let plain =
             (!self.x.is_sparse() || self.is_tall(cells)) && self.settings.class_weight.is_none();
         plain && affordable && 8 * cells.len() <= self.size(cells)
+    }
+
+    /// Whether its columns are checked on rounded copies of its cells, rather than on one of its own.
+    /// Fills differ between training sets, and small cells would cost more in centres than in rows.
+    pub(crate) fn shares_rounded(&self, cells: &[u32]) -> bool {
+        let (p, n) = (self.x.columns(), self.size(cells));
+        let wide = p * self.settings.family.outputs() > 128 && n < 12 * p && !self.is_tall(cells);
+        wide && self.settings.impute.is_none() && self.merges(cells) && n >= 16 * cells.len()
     }
 
     /// The number of values in the summaries that the training set `cells` would be merged from.

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::error::require;
 use crate::fit::{HeldOut, answer};
+use crate::summary::Need;
 use crate::{Control, Lambdas, Problem, Report, Request, Result, Task};
 
-/// The most memory that the rotations in the warm starts of one run may take. Leaving one out
-/// changes no result.
+/// The most memory that the rotations, or the scalings, in the warm starts of one run may take.
+/// Leaving one out changes no result.
 const WARM_BYTES: usize = 128 << 20;
 
 /// Applies `work` to each item in order, at most `lanes` at a time, and stops after a failure.
@@ -80,30 +81,35 @@ pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Resul
                 .tests
                 .iter()
                 .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
-            let tall = problem.is_tall(&task.train);
+            let scans = |request: &Request| request.l1_ratio > 0.0 && request.screen.is_none();
+            let need = match () {
+                () if problem.is_tall(&task.train) => Need::Moments,
+                () if problem.shares_rounded(&task.train) && task.requests.iter().any(scans) => {
+                    Need::Rounded
+                }
+                () => Need::Sums,
+            };
             let missing = |cell: &&u32| {
-                problem
-                    .summaries
-                    .get(**cell as usize)
-                    .is_some_and(|summary| !summary.is_ready(tall))
+                problem.summaries.get(**cell as usize).is_some_and(|summary| !summary.has(need))
             };
             cells.extend(
                 task.train
                     .iter()
                     .chain(tests.flatten())
                     .filter(missing)
-                    .map(|&cell| (*problem, cell, tall)),
+                    .map(|&cell| (*problem, cell, need)),
             );
         }
     }
-    cells.sort_by_key(|&(problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
-    cells.dedup_by_key(|&mut (problem, cell, tall)| (std::ptr::from_ref(problem), cell, tall));
-    in_lanes(&cells, lanes, |&(problem, cell, tall)| problem.summarise(cell, tall, control))?;
+    cells.sort_by_key(|&(problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
+    cells.dedup_by_key(|&mut (problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
+    in_lanes(&cells, lanes, |&(problem, cell, need)| problem.summarise(cell, need, control))?;
 
     // The longest go first, so that no thread is left alone with one at the end.
     let mut order: Vec<usize> = (0..tasks.len()).collect();
     order.sort_by_cached_key(|&at| std::cmp::Reverse(tasks[at].0.effort(&tasks[at].1)));
-    let allowance = WARM_BYTES / tasks.iter().filter(|(_, task)| task.is_refitted()).count().max(1);
+    let keeps = |task: &Task| task.is_refitted() || task.requests.iter().any(Request::may_continue);
+    let allowance = WARM_BYTES / tasks.iter().filter(|(_, task)| keeps(task)).count().max(1);
     let reports =
         in_lanes(&order, lanes, |&at| answer(tasks[at].0, &tasks[at].1, allowance, control))?;
     let mut reports: Vec<_> = order.into_iter().zip(reports).collect();

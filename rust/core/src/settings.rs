@@ -14,6 +14,17 @@ pub enum Convention {
     Textbook,
 }
 
+/// A way to minimise the objective. All meet the same accuracy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// Coordinate descent. Least squares from cross-products, and wide ridge, never use it.
+    Descent,
+    /// Active-set Newton steps.
+    Newton,
+    /// Newton steps for a block of λ together, with all columns in the working set.
+    Blocks,
+}
+
 /// How missing values are filled, from each training set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Impute {
@@ -56,9 +67,6 @@ pub struct Settings {
     pub impute: Option<Impute>,
     /// The columns that have NaNs. Medians of the others are found only to describe a model.
     pub incomplete: Vec<bool>,
-    /// The columns that mark a level of a category. A rare one is scaled like a level with 5% of
-    /// the rows. In held-out rows NaN stands for an unseen level, and gets the training mean.
-    pub indicators: Vec<bool>,
     /// The ranking behind [`Request::screen`](crate::Request::screen).
     pub screen_by: ScreenBy,
     /// 0 leaves a column unpenalised, and infinity leaves it out.
@@ -75,6 +83,8 @@ pub struct Settings {
     pub max_iter: usize,
     /// Whether a wide ridge path may be returned on a [basis](crate::Coefficients::basis).
     pub compact: bool,
+    /// The solver to use wherever it can be, in place of whichever is expected to be quicker.
+    pub method: Option<Method>,
 }
 
 impl Settings {
@@ -88,7 +98,6 @@ impl Settings {
             intercept: true,
             impute: None,
             incomplete: Vec::new(),
-            indicators: Vec::new(),
             screen_by: ScreenBy::Association,
             penalty_factor: Vec::new(),
             bounds: Vec::new(),
@@ -97,15 +106,12 @@ impl Settings {
             metrics: vec![Metric::Deviance],
             max_iter: 10_000,
             compact: false,
+            method: None,
         }
     }
 
     pub(crate) fn centres(&self) -> bool {
         self.intercept || self.family.is_cox()
-    }
-
-    pub(crate) fn is_indicator(&self, column: usize) -> bool {
-        self.indicators.get(column) == Some(&true)
     }
 
     pub(crate) fn may_be_missing(&self, column: usize) -> bool {

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::coefficients::Coefficients;
-use crate::path::Lattice;
+use crate::path::{Lattice, Position, Setup};
 use crate::spectrum::Spectrum;
+use crate::summary::Scaling;
 use crate::training::Description;
 
 /// The values of λ that a path visits.
@@ -28,6 +29,8 @@ pub struct Request {
     pub screen: Option<usize>,
     /// The values of λ.
     pub lambdas: Lambdas,
+    /// The path ends at the first λ that uses more penalised columns than this.
+    pub most_columns: Option<usize>,
     /// Where to begin, if not from the null model.
     pub start: Option<WarmStart>,
     /// The accuracy, relative to the penalty.
@@ -37,7 +40,14 @@ pub struct Request {
 /// Work already done on the same training set, target and columns, that a request begins from.
 #[derive(Clone, Default)]
 pub struct WarmStart {
-    /// A model near the first λ. For legs after the first, the end of the leg before.
+    pub(crate) setup: Option<Arc<Setup>>,
+    /// Where the screened columns are among the usable ones.
+    pub(crate) screened: Option<Vec<usize>>,
+    /// The columns' centres, scales and fills, if they took a pass over the rows to find.
+    pub(crate) scaling: Option<Arc<Scaling>>,
+    /// Where the last leg ended.
+    pub(crate) position: Option<Arc<Position>>,
+    /// A model near the first of some given λ.
     pub(crate) model: Option<Coefficients>,
     /// For wide ridge, the rotation, and the test sets whose rows it covers.
     pub(crate) rotation: Option<(Arc<Spectrum>, Vec<Vec<u32>>)>,
@@ -47,7 +57,7 @@ impl WarmStart {
     /// The same work, but beginning from `model`, or from the null model.
     #[must_use]
     pub fn at(self, model: Option<Coefficients>) -> Self {
-        Self { model, ..self }
+        Self { model, position: None, ..self }
     }
 }
 
@@ -89,6 +99,24 @@ impl Task {
 }
 
 impl Request {
+    /// A path for the first target on all columns, from the null model, to an accuracy of 1e-3.
+    #[must_use]
+    pub fn new(l1_ratio: f64, lambdas: Lambdas) -> Self {
+        Self {
+            target: 0,
+            l1_ratio,
+            screen: None,
+            lambdas,
+            most_columns: None,
+            start: None,
+            tol: 1e-3,
+        }
+    }
+
+    pub(crate) fn may_continue(&self) -> bool {
+        matches!(self.lambdas, Lambdas::Legs(_))
+    }
+
     /// About how many values of λ are solved.
     pub(crate) fn length(&self) -> usize {
         match &self.lambdas {
@@ -107,6 +135,8 @@ pub struct Leg {
     pub scores: Vec<f64>,
     /// The worst violation at each λ. The accuracy asked for was met where it is at most `tol`.
     pub violation: Vec<f64>,
+    /// The penalised columns in use at each λ.
+    pub selected: Vec<u32>,
     /// The solver rounds at each λ.
     pub iterations: Vec<usize>,
     /// A model for each λ, followed by their unpenalised refits if there is `relax`.

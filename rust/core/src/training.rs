@@ -1,8 +1,10 @@
 //! A training set, and everything that is learned from it before the penalty comes in.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
-use crate::data::{Columns, Rows};
+use crate::data::{Columns, Kind, Rows};
+use crate::design::Rounded;
 use crate::error::require;
 use crate::family::{Sample, Start, risk_order};
 use crate::kernels::{padded, sum};
@@ -38,7 +40,7 @@ pub struct TrainingSet<'a> {
     pub class_weights: Vec<f64>,
     pub total_weight: f64,
     pub count: usize,
-    pub scaling: Scaling,
+    pub scaling: Arc<Scaling>,
     /// The columns that vary and may be used, standardized.
     pub columns: Columns,
     /// For tall Gaussian data, the moments, and the Gram matrix of `columns`.
@@ -46,11 +48,12 @@ pub struct TrainingSet<'a> {
 }
 
 impl<'a> TrainingSet<'a> {
-    /// With `describe`, every column gets its fill, even one that X has complete.
+    /// With `describe`, every column gets its fill, even one that X has complete. Otherwise a
+    /// `known` scaling is taken as it is.
     pub fn new(
         problem: &'a Problem<'a>,
         cells: &'a [u32],
-        describe: bool,
+        (describe, known): (bool, Option<Arc<Scaling>>),
         control: &Control,
     ) -> Result<Self> {
         let settings = &problem.settings;
@@ -61,13 +64,15 @@ impl<'a> TrainingSet<'a> {
             class_weights: class_weights(problem, cells),
             total_weight: 0.0,
             count: 0,
-            scaling: Scaling::default(),
+            scaling: Arc::default(),
             columns: Columns::default(),
             tall: None,
         };
-        let wanted =
-            |j: usize| !settings.is_indicator(j) && (describe || settings.may_be_missing(j));
-        let medians = (settings.impute == Some(Impute::Median))
+        let (known, mut scaling) = (known.filter(|_| !describe), Scaling::default());
+        let wanted = |j: usize| {
+            !matches!(problem.x.kind(j), Kind::Level(_)) && (describe || settings.may_be_missing(j))
+        };
+        let medians = (settings.impute == Some(Impute::Median) && known.is_none())
             .then(|| medians(set.rows(), &set.weights(), wanted));
         let empty =
             "a training set has no row with a positive weight; change sample_weight or the folds";
@@ -88,7 +93,7 @@ impl<'a> TrainingSet<'a> {
             let all =
                 Moments::merge(&parts.iter().map(|part| part.filled(&fill)).collect::<Vec<_>>());
             for (j, &fill) in fill.iter().enumerate() {
-                set.scaling.push(
+                scaling.push(
                     all.origin[j] + all.means[j],
                     all.scatter[(j, j)] / all.weight,
                     fill,
@@ -99,12 +104,14 @@ impl<'a> TrainingSet<'a> {
             let weights = set.weights();
             require(!weights.is_empty(), empty)?;
             (set.total_weight, set.count) = (sum(&weights), weights.len());
-            let sums = if problem.merges(cells) {
-                Sums::merge(summaries.filter_map(|summary| summary.sums.get()).collect())
-            } else {
-                Sums::of_rows(set.rows(), &weights)
-            };
-            set.scaling = Scaling::of_sums(&sums, medians.as_deref())?;
+            if known.is_none() {
+                let sums = if problem.merges(cells) {
+                    Sums::merge(summaries.filter_map(|summary| summary.sums.get()).collect())
+                } else {
+                    Sums::of_rows(set.rows(), &weights)
+                };
+                scaling = Scaling::of_sums(&sums, medians.as_deref())?;
+            }
         }
         require(
             settings.convention != Convention::Textbook
@@ -114,9 +121,13 @@ impl<'a> TrainingSet<'a> {
             "convention=\"textbook\" divides by the sum of the weights minus 1, so each training set's \
              sample_weight must sum to more than 1; scale the weights up",
         )?;
-        for j in (0..settings.indicators.len()).filter(|&j| settings.is_indicator(j)) {
-            set.scaling.fill[j] = set.scaling.mean[j];
-        }
+        set.scaling = known.unwrap_or_else(|| {
+            for (span, _) in problem.x.layout().filter(|(_, kind)| matches!(kind, Kind::Level(_))) {
+                // An unseen level then gets the average effect.
+                scaling.fill[span.clone()].copy_from_slice(&scaling.mean[span]);
+            }
+            Arc::new(scaling)
+        });
         set.columns = set.usable_columns();
         set.tall = moments.map(|mut moments| {
             let gram = set.gram(&moments);
@@ -130,12 +141,41 @@ impl<'a> TrainingSet<'a> {
         &self.problem.settings
     }
 
+    pub fn bytes_of_scaling(&self) -> usize {
+        3 * size_of_val(&self.scaling.mean[..])
+    }
+
+    /// The rounded copies of its cells, if they are shared and made.
+    pub fn rounded_copies(&self) -> Vec<Arc<Rounded>> {
+        let copy = |&cell: &u32| self.problem.summaries.get(cell as usize)?.rounded.get().cloned();
+        let copies =
+            self.problem.shares_rounded(self.cells).then(|| self.cells.iter().map(copy).collect());
+        copies.flatten().unwrap_or_default()
+    }
+
+    /// The lattice points in each leg of an L1 path on `width` columns, if it is worth solving in
+    /// short legs. Each leg is a chance to stop, and costs a new start.
+    pub fn stride(&self, width: usize) -> Option<i32> {
+        // Few columns, or many rows for each, leave no dear and overfitted tail to save.
+        if width < 30 || self.count > 8 * width {
+            return None;
+        }
+        let (problem, size) = (self.problem, self.count * width * self.settings().family.outputs());
+        Some(match () {
+            () if self.tall.is_some() => 25,
+            () if size < 5_000_000 || width < problem.x.columns() / 2 => 10,
+            // Each start makes a rounded copy of its own.
+            () if !problem.x.is_sparse() && !problem.shares_rounded(self.cells) => 15,
+            () => 5,
+        })
+    }
+
     pub fn has_offset(&self) -> bool {
         self.problem.outcomes.offset.is_some()
     }
 
     pub fn rows(&self) -> &Rows<'a> {
-        self.rows.get_or_init(|| Rows::new(self.problem.x, self.ordered(self.cells)))
+        self.rows.get_or_init(|| Rows::new(&self.problem.x, self.ordered(self.cells)))
     }
 
     /// The rows of `cells` that weigh anything, in the order that the family needs.
@@ -171,6 +211,10 @@ impl<'a> TrainingSet<'a> {
         self.sample(0).weight
     }
 
+    fn is_level(&self, j: usize) -> bool {
+        matches!(self.problem.x.kind(j), Kind::Level(_))
+    }
+
     fn center(&self, j: usize) -> f64 {
         if self.settings().centres() { self.scaling.mean[j] } else { 0.0 }
     }
@@ -181,7 +225,7 @@ impl<'a> TrainingSet<'a> {
         if !settings.standardize {
             return sd;
         }
-        let floored = settings.is_indicator(j) && settings.factor(j as u32) > 0.0;
+        let floored = self.is_level(j) && settings.factor(j as u32) > 0.0;
         let unit = if floored { (sd / (RARE * (1.0 - RARE)).sqrt()).min(1.0) } else { 1.0 };
         match settings.convention {
             Convention::Textbook => unit * (1.0 - 1.0 / self.total_weight).sqrt(),
@@ -190,7 +234,7 @@ impl<'a> TrainingSet<'a> {
     }
 
     fn usable_columns(&self) -> Columns {
-        let Scaling { sd, fill, .. } = &self.scaling;
+        let Scaling { sd, fill, .. } = &*self.scaling;
         let index: Vec<u32> = (0..sd.len() as u32)
             .filter(|&j| sd[j as usize] > 0.0 && self.settings().factor(j).is_finite())
             .collect();

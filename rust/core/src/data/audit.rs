@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::matrix::{Matrix, Storage, Values};
+use super::matrix::{Block, Matrix, Storage, with_values};
 use crate::kernels::vectorized;
 use crate::parallel::map_spans;
 
@@ -41,8 +41,9 @@ impl Audit {
         values: &[T],
         (row_step, column_step): (usize, usize),
         rows: Range<usize>,
-        columns: usize,
+        span: &Range<usize>,
     ) -> Self {
+        let (first, columns) = (span.start, span.len());
         let mut audit = Self::blank(rows.len(), columns);
         vectorized(
             #[inline(always)]
@@ -51,7 +52,7 @@ impl Audit {
                 if column_step == 1 {
                     for (hash, i) in audit.hashes.iter_mut().zip(rows.clone()) {
                         for (j, &value) in values[i * row_step..][..columns].iter().enumerate() {
-                            *hash = hash.wrapping_add(hash_term(value.into(), j));
+                            *hash = hash.wrapping_add(hash_term(value.into(), first + j));
                             finite &= value.into().is_finite();
                         }
                     }
@@ -59,7 +60,7 @@ impl Audit {
                     for j in 0..columns {
                         let column = &values[j * column_step..][rows.clone()];
                         for (hash, &value) in audit.hashes.iter_mut().zip(column) {
-                            *hash = hash.wrapping_add(hash_term(value.into(), j));
+                            *hash = hash.wrapping_add(hash_term(value.into(), first + j));
                             finite &= value.into().is_finite();
                         }
                     }
@@ -77,39 +78,57 @@ impl Audit {
     }
 }
 
+impl Audit {
+    fn add(&mut self, block: &Block) {
+        let (n, span) = (self.hashes.len(), &block.columns);
+        let mut note = |row: u32, value: f64, column: usize| {
+            let hash = &mut self.hashes[row as usize];
+            *hash = hash.wrapping_add(hash_term(value, column));
+            self.count(value, column);
+        };
+        match &block.storage {
+            Storage::Sparse { starts, rows, values } => {
+                for j in span.clone() {
+                    let entries = starts[block.local(j)]..starts[block.local(j) + 1];
+                    entries.for_each(|k| note(rows[k], values[k], j));
+                }
+            }
+            Storage::Codes(levels) => {
+                for j in span.clone() {
+                    levels.rows_in(block.local(j)).iter().for_each(|&row| note(row, 1.0, j));
+                }
+            }
+            &Storage::Dense { values, row_step, column_step } => {
+                let (steps, skipped) =
+                    ((row_step, column_step), block.local(span.start) * column_step);
+                let parts = map_spans(
+                    n,
+                    (n / 16).clamp(100, 8192),
+                    n * span.len(),
+                    |rows| with_values!(values, values => Self::of_dense(&values[skipped..], steps, rows, span)),
+                );
+                let hashes = parts.iter().flat_map(|part| &part.hashes);
+                self.hashes
+                    .iter_mut()
+                    .zip(hashes)
+                    .for_each(|(hash, &more)| *hash = hash.wrapping_add(more));
+                for part in parts {
+                    for (at, j) in span.clone().enumerate() {
+                        self.missing[j] += part.missing[at];
+                        self.infinite[j] += part.infinite[at];
+                    }
+                }
+            }
+        }
+    }
+}
+
 impl Matrix<'_> {
     /// Counts the values that are not finite, and hashes the rows.
     #[must_use]
     pub fn audit(&self) -> Audit {
-        let (n, p) = (self.rows(), self.columns());
-        match self.storage {
-            Storage::Sparse { starts, rows, values } => {
-                let mut audit = Audit::blank(n, p);
-                for j in 0..p {
-                    for k in starts[j]..starts[j + 1] {
-                        let hash = &mut audit.hashes[rows[k] as usize];
-                        *hash = hash.wrapping_add(hash_term(values[k], j));
-                        audit.count(values[k], j);
-                    }
-                }
-                audit
-            }
-            Storage::Dense { values, row_step, column_step } => {
-                let steps = (row_step, column_step);
-                let parts = map_spans(n, (n / 16).clamp(100, 8192), n * p, |rows| match values {
-                    Values::F64(values) => Audit::of_dense(values, steps, rows, p),
-                    Values::F32(values) => Audit::of_dense(values, steps, rows, p),
-                });
-                let mut audit = Audit::blank(0, p);
-                for part in parts {
-                    audit.hashes.extend(part.hashes);
-                    for j in 0..p {
-                        audit.missing[j] += part.missing[j];
-                        audit.infinite[j] += part.infinite[j];
-                    }
-                }
-                audit
-            }
-        }
+        let mut audit = Audit::blank(self.rows(), self.columns());
+        self.blocks.iter().for_each(|block| audit.add(block));
+        audit
     }
 }

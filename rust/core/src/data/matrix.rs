@@ -1,14 +1,36 @@
-use crate::Result;
-use crate::error::require;
+//! The caller's predictors: blocks of columns side by side, each in its own storage.
 
-/// The values of a dense matrix. Arithmetic is in `f64` either way.
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::category::{Category, Levels};
+use crate::error::{Result, require};
+
+/// The values of a dense matrix. They are read in place, and arithmetic is in `f64`.
 #[derive(Debug, Clone, Copy)]
 pub enum Values<'a> {
     /// Double precision.
     F64(&'a [f64]),
     /// Single precision.
     F32(&'a [f32]),
+    /// Signed bytes.
+    I8(&'a [i8]),
+    /// Unsigned bytes, or booleans.
+    U8(&'a [u8]),
 }
+
+/// Evaluates `$body` with `$slice` bound to the values, whatever their type.
+macro_rules! with_values {
+    ($values:expr, $slice:ident => $body:expr) => {
+        match $values {
+            $crate::data::Values::F64($slice) => $body,
+            $crate::data::Values::F32($slice) => $body,
+            $crate::data::Values::I8($slice) => $body,
+            $crate::data::Values::U8($slice) => $body,
+        }
+    };
+}
+pub(super) use with_values;
 
 /// How a dense matrix is laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,18 +41,61 @@ pub enum Order {
     ColumnMajor,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) enum Storage<'a> {
     Dense { values: Values<'a>, row_step: usize, column_step: usize },
     Sparse { starts: &'a [usize], rows: &'a [u32], values: &'a [f64] },
+    Codes(Arc<Levels>),
+}
+
+/// How a column is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Dense,
+    Sparse,
+    /// One of this many levels of a category.
+    Level(usize),
+}
+
+impl Kind {
+    /// Whether to work on all of a column's values, rather than on its stored entries. For a
+    /// category of a few levels, vector instructions make up for the zeros.
+    pub fn is_read_whole(self) -> bool {
+        matches!(self, Self::Dense | Self::Level(..8))
+    }
+}
+
+/// Some consecutive columns of a storage, from its column `skip` on.
+#[derive(Debug, Clone)]
+pub(super) struct Block<'a> {
+    pub storage: Storage<'a>,
+    skip: usize,
+    /// Where they are in the matrix.
+    pub columns: Range<usize>,
+}
+
+impl Block<'_> {
+    /// The storage's number for a column of the matrix.
+    #[inline(always)]
+    pub fn local(&self, column: usize) -> usize {
+        column - self.columns.start + self.skip
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.storage {
+            Storage::Dense { .. } => Kind::Dense,
+            Storage::Sparse { .. } => Kind::Sparse,
+            Storage::Codes(_) => Kind::Level(self.columns.len()),
+        }
+    }
 }
 
 /// A borrowed matrix of predictors. NaN marks a missing value.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Matrix<'a> {
-    pub(super) storage: Storage<'a>,
+    pub(super) blocks: Arc<[Block<'a>]>,
     rows: usize,
-    columns: usize,
+    sparse: bool,
 }
 
 impl<'a> Matrix<'a> {
@@ -39,14 +104,11 @@ impl<'a> Matrix<'a> {
     /// # Errors
     /// If `values` does not hold `rows × columns` values.
     pub fn dense(values: Values<'a>, rows: usize, columns: usize, order: Order) -> Result<Self> {
-        let len = match values {
-            Values::F64(values) => values.len(),
-            Values::F32(values) => values.len(),
-        };
+        let len = with_values!(values, values => values.len());
         require(Some(len) == rows.checked_mul(columns), "X must hold rows × columns values")?;
         let (row_step, column_step) =
             if order == Order::RowMajor { (columns, 1) } else { (1, rows) };
-        Self::new(Storage::Dense { values, row_step, column_step }, rows, columns)
+        Self::single(Storage::Dense { values, row_step, column_step }, rows, columns)
     }
 
     /// A matrix in compressed sparse column form: column `j` has its entries at
@@ -65,12 +127,59 @@ impl<'a> Matrix<'a> {
             && indices.len() == values.len()
             && indices.iter().max().is_none_or(|&last| (last as usize) < rows);
         require(consistent, "the index arrays of sparse X are inconsistent")?;
-        Self::new(Storage::Sparse { starts, rows: indices, values }, rows, starts.len() - 1)
+        Self::single(Storage::Sparse { starts, rows: indices, values }, rows, starts.len() - 1)
     }
 
-    fn new(storage: Storage<'a>, rows: usize, columns: usize) -> Result<Self> {
+    /// A 0/1 column for each of `levels`, which must include every level of the training rows.
+    ///
+    /// A penalised level with under 5% of the rows is scaled like one with 5%. A held-out row of
+    /// another level gets the training rows' average effect.
+    ///
+    /// # Errors
+    /// If a level is listed twice.
+    pub fn levels(category: Arc<Category>, levels: Vec<u32>) -> Result<Self> {
+        let (rows, columns) = (category.codes.len(), levels.len());
+        Self::single(Storage::Codes(Arc::new(Levels::new(category, levels)?)), rows, columns)
+    }
+
+    /// The columns `span` of each of `parts`, side by side.
+    ///
+    /// # Errors
+    /// If their rows differ in number, or a span is out of range or divides a category.
+    pub fn beside(parts: &[(&Self, Range<usize>)]) -> Result<Self> {
+        let (rows, mut blocks, mut width) =
+            (parts.first().map_or(0, |part| part.0.rows), vec![], 0);
+        for (part, span) in parts {
+            require(part.rows == rows, "blocks must have the same number of rows")?;
+            require(span.end <= part.columns(), "a span of columns is out of range")?;
+            for block in part.blocks.iter() {
+                let kept = block.columns.start.max(span.start)..block.columns.end.min(span.end);
+                if !kept.is_empty() {
+                    let whole = kept == block.columns || !matches!(block.kind(), Kind::Level(_));
+                    require(whole, "a span of columns divides a category")?;
+                    let (skip, columns) = (block.local(kept.start), width..width + kept.len());
+                    width = columns.end;
+                    blocks.push(Block { storage: block.storage.clone(), skip, columns });
+                }
+            }
+        }
+        Self::new(blocks, rows)
+    }
+
+    fn single(storage: Storage<'a>, rows: usize, columns: usize) -> Result<Self> {
+        Self::new(vec![Block { storage, skip: 0, columns: 0..columns }], rows)
+    }
+
+    fn new(blocks: Vec<Block<'a>>, rows: usize) -> Result<Self> {
+        let columns = blocks.last().map_or(0, |block| block.columns.end);
         require(rows.max(columns) < 1 << 31, "X must have fewer than 2^31 rows and columns")?;
-        Ok(Self { storage, rows, columns })
+        let variables = |block: &Block| match block.kind() {
+            Kind::Level(_) => 1,
+            _ => block.columns.len(),
+        };
+        let many_levels = columns > 512.max(8 * blocks.iter().map(variables).sum::<usize>());
+        let sparse = many_levels || blocks.iter().any(|block| block.kind() == Kind::Sparse);
+        Ok(Self { blocks: blocks.into(), rows, sparse })
     }
 
     /// The number of rows.
@@ -82,18 +191,41 @@ impl<'a> Matrix<'a> {
     /// The number of columns.
     #[must_use]
     pub fn columns(&self) -> usize {
-        self.columns
+        self.blocks.last().map_or(0, |block| block.columns.end)
     }
 
+    #[inline(always)]
+    pub(super) fn block_of(&self, column: usize) -> &Block<'a> {
+        match &*self.blocks {
+            [only] => only,
+            blocks => &blocks[blocks.partition_point(|block| block.columns.end <= column)],
+        }
+    }
+
+    pub(crate) fn kind(&self, column: usize) -> Kind {
+        self.block_of(column).kind()
+    }
+
+    /// The columns of each block, and how they are stored.
+    pub(crate) fn layout(&self) -> impl Iterator<Item = (Range<usize>, Kind)> + Clone {
+        self.blocks.iter().map(|block| (block.columns.clone(), block.kind()))
+    }
+
+    /// Whether it is better read by column than by tiles of rows: some block is sparse, or most
+    /// columns are levels of large categories.
     pub(crate) fn is_sparse(&self) -> bool {
-        matches!(self.storage, Storage::Sparse { .. })
+        self.sparse
     }
 
     /// The number of values held in memory.
     pub(crate) fn stored(&self) -> usize {
-        match self.storage {
-            Storage::Dense { .. } => self.rows * self.columns,
-            Storage::Sparse { values, .. } => values.len(),
-        }
+        let stored = |block: &Block| match block.storage {
+            Storage::Dense { .. } => self.rows * block.columns.len(),
+            Storage::Sparse { starts, .. } => {
+                starts[block.local(block.columns.end)] - starts[block.skip]
+            }
+            Storage::Codes(_) => self.rows,
+        };
+        self.blocks.iter().map(stored).sum()
     }
 }

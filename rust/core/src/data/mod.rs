@@ -1,9 +1,13 @@
 //! The caller's arrays, and views of some of their rows.
 
 mod audit;
+mod category;
+mod columns;
 mod matrix;
 mod rows;
 
 pub use audit::Audit;
-pub use matrix::{Matrix, Order, Values};
-pub use rows::{Columns, Rows};
+pub use category::Category;
+pub use columns::Columns;
+pub use matrix::{Kind, Matrix, Order, Values};
+pub use rows::Rows;

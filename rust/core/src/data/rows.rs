@@ -2,50 +2,11 @@
 
 use std::ops::Range;
 
-use super::matrix::{Matrix, Storage, Values};
+use super::category::UNSEEN;
+use super::columns::{Columns, transform};
+use super::matrix::{Kind, Matrix, Storage, with_values};
 use crate::kernels::{prefetch, vectorized};
 use crate::parallel::spans;
-
-/// Chosen columns in ascending order, each read as `(x - center) × factor`, with `fill` for NaN.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Columns {
-    pub index: Vec<u32>,
-    pub center: Vec<f64>,
-    pub factor: Vec<f64>,
-    pub fill: Vec<f64>,
-}
-
-impl Columns {
-    /// The columns as they are stored, NaNs included.
-    pub fn raw(index: Vec<u32>) -> Self {
-        let p = index.len();
-        Self { index, center: vec![0.0; p], factor: vec![1.0; p], fill: vec![f64::NAN; p] }
-    }
-
-    pub fn len(&self) -> usize {
-        self.index.len()
-    }
-
-    pub fn subset(&self, positions: &[usize]) -> Self {
-        let pick = |values: &[f64]| positions.iter().map(|&j| values[j]).collect();
-        Self {
-            index: positions.iter().map(|&j| self.index[j]).collect(),
-            center: pick(&self.center),
-            factor: pick(&self.factor),
-            fill: pick(&self.fill),
-        }
-    }
-
-    #[inline(always)]
-    pub fn read(&self, position: usize, value: f64) -> f64 {
-        transform(value, self.center[position], self.factor[position], self.fill[position])
-    }
-}
-
-#[inline(always)]
-fn transform(value: f64, center: f64, factor: f64, fill: f64) -> f64 {
-    (if value.is_nan() { fill } else { value } - center) * factor
-}
 
 const ABSENT: u32 = u32::MAX;
 
@@ -53,20 +14,18 @@ const ABSENT: u32 = u32::MAX;
 pub struct Rows<'a> {
     matrix: Matrix<'a>,
     list: Vec<u32>,
-    /// For sparse storage, the new number of each row of the matrix.
+    /// Unless all storage is dense, the new number of each row of the matrix.
     position: Vec<u32>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(matrix: Matrix<'a>, list: Vec<u32>) -> Self {
+    pub fn new(matrix: &Matrix<'a>, list: Vec<u32>) -> Self {
         let mut position = Vec::new();
-        if matrix.is_sparse() {
+        if matrix.layout().any(|(_, kind)| kind != Kind::Dense) {
             position.resize(matrix.rows(), ABSENT);
-            for (i, &row) in list.iter().enumerate() {
-                position[row as usize] = i as u32;
-            }
+            (0..).zip(&list).for_each(|(i, &row)| position[row as usize] = i);
         }
-        Self { matrix, list, position }
+        Self { matrix: matrix.clone(), list, position }
     }
 
     pub fn len(&self) -> usize {
@@ -85,58 +44,104 @@ impl<'a> Rows<'a> {
         self.matrix.is_sparse()
     }
 
+    pub fn kind(&self, column: u32) -> Kind {
+        self.matrix.kind(column as usize)
+    }
+
+    /// Cuts the ascending `columns` into the runs that lie in one block each.
+    pub fn runs<'s>(&'s self, columns: &'s [u32]) -> impl Iterator<Item = (Range<usize>, Kind)> {
+        let place = |column: usize| columns.partition_point(|&other| (other as usize) < column);
+        let runs = self
+            .matrix
+            .layout()
+            .map(move |(span, kind)| (place(span.start)..place(span.end), kind));
+        runs.filter(|run| !run.0.is_empty())
+    }
+
     /// The number of values stored for `columns` in these rows.
     pub fn stored(&self, columns: &Columns) -> usize {
-        if !self.is_sparse() {
-            return self.len() * columns.len();
-        }
         let mut count = 0;
-        columns.index.iter().for_each(|&column| self.entries(column, |_, _| count += 1));
+        for (run, kind) in self.runs(&columns.index) {
+            match kind {
+                Kind::Dense => count += self.len() * run.len(),
+                _ => columns.index[run].iter().for_each(|&j| self.entries(j, |_, _| count += 1)),
+            }
+        }
         count
     }
 
-    /// Whether more than half of these rows have a value stored in the sparse `column`.
+    /// Whether `column` is dense, or is sparse with a value in more than half of these rows.
     pub fn is_mostly_full(&self, column: u32) -> bool {
-        let j = column as usize;
-        if let Storage::Sparse { starts, .. } = self.matrix.storage
-            && 2 * (starts[j + 1] - starts[j]) <= self.len()
-        {
-            return false;
+        let block = self.matrix.block_of(column as usize);
+        let Storage::Sparse { starts, .. } = block.storage else {
+            return block.kind() == Kind::Dense;
+        };
+        let (j, mut count) = (block.local(column as usize), 0);
+        if 2 * (starts[j + 1] - starts[j]) > self.len() {
+            self.entries(column, |_, _| count += 1);
         }
-        let mut count = 0;
-        self.entries(column, |_, _| count += 1);
         2 * count > self.len()
     }
 
-    /// Visits the stored `(row, value)` pairs of a column.
+    /// Visits the stored `(row, value)` pairs of a column. A level's are its ones.
     #[inline(always)]
     pub fn entries(&self, column: u32, mut visit: impl FnMut(usize, f64)) {
-        let j = column as usize;
-        match self.matrix.storage {
+        let block = self.matrix.block_of(column as usize);
+        let j = block.local(column as usize);
+        let mut visit_stored = |row: u32, value: f64| {
+            let i = self.position[row as usize];
+            if i != ABSENT {
+                visit(i as usize, value);
+            }
+        };
+        match &block.storage {
             Storage::Sparse { starts, rows, values } => {
                 let span = starts[j]..starts[j + 1];
                 for (&row, &value) in rows[span.clone()].iter().zip(&values[span]) {
-                    let i = self.position[row as usize];
-                    if i != ABSENT {
-                        visit(i as usize, value);
-                    }
+                    visit_stored(row, value);
                 }
             }
-            Storage::Dense { .. } => (0..self.len()).for_each(|i| visit(i, self.get(i, column))),
+            Storage::Codes(levels) => {
+                levels.rows_in(j).iter().for_each(|&row| visit_stored(row, 1.0));
+            }
+            Storage::Dense { .. } => self.values(0..self.len(), column, visit),
         }
     }
 
-    /// One value of a dense matrix.
+    /// Visits every value in `rows` of a column that is not sparse.
+    #[allow(clippy::useless_conversion)]
     #[inline(always)]
-    pub fn get(&self, i: usize, column: u32) -> f64 {
-        let Storage::Dense { values, row_step, column_step } = self.matrix.storage else {
-            unreachable!("sparse matrices are read by column")
-        };
-        let at = self.list[i] as usize * row_step + column as usize * column_step;
-        match values {
-            Values::F64(values) => values[at],
-            Values::F32(values) => values[at].into(),
+    pub fn values(&self, rows: Range<usize>, column: u32, mut visit: impl FnMut(usize, f64)) {
+        let block = self.matrix.block_of(column as usize);
+        let (j, list) = (block.local(column as usize), self.list[rows].iter().enumerate());
+        match &block.storage {
+            Storage::Dense { values, row_step, column_step } => with_values!(values, values => {
+                let values = &values[j * column_step..];
+                list.for_each(|(i, &row)| visit(i, values[row as usize * row_step].into()));
+            }),
+            Storage::Codes(levels) => list.for_each(|(i, &row)| visit(i, levels.value(row, j))),
+            Storage::Sparse { .. } => unreachable!("sparse columns are read by their entries"),
         }
+    }
+
+    /// For the category that has the level `column`: its first column, and how far past that each
+    /// row's own is. That is `None` for a level with no column.
+    pub fn levels(&self, column: u32) -> (u32, impl Iterator<Item = Option<u32>>) {
+        let block = self.matrix.block_of(column as usize);
+        let Storage::Codes(levels) = &block.storage else { unreachable!("it is a level") };
+        let marked =
+            self.list.iter().map(|&row| Some(levels.column_at(row)).filter(|&j| j != UNSEEN));
+        (block.columns.start as u32, marked)
+    }
+
+    /// Whether some row has a level with no column.
+    pub fn has_unseen_level(&self) -> bool {
+        self.matrix.blocks.iter().any(|block| match &block.storage {
+            Storage::Codes(levels) if levels.column_of.contains(&UNSEEN) => {
+                self.list.iter().any(|&row| levels.column_at(row) == UNSEEN)
+            }
+            _ => false,
+        })
     }
 
     /// Writes `rows` of `columns[span]` to `out`, row after row, `stride` apart.
@@ -148,35 +153,50 @@ impl<'a> Rows<'a> {
         out: &mut [f64],
         stride: usize,
     ) {
-        match self.matrix.storage {
-            _ if span.is_empty() => {}
-            Storage::Dense { values, row_step, column_step } => {
-                let (list, steps) =
-                    ((&self.list[rows.start..], rows.len()), (row_step, column_step));
-                match values {
-                    Values::F64(values) => {
-                        dense_tile(values, steps, list, columns, span, out, stride);
-                    }
-                    Values::F32(values) => {
-                        dense_tile(values, steps, list, columns, span, out, stride);
+        let mut next = span.start;
+        while next < span.end && !rows.is_empty() {
+            let block = self.matrix.block_of(columns.index[next] as usize);
+            let inside = |&column: &u32| (column as usize) < block.columns.end;
+            let run = match columns.index[next..span.end].last() {
+                Some(last) if inside(last) => next..span.end,
+                _ => next..next + columns.index[next..span.end].partition_point(inside),
+            };
+            let (out, origin) = (&mut out[next - span.start..], block.columns.start);
+            next = run.end;
+            match &block.storage {
+                Storage::Dense { values, row_step, column_step } => {
+                    with_values!(values, values => {
+                        let values = &values[block.local(origin) * column_step..];
+                        let list = (&self.list[rows.start..], rows.len());
+                        dense_tile(values, (*row_step, *column_step, origin), list, columns, run, out, stride);
+                    });
+                }
+                Storage::Codes(levels) => {
+                    for (out, &row) in out.chunks_mut(stride).zip(&self.list[rows.clone()]) {
+                        let marked = levels.column_at(row);
+                        let other = if marked == UNSEEN { f64::NAN } else { 0.0 };
+                        for (out, j) in out.iter_mut().zip(run.clone()) {
+                            let is_own = columns.index[j] - origin as u32 == marked;
+                            *out = columns.read(j, if is_own { 1.0 } else { other });
+                        }
                     }
                 }
-            }
-            Storage::Sparse { .. } => {
-                for (at, j) in span.enumerate() {
-                    let zero = columns.read(j, 0.0);
-                    (0..rows.len()).for_each(|i| out[i * stride + at] = zero);
-                    self.entries(columns.index[j], |i, value| {
-                        if rows.contains(&i) {
-                            out[(i - rows.start) * stride + at] = columns.read(j, value);
-                        }
-                    });
+                Storage::Sparse { .. } => {
+                    for (at, j) in run.enumerate() {
+                        let zero = columns.read(j, 0.0);
+                        (0..rows.len()).for_each(|i| out[i * stride + at] = zero);
+                        self.entries(columns.index[j], |i, value| {
+                            if rows.contains(&i) {
+                                out[(i - rows.start) * stride + at] = columns.read(j, value);
+                            }
+                        });
+                    }
                 }
             }
         }
     }
 
-    /// Writes `rows` of the dense column `columns[position]` to `out`.
+    /// Writes `rows` of `columns[position]`, which is not sparse, to `out`.
     pub fn read_column(
         &self,
         rows: Range<usize>,
@@ -184,19 +204,19 @@ impl<'a> Rows<'a> {
         position: usize,
         out: &mut [f64],
     ) {
-        let column = columns.index[position];
         let (center, factor) = (columns.center[position], columns.factor[position]);
-        let fill = columns.fill[position];
-        for (out, i) in out.iter_mut().zip(rows) {
-            *out = transform(self.get(i, column), center, factor, fill);
-        }
+        let (fill, out) = (columns.fill[position], &mut out[..rows.len()]);
+        self.values(rows, columns.index[position], |i, value| {
+            out[i] = transform(value, center, factor, fill);
+        });
     }
 }
 
-/// Reads the first `count` rows of `list`, and starts to fetch those that follow.
+/// Reads the first `count` rows of `list`, and starts to fetch those that follow. `values` starts
+/// at column `origin` of the matrix.
 fn dense_tile<T: Copy + Into<f64>>(
     values: &[T],
-    (row_step, column_step): (usize, usize),
+    (row_step, column_step, origin): (usize, usize, usize),
     (list, count): (&[u32], usize),
     columns: &Columns,
     span: Range<usize>,
@@ -215,7 +235,7 @@ fn dense_tile<T: Copy + Into<f64>>(
                 let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
                 let adjacent =
                     column_step == 1 && (index[width - 1] - index[0]) as usize == width - 1;
-                let (first, end) = (index[0] as usize, index[width - 1] as usize);
+                let (first, end) = (index[0] as usize - origin, index[width - 1] as usize - origin);
                 let compact = column_step == 1 && end - first < 8 * width;
                 let ahead = (512 / width).clamp(1, 16);
                 for (i, &row) in list[..count].iter().enumerate() {
@@ -225,13 +245,13 @@ fn dense_tile<T: Copy + Into<f64>>(
                     let row = &values[row as usize * row_step..];
                     let out = &mut out[i * stride + part.start..][..width];
                     if adjacent {
-                        let row = &row[index[0] as usize..][..width];
+                        let row = &row[first..][..width];
                         for j in 0..width {
                             out[j] = transform(row[j].into(), center[j], factor[j], fill[j]);
                         }
                     } else {
                         for j in 0..width {
-                            let value = row[index[j] as usize * column_step].into();
+                            let value = row[(index[j] as usize - origin) * column_step].into();
                             out[j] = transform(value, center[j], factor[j], fill[j]);
                         }
                     }

@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
-use super::rounded::Rounded;
+use faer::{Mat, MatRef};
+
+use super::rounded::Copies;
 use super::{Design, Lengths, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{self, Buffer, Strided, axpy, padded, zeros};
+use crate::kernels::{
+    self, Buffer, POINTS, Packed, PackedColumn, Strided, axpy, vectorized, zeros,
+};
+use crate::linalg::add_squares;
 use crate::parallel::{for_each, map_spans, spans};
 
-/// Not a power of two, so that the columns of a tile fall in different cache sets.
-const TILE_ROWS: usize = 504;
 const UNLOADED: u32 = u32::MAX;
 
 pub struct Dense<'a> {
@@ -21,15 +24,18 @@ pub struct Dense<'a> {
     slot_of: Vec<u32>,
     column_in: Vec<u32>,
     lengths: Lengths,
-    rounded: Option<Rounded>,
+    copies: Option<Copies>,
 }
 
 impl<'a> Dense<'a> {
-    pub fn new(rows: &'a Rows<'a>, columns: Columns, lengths: Lengths, one_tile: bool) -> Self {
-        let n = padded(rows.len());
-        let tiles: Vec<_> = spans(n, if one_tile { n } else { TILE_ROWS }).collect();
+    pub fn new(
+        rows: &'a Rows<'a>,
+        columns: Columns,
+        lengths: Lengths,
+        tiles: Vec<Range<usize>>,
+    ) -> Self {
         let (slabs, slot_of) = (vec![zeros(0); tiles.len()], vec![UNLOADED; columns.len() + 1]);
-        Self { rows, columns, tiles, slabs, slot_of, column_in: Vec::new(), lengths, rounded: None }
+        Self { rows, columns, tiles, slabs, slot_of, column_in: Vec::new(), lengths, copies: None }
     }
 
     fn slab(&self, tile: usize) -> Strided<'_> {
@@ -74,7 +80,7 @@ impl Design for Dense<'_> {
         let fresh = self.assign_slots(columns);
         let (n, p, slots) = (self.rows.len(), self.columns.len(), self.column_in.len());
         if slots >= p {
-            self.rounded = None;
+            self.copies = None;
         }
         for_each(&mut self.slabs, 4 * n * fresh.len(), |tile, slab| {
             let (first, len) = (self.tiles[tile].start, self.tiles[tile].len());
@@ -109,6 +115,10 @@ impl Design for Dense<'_> {
         kernels::combine(self.slab(tile), terms, eta);
     }
 
+    fn predict_many(&self, tile: usize, terms: &[(u32, [f64; POINTS])], etas: &mut [f64]) {
+        kernels::combine_many(self.slab(tile), terms, etas);
+    }
+
     fn cross(&self, tile: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
         kernels::cross(self.slab(tile), slots, vectors, out);
     }
@@ -120,6 +130,38 @@ impl Design for Dense<'_> {
             (0..sums.len()).for_each(|k| sums[k] += w[k] * z[k] * z[k]);
         }
         sums.iter().sum()
+    }
+
+    fn gram(&self, tiles: Range<usize>, slots: &[u32], weights: &[f64]) -> Vec<f64> {
+        let (size, stride) = (slots.len(), self.tiles[0].len());
+        let (mut lower, mut weighed) = (Mat::<f32>::zeros(size, size), zeros::<f32>(stride * size));
+        for tile in tiles {
+            let (slab, weights) = (self.slab(tile), &weights[self.tiles[tile].clone()]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    let mut roots = weights.to_vec();
+                    roots.iter_mut().for_each(|root| *root = root.sqrt());
+                    for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
+                        for ((out, z), root) in
+                            out.iter_mut().zip(slab.get(slot as usize)).zip(&roots)
+                        {
+                            *out = (z * root) as f32;
+                        }
+                    }
+                },
+            );
+            let weighed = MatRef::from_column_major_slice(&weighed, stride, size);
+            add_squares(&mut lower, weighed.subrows(0, slab.len), 1.0);
+        }
+        (0..size * size)
+            .map(|at| (at / size, at % size))
+            .map(|(i, j)| lower[(i.max(j), i.min(j))].into())
+            .collect()
+    }
+
+    fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {
+        packed.push_dense((0..self.tiles.len()).map(|tile| self.slab(tile).get(slot as usize)))
     }
 
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {
@@ -139,8 +181,8 @@ impl Design for Dense<'_> {
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
-        let make = || Rounded::new(self.rows, &self.columns, &self.lengths);
-        self.rounded.get_or_insert_with(make).scan(residuals, &self.lengths, scan);
+        let make = || Copies::new(self.rows, &self.columns, &self.lengths);
+        self.copies.get_or_insert_with(make).scan(residuals, scan);
     }
 
     fn window(&self) -> usize {

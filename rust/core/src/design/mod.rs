@@ -1,15 +1,24 @@
 //! The standardized columns Z of a training set. Only a design knows how they are stored.
 
+mod codes;
 mod dense;
+mod joined;
 mod rounded;
 mod sparse;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::data::{Columns, Rows};
-use crate::kernels::Strided;
+pub use rounded::Rounded;
+
+use crate::data::{Columns, Kind, Rows};
+use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, zeros};
+use crate::parallel::spans;
+
+/// Not a power of two, so that the columns of a tile fall in different cache sets.
+const TILE_ROWS: usize = 504;
 
 /// Approximate products of every column with some residual vectors.
 #[derive(Default)]
@@ -29,6 +38,8 @@ pub struct Lengths {
     pub roots: Vec<f64>,
     /// Each column's weighted root mean square.
     pub norms: Vec<f64>,
+    /// Rounded copies that between them hold each row once, if they are made already.
+    pub copies: Vec<Arc<Rounded>>,
 }
 
 /// Columns are numbered as in the design's [`Columns`]; the next number is the column of ones.
@@ -52,11 +63,28 @@ pub trait Design: Sync {
     /// Adds `coefficient × z` to `eta` for each `(slot, coefficient)`.
     fn predict(&self, tile: usize, terms: &[(u32, f64)], eta: &mut [f64]);
 
+    /// [`predict`](Self::predict) for `POINTS` sets of coefficients, into as many vectors.
+    fn predict_many(&self, tile: usize, terms: &[(u32, [f64; POINTS])], etas: &mut [f64]) {
+        for (m, eta) in etas.chunks_exact_mut(self.tiles()[tile].len()).enumerate() {
+            let terms: Vec<_> = terms.iter().map(|(slot, values)| (*slot, values[m])).collect();
+            self.predict(tile, &terms, eta);
+        }
+    }
+
     /// `out[c × slots.len() + r] = z[slots[r]] · vectors[c]`.
     fn cross(&self, tile: usize, slots: &[u32], vectors: Strided, out: &mut [f64]);
 
     /// `Σᵢ weights[i] × z[i]²`. `total` is the sum of the weights.
     fn square(&self, tile: usize, slot: u32, weights: &[f64], total: f64) -> f64;
+
+    /// `Σᵢ weights[i] × z[i] × z'[i]` over `tiles`, for each two of `slots`, to single precision or
+    /// better. `weights` covers all the rows, and sums to about 1.
+    fn gram(&self, tiles: Range<usize>, slots: &[u32], weights: &[f64]) -> Vec<f64> {
+        cross_products((self, slots), (self, slots), tiles, weights)
+    }
+
+    /// Adds a column to `packed`.
+    fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn;
 
     /// The exact product of every column with `residual`.
     fn correlate(&self, residual: &[f64]) -> Vec<f64>;
@@ -68,6 +96,51 @@ pub trait Design: Sync {
     fn window(&self) -> usize;
 }
 
+/// `Σᵢ weights[i] × z[i] × z'[i]` over `tiles`, for each z of `right` in turn and each z' of `left`.
+fn cross_products(
+    (left, rows): (&(impl Design + ?Sized), &[u32]),
+    (right, columns): (&(impl Design + ?Sized), &[u32]),
+    tiles: Range<usize>,
+    weights: &[f64],
+) -> Vec<f64> {
+    let (mut total, mut part) =
+        (vec![0.0; rows.len() * columns.len()], vec![0.0; rows.len() * POINTS]);
+    let mut vectors = zeros(POINTS * left.tiles()[0].len());
+    for tile in tiles.filter(|_| !rows.is_empty()) {
+        let weights = &weights[left.tiles()[tile].clone()];
+        for (group, out) in columns.chunks(POINTS).zip(total.chunks_mut(POINTS * rows.len())) {
+            let vectors = &mut vectors[..group.len() * weights.len()];
+            vectors.fill(0.0);
+            for (vector, &slot) in vectors.chunks_exact_mut(weights.len()).zip(group) {
+                right.predict(tile, &[(slot, 1.0)], vector);
+                vector.iter_mut().zip(weights).for_each(|(z, weight)| *z *= weight);
+            }
+            left.cross(tile, rows, Strided { data: vectors, len: weights.len() }, &mut part);
+            axpy(1.0, &part, out);
+        }
+    }
+    total
+}
+
+/// The ways in which a design holds columns.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Dense,
+    Codes,
+    Sparse,
+}
+
+impl Part {
+    fn of(kind: Kind) -> Self {
+        match kind {
+            _ if kind.is_read_whole() => Self::Dense,
+            // With more levels than a tile has rows, a table of them would cost more than the rows.
+            Kind::Level(..=TILE_ROWS) => Self::Codes,
+            _ => Self::Sparse,
+        }
+    }
+}
+
 /// The design of `columns` on `rows`. `one_tile` keeps all rows together. Only scans need `lengths`.
 pub fn new<'a>(
     rows: &'a Rows<'a>,
@@ -75,9 +148,29 @@ pub fn new<'a>(
     lengths: Lengths,
     one_tile: bool,
 ) -> Box<dyn Design + 'a> {
-    if rows.is_sparse() {
-        Box::new(sparse::Sparse::new(rows, columns))
-    } else {
-        Box::new(dense::Dense::new(rows, columns, lengths, one_tile))
+    let runs: Vec<_> = rows.runs(&columns.index).map(|(run, kind)| (run, Part::of(kind))).collect();
+    let has = |part: &Part| runs.iter().any(|run| run.1 == *part);
+    let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse));
+    let tiles: Vec<_> = spans(n, if whole { n } else { TILE_ROWS }).collect();
+    let make = |part: Part, columns: Columns, lengths: Lengths| -> Box<dyn Design + 'a> {
+        match part {
+            Part::Dense => Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone())),
+            Part::Codes => Box::new(codes::Codes::new(rows, columns, tiles.clone())),
+            Part::Sparse => Box::new(sparse::Sparse::new(rows, columns)),
+        }
+    };
+    let mut parts: Vec<_> =
+        [Part::Dense, Part::Codes, Part::Sparse].into_iter().filter(has).collect();
+    if parts.len() < 2 {
+        return make(parts.pop().unwrap_or(Part::Dense), columns, lengths);
     }
+    let member = |part: Part| {
+        let positions: Vec<usize> =
+            runs.iter().filter(|run| run.1 == part).flat_map(|run| run.0.clone()).collect();
+        let norms = positions.iter().filter_map(|&j| lengths.norms.get(j).copied()).collect();
+        let lengths =
+            Lengths { roots: lengths.roots.clone(), norms, copies: lengths.copies.clone() };
+        (make(part, columns.subset(&positions), lengths), positions)
+    };
+    Box::new(joined::Joined::new(parts.into_iter().map(member).collect()))
 }

@@ -1,11 +1,16 @@
-//! A copy of a dense design in 16-bit integers, which only ever rules columns out.
+//! A copy of some dense rows in 16-bit integers, which only ever rules columns out.
 //!
-//! Columns √w z and residuals r / √w are scaled to the length `ONE`. Then every entry fits in 16
-//! bits, and by Cauchy-Schwarz every sum of products fits in 32.
+//! Centred columns √w x and residuals r / √w are scaled to the length `ONE`. Then every entry fits
+//! in 16 bits, and by Cauchy-Schwarz every sum of products fits in 32. A copy of one cell knows
+//! nothing of the other rows, so every training set that has the cell can share it.
+
+use std::sync::Arc;
 
 use super::{Lengths, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Buffer, PANEL, Pair, SCAN_GROUP, Strided, scan_panel, vectorized, zeros};
+use crate::kernels::{
+    Buffer, PANEL, Pair, SCAN_GROUP, Strided, dot, scan_panel, vectorized, zeros,
+};
 use crate::parallel::{for_each, map_spans, spans};
 
 const ONE: f64 = 32_760.0;
@@ -24,28 +29,30 @@ fn pair(first: f64, second: f64) -> Pair {
 }
 
 pub struct Rounded {
-    pairs: usize,
+    /// The rows of X, and the square root of each one's share of their weight.
+    rows: Vec<u32>,
+    roots: Vec<f64>,
+    /// The columns of X, and each one's centre and root mean square about it, padded.
+    index: Vec<u32>,
+    center: Vec<f64>,
+    size: Vec<f64>,
     /// For each band of columns, its panels one after another.
     bands: Vec<Buffer<Pair>>,
 }
 
 impl Rounded {
-    pub fn new(rows: &Rows, columns: &Columns, lengths: &Lengths) -> Self {
+    /// `size` has the root mean square of each of `columns` about its centre, in the units of X.
+    pub fn new(rows: &Rows, roots: Vec<f64>, mut columns: Columns, mut size: Vec<f64>) -> Self {
         let (n, p, pairs) = (rows.len(), columns.len(), rows.len().div_ceil(2));
-        let mut columns = columns.clone();
-        columns
-            .factor
-            .iter_mut()
-            .zip(&lengths.norms)
-            .for_each(|(factor, norm)| *factor *= ONE / norm);
+        columns.factor =
+            size.iter().map(|&size| if size > 0.0 { ONE / size } else { 0.0 }).collect();
         let bands = map_spans(p, BAND, n * p, |span| {
             let width = span.len().next_multiple_of(PANEL);
             let (mut band, mut tile) = (zeros::<Pair>(pairs * width), zeros(2 * width));
             let panels = band.as_chunks_mut::<PANEL>().0;
             for (i, part) in spans(n, 2).enumerate() {
                 rows.read_tile(part.clone(), &columns, span.clone(), &mut tile, width);
-                let roots =
-                    [0, 1].map(|k| lengths.roots.get(part.start + k).copied().unwrap_or(0.0));
+                let roots = [0, 1].map(|k| roots.get(part.start + k).copied().unwrap_or(0.0));
                 let (first, second) = tile.as_chunks::<PANEL>().0.split_at(width / PANEL);
                 vectorized(
                     #[inline(always)]
@@ -62,57 +69,159 @@ impl Rounded {
             }
             band
         });
-        Self { pairs, bands }
+        let Columns { index, mut center, .. } = columns;
+        [&mut center, &mut size]
+            .into_iter()
+            .for_each(|values| values.resize(p.next_multiple_of(PANEL), 0.0));
+        Self { rows: rows.list().to_vec(), roots, index, center, size, bands }
+    }
+}
+
+/// Some residuals on the rows of one copy, rounded.
+struct Group {
+    pairs: Vec<[Pair; SCAN_GROUP]>,
+    /// For each residual, what its integer products and the centres are to be multiplied by.
+    unit: [f32; SCAN_GROUP],
+    total: [f32; SCAN_GROUP],
+}
+
+/// The copies that hold a design's rows, and how the design reads them.
+pub struct Copies {
+    /// Each copy, the place of each of its rows in the design, and the root of its share of the weight.
+    parts: Vec<(Arc<Rounded>, Vec<u32>, f64)>,
+    /// For each column of the copies, the design's centre and factor.
+    center: Vec<f64>,
+    factor: Vec<f64>,
+    /// Where the design's columns are among those, unless they are the same.
+    places: Option<Vec<usize>>,
+}
+
+impl Copies {
+    pub fn new(rows: &Rows, columns: &Columns, lengths: &Lengths) -> Self {
+        let mut copies = lengths.copies.clone();
+        if copies.is_empty() {
+            let size =
+                lengths.norms.iter().zip(&columns.factor).map(|(norm, factor)| norm / factor);
+            copies.push(Arc::new(Rounded::new(
+                rows,
+                lengths.roots.clone(),
+                columns.clone(),
+                size.collect(),
+            )));
+        }
+        let mut place = vec![0; rows.list().iter().max().map_or(0, |&last| last as usize + 1)];
+        (0..).zip(rows.list()).for_each(|(i, &row)| place[row as usize] = i);
+        let (index, padded) = (&copies[0].index, copies[0].center.len());
+        let places = (*index != columns.index).then(|| {
+            let mut at = 0;
+            let find = |column| {
+                at += index[at..].iter().take_while(|&other| other < column).count();
+                at
+            };
+            columns.index.iter().map(find).collect::<Vec<_>>()
+        });
+        let [center, factor] = [&columns.center, &columns.factor].map(|values| {
+            let mut wide = vec![0.0; padded];
+            match &places {
+                Some(places) => {
+                    places.iter().zip(values).for_each(|(&at, &value)| wide[at] = value);
+                }
+                None => wide[..values.len()].copy_from_slice(values),
+            }
+            wide
+        });
+        let part = |copy: Arc<Rounded>| {
+            let places: Vec<u32> = copy.rows.iter().map(|&row| place[row as usize]).collect();
+            let weight: f64 = places.iter().map(|&i| lengths.roots[i as usize].powi(2)).sum();
+            (copy, places, weight.sqrt())
+        };
+        let parts = copies.into_iter().filter(|copy| !copy.rows.is_empty()).map(part).collect();
+        Self { parts, center, factor, places }
     }
 
-    pub fn scan(&self, residuals: Strided, lengths: &Lengths, scan: &mut Scan) {
-        let (n, count) = (lengths.roots.len(), residuals.count());
-        let mut groups = vec![vec![[[0; 2]; SCAN_GROUP]; self.pairs]; count.div_ceil(SCAN_GROUP)];
-        for m in 0..count {
-            let (residual, size) = (residuals.get(m), scan.scales[m]);
-            let scaled =
-                |i: usize| if i < n { residual[i] / size / lengths.roots[i] * ONE } else { 0.0 };
-            for (i, row) in groups[m / SCAN_GROUP].iter_mut().enumerate() {
-                row[m % SCAN_GROUP] = pair(scaled(2 * i), scaled(2 * i + 1));
-            }
-        }
-        scan.stride = self.bands.len() * BAND;
-        scan.products.resize(count * scan.stride, 0.0);
-        // Rounding moves each vector by at most √n / 2, and narrowing to f32 adds a little.
-        let moved = (n as f64).sqrt() / (2.0 * ONE);
-        scan.error = moved * (2.0 + moved) + 1e-6;
-
-        let mut outputs: Vec<Vec<&mut [f32]>> = self.bands.iter().map(|_| Vec::new()).collect();
-        for (at, part) in scan.products.chunks_exact_mut(BAND).enumerate() {
-            outputs[at % self.bands.len()].push(part);
-        }
-        for_each(&mut outputs, n * scan.stride, |band, outputs| {
-            let mut sums = [[0; PANEL]; SCAN_GROUP];
-            let panels = self.bands[band].as_chunks::<PANEL>().0.chunks_exact(self.pairs);
-            for (at, (panel, norms)) in
-                panels.zip(lengths.norms[band * BAND..].chunks(PANEL)).enumerate()
-            {
-                for (group, outputs) in groups.iter().zip(outputs.chunks_mut(SCAN_GROUP)) {
-                    scan_panel(panel, group, &mut sums);
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            let mut units = [0.0; PANEL];
-                            units.iter_mut().zip(norms).for_each(|(unit, norm)| {
-                                *unit = (norm * (1.0 / (ONE * ONE))) as f32;
-                            });
-                            for (out, sums) in outputs.iter_mut().zip(&sums) {
-                                let out = &mut out[at * PANEL..][..PANEL];
-                                let mut scaled = [0.0; PANEL];
-                                for j in 0..PANEL {
-                                    scaled[j] = sums[j] as f32 * units[j];
-                                }
-                                out.copy_from_slice(&scaled);
-                            }
-                        },
-                    );
+    fn round_residuals(&self, part: usize, residuals: Strided, scales: &[f64]) -> Vec<Group> {
+        let (copy, places, share) = &self.parts[part];
+        let group = |span: std::ops::Range<usize>| {
+            let pairs = vec![[[0; 2]; SCAN_GROUP]; places.len().div_ceil(2)];
+            let mut group = Group { pairs, unit: [0.0; SCAN_GROUP], total: [0.0; SCAN_GROUP] };
+            for (k, m) in span.enumerate() {
+                let (residual, scale) = (residuals.get(m), 1.0 / (scales[m] * share));
+                let weigh = |(&i, root): (&u32, &f64)| residual[i as usize] * scale / root;
+                let mut values: Vec<f64> = places.iter().zip(&copy.roots).map(weigh).collect();
+                let length = dot(&values, &values).sqrt().max(1e-30);
+                (group.unit[k], group.total[k]) =
+                    ((length / (ONE * ONE)) as f32, dot(&values, &copy.roots) as f32);
+                values.push(0.0);
+                for (row, two) in group.pairs.iter_mut().zip(values.chunks_exact(2)) {
+                    row[k] = pair(two[0] * (ONE / length), two[1] * (ONE / length));
                 }
             }
+            group
+        };
+        spans(residuals.count(), SCAN_GROUP).map(group).collect()
+    }
+
+    /// Adds one copy's part in the products of a band of columns.
+    #[inline(always)]
+    fn add_band(&self, part: usize, band: usize, groups: &[Group], outputs: &mut [&mut [f32]]) {
+        let ((copy, places, share), mut sums) = (&self.parts[part], [[0; PANEL]; SCAN_GROUP]);
+        let panels = copy.bands[band].as_chunks::<PANEL>().0.chunks_exact(places.len().div_ceil(2));
+        for (at, panel) in panels.enumerate() {
+            let [size, own_center, center, factor] =
+                [&copy.size, &copy.center, &self.center, &self.factor]
+                    .map(|values| &values.as_chunks::<PANEL>().0[band * BAND / PANEL + at]);
+            let (mut units, mut shifts) = ([0.0; PANEL], [0.0; PANEL]);
+            for j in 0..PANEL {
+                units[j] = (size[j] * (factor[j] * share)) as f32;
+                shifts[j] = ((own_center[j] - center[j]) * (factor[j] * share)) as f32;
+            }
+            for (group, outputs) in groups.iter().zip(outputs.chunks_mut(SCAN_GROUP)) {
+                scan_panel(panel, &group.pairs, &mut sums);
+                for (k, out) in outputs.iter_mut().enumerate() {
+                    let out = &mut out.as_chunks_mut::<PANEL>().0[at];
+                    let (mut added, unit, total) = (*out, group.unit[k], group.total[k]);
+                    for j in 0..PANEL {
+                        added[j] += sums[k][j] as f32 * unit * units[j] + total * shifts[j];
+                    }
+                    *out = added;
+                }
+            }
+        }
+    }
+
+    pub fn scan(&self, residuals: Strided, scan: &mut Scan) {
+        let (count, bands) = (residuals.count(), self.parts[0].0.bands.len());
+        let groups: Vec<_> = (0..self.parts.len())
+            .map(|part| self.round_residuals(part, residuals, &scan.scales))
+            .collect();
+        scan.stride = bands * BAND;
+        scan.products.resize(count * scan.stride, 0.0);
+        // Rounding moves each vector by at most √n / 2, and each sum in f32 adds a little.
+        let longest = self.parts.iter().map(|part| part.1.len()).max().unwrap_or(0);
+        let moved = (longest as f64).sqrt() / (2.0 * ONE);
+        scan.error = moved * (2.0 + moved) + 1e-6 + 2e-7 * self.parts.len() as f64;
+
+        let mut outputs: Vec<Vec<&mut [f32]>> = (0..bands).map(|_| Vec::new()).collect();
+        for (at, part) in scan.products.chunks_exact_mut(BAND).enumerate() {
+            outputs[at % bands].push(part);
+        }
+        for_each(&mut outputs, residuals.len * scan.stride, |band, outputs| {
+            outputs.iter_mut().for_each(|out| out.fill(0.0));
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (part, groups) in groups.iter().enumerate() {
+                        self.add_band(part, band, groups, outputs);
+                    }
+                },
+            );
         });
+        for products in scan.products.chunks_exact_mut(scan.stride) {
+            self.places
+                .iter()
+                .flatten()
+                .enumerate()
+                .for_each(|(j, &at)| products[j] = products[at]);
+        }
     }
 }

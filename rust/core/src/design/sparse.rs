@@ -5,13 +5,16 @@ use std::ops::Range;
 use super::{Design, Scan};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
-    Entries, Strided, gather_dot, gather_dots, padded, scatter_add, sum, vectorized,
+    Entries, Packed, PackedColumn, Strided, gather_dot, gather_dots, padded, scatter_add, sum,
+    vectorized,
 };
 
 use crate::parallel::spans;
 
 /// The residual vectors that one pass over the columns serves.
 const GROUP: usize = 4;
+/// A scan takes this many columns at a time by length, so that its loops are predictable.
+const RUN: usize = 1024;
 /// A larger design is read from X for each pass, to the same bits, rather than kept.
 const KEPT_BYTES: usize = 24 << 20;
 
@@ -36,6 +39,11 @@ impl Store {
     fn end_column(&mut self, constant: f64) {
         self.starts.push(self.entries.len());
         self.constant.push(constant);
+    }
+
+    fn push(&mut self, (entries, constant): (&[Entries], f64)) {
+        self.entries.extend_from_slice(entries);
+        self.end_column(constant);
     }
 
     #[inline(always)]
@@ -84,8 +92,11 @@ pub struct Sparse<'a> {
     rows: Range<usize>,
     /// The length of each column, in groups of four entries.
     lengths: Vec<u32>,
-    /// Every column, unless that would take too much memory.
+    /// Every column, unless that would take too much memory, by length within each run of `RUN`.
     all: Option<Store>,
+    /// The column at each position of `all`, and the position of each column.
+    order: Vec<u32>,
+    places: Vec<u32>,
     /// The columns in use, together and by length, so that their loops are predictable.
     loaded: Store,
 }
@@ -93,27 +104,38 @@ pub struct Sparse<'a> {
 impl<'a> Sparse<'a> {
     pub fn new(source: &'a Rows<'a>, columns: Columns) -> Self {
         let (rows, p) = (0..padded(source.len()), columns.len());
+        let (lengths, order, places) = Default::default();
         let mut design =
-            Self { source, columns, rows, lengths: Vec::new(), all: None, loaded: Store::new() };
-        let (mut all, mut kept) = (Store::new(), true);
-        for j in 0..=p {
-            design.read(j, &mut all);
-            design.lengths.push(all.column(all.constant.len() as u32 - 1).0.len() as u32);
-            kept &= size_of_val(&all.entries[..]) <= KEPT_BYTES;
-            if !kept {
-                all.clear();
+            Self { source, columns, rows, lengths, all: None, order, places, loaded: Store::new() };
+        let (mut all, mut run) = (Some(Store::new()), Store::new());
+        for span in spans(p, RUN) {
+            run.clear();
+            span.clone().for_each(|j| design.read(j, &mut run));
+            let length = |at: &u32| run.column(*at).0.len() as u32;
+            let mut order: Vec<u32> = (0..span.len() as u32).collect();
+            design.lengths.extend(order.iter().map(length));
+            all = all.filter(|all| size_of_val(&all.entries[..]) <= KEPT_BYTES);
+            if let Some(all) = &mut all {
+                order.sort_by_key(|at| length(at).min(8));
+                order.iter().for_each(|&at| all.push(run.column(at)));
+                design.order.extend(order.iter().map(|at| at + span.start as u32));
             }
         }
-        Self { all: kept.then_some(all), ..design }
+        design.lengths.push(0);
+        if all.is_none() {
+            design.order = (0..p as u32).collect();
+        }
+        design.places = vec![0; p];
+        (0..).zip(&design.order).for_each(|(at, &j)| design.places[j as usize] = at);
+        Self { all, ..design }
     }
 
     /// Adds column `j` to `store`.
     fn read(&self, j: usize, store: &mut Store) {
-        if let Some((entries, constant)) = self.all.as_ref().map(|all| all.column(j as u32)) {
-            store.entries.extend_from_slice(entries);
-            return store.end_column(constant);
-        }
         let Some(&column) = self.columns.index.get(j) else { return store.end_column(1.0) };
+        if let Some(all) = &self.all {
+            return store.push(all.column(self.places[j]));
+        }
         let (n, zero, mut count) = (self.source.len(), self.columns.read(j, 0.0), 0);
         let mut add = |i: usize, value: f64| {
             if count % 4 == 0 {
@@ -137,16 +159,16 @@ impl<'a> Sparse<'a> {
         }
     }
 
-    /// Visits all the columns, as stores of consecutive ones.
-    fn for_each_store(&self, mut visit: impl FnMut(&Store, Range<usize>)) {
+    /// Visits all the columns, as stores and the columns that each holds.
+    fn for_each_store(&self, mut visit: impl FnMut(&Store, &[u32])) {
         if let Some(all) = &self.all {
-            return visit(all, 0..self.width());
+            return visit(all, &self.order);
         }
         let mut store = Store::new();
-        for span in spans(self.width(), self.width().div_ceil(64)) {
+        for span in spans(self.width(), RUN) {
             store.clear();
             span.clone().for_each(|j| self.read(j, &mut store));
-            visit(&store, span);
+            visit(&store, &self.order[span]);
         }
     }
 }
@@ -222,10 +244,17 @@ impl Design for Sparse<'_> {
         column.iter().map(of_four).sum::<f64>() + constant * constant * total
     }
 
+    fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {
+        let (entries, constant) = self.loaded.column(slot);
+        packed.push_sparse(entries, constant)
+    }
+
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {
-        let (total, mut products) = (sum(residual), Vec::with_capacity(self.width()));
-        self.for_each_store(|store, span| {
-            products.extend((0..span.len() as u32).map(|j| store.product(j, residual, total)));
+        let (total, mut products) = (sum(residual), vec![0.0; self.width()]);
+        self.for_each_store(|store, order| {
+            for (at, &j) in (0..).zip(order) {
+                products[j as usize] = store.product(at, residual, total);
+            }
         });
         products
     }
@@ -234,14 +263,21 @@ impl Design for Sparse<'_> {
         let p = self.width();
         (scan.stride, scan.error) = (p, f32::EPSILON.into());
         scan.products.resize(residuals.count().next_multiple_of(GROUP) * p, 0.0);
-        self.for_each_store(|store, span| {
+        self.for_each_store(|store, order| {
             for (group, out) in
                 spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
             {
                 let chosen = group.map(|m| (residuals.get(m), 1.0 / scan.scales[m]));
-                store.products(0..span.len() as u32, chosen, |j, products| {
-                    (0..GROUP).for_each(|k| out[k * p + span.start + j] = products[k] as f32);
-                });
+                store.products(
+                    0..order.len() as u32,
+                    chosen,
+                    #[inline(always)]
+                    |at, products| {
+                        for k in 0..GROUP {
+                            out[k * p + order[at] as usize] = products[k] as f32;
+                        }
+                    },
+                );
             }
         });
     }

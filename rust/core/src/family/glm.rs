@@ -124,8 +124,9 @@ impl Glm {
         (Self::new(kind, sample, start.intercepts[0]), start)
     }
 
+    /// Without `LOSS`, the losses are not worked out and the sum is that of the curvatures.
     #[inline(always)]
-    fn apply(
+    fn apply<const LOSS: bool>(
         &self,
         rows: Range<usize>,
         eta: &mut [f64],
@@ -136,14 +137,40 @@ impl Glm {
         let (y, weight) = (&self.y[rows.start..][..n], &self.weight[rows.start..][..n]);
         let (shift, eta) = (&self.shift[rows.start..][..n], &mut eta[..n]);
         let (curvatures, losses) = state.split_at_mut(n);
-        let losses = &mut losses[..n];
+        let losses = &mut losses[..if LOSS { n } else { 0 }];
         for i in 0..n {
             let (loss, residual, curvature) = terms(y[i], eta[i] + shift[i]);
-            losses[i] = weight[i] * loss;
+            if LOSS {
+                losses[i] = weight[i] * loss;
+            }
             eta[i] = weight[i] * residual;
             curvatures[i] = weight[i] * curvature;
         }
-        sum(losses)
+        sum(if LOSS { losses } else { curvatures })
+    }
+
+    fn apply_kind<const LOSS: bool>(
+        &self,
+        rows: Range<usize>,
+        eta: &mut [f64],
+        state: &mut [f64],
+    ) -> f64 {
+        // A closure marked for inlining is what lets the loop vectorise.
+        macro_rules! apply {
+            ($terms:ident $(, $power:ident)?) => {
+                self.apply::<LOSS>(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $power)?))
+            };
+        }
+        vectorized(
+            #[inline(always)]
+            || match self.kind {
+                Kind::Gaussian => apply!(gaussian),
+                Kind::Binomial => apply!(binomial),
+                Kind::Poisson => apply!(poisson),
+                Kind::Gamma => apply!(gamma),
+                Kind::Tweedie(power) => apply!(tweedie, power),
+            },
+        )
     }
 }
 
@@ -157,22 +184,11 @@ impl Loss for Glm {
     }
 
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        // A closure marked for inlining is what lets the loop vectorise.
-        macro_rules! apply {
-            ($terms:ident $(, $power:ident)?) => {
-                self.apply(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $power)?))
-            };
-        }
-        vectorized(
-            #[inline(always)]
-            || match self.kind {
-                Kind::Gaussian => apply!(gaussian),
-                Kind::Binomial => apply!(binomial),
-                Kind::Poisson => apply!(poisson),
-                Kind::Gamma => apply!(gamma),
-                Kind::Tweedie(power) => apply!(tweedie, power),
-            },
-        )
+        self.apply_kind::<true>(rows, eta, state)
+    }
+
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], spare: &mut [f64]) -> Option<f64> {
+        Some(self.apply_kind::<false>(rows, eta, spare))
     }
 
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {

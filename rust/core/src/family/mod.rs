@@ -154,6 +154,22 @@ pub trait Loss: Sync {
     /// what the curvature needs. Cox takes all rows at once.
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;
 
+    /// For a loss with one output and independent rows: replaces η by the negative gradient, and
+    /// returns the sum of the second derivatives. `spare` has a value for each row.
+    fn residuals(&self, _rows: Range<usize>, _eta: &mut [f64], _spare: &mut [f64]) -> Option<f64> {
+        None
+    }
+
+    /// With several outputs, the Hessian between two of them in a row is -w u u'. This is u.
+    fn coupling<'s>(
+        &self,
+        _rows: Range<usize>,
+        _state: &'s [f64],
+        _output: usize,
+    ) -> Option<&'s [f64]> {
+        None
+    }
+
     /// The second derivatives in each η of `output`.
     fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]);
 

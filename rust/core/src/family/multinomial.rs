@@ -124,6 +124,15 @@ impl Loss for Multinomial {
         )
     }
 
+    fn coupling<'s>(
+        &self,
+        rows: Range<usize>,
+        state: &'s [f64],
+        output: usize,
+    ) -> Option<&'s [f64]> {
+        Some(&state[output * rows.len()..][..rows.len()])
+    }
+
     fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]) {
         let ones = vec![1.0; rows.len()];
         self.hessian_vector(rows, state, (output, output), &ones, out);

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
 
-use crate::data::Rows;
+use crate::data::{Kind, Rows};
 use crate::kernels::{axpy, dot, sum};
 use crate::parallel::spans;
 use crate::score::{FoldScorer, Metric};
@@ -50,11 +50,16 @@ impl<'a> HeldOut<'a> {
         let moments = kept
             .filter(|moments| moments.count > 0)
             .map(|moments| moments.filled(&set.scaling.fill));
-        Self { problem, set, cells, rows: OnceCell::new(), moments }
+        let mut test = Self { problem, set, cells, rows: OnceCell::new(), moments };
+        let levels = problem.x.layout().any(|(_, kind)| matches!(kind, Kind::Level(_)));
+        if levels && test.moments.is_some() && test.rows().has_unseen_level() {
+            test.moments = None;
+        }
+        test
     }
 
     pub fn rows(&self) -> &Rows<'a> {
-        self.rows.get_or_init(|| Rows::new(self.problem.x, self.set.ordered(self.cells)))
+        self.rows.get_or_init(|| Rows::new(&self.problem.x, self.set.ordered(self.cells)))
     }
 
     pub fn weight(&self) -> f64 {
@@ -71,7 +76,7 @@ impl<'a> HeldOut<'a> {
         target: usize,
         models: &Coefficients,
         count: usize,
-        rotated: Option<Matrix>,
+        rotated: Option<&Matrix>,
         out: &mut Vec<f64>,
     ) {
         let settings = &self.problem.settings;
@@ -90,7 +95,7 @@ impl<'a> HeldOut<'a> {
         target: usize,
         models: &Coefficients,
         count: usize,
-        rotated: Option<Matrix>,
+        rotated: Option<&Matrix>,
     ) -> Vec<f64> {
         let (settings, test) = (&self.problem.settings, self.rows().list());
         let (family, outputs) = (settings.family, settings.family.outputs());
@@ -101,7 +106,7 @@ impl<'a> HeldOut<'a> {
         let mut scorer =
             FoldScorer::new(family, &list, test.len(), |rows| self.set.weighted(target, rows));
         let moved = (list.len() > test.len() || rotated.is_some())
-            .then(|| Rows::new(rotated.unwrap_or(self.problem.x), list));
+            .then(|| Rows::new(rotated.unwrap_or(&self.problem.x), list));
         let rows = moved.as_ref().unwrap_or_else(|| self.rows());
 
         let mut table = vec![f64::NAN; settings.metrics.len() * count];

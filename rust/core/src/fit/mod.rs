@@ -14,7 +14,7 @@ pub use held_out::HeldOut;
 use path_fit::PathFit;
 use selection::Selection;
 
-use crate::path::{RIDGE_MIXING, lattice_value, top_columns};
+use crate::path::{lattice_value, top_columns};
 use crate::solver::Solution;
 use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
@@ -42,18 +42,22 @@ pub fn answer(
 ) -> Result<Report> {
     let began = Instant::now();
     let describe = task.detail == Detail::Description;
-    let set = TrainingSet::new(problem, &task.train, describe, control)?;
+    let known = task.requests.iter().find_map(|request| request.start.as_ref()?.scaling.clone());
+    let set = TrainingSet::new(problem, &task.train, (describe, known), control)?;
     let tests = task.tests.iter().map(|cells| HeldOut::new(problem, &set, cells)).collect();
     let fitter = Fitter { problem, set: &set, tests, task, allowance, control };
 
     let (mut all, mut screened) = (Selection::new(&set, None), None::<Selection>);
     let mut fits = Vec::with_capacity(task.requests.len());
     for requests in task.requests.chunk_by(|a, b| a.target == b.target) {
-        let screens = requests.iter().any(|request| request.screen.is_some());
-        let merit = if screens { all.merit(requests[0].target, control)? } else { Vec::new() };
+        let mut merit = Vec::new();
         for request in requests {
             let selection = if let Some(count) = request.screen {
-                let positions = top_columns(&merit, &all.penalty, count);
+                let known = request.start.as_ref().and_then(|start| start.screened.clone());
+                if known.is_none() && merit.is_empty() {
+                    merit = all.merit(request.target, control)?;
+                }
+                let positions = known.unwrap_or_else(|| top_columns(&merit, &all.penalty, count));
                 screened.take_if(|selection| selection.storage.positions != positions);
                 screened.get_or_insert_with(|| Selection::new(&set, Some(positions)))
             } else {
@@ -82,19 +86,24 @@ struct Stage {
     lambdas: Vec<f64>,
     /// Whether it goes on from the model before it, if there is one.
     continues: bool,
+    /// The λ that the first window of the next leg ends at.
+    beyond: Option<f64>,
 }
 
 fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
     match (lambdas, lattice) {
         (Lambdas::Given(lambdas), _) => {
-            vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true }]
+            vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true, beyond: None }]
         }
-        (Lambdas::Legs(_), None) => vec![Stage { first: 0, lambdas: vec![1.0], continues: false }],
+        (Lambdas::Legs(_), None) => {
+            vec![Stage { first: 0, lambdas: vec![1.0], continues: false, beyond: None }]
+        }
         (Lambdas::Legs(legs), Some(lattice)) => {
             let stage = |leg| Stage {
                 first: lattice.leg(leg).next().unwrap_or(0),
                 lambdas: lattice.leg(leg).map(lattice_value).collect(),
                 continues: leg > 0,
+                beyond: lattice.leg(leg + 1).take(8).last().filter(|_| leg >= 0).map(lattice_value),
             };
             legs.clone().map(stage).collect()
         }
@@ -104,21 +113,34 @@ fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
 impl Fitter<'_> {
     fn fit(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
         let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
+        let screened = request.screen.map(|_| selection.storage.positions.clone());
         let Selection { columns, penalty, storage, spectrum, .. } = selection;
         let (mut objective, start) = storage.objective(self.set, request.target);
         let mut path =
             PathFit::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
-        let given = |test: fn(&f64) -> bool| matches!(&request.lambdas, Lambdas::Given(lambdas) if lambdas.iter().any(test));
-        let infinite = given(|lambda| lambda.is_infinite());
+        let WarmStart { setup, position, model, rotation, .. } =
+            request.start.clone().unwrap_or_default();
+        let given = if let Lambdas::Given(lambdas) = &request.lambdas { &lambdas[..] } else { &[] };
+        let infinite = given.contains(&f64::INFINITY);
         // Gradients place the lattice and the start of an L1 path. Ridge at given values needs neither.
-        let placed =
-            !infinite && (request.l1_ratio > 0.0 || matches!(request.lambdas, Lambdas::Legs(_)));
-        path.fit_null(placed.then_some(request.l1_ratio >= RIDGE_MIXING))?;
-        let scale = path.scale(request.l1_ratio);
-        let lattice = scale.lattice(&path.null, penalty, self.problem.settings.standardize);
-        let drops_ridge = !path.null.ridge.is_empty() && given(|&lambda| lambda == 0.0);
+        let placed = !infinite && (request.l1_ratio > 0.0 || given.is_empty());
+        let setup = match setup {
+            Some(setup) => {
+                path.adopt(setup.null.clone());
+                setup
+            }
+            None => Arc::new(path.set_up(request.l1_ratio, placed)?),
+        };
+        let (scale, lattice) = (setup.scale, setup.lattice);
+        let drops_ridge = !path.null.ridge.is_empty() && given.contains(&0.0);
         let stays_null = start.settled || infinite || (placed && lattice.is_none() && !drops_ridge);
-        let WarmStart { mut model, rotation } = request.start.clone().unwrap_or_default();
+        path.solver.most_columns = request.most_columns.unwrap_or(usize::MAX);
+        let mut position = match model {
+            Some(model) => {
+                Some(path.position(&scale, given.first().map(|&lambda| (&model, lambda))))
+            }
+            None => position.map(Arc::unwrap_or_clone),
+        };
         if rotates && !stays_null && spectrum.is_none() {
             let covers = |tests: &Vec<_>| self.tests.is_empty() || *tests == self.task.tests;
             *spectrum = Some(match rotation {
@@ -128,30 +150,32 @@ impl Fitter<'_> {
         }
 
         let mut fit = Fit { lattice, ..Fit::default() };
-        for Stage { first, lambdas, continues } in stages(&request.lambdas, lattice) {
-            let (from, mut leg) =
-                (model.take().filter(|_| continues), Leg { first, ..Leg::default() });
+        for Stage { first, lambdas, continues, beyond } in stages(&request.lambdas, lattice) {
+            let mut leg = Leg { first, ..Leg::default() };
             let models = if stays_null {
                 let solutions = vec![path.null.solution.clone(); lambdas.len()];
                 Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else if let Some(spectrum) = spectrum.as_ref().filter(|_| rotates) {
                 self.rotated(&mut path, spectrum, (&scale, &lambdas), request, &mut leg)?
             } else {
-                let solutions = path.solve(from.as_ref(), (&scale, &lambdas), request.tol)?;
-                let models = self.finish(&mut path, solutions, request, &mut leg)?;
-                if matches!(request.lambdas, Lambdas::Legs(_)) {
-                    model = Some(models.model(lambdas.len() - 1, start.intercepts.len()));
-                }
-                Some(models)
+                position.take_if(|_| !continues);
+                let position = position.get_or_insert_with(|| path.position(&scale, None));
+                let solutions = path.solve(position, (&scale, &lambdas, beyond), request.tol)?;
+                Some(self.finish(&mut path, solutions, request, &mut leg)?)
             };
             leg.coefficients = models.filter(|_| self.task.detail > Detail::Scores);
             fit.legs.push(leg);
         }
         let kept = |spectrum: &Arc<Spectrum>| {
-            self.task.is_refitted() && spectrum.bytes() <= self.allowance
+            (self.task.is_refitted() || request.may_continue())
+                && spectrum.bytes() <= self.allowance
         };
         let rotation = spectrum.clone().filter(kept).map(|kept| (kept, self.task.tests.clone()));
-        fit.end = WarmStart { model, rotation };
+        let continued = given.is_empty() && self.set.bytes_of_scaling() <= self.allowance;
+        let scaling =
+            (continued && !self.problem.is_tall(self.set.cells)).then(|| self.set.scaling.clone());
+        let (setup, position) = (Some(setup), position.filter(|_| given.is_empty()).map(Arc::new));
+        fit.end = WarmStart { setup, screened, scaling, position, model: None, rotation };
         fit.separated = path.separated.iter().map(|&j| columns.index[j as usize]).collect();
         fit.separated.sort_unstable();
         fit.separated.dedup();
@@ -171,7 +195,7 @@ impl Fitter<'_> {
         Ok(models)
     }
 
-    fn score(&self, target: usize, models: &Coefficients, rotated: Option<Matrix>, leg: &mut Leg) {
+    fn score(&self, target: usize, models: &Coefficients, rotated: Option<&Matrix>, leg: &mut Leg) {
         for test in &self.tests {
             test.score(target, models, leg.violation.len(), rotated, &mut leg.scores);
         }

@@ -4,16 +4,14 @@ use super::units::Units;
 use crate::data::Columns;
 use crate::family::Start;
 use crate::objective::Objective;
-use crate::path::{Null, PathSolver, Scale};
+use crate::path::{Null, PathSolver, Position, RIDGE_MIXING, Scale, Setup};
 use crate::penalty::{Accuracy, Penalty, Strength};
-use crate::solver::Solution;
+use crate::solver::{Pace, Solution};
 use crate::training::TrainingSet;
-use crate::{Coefficients, Control, Family, Leg, Result, Settings};
+use crate::{Coefficients, Control, Family, Leg, Result};
 
-pub struct PathFit<'a> {
-    settings: &'a Settings,
-    count: usize,
-    total_weight: f64,
+pub struct PathFit<'a, 's> {
+    set: &'a TrainingSet<'s>,
     pub solver: PathSolver<'a>,
     pub units: Units<'a>,
     pub null: Null,
@@ -21,9 +19,9 @@ pub struct PathFit<'a> {
     pub separated: Vec<u32>,
 }
 
-impl<'a> PathFit<'a> {
+impl<'a, 's> PathFit<'a, 's> {
     pub fn new(
-        set: &'a TrainingSet<'_>,
+        set: &'a TrainingSet<'s>,
         objective: &'a mut dyn Objective,
         (columns, penalty): (&'a Columns, &'a Penalty),
         start: &'a Start,
@@ -37,43 +35,67 @@ impl<'a> PathFit<'a> {
             penalty,
             outputs,
             intercept,
+            count: set.count,
+            most_columns: usize::MAX,
             max_iter: settings.max_iter,
             control,
         };
         let units = Units { columns, penalty, start, whole: set.tall_gram().is_some() };
-        let (count, total_weight) = (set.count, set.total_weight);
-        Self {
-            settings,
-            count,
-            total_weight,
-            solver,
-            units,
-            null: Null::default(),
-            separated: Vec::new(),
-        }
+        Self { set, solver, units, null: Null::default(), separated: Vec::new() }
     }
 
     fn is_gaussian(&self) -> bool {
-        self.settings.family == Family::Gaussian
+        self.set.settings().family == Family::Gaussian
     }
 
-    /// Fits the null model. With `gradients` it finds those too: only the leading ones, if true.
-    pub fn fit_null(&mut self, neg_gradients: Option<bool>) -> Result<()> {
+    pub fn fit_null(&mut self) -> Result<()> {
         if !self.units.start.settled {
-            self.null = self.solver.null(self.units.start.noise)?;
-            self.separated = self.null.ridge.iter().map(|term| term.0).collect();
-            if let Some(leading) = neg_gradients {
-                self.null.neg_gradient =
-                    self.solver.null_neg_gradient(&self.null.solution.point, leading);
-            }
+            let null = self.solver.null(self.units.start.noise)?;
+            self.adopt(null);
         }
         Ok(())
     }
 
-    pub fn scale(&self, l1_ratio: f64) -> Scale {
+    /// Takes `null` as its null model, with the weak ridge that it needed.
+    pub fn adopt(&mut self, null: Null) {
+        self.solver.objective.stabilise(&null.ridge);
+        self.separated = null.ridge.iter().map(|term| term.0).collect();
+        self.null = null;
+    }
+
+    /// Fits the null model and finds what λ means. The lattice is found only if it is to be `placed`.
+    pub fn set_up(&mut self, l1_ratio: f64, placed: bool) -> Result<Setup> {
+        self.fit_null()?;
+        let mut neg_gradients = Vec::new();
+        if placed && !self.units.start.settled {
+            neg_gradients =
+                self.solver.null_neg_gradient(&self.null.solution.point, l1_ratio >= RIDGE_MIXING);
+        }
+        let (settings, penalty) = (self.set.settings(), self.units.penalty);
         let sizes =
-            (self.total_weight, if self.is_gaussian() { self.null.residual_rms } else { 1.0 });
-        Scale::new((self.settings.convention, l1_ratio), sizes, &self.null, self.units.penalty)
+            (self.set.total_weight, if self.is_gaussian() { self.null.residual_rms } else { 1.0 });
+        let scale = Scale::new((settings.convention, l1_ratio), sizes, &neg_gradients, penalty);
+        let stride = self.set.stride(penalty.columns.len());
+        let lattice =
+            scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
+        Ok(Setup { null: self.null.clone(), scale, lattice })
+    }
+
+    /// Where a path begins: at `model`, which is near the solution at `lambda`, or at the null model.
+    pub fn position(&self, scale: &Scale, model: Option<(&Coefficients, f64)>) -> Position {
+        let pace = Pace::new(self.set.settings().method);
+        match model {
+            Some((model, lambda)) => Position::new(
+                self.units.point(model, self.solver.intercept),
+                scale.strength(lambda),
+                pace,
+            ),
+            None => Position::new(
+                self.null.solution.point.clone(),
+                Strength { l1: scale.entry, l2: 0.0 },
+                pace,
+            ),
+        }
     }
 
     fn accuracy(&self, tol: f64, sharpen: bool) -> Accuracy {
@@ -81,37 +103,34 @@ impl<'a> PathFit<'a> {
         Accuracy { tol, floor, noise, max_iter: self.solver.max_iter, sharpen }
     }
 
-    /// The solutions at `lambdas`, from a model near the first of them or else from the null model.
+    /// The solutions at `lambdas`, from `position`, which moves on to the last. They are fewer if
+    /// the path reaches its most columns. `beyond` is the λ that it would next go down to.
     pub fn solve(
         &mut self,
-        from: Option<&Coefficients>,
-        (scale, lambdas): (&Scale, &[f64]),
+        position: &mut Position,
+        (scale, lambdas, beyond): (&Scale, &[f64], Option<f64>),
         tol: f64,
     ) -> Result<Vec<Solution>> {
-        let (point, strength) = match from {
-            Some(model) => {
-                (self.units.point(model, self.solver.intercept), scale.strength(lambdas[0]))
-            }
-            None => (self.null.solution.point.clone(), Strength { l1: scale.entry, l2: 0.0 }),
-        };
-        let (strengths, positions) = scale.schedule(strength, lambdas);
-        let accuracy =
-            self.accuracy(tol, from.is_some() && lambdas.len() == 1 && !self.is_gaussian());
+        let (strengths, places) = scale.schedule(position.strength, lambdas);
+        let polishes = strengths == [position.strength];
+        let accuracy = self.accuracy(tol, polishes && !self.is_gaussian());
         // λ = 0 is left as asked, without the weak ridge on separated columns.
         let unpenalised = lambdas.last() == Some(&0.0);
         let steadied = strengths.len() - usize::from(unpenalised && !self.null.ridge.is_empty());
+        let beyond = beyond.map(|lambda| scale.strength(lambda).l1);
         let mut solutions =
-            self.solver.trace((&point, strength), &strengths[..steadied], accuracy)?;
-        if unpenalised {
+            self.solver.trace(position, (&strengths[..steadied], beyond), accuracy)?;
+        if unpenalised && solutions.len() == steadied {
             self.solver.objective.stabilise(&[]);
-            let from = solutions.last().map_or(&point, |solution| &solution.point);
-            let last = self.solver.trace((from, strength), &strengths[steadied..], accuracy)?;
-            solutions.extend(last);
-            let found = self.solver.separated(&solutions[solutions.len() - 1].point);
-            self.separated.extend(found.iter().map(|term| term.0));
+            solutions.extend(self.solver.trace(
+                position,
+                (&strengths[steadied..], None),
+                accuracy,
+            )?);
+            self.separated.extend(self.solver.separated(&position.point).iter().map(|term| term.0));
             self.solver.objective.stabilise(&self.null.ridge);
         }
-        Ok(positions.into_iter().map(|at| std::mem::take(&mut solutions[at])).collect())
+        Ok(places.into_iter().map_while(|at| solutions.get_mut(at).map(std::mem::take)).collect())
     }
 
     /// Relaxes the solutions if asked to, notes their accuracy in `leg`, and returns them as models.
@@ -123,8 +142,11 @@ impl<'a> PathFit<'a> {
     ) -> Result<Coefficients> {
         let count = solutions.len();
         leg.iterations = solutions.iter().map(|solution| solution.iterations).collect();
-        if !self.settings.relax.is_empty() {
-            let limit = if self.units.start.settled { 0 } else { self.count.saturating_sub(2) };
+        let selected =
+            |solution: &Solution| PathSolver::selected(self.units.penalty, &solution.point) as u32;
+        leg.selected = solutions.iter().map(selected).collect();
+        if !self.set.settings().relax.is_empty() {
+            let limit = if self.units.start.settled { 0 } else { self.set.count.saturating_sub(2) };
             let refits = self.solver.relax(&solutions, limit, self.accuracy(tol, false))?;
             solutions.extend(refits);
         }

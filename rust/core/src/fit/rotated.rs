@@ -6,7 +6,7 @@ use super::{Fitter, HeldOut, PathFit};
 use crate::data::{Columns, Rows};
 use crate::design::{self, Lengths};
 use crate::objective::Hessian;
-use crate::path::Scale;
+use crate::path::{Null, Scale};
 use crate::penalty::Penalty;
 use crate::spectrum::Spectrum;
 use crate::{Coefficients, Detail, Leg, Request, Result};
@@ -28,7 +28,7 @@ impl Fitter<'_> {
         leg: &mut Leg,
     ) -> Result<Option<Coefficients>> {
         let (matrix, family) = (spectrum.matrix()?, self.problem.settings.family);
-        let rows = Rows::new(matrix, self.set.rows().list().to_vec());
+        let rows = Rows::new(&matrix, self.set.rows().list().to_vec());
         let columns = Columns::raw((0..matrix.columns() as u32).collect());
         let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
         let orthogonal = matrix.columns() == rows.len();
@@ -41,17 +41,18 @@ impl Fitter<'_> {
             &start,
             self.control,
         );
-        (small.units.whole, small.null.floor) = (true, path.null.floor / 16.0);
+        small.units.whole = true;
         // The unpenalised columns follow the components, in their own order.
         let unpenalised = path.solver.unpenalised();
         let moved = |&(j, ridge): &(u32, f64)| {
             ((rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32, ridge)
         };
-        small.null.ridge = path.null.ridge.iter().map(moved).collect();
-        small.solver.objective.stabilise(&small.null.ridge);
+        let ridge = path.null.ridge.iter().map(moved).collect();
+        small.adopt(Null { ridge, floor: path.null.floor / 16.0, ..Null::default() });
         // A vector's largest entry and its length are within √len of each other.
         let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
-        let solutions = small.solve(None, (scale, lambdas), tol)?;
+        let solutions =
+            small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?;
         let models = small.models(solutions, request.tol, leg)?;
         let original = path.units.columns;
         let expand = |models| spectrum.expand(models, self.set.rows(), original);
@@ -63,10 +64,11 @@ impl Fitter<'_> {
         if doubt(lambdas[lambdas.len() - 1]) > request.tol {
             let (expanded, mut solutions) = (expand(&models)?, Vec::new());
             for m in 0..lambdas.len() {
-                let start = expanded.model(m, family.outputs());
+                let mut start =
+                    path.position(scale, Some((&expanded.model(m, family.outputs()), lambdas[m])));
                 solutions.extend(path.solve(
-                    Some(&start),
-                    (scale, &lambdas[m..=m]),
+                    &mut start,
+                    (scale, &lambdas[m..=m], None),
                     request.tol,
                 )?);
             }
@@ -75,7 +77,7 @@ impl Fitter<'_> {
         for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
             *worst = worst.max(doubt(lambda));
         }
-        self.score(request.target, &models, Some(matrix), leg);
+        self.score(request.target, &models, Some(&matrix), leg);
         if self.task.detail == Detail::Scores {
             return Ok(None);
         }

@@ -46,11 +46,12 @@ impl<'a> Selection<'a> {
             (None, _) => {
                 let roots = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
                 let norms = penalty.columns.iter().map(|column| column.norm).collect();
+                let copies = if positions.is_none() { set.rounded_copies() } else { Vec::new() };
                 let one_tile = set.settings().family.is_cox();
                 Form::Design(design::new(
                     set.rows(),
                     columns.clone(),
-                    Lengths { roots, norms },
+                    Lengths { roots, norms, copies },
                     one_tile,
                 ))
             }
@@ -77,7 +78,8 @@ impl<'a> Selection<'a> {
         }
         let mut path =
             PathFit::new(set, objective.as_mut(), (&self.columns, &self.penalty), &start, control);
-        path.fit_null(Some(false))?;
+        path.fit_null()?;
+        let neg_gradients = path.solver.objective.full_neg_gradient();
         let even = match settings.family {
             Family::Gaussian => true,
             Family::Cox { .. } => false,
@@ -88,7 +90,7 @@ impl<'a> Selection<'a> {
             if start.outputs.len() > 1 { start.intercepts[class].exp() } else { 1.0 }
         };
         let shares: Vec<f64> = start.outputs.iter().map(share).collect();
-        association(&mut path.solver, &path.null, plain.then_some(&shares))
+        association(&mut path.solver, (&path.null, &neg_gradients), plain.then_some(&shares))
     }
 }
 
@@ -120,5 +122,13 @@ pub fn likelihood<'o>(
     let family = set.settings().family;
     let (loss, start) = family.loss(set.sample(target), set.settings().intercept);
     let hessian = if family == Family::Gaussian { gaussian } else { Hessian::Varying };
-    (Box::new(Likelihood::new(design, loss, start.outputs.len(), hessian)), start)
+    (
+        Box::new(Likelihood::new(
+            design,
+            loss,
+            (start.outputs.len(), set.settings().centres()),
+            hessian,
+        )),
+        start,
+    )
 }

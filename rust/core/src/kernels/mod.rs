@@ -4,6 +4,7 @@
 #![allow(clippy::elidable_lifetime_names)]
 
 mod elementary;
+mod packed;
 mod products;
 mod scan;
 mod sparse;
@@ -13,7 +14,8 @@ mod triangular;
 
 use aligned_vec::{AVec, ConstAlign};
 pub use elementary::{exp, ln, ln_1p};
-pub use products::{Strided, axpy, combine, cross, dot, max_of, sum};
+pub use packed::{Packed, PackedColumn};
+pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};
 use pulp::Arch;
 pub use scan::{PANEL, Pair, SCAN_GROUP, scan_panel};
 pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
@@ -36,7 +38,7 @@ pub fn padded(len: usize) -> usize {
 }
 
 #[inline(always)]
-fn arch() -> Arch {
+pub fn arch() -> Arch {
     #[cfg(test)]
     if let Some(level) = tests::LEVEL.get() {
         return level;

@@ -127,6 +127,58 @@ pub fn combine_with<'a, S: Simd>(
     }
 }
 
+/// The vectors that [`combine_many`] makes at once.
+pub const POINTS: usize = 8;
+
+/// Adds the terms to registers `first..first + R` of each of the `POINTS` vectors in `out`.
+#[inline(always)]
+fn add_to_many<S: Simd, const R: usize>(
+    simd: S,
+    terms: &[(&[S::f64s], &[f64; POINTS])],
+    first: usize,
+    out: &mut [S::f64s],
+) {
+    let len = out.len() / POINTS;
+    let mut sums: [[S::f64s; R]; POINTS] = from_fn(|m| from_fn(|r| out[m * len + first + r]));
+    for (column, factors) in terms {
+        let column = &column[first..first + R];
+        for m in 0..POINTS {
+            let factor = simd.splat_f64s(factors[m]);
+            for r in 0..R {
+                sums[m][r] = simd.mul_add_e_f64s(column[r], factor, sums[m][r]);
+            }
+        }
+    }
+    (0..POINTS).for_each(|m| out[m * len + first..][..R].copy_from_slice(&sums[m]));
+}
+
+/// [`combine`] for `POINTS` vectors, which lie one after another in `out`, each with its factors.
+#[pulp::with_simd(combine_many = arch())]
+#[inline(always)]
+pub fn combine_many_with<'a, S: Simd>(
+    simd: S,
+    columns: Strided<'a>,
+    terms: &'a [(u32, [f64; POINTS])],
+    out: &'a mut [f64],
+) {
+    let (out, len) = (S::as_mut_simd_f64s(out).0, columns.len / S::F64_LANES);
+    // No more columns at a time than the prefetcher can follow.
+    for group in terms.chunks(16) {
+        let mut vectors: [(&[S::f64s], &[f64; POINTS]); 16] = [(&[], &[0.0; POINTS]); 16];
+        for (vector, (slot, factors)) in vectors.iter_mut().zip(group) {
+            *vector = (columns.registers::<S>(*slot as usize), factors);
+        }
+        let mut first = 0;
+        while S::REGISTER_COUNT >= 32 && first + 3 <= len {
+            add_to_many::<S, 3>(simd, &vectors[..group.len()], first, out);
+            first += 3;
+        }
+        for first in first..len {
+            add_to_many::<S, 1>(simd, &vectors[..group.len()], first, out);
+        }
+    }
+}
+
 /// All R × C inner products, each summed in the same order whatever R and C are.
 #[inline(always)]
 fn block<S: Simd, const R: usize, const C: usize>(

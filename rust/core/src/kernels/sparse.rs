@@ -26,9 +26,8 @@ pub fn gather_dots<const N: usize>(column: &[Entries], vectors: &[[f64; N]]) -> 
     for Entries { rows, values } in column {
         let (a, b) = (&vectors[rows[0] as usize], &vectors[rows[1] as usize]);
         let (c, d) = (&vectors[rows[2] as usize], &vectors[rows[3] as usize]);
-        for m in 0..N {
-            sums[m] +=
-                (values[0] * a[m] + values[1] * b[m]) + (values[2] * c[m] + values[3] * d[m]);
+        for (value, row) in values.iter().zip([a, b, c, d]) {
+            sums = std::array::from_fn(|m| sums[m] + value * row[m]);
         }
     }
     sums

@@ -75,8 +75,7 @@ fn path(family: Family, p: usize, l1_ratio: f64, sparse: bool) -> Vec<f64> {
     let outcomes = Outcomes { y: &y, weights: None, offset: None };
     let problem = Problem::new(x.unwrap(), outcomes, &labels, Settings::new(family)).unwrap();
     let lambdas = Lambdas::Given(vec![0.2, 0.1, 0.03]);
-    let requests =
-        vec![Request { target: 0, l1_ratio, screen: None, lambdas, start: None, tol: 1e-9 }];
+    let requests = vec![Request { tol: 1e-9, ..Request::new(l1_ratio, lambdas) }];
     let task =
         Task { train: vec![0, 1], tests: vec![vec![2]], requests, detail: Detail::Coefficients };
     let leg = run(&[(&problem, task)], 1, &Control::default())

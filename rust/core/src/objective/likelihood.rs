@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use super::{Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
 use crate::design::{Design, Scan};
 use crate::family::Loss;
 use crate::kernels::{Buffer, Strided, axpy, dot, sum, zeros};
@@ -11,41 +11,42 @@ use crate::parallel::{for_each, map_spans, spans};
 /// The values per row that a loss costs, beside the products.
 const ROW_COST: usize = 24;
 
-struct Tile {
-    rows: Range<usize>,
+pub(super) struct Tile {
+    pub rows: Range<usize>,
     residual: Buffer,
-    state: Buffer,
+    pub state: Buffer,
     frozen: Buffer,
     neg_gradient: Vec<f64>,
     loss: f64,
 }
 
 pub struct Likelihood<'a, 'd> {
-    design: &'a mut (dyn Design + 'd),
-    loss: Box<dyn Loss>,
+    pub(super) design: &'a mut (dyn Design + 'd),
+    pub(super) loss: Box<dyn Loss>,
     hessian: Hessian,
-    tiles: Vec<Tile>,
+    pub(super) centred: bool,
+    pub(super) tiles: Vec<Tile>,
     /// The slot and the output of each coordinate, and the coordinates of each output.
-    slots: Vec<u32>,
+    pub(super) slots: Vec<u32>,
     output_of: Vec<usize>,
-    spans: Vec<Range<usize>>,
+    pub(super) spans: Vec<Range<usize>>,
     /// Each output's coordinates in the order in which they are summed, and their slots.
-    visits: Vec<u32>,
-    visited: Vec<u32>,
+    pub(super) visits: Vec<u32>,
+    pub(super) visited: Vec<u32>,
     terms: Vec<Vec<(u32, f64)>>,
-    costs: Costs,
+    pub(super) costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,
     /// The weak ridge on separated columns: by column, and by position in the working set.
-    ridge: Vec<(u32, f64)>,
-    ridge_at: Vec<(usize, f64)>,
+    pub(super) ridge: Vec<(u32, f64)>,
+    pub(super) ridge_at: Vec<(usize, f64)>,
 }
 
 impl<'a, 'd> Likelihood<'a, 'd> {
     pub fn new(
         design: &'a mut (dyn Design + 'd),
         loss: Box<dyn Loss>,
-        outputs: usize,
+        (outputs, centred): (usize, bool),
         hessian: Hessian,
     ) -> Self {
         let tile = |rows: &Range<usize>| Tile {
@@ -63,6 +64,7 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             design,
             loss,
             hessian,
+            centred,
             slots: Vec::new(),
             output_of: Vec::new(),
             spans: vec![0..0; outputs],
@@ -270,6 +272,10 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn scanner(&mut self) -> Option<&mut dyn Scanner> {
+        Some(self)
+    }
+
+    fn rows(&self) -> Option<&dyn RowWise> {
         Some(self)
     }
 }

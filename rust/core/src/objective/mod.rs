@@ -2,11 +2,13 @@
 
 mod gram;
 mod likelihood;
+mod row_wise;
 
 pub use gram::{Gram, LeastSquares};
 pub use likelihood::Likelihood;
 
 use crate::design::Scan;
+use crate::kernels::{Packed, PackedColumn, Strided};
 
 /// One coefficient. The column after the last stands for the intercept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +70,11 @@ pub trait Objective {
 
     /// How gradients outside the working set are checked. `None` if leaving columns out saves nothing.
     fn scanner(&mut self) -> Option<&mut dyn Scanner>;
+
+    /// Its rows, unless it is known only by their cross-products.
+    fn rows(&self) -> Option<&dyn RowWise> {
+        None
+    }
 }
 
 /// Finds the gradients of all columns at several points in one pass.
@@ -80,4 +87,39 @@ pub trait Scanner {
 
     /// Scans the kept residuals, each point's outputs in turn, and forgets them.
     fn scan(&mut self, scan: &mut Scan);
+}
+
+/// An objective that is a sum over rows. Weights are its second derivatives in η at the point last
+/// evaluated.
+pub trait RowWise {
+    fn outputs(&self) -> usize;
+
+    /// Whether a shift of η is free: there is an intercept, or the loss ignores one.
+    fn is_centred(&self) -> bool;
+
+    fn is_intercept(&self, coordinate: Coordinate) -> bool;
+
+    /// The working set's positions, in the order that is quickest to visit.
+    fn order(&self) -> &[u32];
+
+    fn weights(&self, output: usize) -> Vec<f64>;
+
+    /// The [coupling](crate::family::Loss::coupling) of an output, and the rows' own weights.
+    fn coupling(&self, output: usize) -> Option<(Vec<f64>, &[f64])>;
+
+    /// Writes what the loss adds to each coordinate's curvature beside its rows.
+    fn write_ridges(&self, out: &mut [f64]);
+
+    /// Adds the column of a coordinate to `packed`.
+    fn pack(&self, position: usize, packed: &mut Packed) -> PackedColumn;
+
+    /// If the next two methods can be used, the number of tiles that they work through.
+    fn tiles_for_blocks(&self) -> Option<usize>;
+
+    /// Writes the negative gradient at each of up to [`POINTS`](crate::kernels::POINTS) points, in
+    /// one pass over the rows. Returns the sum of the weights at each.
+    fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64>;
+
+    /// The Hessian of the working set, divided by the sum of the weights, to single precision.
+    fn gram(&self) -> Gram;
 }

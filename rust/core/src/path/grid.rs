@@ -1,6 +1,5 @@
 //! What λ means on a training set, and which values of it a path visits.
 
-use super::Null;
 use crate::penalty::{Penalty, Strength};
 use crate::settings::Convention;
 
@@ -9,6 +8,8 @@ pub const DECADE: i32 = 25;
 /// The first leg reaches this many points past both ends of its stretch, since the λ max of a
 /// tuning run differs a little from those of its training sets.
 const MARGIN: i32 = 5;
+/// The fewest points below λ max in a first leg.
+const FIRST_POINTS: i32 = 10;
 /// Ridge starts where an elastic net with this mixing would.
 pub const RIDGE_MIXING: f64 = 1e-3;
 /// A path never lets the L1 strength fall further than this in one step.
@@ -38,14 +39,18 @@ pub struct Lattice {
     pub top: i32,
     /// The points that the stretch covers below `top`, before any extension.
     pub depth: i32,
+    /// The lowest index of the first leg.
+    pub first_low: i32,
+    /// The points in each leg below that.
+    pub stride: i32,
 }
 
 /// The gradient of each penalised coordinate at the null model, if its bounds let it move that way.
 fn null_gradients<'a>(
-    null: &'a Null,
+    neg_gradients: &'a [f64],
     penalty: &'a Penalty,
 ) -> impl Iterator<Item = (f64, f64, f64)> + 'a {
-    let columns = null.neg_gradient.iter().zip(penalty.columns.iter().cycle());
+    let columns = neg_gradients.iter().zip(penalty.columns.iter().cycle());
     columns.filter(|(_, column)| column.factor > 0.0).map(|(&neg_gradient, column)| {
         let room = if neg_gradient > 0.0 { column.upper } else { column.lower };
         (if room == 0.0 { 0.0 } else { neg_gradient.abs() }, column.unit, column.factor)
@@ -56,7 +61,7 @@ impl Scale {
     pub fn new(
         (convention, l1_ratio): (Convention, f64),
         (total_weight, response): (f64, f64),
-        null: &Null,
+        neg_gradients: &[f64],
         penalty: &Penalty,
     ) -> Self {
         let (l1, l2) = match convention {
@@ -64,7 +69,7 @@ impl Scale {
             Convention::Sklearn => (1.0, 1.0),
             Convention::Textbook => (0.5 / total_weight, 1.0 / total_weight),
         };
-        let entry = null_gradients(null, penalty)
+        let entry = null_gradients(neg_gradients, penalty)
             .map(|(gradient, unit, factor)| gradient * unit / factor)
             .fold(0.0, f64::max);
         Self {
@@ -82,11 +87,19 @@ impl Scale {
     /// `None` if no column can enter, so that the null model is the answer at every λ.
     ///
     /// Among `standardized` columns only rare levels have a smaller unit. They are meant to enter
-    /// late, so they add no depth.
-    pub fn lattice(&self, null: &Null, penalty: &Penalty, standardized: bool) -> Option<Lattice> {
-        let steepest =
-            null_gradients(null, penalty).map(|(gradient, ..)| gradient).fold(0.0, f64::max);
-        if steepest <= null.floor {
+    /// late, so they add no depth. With a `stride`, the stretch is solved in short legs, so that
+    /// tuning can stop on the way.
+    pub fn lattice(
+        &self,
+        (neg_gradients, floor): (&[f64], f64),
+        penalty: &Penalty,
+        standardized: bool,
+        stride: Option<i32>,
+    ) -> Option<Lattice> {
+        let steepest = null_gradients(neg_gradients, penalty)
+            .map(|(gradient, ..)| gradient)
+            .fold(0.0, f64::max);
+        if steepest <= floor {
             return None;
         }
         // The λ at which each part of the penalty matters to a column with a given gradient. The L2
@@ -98,9 +111,9 @@ impl Scale {
         let by_l2 =
             |gradient: f64, unit: f64, factor: f64| gradient * unit * unit / factor * l2_reach;
         let largest_unit =
-            null_gradients(null, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
+            null_gradients(neg_gradients, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
-        for (gradient, unit, factor) in null_gradients(null, penalty) {
+        for (gradient, unit, factor) in null_gradients(neg_gradients, penalty) {
             highest = highest.max(if ridge {
                 by_l2(gradient, unit, factor)
             } else {
@@ -112,10 +125,14 @@ impl Scale {
         }
         let points = |ratio: f64| ratio.log10() * f64::from(DECADE);
         let unevenness = points(highest / lowest).round().clamp(0.0, f64::from(40 * DECADE)) as i32;
-        Some(Lattice {
-            top: points(highest).ceil() as i32,
-            depth: unevenness + DECADE * if ridge { 6 } else { 2 },
-        })
+        let (top, depth) =
+            (points(highest).ceil() as i32, unevenness + DECADE * if ridge { 6 } else { 2 });
+        // Short legs end on multiples of their length, where those of other training sets do.
+        let (first_low, stride) = match stride.filter(|_| !ridge) {
+            Some(stride) => ((top - FIRST_POINTS).div_euclid(stride) * stride, stride),
+            None => (top - depth - MARGIN, DECADE),
+        };
+        Some(Lattice { top, depth, first_low, stride })
     }
 
     /// The strengths to solve, from the strength `from`, and the position of each of `lambdas`
@@ -140,12 +157,12 @@ impl Scale {
 impl Lattice {
     /// The indices of a leg, descending. A path is solved in whole legs, each from the end of the
     /// one before, so that its value at a λ does not depend on how much of it was asked for.
-    /// Leg 0 holds the stretch, later legs go down a decade each, and negative ones go up.
+    /// Leg 0 starts above λ max, later legs go down, and negative ones go up a decade each.
     pub fn leg(self, leg: i32) -> impl Iterator<Item = i32> + Clone {
-        let (high, low) = (self.top + MARGIN, self.top - self.depth - MARGIN);
+        let (high, low) = (self.top + MARGIN, self.first_low);
         let indices = match leg {
             0 => low..=high,
-            1.. => low - leg * DECADE..=low - (leg - 1) * DECADE - 1,
+            1.. => low - leg * self.stride..=low - (leg - 1) * self.stride - 1,
             _ => high - (leg + 1) * DECADE + 1..=high - leg * DECADE,
         };
         indices.rev()

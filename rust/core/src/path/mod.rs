@@ -1,22 +1,25 @@
-//! The one path loop: the null model, then each penalty from the solution before it.
+//! A penalised problem on one training set: its null model, its path and its unpenalised refits.
 
+mod blocks;
 mod candidates;
 mod grid;
 mod screening;
 mod separation;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::collections::BTreeMap;
 
 use candidates::Candidates;
 pub use grid::{DECADE, Lattice, RIDGE_MIXING, Scale, lattice_value};
 pub use screening::{association, top_columns};
+pub use trace::Position;
 
 use crate::design::Scan;
 use crate::objective::{Coordinate, Objective};
 use crate::penalty::{Accuracy, Penalty, Strength};
-use crate::solver::{Point, Solution, Solver, values_at};
+use crate::solver::{Pace, Point, Solution, Solver, values_at};
 use crate::{Control, Result};
 
 /// No violation need be below this share of the null residual's root mean square.
@@ -27,9 +30,13 @@ pub struct PathSolver<'a> {
     pub objective: &'a mut dyn Objective,
     pub penalty: &'a Penalty,
     pub outputs: usize,
+    /// The number of rows.
+    pub count: usize,
     /// Whether the intercept is a coordinate. Least squares centres the response instead.
     pub intercept: bool,
     pub max_iter: usize,
+    /// A path ends at the first solution with more penalised columns than this.
+    pub most_columns: usize,
     pub control: &'a Control,
 }
 
@@ -41,19 +48,45 @@ pub struct Null {
     pub residual_rms: f64,
     /// The least violation that is asked for.
     pub floor: f64,
-    /// The gradient in every column, one output after another, if it was asked for.
-    pub neg_gradient: Vec<f64>,
     /// The unpenalised columns that have no finite optimum, and the weak ridge on each.
     pub ridge: Vec<(u32, f64)>,
+}
+
+/// What is worked out once for a path, before its first λ.
+#[derive(Clone)]
+pub struct Setup {
+    pub null: Null,
+    pub scale: Scale,
+    pub lattice: Option<Lattice>,
+}
+
+/// The coordinates of some of `width` columns, and of the intercept if there is one, in each output.
+fn coordinates_of(
+    columns: impl Iterator<Item = usize> + Clone,
+    width: usize,
+    (outputs, intercept): (usize, bool),
+) -> Vec<Coordinate> {
+    let columns = columns.chain(intercept.then_some(width));
+    let of_output = |output| columns.clone().map(move |j| Coordinate { output, column: j as u32 });
+    (0..outputs as u32).flat_map(of_output).collect()
 }
 
 impl PathSolver<'_> {
     /// The coordinates of `columns` and of the intercept, in every output.
     pub fn coordinates_of(&self, columns: impl Iterator<Item = usize> + Clone) -> Vec<Coordinate> {
-        let columns = columns.chain(self.intercept.then_some(self.penalty.columns.len()));
-        let of_output =
-            |output| columns.clone().map(move |j| Coordinate { output, column: j as u32 });
-        (0..self.outputs as u32).flat_map(of_output).collect()
+        coordinates_of(columns, self.penalty.columns.len(), (self.outputs, self.intercept))
+    }
+
+    /// The penalised columns that `point` uses.
+    pub fn selected(penalty: &Penalty, point: &Point) -> usize {
+        let penalised = point.iter().filter(|term| penalty.of(term.0).factor > 0.0);
+        if point.last().is_none_or(|last| last.0.output == 0) {
+            return penalised.count();
+        }
+        let mut columns: Vec<u32> = penalised.map(|term| term.0.column).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns.len()
     }
 
     pub fn unpenalised(&self) -> Vec<usize> {
@@ -74,9 +107,9 @@ impl PathSolver<'_> {
 
     fn fit_unpenalised(&mut self, noise: f64) -> Result<Null> {
         let coordinates = self.coordinates_of(self.unpenalised().into_iter());
-        let mut solver = Solver::new(self.objective, self.penalty, self.control);
+        let mut solver = Solver::new(self.objective, self.penalty, Pace::new(None), self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
-        let residual_rms = solver.objective.residual_size();
+        let residual_rms = solver.objective().residual_size();
         let floor = |size: f64| (FLOOR * size).max(f64::MIN_POSITIVE);
         let accuracy = Accuracy {
             tol: 0.0,
@@ -86,7 +119,7 @@ impl PathSolver<'_> {
             sharpen: false,
         };
         let mut solution = solver.solve(Strength::default(), accuracy)?;
-        let floor = floor(solver.objective.residual_size().max(1e-3 * residual_rms)).max(noise);
+        let floor = floor(solver.objective().residual_size().max(1e-3 * residual_rms)).max(noise);
         // It aimed beyond the floor, so that later fits leave the unpenalised columns alone.
         solution.kkt_ratio *= accuracy.floor.max(noise) / floor;
         Ok(Null { solution, residual_rms, floor, ..Null::default() })
@@ -128,71 +161,6 @@ impl PathSolver<'_> {
         self.objective.select(coordinates);
         self.objective.evaluate(&values_at(point, coordinates), &mut neg_gradient);
         neg_gradient
-    }
-
-    /// Solves at each of `strengths`, which descend, from `start`: a solution at `from`.
-    ///
-    /// A window of penalties is solved on a working set, and then one pass checks every other
-    /// column. The path goes on from the first penalty at which one of them should have entered.
-    pub fn trace(
-        &mut self,
-        (start, from): (&Point, Strength),
-        strengths: &[Strength],
-        accuracy: Accuracy,
-    ) -> Result<Vec<Solution>> {
-        let Some(first) = strengths.first() else { return Ok(Vec::new()) };
-        let window = self.window().filter(|_| first.l1 > 0.0);
-        let everything = self.coordinates_of(0..self.penalty.columns.len());
-        let unpenalised = self.coordinates_of(self.unpenalised().into_iter());
-        let mut solver = Solver::new(self.objective, self.penalty, self.control);
-        let mut solutions: Vec<Solution> = Vec::with_capacity(strengths.len());
-        let (mut point, mut at) = (start.clone(), from);
-
-        if let Some(window) = window {
-            let (mut candidates, mut scan) =
-                (Candidates::new(self.penalty, self.outputs), Scan::default());
-            solver.restart(candidates::union(&unpenalised, &point), &point, at);
-            remember(&mut solver);
-            let (mut scanned, mut retries) = (vec![at.l1], 0);
-            let mut pending: Vec<Solution> = Vec::new();
-            loop {
-                solver.objective.scanner().expect("it had one").scan(&mut scan);
-                let sound =
-                    candidates.review(&scan, &scanned, solver.coordinates()).min(pending.len());
-                retries = if sound == 0 && !pending.is_empty() { retries + 1 } else { 0 };
-                if let Some(last) = pending.get(sound).or(pending.last()) {
-                    at = strengths[solutions.len() + sound.min(pending.len() - 1)];
-                    point.clone_from(&last.point);
-                }
-                solutions.extend(pending.drain(..).take(sound));
-                let ahead =
-                    &strengths[solutions.len()..strengths.len().min(solutions.len() + window)];
-                let Some(last) = ahead.last() else { return Ok(solutions) };
-                let required = candidates::union(&unpenalised, &point);
-                let chosen = candidates.choose(
-                    &scan,
-                    &scanned,
-                    last.l1,
-                    required,
-                    solver.coordinates(),
-                    retries,
-                );
-                if last.l1 == 0.0 || 2 * chosen.len() > everything.len() {
-                    break;
-                }
-                solver.restart(chosen, &point, at);
-                for &strength in ahead {
-                    pending.push(solver.solve(strength, accuracy)?);
-                    remember(&mut solver);
-                }
-                scanned = ahead.iter().map(|strength| strength.l1).collect();
-            }
-        }
-        solver.restart(everything, &point, at);
-        for &strength in &strengths[solutions.len()..] {
-            solutions.push(solver.solve(strength, accuracy)?);
-        }
-        Ok(solutions)
     }
 
     /// Adding one number to a column's coefficients in every class changes no probability. As in
@@ -243,7 +211,7 @@ impl PathSolver<'_> {
             (columns.len() < limit).then(|| self.coordinates_of(columns.into_iter()))
         };
         let supports: Vec<_> = path.iter().map(support).collect();
-        let mut solver = Solver::new(self.objective, self.penalty, self.control);
+        let mut solver = Solver::new(self.objective, self.penalty, Pace::new(None), self.control);
         let mut relaxed: Vec<Solution> = Vec::with_capacity(path.len());
         for (i, support) in supports.iter().enumerate() {
             relaxed.push(match support {
@@ -257,8 +225,4 @@ impl PathSolver<'_> {
         }
         Ok(relaxed)
     }
-}
-
-fn remember(solver: &mut Solver) {
-    solver.objective.scanner().expect("it had one").remember();
 }

@@ -33,11 +33,11 @@ pub fn top_columns(merit: &[f64], penalty: &Penalty, count: usize) -> Vec<usize>
 /// column carries the same information, and the statistic follows from the gradients.
 pub fn association(
     solver: &mut PathSolver,
-    null: &Null,
+    (null, neg_gradients): (&Null, &[f64]),
     shares: Option<&[f64]>,
 ) -> Result<Vec<f64>> {
     let (p, outputs) = (solver.penalty.columns.len(), solver.outputs);
-    let neg_gradient = |j: usize, k: usize| null.neg_gradient[k * p + j] / null.residual_rms;
+    let neg_gradient = |j: usize, k: usize| neg_gradients[k * p + j] / null.residual_rms;
     if let Some(shares) = shares {
         return Ok((0..p)
             .map(|j| (0..outputs).map(|k| neg_gradient(j, k).powi(2) / shares[k]).sum())

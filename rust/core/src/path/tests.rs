@@ -2,19 +2,20 @@
 
 use proptest::prelude::*;
 
-use super::PathSolver;
+use super::{PathSolver, Position};
 use crate::data::{Columns, Matrix, Order, Rows, Values};
 use crate::design::{self, Lengths};
 use crate::family::Cox;
 use crate::objective::{Hessian, Likelihood};
 use crate::penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
+use crate::solver::Pace;
 use crate::testing::{Draws, families, seeded};
-use crate::{Control, Family};
+use crate::{Control, Family, Method};
 
 const TOL: f64 = 1e-4;
 
 proptest! {
-    #![proptest_config(seeded(48))]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn every_solution_is_optimal(
@@ -24,6 +25,7 @@ proptest! {
         p in prop::sample::select(vec![5usize, 200]),
         l1_ratio in prop::sample::select(vec![0.0, 0.3, 1.0]),
         bound in prop::sample::select(vec![0.2, f64::INFINITY]),
+        method in prop::sample::select(vec![None, Some(Method::Descent), Some(Method::Newton), Some(Method::Blocks)]),
         seed: u64,
     ) {
         let mut draws = Draws(seed);
@@ -40,18 +42,19 @@ proptest! {
         let column = |j: usize| ColumnPenalty { factor: factors[j], unit: 1.0, lower: -bound, upper: 2.0 * bound, norm: norms[j] };
         let penalty = Penalty::new((0..p).map(column).collect(), 0.5);
 
-        let rows = Rows::new(Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
-        let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone() };
+        let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
+        let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), copies: Vec::new() };
         let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()), lengths, true);
         let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };
-        let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, outputs, hessian);
+        let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, (outputs, true), hessian);
         let (control, intercept) = (Control::default(), !family.is_cox());
-        let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, max_iter: 1000, control: &control };
+        let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, count: n, most_columns: usize::MAX, max_iter: 1000, control: &control };
         let strength = |lambda: f64| Strength { l1: lambda * l1_ratio, l2: lambda * (1.0 - l1_ratio) };
         let strengths: Vec<_> = (0..16).map(|k| strength(0.8f64.powi(k))).collect();
         let accuracy = Accuracy { tol: TOL, floor: 1e-12, noise: 0.0, max_iter: 1000, sharpen: false };
         let start = solver.null(0.0).unwrap().solution.point;
-        let path = solver.trace((&start, strength(2.0)), &strengths, accuracy).unwrap();
+        let mut position = Position::new(start, strength(2.0), Pace::new(method));
+        let path = solver.trace(&mut position, (&strengths, None), accuracy).unwrap();
 
         prop_assert!(path[15].point.iter().any(|term| (term.0.column as usize) < p));
         for (solution, Strength { l1, l2 }) in path.iter().zip(strengths) {

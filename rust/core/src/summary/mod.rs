@@ -8,11 +8,13 @@ mod scaling;
 #[cfg(test)]
 mod tests;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use median::medians;
 pub use moments::Moments;
 pub use scaling::{Scaling, Sums};
+
+use crate::design::Rounded;
 
 /// What one cell contributes to the training sets that contain it. A tall Gaussian training set
 /// is merged from `moments`, and any other from `sums`.
@@ -20,10 +22,24 @@ pub use scaling::{Scaling, Sums};
 pub struct Summary {
     pub moments: OnceLock<Moments>,
     pub sums: OnceLock<Sums>,
+    /// For checking the columns outside a working set.
+    pub rounded: OnceLock<Arc<Rounded>>,
+}
+
+/// A part of a [`Summary`]. `Rounded` comes with the sums.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Moments,
+    Rounded,
+    Sums,
 }
 
 impl Summary {
-    pub fn is_ready(&self, tall: bool) -> bool {
-        if tall { self.moments.get().is_some() } else { self.sums.get().is_some() }
+    pub fn has(&self, need: Need) -> bool {
+        match need {
+            Need::Moments => self.moments.get().is_some(),
+            Need::Rounded => self.rounded.get().is_some(),
+            Need::Sums => self.sums.get().is_some(),
+        }
     }
 }

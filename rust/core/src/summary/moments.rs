@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 
 use super::products::Reader;
 use super::scaling::Sums;
-use crate::data::Rows;
+use crate::data::{Kind, Rows};
 use crate::family::Sample;
 use crate::kernels::{Strided, axpy, dot, padded, sum};
 use crate::linalg::{add_squares, centre};
@@ -55,11 +55,14 @@ impl Moments {
         let mut origin = Sums::origins(rows, &weights);
         let unobserved: Vec<usize> = (0..p).filter(|&j| origin[j].is_nan()).collect();
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
-        // In sparse data a NaN spoils the moments of its column, so its rows are scored one by one.
-        let suspect = |j: usize| !rows.is_sparse() && settings.may_be_missing(j);
-        let gaps: Vec<usize> = (0..p)
-            .filter(|&j| suspect(j) && (0..n).any(|i| rows.get(i, j as u32).is_nan()))
-            .collect();
+        let has_gap = |&j: &usize| {
+            let mut found = false;
+            if settings.may_be_missing(j) && rows.kind(j as u32) == Kind::Dense {
+                rows.values(0..n, j as u32, |_, value| found |= value.is_nan());
+            }
+            found
+        };
+        let gaps: Vec<usize> = (0..p).filter(has_gap).collect();
 
         // Each vector is multiplied by √w, as the rows of X will be.
         let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();

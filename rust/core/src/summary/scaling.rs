@@ -1,6 +1,8 @@
 //! The centre, spread and fill of each column, from the training rows alone.
 
-use crate::data::{Columns, Rows};
+use std::ops::Range;
+
+use crate::data::{Columns, Kind, Rows};
 use crate::kernels::{sum, vectorized, zeros};
 use crate::linalg::is_constant;
 use crate::parallel::{for_each, spans};
@@ -10,7 +12,7 @@ use crate::{Error, Result};
 const BAND: usize = 512;
 
 /// The weighted mean and standard deviation of each column, after filling.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Scaling {
     pub mean: Vec<f64>,
     /// 0 for a constant column.
@@ -40,10 +42,13 @@ impl Sums {
             first: vec![0.0; p],
             second: vec![0.0; p],
         };
-        if rows.is_sparse() {
-            sums.add_sparse(rows, weights);
-        } else {
-            sums.add_dense(rows, weights);
+        let columns =
+            Columns { center: sums.origin.clone(), ..Columns::raw((0..p as u32).collect()) };
+        for (run, kind) in rows.runs(&columns.index) {
+            match kind {
+                Kind::Dense => sums.add_dense(rows, weights, &columns, run),
+                _ => sums.add_sparse(rows, weights, run),
+            }
         }
         sums
     }
@@ -54,25 +59,30 @@ impl Sums {
     pub fn origins(rows: &Rows, weights: &[f64]) -> Vec<f64> {
         let n = rows.len();
         let heaviest = (0..n).fold(0, |best, i| if weights[i] > weights[best] { i } else { best });
-        let observed = |value_at: &dyn Fn(usize) -> f64| {
-            (heaviest..n)
-                .chain(0..heaviest)
-                .map(value_at)
-                .find(|value| !value.is_nan())
-                .unwrap_or(f64::NAN)
-        };
+        let mut whole = Vec::new();
         let of_column = |j: u32| {
-            if !rows.is_sparse() {
-                return observed(&|i| rows.get(i, j));
+            let mut value = f64::NAN;
+            if rows.kind(j) == Kind::Dense && n > 0 {
+                rows.values(heaviest..heaviest + 1, j, |_, found| value = found);
+            } else if !rows.is_mostly_full(j) {
+                value = 0.0;
             }
-            if !rows.is_mostly_full(j) {
-                return 0.0;
+            if value.is_nan() {
+                whole.clear();
+                whole.resize(n, 0.0);
+                rows.entries(j, |i, found| whole[i] = found);
+                let mut values = whole[heaviest..].iter().chain(&whole[..heaviest]).copied();
+                value = values.find(|value| !value.is_nan()).unwrap_or(f64::NAN);
             }
-            let mut whole = vec![0.0; n];
-            rows.entries(j, |i, value| whole[i] = value);
-            observed(&|i| whole[i])
+            value
         };
         (0..rows.width() as u32).map(of_column).collect()
+    }
+
+    /// The mean and the standard deviation of a column with no missing value.
+    pub fn moments(&self, j: usize) -> (f64, f64) {
+        let shift = self.first[j] / self.total;
+        (self.origin[j] + shift, (self.second[j] / self.total - shift * shift).max(0.0).sqrt())
     }
 
     /// The sums of the union of `parts`, about the origins of the heaviest.
@@ -104,23 +114,20 @@ impl Sums {
         all
     }
 
-    fn add_dense(&mut self, rows: &Rows, weights: &[f64]) {
-        let (n, p) = (rows.len(), rows.width());
-        let columns =
-            Columns { center: self.origin.clone(), ..Columns::raw((0..p as u32).collect()) };
-        let outputs = self
-            .missing
-            .chunks_mut(BAND)
-            .zip(self.first.chunks_mut(BAND))
-            .zip(self.second.chunks_mut(BAND));
-        let mut bands: Vec<_> = spans(p, BAND).zip(outputs).collect();
-        for_each(&mut bands, n * p, |_, (span, ((missing, first), second))| {
+    fn add_dense(&mut self, rows: &Rows, weights: &[f64], columns: &Columns, run: Range<usize>) {
+        let n = rows.len();
+        let [missing, first, second] = [&mut self.missing, &mut self.first, &mut self.second]
+            .map(|sums| sums[run.clone()].chunks_mut(BAND));
+        let spans_in_run =
+            spans(run.len(), BAND).map(|span| run.start + span.start..run.start + span.end);
+        let mut bands: Vec<_> = spans_in_run.zip(missing.zip(first).zip(second)).collect();
+        for_each(&mut bands, n * run.len(), |_, (span, ((missing, first), second))| {
             let width = span.len();
             let mut tile = zeros(4 * width);
             let (missing, first, second) =
                 (&mut missing[..width], &mut first[..width], &mut second[..width]);
             for part in spans(n, 4) {
-                rows.read_tile(part.clone(), &columns, span.clone(), &mut tile, width);
+                rows.read_tile(part.clone(), columns, span.clone(), &mut tile, width);
                 vectorized(
                     #[inline(always)]
                     || {
@@ -138,8 +145,8 @@ impl Sums {
         });
     }
 
-    fn add_sparse(&mut self, rows: &Rows, weights: &[f64]) {
-        for (j, &origin) in self.origin.iter().enumerate() {
+    fn add_sparse(&mut self, rows: &Rows, weights: &[f64], run: Range<usize>) {
+        for (j, &origin) in run.clone().zip(&self.origin[run]) {
             let (mut zeros, mut stored) = (self.total, 0);
             let mut add = |weight: f64, value: f64| {
                 if value.is_nan() {

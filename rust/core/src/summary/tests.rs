@@ -30,7 +30,7 @@ proptest! {
         let summarise = |cell: usize| {
             let pick = |values: &[f64]| values[cell..].iter().step_by(cells).copied().collect();
             let sample = Sample { y: pick(&y), weight: pick(&weights), ..Sample::default() };
-            let rows = Rows::new(matrix, (cell as u32..n as u32).step_by(cells).collect());
+            let rows = Rows::new(&matrix, (cell as u32..n as u32).step_by(cells).collect());
             let sums = Sums::of_rows(&rows, &sample.weight);
             (Moments::of_rows(&rows, [sample].into_iter(), &settings, &Control::default()).unwrap(), sums)
         };

@@ -5,11 +5,12 @@
 
 use super::cholesky::Cholesky;
 use super::lbfgs::Lbfgs;
-use super::{Iterate, Strength, Terms};
+use crate::Result;
 use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
-use crate::objective::{Costs, Hessian, Objective};
+use crate::objective::{Costs, Hessian};
 use crate::parallel::spans;
-use crate::{Control, Result};
+use crate::penalty::Strength;
+use crate::solver::working_set::{Iterate, WorkingSet};
 
 /// The columns appended to the factor at once.
 const BATCH: usize = 48;
@@ -46,24 +47,15 @@ pub(super) struct InverseHessian {
     buffer: Buffer,
 }
 
-/// What the model needs to compute curvature.
-pub(super) struct Curvature<'a> {
-    pub objective: &'a mut dyn Objective,
-    pub terms: &'a Terms,
-    pub current: &'a Iterate,
-    pub strength: Strength,
-    pub control: &'a Control,
-}
-
-impl Curvature<'_> {
+impl WorkingSet<'_> {
     /// Without a penalty, separable classes or empty cells have no finite optimum, and a Newton
-    /// step along such a direction can be absurdly long. Curvature in proportion to the gradient
+    /// step along such a direction can be absurdly long. Damping in proportion to the gradient
     /// bounds it, and vanishes as the fit converges.
     fn damping(&self) -> f64 {
         if self.strength.l1 > 0.0 || self.objective.hessian() != Hessian::Varying {
             return 0.0;
         }
-        let (Iterate { b, neg_gradient, .. }, terms) = (self.current, self.terms);
+        let (Iterate { b, neg_gradient, .. }, terms) = (&self.current, &self.terms);
         let loose = |&j: &usize| {
             self.strength.l2 * terms.l2[j] == 0.0 && terms.lower[j] < b[j] && b[j] < terms.upper[j]
         };
@@ -140,46 +132,41 @@ impl InverseHessian {
     /// Frees `entrants`. One that depends on the free ones stays fixed, unless it is `forced`.
     pub fn admit(
         &mut self,
-        source: &mut Curvature,
+        set: &mut WorkingSet,
         entrants: &[usize],
-        forced: impl Fn(usize) -> bool,
+        forced: &[bool],
     ) -> Result<()> {
         if self.factored
-            && !self.affords_factor(source.objective.hessian(), self.count + entrants.len())
+            && !self.affords_factor(set.objective.hessian(), self.count + entrants.len())
         {
-            self.refresh_with(source, self.count + entrants.len())?;
+            self.refresh_with(set, self.count + entrants.len())?;
         }
         if self.factored {
-            return self.append(source, entrants, forced);
+            return self.append(set, entrants, forced);
         }
         entrants.iter().for_each(|&j| self.free[j] = 1.0);
         self.count += entrants.len();
         Ok(())
     }
 
-    fn append(
-        &mut self,
-        source: &Curvature,
-        entrants: &[usize],
-        forced: impl Fn(usize) -> bool,
-    ) -> Result<()> {
+    fn append(&mut self, set: &WorkingSet, entrants: &[usize], forced: &[bool]) -> Result<()> {
         self.factor.reserve(self.order.len() + entrants.len(), self.free.len());
-        for batch in entrants.chunks(BATCH) {
-            source.control.check()?;
+        for (batch, forced) in entrants.chunks(BATCH).zip(forced.chunks(BATCH)) {
+            set.control.check()?;
             let (size, count) = (self.order.len(), batch.len());
             self.order.extend(batch);
             let mut block = vec![0.0; (size + count) * count];
-            self.write_curvature(source, batch, &mut block)?;
+            self.write_curvature(set, batch, &mut block)?;
             self.order.truncate(size);
             let (mut outer, mut inner) =
                 (zeros(padded(size) * count), Vec::with_capacity(count * count));
             for (a, column) in block.chunks_exact_mut(size + count).enumerate() {
-                column[size + a] += (self.ridge * source.terms.l2[batch[a]]).max(self.damping);
+                column[size + a] += (self.ridge * set.terms.l2[batch[a]]).max(self.damping);
                 self.diagonal[batch[a]] = column[size + a];
                 outer[a * padded(size)..][..size].copy_from_slice(&column[..size]);
                 inner.extend_from_slice(&column[size..]);
             }
-            for a in self.factor.append(&mut outer, &mut inner, |a| forced(batch[a])) {
+            for a in self.factor.append(&mut outer, &mut inner, |a| forced[a]) {
                 self.free[batch[a]] = 1.0;
                 self.order.push(batch[a]);
             }
@@ -200,22 +187,22 @@ impl InverseHessian {
     /// Writes the Hessian's `columns`, in the rows of `order`.
     fn write_curvature(
         &mut self,
-        source: &Curvature,
+        set: &WorkingSet,
         columns: &[usize],
         out: &mut [f64],
     ) -> Result<()> {
         let len = self.free.len();
         if !self.keeps_whole() {
-            source.objective.hessian_block(&self.order, columns, out, self.order.len());
+            set.objective.hessian_block(&self.order, columns, out, self.order.len());
             return Ok(());
         }
         if self.whole.is_empty() {
             self.whole.resize(len * len, 0.0);
             let all: Vec<usize> = (0..len).collect();
             for band in spans(len, 20) {
-                source.control.check()?;
+                set.control.check()?;
                 let lower = &mut self.whole[band.start * (len + 1)..];
-                source.objective.hessian_block(&all[band.start..], &all[band], lower, len);
+                set.objective.hessian_block(&all[band.start..], &all[band], lower, len);
             }
         }
         for (out, &j) in out.chunks_exact_mut(self.order.len()).zip(columns) {
@@ -239,22 +226,22 @@ impl InverseHessian {
     }
 
     /// Makes the inverse anew, at the point last evaluated.
-    pub fn refresh(&mut self, source: &mut Curvature) -> Result<()> {
-        self.refresh_with(source, self.count)
+    pub fn refresh(&mut self, set: &mut WorkingSet) -> Result<()> {
+        self.refresh_with(set, self.count)
     }
 
-    fn refresh_with(&mut self, source: &mut Curvature, expected: usize) -> Result<()> {
-        if source.objective.hessian() == Hessian::Varying {
+    fn refresh_with(&mut self, set: &mut WorkingSet, expected: usize) -> Result<()> {
+        if set.objective.hessian() == Hessian::Varying {
             self.forget_curvature();
         }
-        source.objective.freeze_hessian();
-        (self.ridge, self.fresh) = (source.strength.l2, true);
-        self.factored = self.affords_factor(source.objective.hessian(), expected);
+        set.objective.freeze_hessian();
+        (self.ridge, self.fresh) = (set.strength.l2, true);
+        self.factored = self.affords_factor(set.objective.hessian(), expected);
         // A factor that would be quick to use can be earned over several penalties.
         if self.factored || expected * expected > self.costs.evaluation {
             self.waste = 0;
         }
-        self.damping = source.damping();
+        self.damping = set.damping();
         self.factor.truncate(0);
         let mut order = std::mem::take(&mut self.order);
         if self.factored {
@@ -262,25 +249,24 @@ impl InverseHessian {
                 order.extend((0..self.free.len()).filter(|&j| self.free[j] > 0.0));
             }
             self.lbfgs.clear();
-            return self.append(source, &order, |_| true);
+            return self.append(set, &order, &vec![true; order.len()]);
         }
         if self.bare.is_empty() {
             self.bare.resize(self.free.len(), 0.0);
-            source.objective.diagonal(&mut self.bare);
+            set.objective.diagonal(&mut self.bare);
         }
-        for ((diagonal, bare), l2) in self.diagonal.iter_mut().zip(&self.bare).zip(&source.terms.l2)
-        {
+        for ((diagonal, bare), l2) in self.diagonal.iter_mut().zip(&self.bare).zip(&set.terms.l2) {
             *diagonal = larger(bare + self.ridge * l2, 1e-300);
         }
         Ok(())
     }
 
     /// Prepares for a new penalty.
-    pub fn begin(&mut self, source: &mut Curvature) -> Result<()> {
+    pub fn begin(&mut self, set: &mut WorkingSet) -> Result<()> {
         // An unpenalised fit may have ended where the curvature all but vanishes.
-        let reusable = source.strength != Strength::default()
-            || source.objective.hessian() != Hessian::Varying;
-        if self.factored && self.count > 0 && reusable { Ok(()) } else { self.refresh(source) }
+        let reusable =
+            set.strength != Strength::default() || set.objective.hessian() != Hessian::Varying;
+        if self.factored && self.count > 0 && reusable { Ok(()) } else { self.refresh(set) }
     }
 
     /// Whether the inverse is a factor with no direction of next to no curvature.
@@ -300,19 +286,19 @@ impl InverseHessian {
 
     /// Counts a step that the inverse was too poor to finish with. As in ski rental, a factor is
     /// bought once such steps have cost as much as it does.
-    pub fn charge(&mut self, source: &mut Curvature) -> Result<()> {
+    pub fn charge(&mut self, set: &mut WorkingSet) -> Result<()> {
         self.waste +=
             self.costs.evaluation + if self.factored { self.count * self.count } else { 0 };
         if self.waste > self.factor_cost() && (self.factored || self.count <= LARGEST_FACTOR) {
-            self.escalate(source)?;
+            self.escalate(set)?;
         }
         Ok(())
     }
 
     /// Makes the best inverse that there is room for.
-    pub fn escalate(&mut self, source: &mut Curvature) -> Result<()> {
+    pub fn escalate(&mut self, set: &mut WorkingSet) -> Result<()> {
         self.escalated |= !self.factored;
-        self.refresh(source)
+        self.refresh(set)
     }
 
     /// Multiplies `vector` by the inverse Hessian on the free coordinates. The others become 0.

@@ -1,40 +1,41 @@
 //! One step of the solver: where to go, and how far.
 
-use super::{InverseHessian, Solver};
+use super::Newton;
 use crate::Result;
 use crate::kernels::{axpy, dot, larger, max_of, vectorized};
 use crate::objective::Hessian;
+use crate::solver::working_set::WorkingSet;
 
 /// The share of the predicted decrease that a step must achieve.
 const SUFFICIENT: f64 = 1e-4;
 /// The share of a first step's shortfall that is added to the drift. All of it would overshoot.
 const DAMPING: f64 = 0.6;
 
-impl Solver<'_> {
+impl Newton {
     /// Steps towards the model's minimum, and returns whether the objective fell measurably.
-    pub(super) fn step(&mut self, first: bool) -> Result<bool> {
-        self.trial.b.copy_from_slice(&self.current.b);
-        self.write_penalised_neg_gradient();
+    pub(super) fn step(&mut self, set: &mut WorkingSet, first: bool) -> Result<bool> {
+        set.trial.b.copy_from_slice(&set.current.b);
+        self.write_penalised_neg_gradient(set);
         let drifts =
-            first && self.inverse.is_regular() && self.objective.hessian() == Hessian::Varying;
-        let size = self.strength.l1 + self.strength.l2;
+            first && self.inverse.is_regular() && set.objective.hessian() == Hessian::Varying;
+        let size = set.strength.l1 + set.strength.l2;
         if drifts {
             axpy(size, &self.drift, &mut self.penalised_neg_gradient);
         }
-        let stopped = self.walk();
+        let stopped = self.walk(set);
 
-        let start = self.current_value();
-        self.loss_scale = self.loss_scale.max(self.objective.magnitude());
-        let noise = 16.0 * f64::EPSILON * self.loss_scale.max(start.abs());
-        self.direction.copy_from_slice(&self.trial.b);
-        axpy(-1.0, &self.current.b, &mut self.direction);
-        self.write_penalised_neg_gradient();
-        let promised = dot(&self.penalised_neg_gradient, &self.direction);
+        let start = set.current_value();
+        set.loss_scale = set.loss_scale.max(set.objective.magnitude());
+        let noise = 16.0 * f64::EPSILON * set.loss_scale.max(start.abs());
+        set.direction.copy_from_slice(&set.trial.b);
+        axpy(-1.0, &set.current.b, &mut set.direction);
+        self.write_penalised_neg_gradient(set);
+        let promised = dot(&self.penalised_neg_gradient, &set.direction);
         let (mut length, mut gain) = (1.0, None);
         while promised > 0.0 && length > 1e-30 {
-            let fall = start - self.evaluate_trial();
+            let fall = start - set.evaluate_trial();
             if fall + noise >= SUFFICIENT * length * promised
-                || self.still_falling(length, promised, fall)
+                || Self::still_falling(set, length, promised, fall)
             {
                 gain = Some(fall);
                 break;
@@ -42,22 +43,22 @@ impl Solver<'_> {
             // The minimum of the parabola through what is known, kept within reason.
             let shrink = 0.5 * length * promised / (length * promised - fall);
             length *= if shrink > 0.1 { shrink.min(0.5) } else { 0.1 };
-            self.trial.b.copy_from_slice(&self.current.b);
-            axpy(length, &self.direction, &mut self.trial.b);
+            set.trial.b.copy_from_slice(&set.current.b);
+            axpy(length, &set.direction, &mut set.trial.b);
         }
 
         let Some(gain) = gain else {
-            self.evaluate_current();
+            set.evaluate_current();
             let corrected = !self.inverse.lbfgs.is_empty();
             self.inverse.lbfgs.clear();
             if stopped.is_empty() && !corrected && !self.inverse.fresh {
-                self.with_inverse(InverseHessian::refresh)?;
+                self.inverse.refresh(set)?;
             }
             return Ok(false);
         };
-        self.accept(&stopped);
+        self.accept(set, &stopped);
         if drifts && size > 0.0 {
-            self.write_penalised_neg_gradient();
+            self.write_penalised_neg_gradient(set);
             let (keep, gain) = (f64::from(length == 1.0), DAMPING / size);
             for ((drift, descent), free) in
                 self.drift.iter_mut().zip(&self.penalised_neg_gradient).zip(&self.inverse.free)
@@ -66,18 +67,18 @@ impl Solver<'_> {
             }
         }
         if length < 0.3 && self.inverse.factored {
-            self.with_inverse(InverseHessian::refresh)?;
+            self.inverse.refresh(set)?;
         }
         Ok(gain > noise)
     }
 
     /// The gradient of the penalised objective, with each coordinate on its side of zero.
-    fn write_penalised_neg_gradient(&mut self) {
-        let (n, strength) = (self.penalised_neg_gradient.len(), self.strength);
+    fn write_penalised_neg_gradient(&mut self, set: &mut WorkingSet) {
+        let (n, strength) = (self.penalised_neg_gradient.len(), set.strength);
         let (b, neg_gradient, side) =
-            (&self.current.b[..n], &self.current.neg_gradient[..n], &self.side[..n]);
+            (&set.current.b[..n], &set.current.neg_gradient[..n], &self.side[..n]);
         let (l1, l2, descent) =
-            (&self.terms.l1[..n], &self.terms.l2[..n], &mut self.penalised_neg_gradient[..n]);
+            (&set.terms.l1[..n], &set.terms.l2[..n], &mut self.penalised_neg_gradient[..n]);
         vectorized(
             #[inline(always)]
             || {
@@ -92,24 +93,24 @@ impl Solver<'_> {
 
     /// Moves `trial` to the model's minimum, fixing the coordinates that reach zero or a bound,
     /// and returns those. With a factor the direction is found again after each of them.
-    fn walk(&mut self) -> Vec<usize> {
+    fn walk(&mut self, set: &mut WorkingSet) -> Vec<usize> {
         let mut stopped = Vec::new();
         loop {
-            self.direction.copy_from_slice(&self.penalised_neg_gradient);
-            self.inverse.apply(&mut self.direction);
-            let ratio = self.ratio_test();
+            set.direction.copy_from_slice(&self.penalised_neg_gradient);
+            self.inverse.apply(&mut set.direction);
+            let ratio = self.ratio_test(set);
             if ratio < 1.0 {
-                axpy(1.0, &self.direction, &mut self.trial.b);
+                axpy(1.0, &set.direction, &mut set.trial.b);
                 return stopped;
             }
             // A diagonal model has no coupling to respect, so every coordinate goes as far as it can.
             let (length, first) =
                 if self.inverse.factored { (1.0 / ratio, ratio) } else { (1.0, 1.0) };
-            axpy(length, &self.direction, &mut self.trial.b);
-            for j in (0..self.violation.len()).rev() {
-                if self.violation[j] >= first {
-                    let (low, high) = self.interval(j);
-                    self.trial.b[j] = if self.direction[j] > 0.0 { high } else { low };
+            axpy(length, &set.direction, &mut set.trial.b);
+            for j in (0..set.violation.len()).rev() {
+                if set.violation[j] >= first {
+                    let (low, high) = self.interval(set, j);
+                    set.trial.b[j] = if set.direction[j] > 0.0 { high } else { low };
                     self.inverse.fix(j);
                     stopped.push(j);
                 }
@@ -122,19 +123,18 @@ impl Solver<'_> {
     }
 
     /// The values that coordinate `j` may take on its side of zero.
-    pub(super) fn interval(&self, j: usize) -> (f64, f64) {
-        let kink = self.strength.l1 * self.terms.l1[j] * self.side[j];
-        interval(kink, self.terms.lower[j], self.terms.upper[j])
+    fn interval(&self, set: &WorkingSet, j: usize) -> (f64, f64) {
+        let kink = set.strength.l1 * set.terms.l1[j] * self.side[j];
+        interval(kink, set.terms.lower[j], set.terms.upper[j])
     }
 
     /// Writes to `violation` how many times over `direction` would use up each coordinate's room,
     /// and returns the most.
-    fn ratio_test(&mut self) -> f64 {
-        let (n, strength) = (self.penalised_neg_gradient.len(), self.strength);
-        let (b, direction, side) = (&self.trial.b[..n], &self.direction[..n], &self.side[..n]);
-        let (l1, lower, upper) =
-            (&self.terms.l1[..n], &self.terms.lower[..n], &self.terms.upper[..n]);
-        let ratio = &mut self.violation[..n];
+    fn ratio_test(&mut self, set: &mut WorkingSet) -> f64 {
+        let (n, strength) = (self.penalised_neg_gradient.len(), set.strength);
+        let (b, direction, side) = (&set.trial.b[..n], &set.direction[..n], &self.side[..n]);
+        let (l1, lower, upper) = (&set.terms.l1[..n], &set.terms.lower[..n], &set.terms.upper[..n]);
+        let ratio = &mut set.violation[..n];
         vectorized(
             #[inline(always)]
             || {
@@ -150,37 +150,27 @@ impl Solver<'_> {
         max_of(ratio)
     }
 
-    pub(super) fn current_value(&mut self) -> f64 {
-        self.current.loss + self.terms.value(self.strength, &self.current.b, &mut self.violation)
-    }
-
-    /// Returns the penalised objective at `trial`.
-    pub(super) fn evaluate_trial(&mut self) -> f64 {
-        self.trial.loss = self.objective.evaluate(&self.trial.b, &mut self.trial.neg_gradient);
-        self.trial.loss + self.terms.value(self.strength, &self.trial.b, &mut self.violation)
-    }
-
     /// Judges a step by its gradients, which stay accurate when losses differ only by rounding.
-    fn still_falling(&self, length: f64, promised: f64, fall: f64) -> bool {
+    fn still_falling(set: &WorkingSet, length: f64, promised: f64, fall: f64) -> bool {
         let turned = |j: usize| {
-            let ridge = self.strength.l2 * self.terms.l2[j] * length * self.direction[j];
-            (self.current.neg_gradient[j] - self.trial.neg_gradient[j] + ridge) * self.direction[j]
+            let ridge = set.strength.l2 * set.terms.l2[j] * length * set.direction[j];
+            (set.current.neg_gradient[j] - set.trial.neg_gradient[j] + ridge) * set.direction[j]
         };
-        let negligible = 1e-9 * self.loss_scale;
+        let negligible = 1e-9 * set.loss_scale;
         let allowed = if length * promised < negligible { 1.9 * promised } else { promised };
-        fall > -negligible && (0..self.direction.len()).map(turned).sum::<f64>() <= allowed
+        fall > -negligible && (0..set.direction.len()).map(turned).sum::<f64>() <= allowed
     }
 
     /// Makes `trial` current. The step there teaches the model, apart from the `stopped` coordinates.
-    pub(super) fn accept(&mut self, stopped: &[usize]) {
-        std::mem::swap(&mut self.current, &mut self.trial);
+    fn accept(&mut self, set: &mut WorkingSet, stopped: &[usize]) {
+        std::mem::swap(&mut set.current, &mut set.trial);
         self.inverse.fresh = false;
-        if self.inverse.is_exact(self.objective.hessian(), self.strength.l2) {
+        if self.inverse.is_exact(set.objective.hessian(), set.strength.l2) {
             return;
         }
         let (n, ridge, new, old) =
-            (self.penalised_neg_gradient.len(), self.strength.l2, &self.current, &self.trial);
-        let (b, neg_gradient, l2) = (&new.b[..n], &new.neg_gradient[..n], &self.terms.l2[..n]);
+            (self.penalised_neg_gradient.len(), set.strength.l2, &set.current, &set.trial);
+        let (b, neg_gradient, l2) = (&new.b[..n], &new.neg_gradient[..n], &set.terms.l2[..n]);
         let (old_b, old_neg_gradient) = (&old.b[..n], &old.neg_gradient[..n]);
         self.inverse.learn(stopped, |step, change| {
             let (step, change) = (&mut step[..n], &mut change[..n]);
@@ -199,6 +189,6 @@ impl Solver<'_> {
 
 /// `kink` has the sign of the coordinate's side of zero, or is 0 if it may cross.
 #[inline(always)]
-pub(super) fn interval(kink: f64, lower: f64, upper: f64) -> (f64, f64) {
+fn interval(kink: f64, lower: f64, upper: f64) -> (f64, f64) {
     (if kink > 0.0 { 0.0 } else { lower }, if kink < 0.0 { 0.0 } else { upper })
 }

@@ -1,0 +1,109 @@
+"""Stops an automatic grid on its way down, once the fit is past saving.
+
+A held-out curve can rise clearly and then fall, as when the signal lies in the difference of two
+nearly equal columns. So a run stops only if a scout, one of its training sets traced coarsely to
+the end, finds nothing better there.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nestnet._bridge import DECADE, lattice
+from nestnet._common.types import Positions
+from nestnet._engine.dispatch import Engine, solve
+from nestnet._engine.requests import Job, PathKey, request
+from nestnet._families.pooling import pool
+from nestnet._tuning.runs import Run, TrainingSet
+
+#: The last steps, at each of which the pooled deviance must have risen.
+_RISES = 5
+#: The paired standard errors by which it must lie above its least.
+_ERRORS = 2
+#: A fit with fewer columns is cheap to go on with, and may not have met the signal yet.
+_FEWEST_COLUMNS = 30
+#: A scout's steps along the lattice, its accuracy, and the columns for each row at which it ends.
+_SCOUT_STEP, _SCOUT_TOL, _SCOUT_COLUMNS = 3, 0.03, 2 / 3
+
+
+class _Best(NamedTuple):
+    """Where on a stretch the pooled deviance is least."""
+
+    relax: int
+    position: int
+
+
+def past_saving(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bool]:
+    """Whether each run may end its grid for that path where it now stands."""
+    bests = [_turned(engine, run, key) for run, key in paths]
+    _scout(engine, [pair for pair, best in zip(paths, bests, strict=True) if best])
+    return [
+        best is not None and _scout_agrees(engine, *pair, best)
+        for pair, best in zip(paths, bests, strict=True)
+    ]
+
+
+def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
+    """The best candidate, if the run's curve has clearly turned up since."""
+    if run.whole.paths[key].selected(run.stretches[key]) < _FEWEST_COLUMNS:
+        return None
+    options, scores = engine.options, run.scores(key)
+    weights, relaxations = run.weights(options), len(options.candidates.relax)
+    means = pool(scores.reshape(len(scores), -1), weights, se=False)[0].reshape(scores.shape[1:])
+    deviance, tuned = means[:relaxations], means[-relaxations:]
+    if not (np.diff(deviance[:, -1 - _RISES :].min(axis=0)) > 0).all():
+        return None
+    # An error rate or a ranking can go on improving after the deviance has turned.
+    tuned = -tuned if options.scoring.pairwise else tuned
+    if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
+        return None
+    best = _Best(*divmod(int(deviance.argmin()), deviance.shape[1]))
+    last = scores[:, deviance[:, -1].argmin(), -1]
+    rise, se = pool((last - scores[:, best.relax, best.position])[:, None], weights)
+    return best if rise[0] >= _ERRORS * se[0] else None
+
+
+def _scout_of(run: Run) -> tuple[TrainingSet, int]:
+    """The last fold, whatever the data. Under forward folds it has the most rows."""
+    return run.folds[-1]
+
+
+def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
+    """Traces the tails that are not known yet. Each depends on its training set alone."""
+    wanted: dict[TrainingSet, dict[PathKey, Positions]] = {}
+    for run, key in paths:
+        scout, _ = _scout_of(run)
+        if scout.paths[key].tail is None and (reach := scout.paths[key].lattice):
+            indices = reach.top - np.arange(0, reach.depth + 2 * DECADE + 1, _SCOUT_STEP)
+            wanted.setdefault(scout, {})[key] = indices
+    jobs = []
+    for scout, tails in wanted.items():
+        rows = np.count_nonzero(engine.data.weight_of(scout.splits.rows_without(scout.left_out)))
+        requests = [
+            request(
+                key,
+                lattice(indices[0], indices[-1])[::_SCOUT_STEP].copy(),
+                _SCOUT_TOL,
+                scout.paths[key].end,
+                most_columns=int(_SCOUT_COLUMNS * rows),
+            )
+            for key, indices in tails.items()
+        ]
+        tests = [*scout.tests]
+        jobs.append(Job(scout.splits, scout.left_out, tests, [*tails], requests, False, False))
+    for (scout, tails), answer in zip(wanted.items(), solve(engine, jobs), strict=True):
+        for (key, indices), fit in zip(tails.items(), answer.fits, strict=True):
+            scores = fit.legs[0].scores
+            scout.paths[key].tail = indices[: scores.shape[-1]], scores
+
+
+def _scout_agrees(engine: Engine, run: Run, key: PathKey, best: _Best) -> bool:
+    """Whether, below the stretch, the scout never beats its own deviance at the pooled best."""
+    (scout, test), stretch = _scout_of(run), run.stretches[key]
+    if (tail := scout.paths[key].tail) is None:
+        return False
+    indices, scores = tail
+    below = scores[test, : len(engine.options.candidates.relax)][:, indices < stretch.low]
+    at_best = scout.paths[key].scores(test, stretch)[best.relax, best.position]
+    return bool(np.isfinite(at_best) and (below >= at_best).all())

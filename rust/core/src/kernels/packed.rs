@@ -1,0 +1,198 @@
+//! Weighted columns in single precision, laid out for coordinate descent.
+//!
+//! Descent works on the change from a point whose gradient is known exactly, so rounding here only
+//! costs a share of that change.
+
+use pulp::Simd;
+
+use super::{Buffer, Entries, zeros};
+
+/// Dense columns are padded to a multiple of this.
+const WIDTH: usize = 32;
+/// A sparse column with a value in over one row in this many is quicker to treat as dense.
+const SPARSEST_DENSE: usize = 12;
+
+#[derive(Clone, Copy)]
+struct Four {
+    rows: [u32; 4],
+    values: [f32; 4],
+}
+
+/// Where a column x is kept, and its moments under the weights h, which sum to 1.
+#[derive(Clone, Copy, Default)]
+pub struct PackedColumn {
+    start: u32,
+    /// Its groups of four entries, or 0 if it is dense.
+    fours: u32,
+    /// Σ h x and Σ h x².
+    pub mean: f64,
+    pub square: f64,
+    /// What the standardized column adds to x in every row.
+    pub constant: f64,
+}
+
+impl PackedColumn {
+    pub fn is_dense(&self) -> bool {
+        self.fours == 0
+    }
+}
+
+/// Columns √h x.
+pub struct Packed {
+    /// √h, padded.
+    roots: Vec<f64>,
+    dense: Buffer<f32>,
+    sparse: Vec<Four>,
+}
+
+impl Packed {
+    pub fn new() -> Self {
+        Self { roots: Vec::new(), dense: zeros(0), sparse: Vec::new() }
+    }
+
+    /// Forgets the columns, and takes new weights that sum to `total`.
+    pub fn reset(&mut self, weights: &[f64], total: f64) {
+        self.roots.clear();
+        super::vectorized(
+            #[inline(always)]
+            || self.roots.extend(weights.iter().map(|weight| (weight / total).sqrt())),
+        );
+        self.roots.resize(weights.len().next_multiple_of(WIDTH), 0.0);
+        self.dense.clear();
+        self.sparse.clear();
+    }
+
+    pub fn roots(&self) -> &[f64] {
+        &self.roots
+    }
+
+    /// The length of the vectors that columns are multiplied with: a power of two, so that a mask
+    /// can stand in for a bounds check.
+    pub fn vector_len(&self) -> usize {
+        self.roots.len().next_power_of_two()
+    }
+
+    /// The time that a pass over `column` takes, in rows of a dense one.
+    #[inline(always)]
+    pub fn cost(&self, column: &PackedColumn) -> usize {
+        // A step on its own waits for the one before it.
+        if column.fours == 0 {
+            self.roots.len() + 800
+        } else {
+            4 * SPARSEST_DENSE * column.fours as usize + 100
+        }
+    }
+
+    fn blank(&mut self, constant: f64) -> (PackedColumn, &mut [f32], &[f64]) {
+        let (first, n) = (self.dense.len(), self.roots.len());
+        self.dense.resize(first + n, 0.0);
+        let column =
+            PackedColumn { start: (first / n) as u32, constant, ..PackedColumn::default() };
+        (column, &mut self.dense[first..], &self.roots)
+    }
+
+    /// Adds a column that is given as consecutive `pieces`, each a multiple of 8 long.
+    pub fn push_dense<'a>(&mut self, pieces: impl Iterator<Item = &'a [f64]>) -> PackedColumn {
+        let (column, out, roots) = self.blank(0.0);
+        let (mut means, mut squares) = ([0.0; 8], [0.0; 8]);
+        let mut places = out.as_chunks_mut::<8>().0.iter_mut().zip(roots.as_chunks::<8>().0);
+        super::vectorized(
+            #[inline(always)]
+            || {
+                for piece in pieces {
+                    for (x, (out, roots)) in piece.as_chunks::<8>().0.iter().zip(&mut places) {
+                        let values: [f64; 8] = std::array::from_fn(|k| x[k] * roots[k]);
+                        for k in 0..8 {
+                            means[k] += values[k] * roots[k];
+                            squares[k] += values[k] * values[k];
+                        }
+                        *out = values.map(|value| value as f32);
+                    }
+                }
+            },
+        );
+        PackedColumn { mean: means.iter().sum(), square: squares.iter().sum(), ..column }
+    }
+
+    pub fn push_sparse(&mut self, entries: &[Entries], constant: f64) -> PackedColumn {
+        let (mut mean, mut square) = (0.0, 0.0);
+        let mut weigh = |Entries { rows, values }: &Entries, roots: &[f64]| {
+            let roots = rows.map(|row| roots[row as usize]);
+            let x: [f64; 4] = std::array::from_fn(|k| values[k] * roots[k]);
+            mean += (x[0] * roots[0] + x[1] * roots[1]) + (x[2] * roots[2] + x[3] * roots[3]);
+            square += (x[0] * x[0] + x[1] * x[1]) + (x[2] * x[2] + x[3] * x[3]);
+            Four { rows: *rows, values: x.map(|x| x as f32) }
+        };
+        let column = if entries.is_empty() || 4 * SPARSEST_DENSE * entries.len() > self.roots.len()
+        {
+            let (column, out, roots) = self.blank(constant);
+            for Four { rows, values } in entries.iter().map(|four| weigh(four, roots)) {
+                (0..4).for_each(|k| out[rows[k] as usize] += values[k]);
+            }
+            column
+        } else {
+            let (start, fours) = (self.sparse.len() as u32, entries.len() as u32);
+            self.sparse.extend(entries.iter().map(|four| weigh(four, &self.roots)));
+            PackedColumn { start, fours, constant, ..PackedColumn::default() }
+        };
+        PackedColumn { mean, square, ..column }
+    }
+
+    #[inline(always)]
+    fn dense_column<S: Simd>(&self, column: &PackedColumn) -> &[[S::f32s; 2]] {
+        let n = self.roots.len();
+        S::as_simd_f32s(&self.dense[column.start as usize * n..][..n]).0.as_chunks().0
+    }
+
+    #[inline(always)]
+    fn sparse_column(&self, column: &PackedColumn) -> &[Four] {
+        &self.sparse[column.start as usize..][..column.fours as usize]
+    }
+
+    /// `column · vector`.
+    #[inline(always)]
+    pub fn dot<S: Simd>(&self, simd: S, column: &PackedColumn, vector: &[f32]) -> f32 {
+        if column.fours == 0 {
+            let mut sums = [simd.splat_f32s(0.0); 2];
+            let vector = S::as_simd_f32s(vector).0.as_chunks::<2>().0;
+            for (x, v) in self.dense_column::<S>(column).iter().zip(vector) {
+                sums = [
+                    simd.mul_add_e_f32s(x[0], v[0], sums[0]),
+                    simd.mul_add_e_f32s(x[1], v[1], sums[1]),
+                ];
+            }
+            return simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1]));
+        }
+        let (mask, mut sum) = (vector.len() - 1, 0.0);
+        let vector = &vector[..=mask];
+        for Four { rows, values } in self.sparse_column(column) {
+            let terms = [
+                values[0] * vector[rows[0] as usize & mask],
+                values[1] * vector[rows[1] as usize & mask],
+                values[2] * vector[rows[2] as usize & mask],
+                values[3] * vector[rows[3] as usize & mask],
+            ];
+            sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+        }
+        sum
+    }
+
+    /// `vector += factor × column`.
+    #[inline(always)]
+    pub fn add<S: Simd>(&self, simd: S, column: &PackedColumn, factor: f32, vector: &mut [f32]) {
+        if column.fours > 0 {
+            let mask = vector.len() - 1;
+            let vector = &mut vector[..=mask];
+            for Four { rows, values } in self.sparse_column(column) {
+                for k in 0..4 {
+                    vector[rows[k] as usize & mask] += factor * values[k];
+                }
+            }
+        } else if factor != 0.0 {
+            let (factor, vector) = (simd.splat_f32s(factor), S::as_mut_simd_f32s(vector).0);
+            for (&x, v) in self.dense_column::<S>(column).as_flattened().iter().zip(vector) {
+                *v = simd.mul_add_e_f32s(x, factor, *v);
+            }
+        }
+    }
+}

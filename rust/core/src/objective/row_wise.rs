@@ -1,0 +1,125 @@
+//! What coordinate descent and blocks of λ need from a likelihood.
+
+use super::{Coordinate, Gram, Likelihood, RowWise};
+use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, sum, zeros};
+use crate::parallel::map_spans;
+
+impl Likelihood<'_, '_> {
+    /// Adds up what `part` gives for consecutive ranges of tiles, in order.
+    fn over_tiles(
+        &self,
+        work: usize,
+        part: impl Fn(std::ops::Range<usize>) -> Vec<f64> + Sync,
+    ) -> Vec<f64> {
+        let together = self.tiles.len().div_ceil(16).max(8);
+        let mut parts = map_spans(self.tiles.len(), together, work, part).into_iter();
+        let mut total = parts.next().expect("there are rows");
+        parts.for_each(|part| axpy(1.0, &part, &mut total));
+        total
+    }
+}
+
+impl RowWise for Likelihood<'_, '_> {
+    fn outputs(&self) -> usize {
+        self.spans.len()
+    }
+
+    fn is_centred(&self) -> bool {
+        self.centred
+    }
+
+    fn is_intercept(&self, coordinate: Coordinate) -> bool {
+        coordinate.column as usize == self.design.width()
+    }
+
+    fn order(&self) -> &[u32] {
+        &self.visits
+    }
+
+    fn weights(&self, output: usize) -> Vec<f64> {
+        let mut weights = vec![0.0; self.loss.weights().len()];
+        for tile in &self.tiles {
+            self.loss.diagonal(
+                tile.rows.clone(),
+                &tile.state,
+                output,
+                &mut weights[tile.rows.clone()],
+            );
+        }
+        weights
+    }
+
+    fn coupling(&self, output: usize) -> Option<(Vec<f64>, &[f64])> {
+        let parts = self
+            .tiles
+            .iter()
+            .map(|tile| self.loss.coupling(tile.rows.clone(), &tile.state, output));
+        Some((parts.collect::<Option<Vec<_>>>()?.concat(), self.loss.weights()))
+    }
+
+    fn write_ridges(&self, out: &mut [f64]) {
+        out.fill(0.0);
+        self.ridge_at.iter().for_each(|&(j, ridge)| out[j] = ridge);
+    }
+
+    fn pack(&self, position: usize, packed: &mut Packed) -> PackedColumn {
+        self.design.pack(self.slots[position], packed)
+    }
+
+    fn tiles_for_blocks(&self) -> Option<usize> {
+        let independent = self.loss.residuals(0..0, &mut [], &mut []).is_some();
+        (independent && self.ridge.is_empty()).then_some(self.tiles.len())
+    }
+
+    fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64> {
+        let (count, size) = (points.count(), self.slots.len());
+        let term = |(&slot, &j): (&u32, &u32)| {
+            (slot, std::array::from_fn(|m| if m < count { points.get(m)[j as usize] } else { 0.0 }))
+        };
+        let terms = self.visited.iter().zip(&self.visits).map(term);
+        let terms: Vec<(u32, [f64; POINTS])> =
+            terms.filter(|term| term.1 != [0.0; POINTS]).collect();
+        // The gradients, followed by the sums of the weights.
+        let total = self.over_tiles(self.costs.evaluation, |tiles| {
+            let longest = self.tiles[0].rows.len();
+            let (mut etas, mut spare) = (zeros(POINTS * longest), zeros(longest));
+            let (mut total, mut part) =
+                (vec![0.0; count * (size + 1)], vec![0.0; count * (size + 1)]);
+            for t in tiles {
+                let (rows, len) = (&self.tiles[t].rows, self.tiles[t].rows.len());
+                let etas = &mut etas[..POINTS * len];
+                etas.fill(0.0);
+                self.design.predict_many(t, &terms, etas);
+                for (eta, weight) in etas.chunks_exact_mut(len).zip(&mut part[count * size..]) {
+                    *weight =
+                        self.loss.residuals(rows.clone(), eta, &mut spare).unwrap_or(f64::NAN);
+                }
+                let residuals = Strided { data: &etas[..count * len], len };
+                self.design.cross(t, &self.visited, residuals, &mut part[..count * size]);
+                axpy(1.0, &part, &mut total);
+            }
+            total
+        });
+        for (out, found) in
+            neg_gradients.chunks_exact_mut(size).zip(total.chunks_exact(size)).take(count)
+        {
+            self.visits.iter().zip(found).for_each(|(&j, &value)| out[j as usize] = value);
+        }
+        total[count * size..].to_vec()
+    }
+
+    fn gram(&self) -> Gram {
+        let (mut weights, size) = (self.weights(0), self.slots.len());
+        let total = sum(&weights);
+        weights.iter_mut().for_each(|weight| *weight /= total);
+        let found = self.over_tiles(self.costs.evaluation * size, |tiles| {
+            self.design.gram(tiles, &self.slots, &weights)
+        });
+        let mut gram = Gram::zeros(size);
+        for (out, column) in gram.data.chunks_exact_mut(padded(size)).zip(found.chunks_exact(size))
+        {
+            out[..size].copy_from_slice(column);
+        }
+        gram
+    }
+}

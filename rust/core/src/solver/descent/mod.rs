@@ -1,0 +1,167 @@
+//! Warm-started coordinate descent.
+//!
+//! A round takes the loss's quadratic model at the current point, sweeps the coordinates that are
+//! nonzero or nearly so until that model is minimised, and evaluates the result exactly. Least
+//! squares is its own model, and a Cox model's curvature is bounded by a diagonal.
+
+mod classes;
+mod elastic_net;
+mod output;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use classes::Classes;
+use output::Output;
+
+use super::{Extrapolation, Minimiser, WorkingSet};
+use crate::Result;
+use crate::kernels::{axpy, larger};
+use crate::objective::Hessian;
+use crate::penalty::Accuracy;
+
+/// A zero coefficient is swept if its gradient has reached this share of its penalty.
+const NEAR: f64 = 0.98;
+/// Rounds without progress after which descent gives up.
+const PATIENCE: usize = 8;
+
+#[derive(Default)]
+pub struct Descent {
+    outputs: Vec<Output>,
+    classes: Classes,
+    /// Whether each coordinate is in the model. Empty if the weights are to be taken anew.
+    packed: Vec<bool>,
+    limits: Vec<f64>,
+    /// The sweeps that it may still take.
+    pub budget: f64,
+}
+
+impl Minimiser for Descent {
+    fn renumber(&mut self, _: &WorkingSet, _: &[Option<usize>]) {
+        self.packed.clear();
+    }
+
+    fn minimise(
+        &mut self,
+        set: &mut WorkingSet,
+        ahead: Option<Extrapolation>,
+        accuracy: Accuracy,
+    ) -> Result<(f64, usize)> {
+        if ahead.is_some_and(|ahead| ahead.moved) {
+            settle(set, 1);
+        }
+        let varies = set.objective.hessian() == Hessian::Varying;
+        let (mut rounds, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, 0.0);
+        loop {
+            let kkt_ratio = set.test(accuracy);
+            idle = if kkt_ratio < 0.9 * best { 0 } else { idle + 1 };
+            if kkt_ratio <= 1.0
+                || rounds >= accuracy.max_iter
+                || self.budget <= 0.0
+                || idle > PATIENCE
+            {
+                return Ok((kkt_ratio, rounds));
+            }
+            // The weights are kept while they bring the violation down fast.
+            if varies && kkt_ratio > 0.3 * before {
+                self.packed.clear();
+            }
+            self.pack(set);
+            // Single precision, and a model of a loss that is not quadratic, are only so good.
+            // A round that ends just short of the limit is followed by one that aims well inside it.
+            let least = if rounds < 2 { 1.0 } else { 0.5 };
+            let target = (kkt_ratio * if varies { 3e-3 } else { 1e-4 }).max(least);
+            self.minimise_model(set, accuracy, (kkt_ratio, target))?;
+            idle = match settle(set, 12) {
+                Some(true) => 0,
+                Some(false) => idle,
+                None => idle + PATIENCE / 2,
+            };
+            (rounds, best, before) = (rounds + 1, best.min(kkt_ratio), kkt_ratio);
+        }
+    }
+}
+
+/// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
+/// If it moves, returns whether the objective fell by more than rounding error.
+fn settle(set: &mut WorkingSet, tries: usize) -> Option<bool> {
+    let start = set.current_value();
+    let noise = 64.0 * f64::EPSILON * set.loss_scale.max(start.abs());
+    for _ in 0..tries {
+        let fall = start - set.evaluate_trial();
+        if fall >= -noise {
+            std::mem::swap(&mut set.current, &mut set.trial);
+            return Some(fall > noise);
+        }
+        set.trial.b.iter_mut().for_each(|b| *b *= 0.5);
+        axpy(0.5, &set.current.b, &mut set.trial.b);
+    }
+    set.evaluate_current();
+    None
+}
+
+impl Descent {
+    /// Adds to the model the coordinates that are nonzero or may become so.
+    fn pack(&mut self, set: &mut WorkingSet) {
+        let rows = set.objective.rows().expect("descent is chosen only with rows");
+        if self.packed.is_empty() {
+            self.packed.resize(set.coordinates.len(), false);
+            self.outputs.resize_with(rows.outputs(), Output::new);
+            self.outputs.iter_mut().enumerate().for_each(|(k, output)| output.reweigh(rows, k));
+            self.classes.reweigh(rows, &self.outputs);
+        }
+        let (at, threshold) = (&set.current, NEAR * set.strength.l1);
+        for j in rows.order().iter().map(|&j| j as usize) {
+            let wanted =
+                (at.b[j] != 0.0) | (at.neg_gradient[j].abs() >= threshold * set.terms.l1[j]);
+            if wanted & !self.packed[j] {
+                self.packed[j] = true;
+                let output = &mut self.outputs[set.coordinates[j].output as usize];
+                if rows.is_intercept(set.coordinates[j]) {
+                    output.intercept = Some(j);
+                } else {
+                    output.pack(rows, j);
+                }
+            }
+        }
+    }
+
+    /// Leaves in `trial` a point where the model's violations are about `target` times their limits.
+    /// They start at `worst` times.
+    fn minimise_model(
+        &mut self,
+        set: &mut WorkingSet,
+        accuracy: Accuracy,
+        (worst, target): (f64, f64),
+    ) -> Result<()> {
+        self.limits.resize(set.coordinates.len(), 0.0);
+        set.terms.limits(set.strength, accuracy, &set.current.b, &mut self.limits);
+        let weight = self.outputs.iter().map(|output| output.weight).fold(0.0, larger);
+        let at_worst = set.violation.iter().position(|ratio| ratio.abs() == worst).unwrap_or(0);
+        let unit = worst * self.limits[at_worst] / weight;
+        let mut ridges = std::mem::take(&mut set.direction);
+        set.objective.rows().expect("descent is chosen only with rows").write_ridges(&mut ridges);
+        self.outputs.iter_mut().for_each(|output| output.begin(set, unit, &self.limits, &ridges));
+        set.direction = ridges;
+        self.classes.begin();
+        self.outputs.iter().enumerate().for_each(|(k, output)| self.classes.send(k, output));
+
+        let whole = self.outputs.iter().map(|output| output.work).sum::<usize>().max(1) as f64;
+        for _ in 0..1000 {
+            set.control.check()?;
+            let mut seen = 0.0;
+            for (k, output) in self.outputs.iter_mut().enumerate() {
+                self.classes.receive(k, output);
+                let (ratio, work) = output.improve(target);
+                self.classes.send(k, output);
+                (seen, self.budget) = (larger(ratio, seen), self.budget - work as f64 / whole);
+            }
+            if seen <= target || self.budget <= 0.0 {
+                break;
+            }
+        }
+        set.trial.b.copy_from_slice(&set.current.b);
+        self.outputs.iter().for_each(|output| output.finish(set, unit));
+        Ok(())
+    }
+}

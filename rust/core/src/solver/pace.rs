@@ -1,0 +1,99 @@
+//! Which solver is quicker, judged from the shape of the working set and the sweeps taken so far.
+//!
+//! Costs are counted in dense elements read, never in time, so the choice is a function of the
+//! training set alone. The constants were fitted on the benchmarks' wide, sparse and large jobs.
+
+use super::WorkingSet;
+use crate::objective::Hessian;
+use crate::penalty::Strength;
+use crate::settings::Method;
+
+/// The exact evaluations that descent makes at one penalty.
+const DESCENT_EVALUATIONS: f64 = 2.7;
+/// The evaluations that Newton's method makes with a diagonal in place of a factor.
+const DIAGONAL_EVALUATIONS: f64 = 14.0;
+/// The share of a factor's cost that keeping it up takes at each penalty.
+const TURNOVER: f64 = 0.06;
+/// Descent gives up after this many sweeps at one penalty, however dear a factor is.
+const MOST_SWEEPS: f64 = 300.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    forced: Option<Method>,
+    descends: bool,
+    /// The sweeps that descent is expected to take at a penalty.
+    sweeps: f64,
+    /// How much more descent has lately cost than Newton steps would have.
+    regret: f64,
+}
+
+/// What one penalty is expected to cost.
+struct Forecast {
+    newton: f64,
+    /// The price of changing to Newton steps.
+    factor: f64,
+    /// For descent: its evaluations, and each sweep.
+    evaluations: f64,
+    sweep: f64,
+}
+
+impl Forecast {
+    fn new(set: &WorkingSet) -> Self {
+        let all = set.coordinates.len() as f64;
+        let nonzero = set.current.b.iter().filter(|&&b| b != 0.0).count() as f64;
+        let k = if set.strength.l1 > 0.0 { nonzero } else { all };
+        let (evaluation, entry) = (set.costs.evaluation as f64, set.costs.hessian_entry as f64);
+        let varies = set.objective.hessian() == Hessian::Varying || set.strength.l2 > 0.0;
+        let steps = if varies { 2.5 } else { 1.5 };
+        // Steps on dense columns wait for each other, and those on sparse ones do not.
+        let latency = if evaluation > all * set.costs.rows as f64 { 350.0 } else { 40.0 };
+        let factor = k * k * entry / 2.0 + k.powi(3) / 6.0;
+        Self {
+            newton: (TURNOVER * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation),
+            factor,
+            evaluations: DESCENT_EVALUATIONS * evaluation,
+            // A sweep is in single precision, and over the nonzero coordinates and a few more.
+            sweep: 0.3 * evaluation * (k + 1.0) / (all + 1.0) + k * latency,
+        }
+    }
+}
+
+impl Pace {
+    pub fn new(forced: Option<Method>) -> Self {
+        Self { forced, descends: false, sweeps: 6.0, regret: 0.0 }
+    }
+
+    pub fn forced(&self) -> Option<Method> {
+        self.forced
+    }
+
+    /// If descent is to solve the next penalty, the sweeps that it may take before it gives up.
+    pub(super) fn budget_for_descent(&mut self, set: &mut WorkingSet) -> Option<f64> {
+        // With no penalty there may be no finite optimum, which only Newton steps can show.
+        let suits = set.strength != Strength::default()
+            && set.objective.hessian() != Hessian::ConstantDiagonal
+            && set.objective.rows().is_some();
+        if !suits || self.forced.is_some() {
+            return (suits && self.forced == Some(Method::Descent)).then_some(1e9);
+        }
+        let cost = Forecast::new(set);
+        // Leaving a factor behind must be worth making it again.
+        self.descends |= cost.evaluations + self.sweeps * cost.sweep < 0.8 * cost.newton;
+        let affordable = (cost.newton + cost.factor - self.regret) / cost.sweep;
+        self.descends
+            .then(|| affordable.clamp(4.0 * self.sweeps, MOST_SWEEPS.max(4.0 * self.sweeps)))
+    }
+
+    /// Notes that descent took `sweeps`, and returns whether its result stands.
+    pub(super) fn record(&mut self, set: &WorkingSet, sweeps: f64, finished: bool) -> bool {
+        let cost = Forecast::new(set);
+        self.regret = (self.regret + cost.evaluations + sweeps * cost.sweep - cost.newton).max(0.0);
+        self.sweeps =
+            if finished { self.sweeps.midpoint(sweeps) } else { sweeps.max(2.0 * self.sweeps) };
+        // As in ski rental, a factor is bought once going without has cost as much as it does.
+        if !finished || self.regret > cost.factor {
+            (self.descends, self.regret) = (false, 0.0);
+        }
+        finished || self.forced.is_some()
+    }
+}

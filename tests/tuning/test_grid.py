@@ -81,8 +81,8 @@ def test_the_grid_is_a_stretch_of_the_lattice_from_lambda_max(family):
 
 @pytest.mark.parametrize(("l1_ratio", "decades"), [(1.0, 2), (0.0, 6)])
 @pytest.mark.parametrize("shape", ["tall", "wide"])
-def test_the_grid_covers_its_least_number_of_decades(shape, l1_ratio, decades):
-    lambdas = simulate(shape=shape).fit(l1_ratio=l1_ratio).curve_.lambdas
+def test_a_path_covers_its_least_number_of_decades(shape, l1_ratio, decades):
+    lambdas = simulate(shape=shape).path(l1_ratio=l1_ratio).lambdas
     assert np.log10(lambdas[0] / lambdas[-1]) > decades - 0.05
 
 

@@ -34,7 +34,9 @@ class CustomScorer(NamedTuple):
         scores = [self._score(models, job.splits.rows_in(cells), target) for cells in job.tests]
         both = np.concatenate([leg.scores, np.reshape(scores, (len(scores), len(relax), -1))], 1)
         kept = leg.models if job.coefficients else None
-        return ScoredLeg(leg.first, both, leg.violation, leg.worst, leg.selected, leg.iterations, kept)
+        return ScoredLeg(
+            leg.first, both, leg.violation, leg.worst, leg.selected, leg.iterations, kept
+        )
 
     def _score(self, models: Coefficients, rows: Positions, target: int) -> Floats:
         response, loss = self.data.response, self.options.scoring.loss

@@ -40,7 +40,14 @@ def request(
     )
     ratio, screen = key.setting.l1_ratio, key.setting.screen
     return Request(
-        target=key.target, l1_ratio=ratio, screen=screen, tol=tol, most_columns=most_columns, warm=warm, start=start, **where
+        target=key.target,
+        l1_ratio=ratio,
+        screen=screen,
+        tol=tol,
+        most_columns=most_columns,
+        warm=warm,
+        start=start,
+        **where,
     )
 
 

@@ -82,12 +82,7 @@ class Table:
             return cls(block, names, categories, declared)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.float64), np.nan)
-        if (
-            isinstance(X, np.ndarray)
-            and X.ndim == 2
-            and X.size
-            and X.dtype in _IN_PLACE
-        ):
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype in _IN_PLACE:
             return cls(np.asarray(X))
         if not sp.issparse(X):
             X = _array_of_numbers(X)
@@ -140,6 +135,10 @@ class Table:
             recoded = np.array([place[level] for level in more_levels])[more_codes]
             categories[j] = frames.Category(tuple(place), np.concatenate([codes, recoded]))
         return Table(numeric, self.names, categories, self.declared)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker lends the arrays to its own core."""
+        return {name: value for name, value in vars(self).items() if name != "_in_core"}
 
     @cached_property
     def _in_core(self) -> tuple[Matrix, dict[int, Category]]:

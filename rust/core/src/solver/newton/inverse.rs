@@ -49,7 +49,7 @@ pub(super) struct InverseHessian {
 
 impl WorkingSet<'_> {
     /// Without a penalty, separable classes or empty cells have no finite optimum, and a Newton
-    /// step along such a direction can be absurdly long. Damping in proportion to the gradient
+    /// step along such a direction can be absurdly long. Curvature in proportion to the gradient
     /// bounds it, and vanishes as the fit converges.
     fn damping(&self) -> f64 {
         if self.strength.l1 > 0.0 || self.objective.hessian() != Hessian::Varying {

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from copy import copy, deepcopy
 
 import joblib
 import numpy as np
@@ -71,27 +72,47 @@ def test_a_stored_case_opens_whole(file):
 def test_the_samples_hold_every_public_class_and_nothing_private(fresh):
     assert sorted(fresh) == STORED
     found = classes_in(pickle.dumps(fresh))
+    assert {pair for pair in found if not pair[0].startswith("numpy")} == {("nestnet", "_blank")}
     public = {name for name in nestnet.__all__ if isinstance(getattr(nestnet, name), type)}
-    expected = {("nestnet", name) for name in public - {"PenalisedCV", "DiagnosticWarning"}}
-    assert {pair for pair in found if not pair[0].startswith("numpy")} == expected
+    held = {type(part).__name__ for part in parts_of(fresh) if isinstance(part, stored.Stored)}
+    assert held == public - {"PenalisedCV", "DiagnosticWarning"}
+
+
+class LassoCV(nestnet.LassoCV):
+    """A user's subclass, with the name of its base."""
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+@pytest.mark.parametrize("kind", [LassoCV, nestnet.LassoCV])
+def test_a_pickle_or_a_copy_keeps_its_class_even_if_a_user_defined_it(kind, protocol):
+    model = kind(lambdas=0.1).fit(X, X[:, 0] + X[:, 1])
+    for other in (pickle.loads(pickle.dumps(model, protocol)), copy(model), deepcopy(model)):
+        assert type(other) is kind
+        assert_same_bits(other, model)
+
+
+def test_a_pickle_of_a_class_from_a_newer_nestnet_is_refused():
+    content = pickle.dumps(nestnet.TimeFolds()).replace(b"TimeFolds", b"TideFolds")
+    with pytest.raises(ValueError, match=r"TideFolds.*newer nestnet"):
+        pickle.loads(content)
 
 
 @pytest.mark.parametrize("name", STORED)
 def test_pickle_and_joblib_keep_every_bit(fresh, name, tmp_path):
     sample, file = fresh[name], tmp_path / "sample.joblib"
     joblib.dump(sample, file)
-    for copy in (pickle.loads(pickle.dumps(sample)), joblib.load(file), joblib.load(file, "r")):
-        assert outputs(copy).tobytes() == outputs(sample).tobytes()
-        assert repr(copy) == repr(sample)
+    for again in (pickle.loads(pickle.dumps(sample)), joblib.load(file), joblib.load(file, "r")):
+        assert outputs(again).tobytes() == outputs(sample).tobytes()
+        assert repr(again) == repr(sample)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_clone_is_unfitted_and_learns_the_same(family):
     problem = simulate(family)
     model = problem.fit(lambdas=LAMBDAS, penalty_factor={"x0": 0.5}, cv=3)
-    copy = clone(pickle.loads(pickle.dumps(model)))
-    assert not hasattr(copy, "coef_")
-    assert_same_bits(copy.fit(problem.X, problem.y), model)
+    again = clone(pickle.loads(pickle.dumps(model)))
+    assert not hasattr(again, "coef_")
+    assert_same_bits(again.fit(problem.X, problem.y), model)
 
 
 def test_a_model_does_not_keep_its_training_rows(fresh):

@@ -8,6 +8,7 @@ from nestnet._api.load import load
 from nestnet._api.many import nested_cv_many
 from nestnet._api.nested import nested_cv
 from nestnet._api.permutation import permutation_test
+from nestnet._common.stored import _blank  # noqa: F401
 from nestnet._diagnostics.diagnostic import Diagnostic, DiagnosticWarning
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.classification import LogisticNetCV

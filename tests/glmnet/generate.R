@@ -1,4 +1,4 @@
-# Writes seeded data, and what R glmnet makes of it, for tests/test_glmnet.py.
+# Writes seeded data, and what R glmnet makes of it, for tests/engine/test_glmnet.py.
 # Needs glmnet 5.0 and jsonlite. From the project's root: Rscript tests/glmnet/generate.R
 # Expect warnings of small classes, and of Fisher scoring that stops short on "gamma-wide":
 # ten times the iterations moves that curve by about 1e-6.

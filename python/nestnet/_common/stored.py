@@ -1,10 +1,8 @@
 """How the public classes are pickled: under their public names, with a format number."""
 
-import sys
-from abc import ABCMeta
 from collections.abc import Iterable
 from functools import singledispatch
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -13,24 +11,38 @@ import numpy as np
 FORMAT = 2
 
 _Value = TypeVar("_Value")
+#: The package's own stored classes, by name.
+_CLASSES: dict[str, type["Stored"]] = {}
 
 
-class Public(ABCMeta):
-    """Makes a class go by `nestnet.X`, so that pickles do not depend on the package's layout.
-
-    `pickle` takes a class's address from `__module__`, and `inspect` takes its source file from
-    there too. Neither has another hook, so `inspect` alone is told the module that defines it.
-    """
-
-    def __getattribute__(cls, name: str) -> Any:
-        value = super().__getattribute__(name)
-        if name == "__module__" and value.startswith("nestnet."):
-            return value if sys._getframe(1).f_globals.get("__name__") == "inspect" else "nestnet"
-        return value
+def is_ours(kind: type) -> bool:
+    """Whether this package defines the class, and not a user."""
+    return kind.__module__.startswith("nestnet.")
 
 
-class Stored(metaclass=Public):
+def _blank(name: str) -> "Stored":
+    """An object of the class with this public name, for `pickle` to fill."""
+    if name not in _CLASSES:
+        raise ValueError(f"This {name} was pickled by a newer nestnet. Upgrade nestnet to open it.")
+    return object.__new__(_CLASSES[name])
+
+
+# Pickles call it as `nestnet._blank`, so they do not depend on the package's layout.
+_blank.__module__ = "nestnet"
+
+
+class Stored:
     """The base of every class that users pickle."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_ours(cls):
+            _CLASSES[cls.__name__] = cls
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if is_ours(type(self)):
+            return _blank, (type(self).__name__,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_format": FORMAT}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sklearn.exceptions import ConvergenceWarning
 
 from nestnet._common.arguments import warn_caller
-from nestnet._common.stored import Public, Stored
+from nestnet._common.stored import Stored
 
 #: The codes that mean "this number may be wrong", and so raise a warning.
 _WARNED = (
@@ -23,7 +23,7 @@ _WARNED = (
 _MOST_MESSAGES = 10
 
 
-class DiagnosticWarning(UserWarning, metaclass=Public):
+class DiagnosticWarning(UserWarning):
     """A model or its score may be wrong. Each line is one `Diagnostic`, starting with its code."""
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from nestnet._bridge import resources
+from nestnet._common.stored import is_ours
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._diagnostics.of_fit import check_fit, check_path
@@ -118,7 +119,7 @@ class PenalisedCV(Attributes):
                 f"This {type(self).__name__} overrides {method}, and a model file holds no code. "
                 "Store it with joblib.dump(model, file)."
             )
-        public = next(kind for kind in type(self).__mro__ if kind.__module__ == "nestnet")
+        public = next(filter(is_ours, type(self).__mro__))
         names = inspect.signature(public).parameters
         parameters = {
             name: np.asarray(getattr(self, name)).item() for name in _SAVED if name in names

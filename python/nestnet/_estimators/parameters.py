@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from nestnet._common.stored import Stored
+from nestnet._common.stored import Stored, is_ours
 from nestnet._common.types import Loss, Seed
 from nestnet._estimators.sklearn_bases import BaseEstimator
 from nestnet._families.base import Family
@@ -71,12 +71,12 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
 
     def _overridden(self, methods: Iterable[str]) -> str | None:
         """The first of `methods` that a subclass, or the instance itself, has replaced."""
-        subclassed = type(self).__module__ != "nestnet"
+        kind = type(self)
         for method in methods:
             owners = (
-                [kind for kind in type(self).__mro__ if method in vars(kind)] if subclassed else []
+                [] if is_ours(kind) else [base for base in kind.__mro__ if method in vars(base)]
             )
-            if method in vars(self) or (owners and owners[0].__module__ != "nestnet"):
+            if method in vars(self) or (owners and not is_ours(owners[0])):
                 return method
         return None
 

@@ -10,7 +10,7 @@ const PER_SOLUTION: usize = 160;
 /// The values of X beyond which its copies matter.
 const LARGE: usize = 12_500_000;
 /// Few compact paths have a larger basis than this, for each output.
-const USUAL_RANK: usize = 48;
+const USUAL_RANK: usize = 32;
 
 /// An estimate of the memory that a run needs beyond its input and its reports, in bytes.
 #[derive(Debug, Clone, Copy)]
@@ -109,7 +109,7 @@ impl Problem<'_> {
         let dense = !self.x.is_sparse() && self.settings.bounds.is_empty();
         let compact = self.settings.compact && l1_ratio == 0.0 && p > n && dense;
         Footprint {
-            most_models: if compact { n.min(USUAL_RANK) } else { usize::MAX },
+            most_models: if compact { n.div_ceil(outputs).min(USUAL_RANK) } else { usize::MAX },
             shared: 8 * shared,
             running: 8 * (running + vectors),
             per_lambda: 8 * active * outputs,

@@ -5,15 +5,20 @@
 
 use super::path_fit::PathFit;
 use crate::kernels::{axpy, dot};
+use crate::objective::Hessian;
 use crate::path::Scale;
 use crate::solver::values_at;
 use crate::spectrum::Spectrum;
-use crate::{Coefficients, Leg};
+use crate::{Coefficients, Leg, Result};
 
 /// A projection may have this many times the violation of the model that it replaces.
 const ALLOWANCE: f64 = 4.0;
 /// Violations below this, relative to the penalty, are rounding errors.
 const NEGLIGIBLE: f64 = 1e-10;
+
+/// A model that joins the basis is this much more accurate than asked. Its error would otherwise
+/// pass for a direction of the path, and spoil the projections of its neighbours.
+const SHARPER: f64 = 1e-3;
 
 /// A bound on the violation of `model` on the original columns, relative to the penalty `l2`. The
 /// rotation keeps the length of the gradient and of the coefficients.
@@ -47,6 +52,48 @@ fn project(basis: &[f64], vector: &[f64]) -> (Vec<f64>, Vec<f64>) {
     (shares, rest)
 }
 
+/// `model`, solved again to `tol` at `lambda`.
+fn polished(
+    small: &mut PathFit,
+    model: &Coefficients,
+    (scale, lambda): (&Scale, f64),
+    tol: f64,
+) -> Result<Coefficients> {
+    let mut position = small.position(scale, Some((model, lambda)));
+    let mut solutions = small.solve(&mut position, (scale, &[lambda], None), tol)?;
+    let (point, outputs) = (&mut solutions[0].point, small.solver.outputs);
+    // A column's ridge coefficients sum to 0 over the classes. Made exact, that saves a direction.
+    if outputs > 1 {
+        let mut means = vec![0.0; model.columns.len() + 1];
+        point.iter().for_each(|&(at, b)| means[at.column as usize] += b / outputs as f64);
+        point.iter_mut().for_each(|(at, b)| *b -= means[at.column as usize]);
+    }
+    Ok(small.units.coefficients(&solutions))
+}
+
+/// `model` projected on `basis`, and the coordinates of each of its predictors there.
+fn projected(basis: &[f64], model: &Coefficients) -> (Coefficients, Vec<Vec<f64>>) {
+    let mut model = model.clone();
+    let each = |values: &mut [f64]| {
+        let (shares, rest) = project(basis, values);
+        axpy(-1.0, &rest, values);
+        shares
+    };
+    let shares = model.values.chunks_exact_mut(model.columns.len()).map(each).collect();
+    (model, shares)
+}
+
+/// Adds what `basis` lacks of `vector`, and returns its coordinates.
+fn extend(basis: &mut Vec<f64>, vector: &[f64]) -> Vec<f64> {
+    let (mut shares, rest) = project(basis, vector);
+    let length = dot(&rest, &rest).sqrt();
+    if length > 64.0 * f64::EPSILON * dot(vector, vector).sqrt() {
+        basis.extend(rest.iter().map(|value| value / length));
+        shares.push(length);
+    }
+    shares
+}
+
 /// `models`, which `small` fitted on the rotated data, on a basis; or `None` if that saves little.
 ///
 /// A model adds to the basis unless its projection is about as accurate, on exact
@@ -58,43 +105,50 @@ pub fn compress(
     models: &Coefficients,
     tol: f64,
     leg: &mut Leg,
-) -> Option<Coefficients> {
+) -> Result<Option<Coefficients>> {
     let (width, outputs) = (models.columns.len(), small.units.start.intercepts.len());
     let count = models.intercepts.len() / outputs;
+    let exact = small.solver.objective.hessian() != Hessian::Varying;
+    let sharper = SHARPER * tol * spectrum.evenness;
     // Going by bisection from the smallest λ, most models lie between two that are in the basis.
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by_key(|&m| (count - 1 - m).reverse_bits());
-    let (mut basis, mut shares) = (Vec::new(), vec![Vec::new(); models.intercepts.len()]);
-    let mut violations = leg.violation.clone();
+    let (mut basis, mut shares) = (Vec::new(), vec![Vec::new(); count]);
+    let (mut violations, mut intercepts) = (leg.violation.clone(), models.intercepts.clone());
     for m in order {
         let (mut model, at) = (models.model(m, outputs), m % lambdas.len());
         let l2 = scale.strength(lambdas[at]).l2;
-        let limit = (ALLOWANCE * violation(small, spectrum, &model, l2)).max(NEGLIGIBLE).min(tol);
-        for (k, values) in model.values.chunks_exact_mut(width).enumerate() {
-            let rest;
-            (shares[m * outputs + k], rest) = project(&basis, values);
-            axpy(-1.0, &rest, values);
-        }
-        let projected = violation(small, spectrum, &model, l2);
-        if projected <= limit {
-            violations[at] = violations[at].max(projected);
-            continue;
-        }
-        for predictor in m * outputs..(m + 1) * outputs {
-            let vector = models.of(predictor..predictor + 1);
-            let (mut known, rest) = project(&basis, vector);
-            let length = dot(&rest, &rest).sqrt();
-            if length > 4.0 * f64::EPSILON * dot(vector, vector).sqrt() {
-                basis.extend(rest.iter().map(|value| value / length));
-                known.push(length);
+        let limit = if exact {
+            (ALLOWANCE * violation(small, spectrum, &model, l2)).max(NEGLIGIBLE).min(tol)
+        } else {
+            tol
+        };
+        let attempt = |small: &mut PathFit, model: &Coefficients| {
+            let (projection, shares) = projected(&basis, model);
+            let found = violation(small, spectrum, &projection, l2);
+            (found <= limit).then_some((found, shares))
+        };
+        let mut outcome = attempt(small, &model);
+        if outcome.is_none() && !exact {
+            let sharp = polished(small, &model, (scale, lambdas[at]), sharper)?;
+            if violation(small, spectrum, &sharp, l2) <= tol {
+                model = sharp;
+                outcome = attempt(small, &model);
             }
-            shares[predictor] = known;
         }
+        intercepts[m * outputs..][..outputs].copy_from_slice(&model.intercepts);
+        let (found, known) = outcome.unwrap_or_else(|| {
+            (
+                0.0,
+                model.values.chunks_exact(width).map(|vector| extend(&mut basis, vector)).collect(),
+            )
+        });
+        (violations[at], shares[m]) = (violations[at].max(found), known);
     }
-    let rank = basis.len() / width;
-    (rank > 0 && 2 * rank <= shares.len()).then(|| {
+    let (rank, mut shares) = (basis.len() / width, shares.concat());
+    Ok((0 < rank && rank < count * small.solver.outputs).then(|| {
         leg.violation = violations;
         shares.iter_mut().for_each(|shares| shares.resize(rank, 0.0));
-        Coefficients { values: shares.concat(), basis, ..models.clone() }
-    })
+        Coefficients { values: shares.concat(), basis, intercepts, ..models.clone() }
+    }))
 }

@@ -83,6 +83,6 @@ impl Fitter<'_> {
         }
         let compact = (self.problem.settings.compact && lambdas.len() > 1)
             .then(|| compress(&mut small, spectrum, (scale, lambdas), &models, request.tol, leg));
-        expand(compact.flatten().as_ref().unwrap_or(&models)).map(Some)
+        expand(compact.transpose()?.flatten().as_ref().unwrap_or(&models)).map(Some)
     }
 }

@@ -201,6 +201,7 @@ class Leg:
     violation: Floats
     worst: float
     selected: Codes
+    separated: list[list[int]]
     iterations: NDArray[np.uintp]
     models: Coefficients | None
 

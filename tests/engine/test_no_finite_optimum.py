@@ -26,7 +26,7 @@ def test_rare_indicators_do_not_send_a_relaxed_fit_astray(family, seed):
     }[family]
     path = model.set_params(relax=0.0).path(X, y)
     assert path.violation.max() <= model.tol
-    assert 5 < np.abs(path.coef).max() < 1e5
+    assert 3 < np.abs(path.coef).max() < 100
 
 
 def with_empty_level(family, shape="tall"):
@@ -141,3 +141,23 @@ def test_an_empty_level_is_found_among_very_many():
     model = ElasticNetCV(family="poisson", penalty_factor={"site": 0}, lambdas=0.1)
     with pytest.warns(DiagnosticWarning, match="best for 'site=7', as"):
         assert -7 < model.fit(X, y).coef_.min() < -1
+
+
+@pytest.mark.parametrize("scoring", [None, lambda y, p: (y - p[:, 1]) ** 2])
+def test_a_refit_that_separates_gets_the_weak_ridge_and_is_named(scoring):
+    X = np.random.default_rng(0).normal(size=(150, 6))
+    y, model = X[:, 1] + X[:, 2] > 0, LogisticNetCV(relax=0, lambdas=[0.12, 0.1], scoring=scoring)
+    with pytest.warns(DiagnosticWarning, match="best for 'x1' and 'x2', as.*relax"):
+        model.fit(X, y)
+    # The ridge is 1% of the curvature at the start, p (1 - p), on standardized columns.
+    Z, ridge = (X - X.mean(axis=0))[:, 1:3] / X.std(axis=0)[1:3], 0.01 * y.var()
+    gradient = Z.T @ (y - model.predict_proba(X)[:, 1]) / 150
+    assert_close(gradient, ridge * (model.coef_[0] * X.std(axis=0))[1:3], 1e-6)
+
+
+@pytest.mark.parametrize("family", SEPARABLE)
+def test_a_separated_refit_is_reported_only_if_it_is_used(family):
+    problem, settings = with_empty_level(family), {"lambdas": 1e-3, "penalty_factor": {"x0": 0}}
+    with pytest.warns(DiagnosticWarning, match="best for 'x3', as"):
+        assert 1 < np.abs(problem.fit(relax=0, **settings).coef_[..., 3]).max() < 7
+    assert "separation" not in codes(problem.fit(relax=1, **settings))

@@ -36,3 +36,11 @@ def test_a_wide_ridge_result_is_about_the_size_of_its_data():
     result = problem.assess({"l1_ratio": 0.0}, cv=5)
     assert len(result.folds[0].model.path_) > 100
     assert len(pickle.dumps(result)) < 3 * problem.X.nbytes
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_wide_ridge_path_takes_fewer_vectors_than_half_its_rows(family):
+    problem = simulate(family, (100, 3000))
+    path = problem.path(l1_ratio=0.0)
+    assert path.violation.max() <= 1e-3
+    assert len(pickle.dumps(path)) < problem.X.nbytes / 2

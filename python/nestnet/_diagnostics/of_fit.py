@@ -39,10 +39,11 @@ def separation(names: Sequence[str], options: Options) -> str | None:
     outcome = "they were given a weak ridge penalty there, and their size is arbitrary"
     if (lambdas := options.candidates.lambdas) is not None and not lambdas.all():
         outcome = "their size is arbitrary, and at a lambda of 0 nothing limits it"
+    relaxes = any(relax not in (None, 1) for relax in options.candidates.relax)
     return (
         f"In a training set, no finite coefficient is best for {listed(names)}, as when a level "
         f"has no events or only one class. Such coefficients mean little: {outcome}. Merge rare "
-        "levels, or penalise those columns."
+        f"levels, or penalise those columns{' and leave out relax' if relaxes else ''}."
     )
 
 

@@ -35,7 +35,14 @@ class CustomScorer(NamedTuple):
         both = np.concatenate([leg.scores, np.reshape(scores, (len(scores), len(relax), -1))], 1)
         kept = leg.models if job.coefficients else None
         return ScoredLeg(
-            leg.first, both, leg.violation, leg.worst, leg.selected, leg.iterations, kept
+            leg.first,
+            both,
+            leg.violation,
+            leg.worst,
+            leg.selected,
+            leg.separated,
+            leg.iterations,
+            kept,
         )
 
     def _score(self, models: Coefficients, rows: Positions, target: int) -> Floats:

@@ -73,6 +73,7 @@ class ScoredLeg(NamedTuple):
     violation: Floats
     worst: float
     selected: Codes
+    separated: list[list[int]]
     iterations: NDArray[np.uintp]
     models: Coefficients | None
 

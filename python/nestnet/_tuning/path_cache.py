@@ -66,6 +66,10 @@ class PathCache:
         """The penalised columns in use at the stretch's lowest λ."""
         return int(self._within([leg.selected for leg in self._legs], stretch)[-1])
 
+    def separated_in_refit(self) -> list[int]:
+        """The columns with no finite optimum in the unpenalised refit at the first λ."""
+        return self._legs[0].separated[0]
+
     def iterations(self, stretch: Stretch | None = None) -> int:
         return sum(self._within([leg.iterations for leg in self._legs], stretch).tolist())
 

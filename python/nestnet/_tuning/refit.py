@@ -91,6 +91,10 @@ def refit(
     return [list(map(outcome, *pair)) for pair in zip(choices, needs, strict=True)]
 
 
+def _uses_refit(choice: Choice) -> bool:
+    return choice.setting.relax not in (None, 1)
+
+
 def _needs(options: Options, choice: Choice) -> _Refit:
     run, key, tol, factors = (
         choice.run,
@@ -107,7 +111,7 @@ def _needs(options: Options, choice: Choice) -> _Refit:
         warm = path.end
         # Ridge starts afresh, so that its model is the same whether or not its path was kept.
         if key.setting.l1_ratio:
-            if path.violation(stretch)[choice.position] <= tol:
+            if path.violation(stretch)[choice.position] <= tol and not _uses_refit(choice):
                 return _Refit(None, unpenalised)
             penalised = None if choice.setting.relax is None else 1.0
             start = take_models(path.models(penalised, stretch), choice.at)
@@ -143,6 +147,11 @@ def _outcome(
         iterations += polished.iterations()
         kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, _POLISH))
         behind.insert(0, polished)
+    separated = [name for each in behind for name in each.separated]
+    # The last refits of most wide paths separate. Only the chosen one is worth a warning.
+    if polished is not None and _uses_refit(choice) and (columns := polished.separated_in_refit()):
+        names = run.whole.features.encoding.feature_names()
+        separated += [names[j] for j in columns]
     return Tuned(
         splits=run.splits,
         curve=choice.curve,
@@ -154,7 +163,7 @@ def _outcome(
         screened=behind[0].screened,
         iterations=iterations,
         kkt_ratio=kkt_ratio,
-        separated=tuple(dict.fromkeys([name for each in behind for name in each.separated])),
+        separated=tuple(dict.fromkeys(separated)),
         unpenalised=None if unpenalised is None else finished(unpenalised, np.array([np.inf])),
     )
 

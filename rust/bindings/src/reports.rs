@@ -19,6 +19,7 @@ pub struct Leg {
     violation: Py<PyArray1<f64>>,
     worst: f64,
     selected: Py<PyArray1<u32>>,
+    separated: Vec<Vec<u32>>,
     iterations: Py<PyArray1<usize>>,
     models: Option<Py<Coefficients>>,
 }
@@ -34,6 +35,7 @@ impl Leg {
             worst: leg.violation.iter().copied().fold(0.0, f64::max),
             violation: array(py, leg.violation),
             selected: array(py, leg.selected),
+            separated: leg.separated,
             iterations: array(py, leg.iterations),
             models: leg.coefficients.map(export).transpose()?,
         })

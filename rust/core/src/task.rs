@@ -137,6 +137,8 @@ pub struct Leg {
     pub violation: Vec<f64>,
     /// The penalised columns in use at each λ.
     pub selected: Vec<u32>,
+    /// With `relax`, the columns of X that had no finite optimum in the refit at each λ.
+    pub separated: Vec<Vec<u32>>,
     /// The solver rounds at each λ.
     pub iterations: Vec<usize>,
     /// A model for each λ, followed by their unpenalised refits if there is `relax`.

@@ -147,7 +147,14 @@ impl<'a, 's> PathFit<'a, 's> {
         leg.selected = solutions.iter().map(selected).collect();
         if !self.set.settings().relax.is_empty() {
             let limit = if self.units.start.settled { 0 } else { self.set.count.saturating_sub(2) };
-            let refits = self.solver.relax(&solutions, limit, self.accuracy(tol, false))?;
+            let accuracy = self.accuracy(tol, false);
+            let mut refits = self.solver.relax(&solutions, limit, accuracy)?;
+            leg.separated =
+                self.solver.steady(&solutions, &mut refits, &self.null.ridge, accuracy)?;
+            leg.separated
+                .iter_mut()
+                .flatten()
+                .for_each(|j| *j = self.units.columns.index[*j as usize]);
             solutions.extend(refits);
         }
         leg.violation = vec![0.0; count];

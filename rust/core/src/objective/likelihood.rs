@@ -33,7 +33,7 @@ pub struct Likelihood<'a, 'd> {
     /// Each output's coordinates in the order in which they are summed, and their slots.
     pub(super) visits: Vec<u32>,
     pub(super) visited: Vec<u32>,
-    terms: Vec<Vec<(u32, f64)>>,
+    pub(super) terms: Vec<Vec<(u32, f64)>>,
     pub(super) costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,

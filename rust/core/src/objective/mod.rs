@@ -104,6 +104,9 @@ pub trait RowWise {
 
     fn weights(&self, output: usize) -> Vec<f64>;
 
+    /// The length of the range that holds 0 and every η, less its offset and starting intercept.
+    fn range_of_eta(&self) -> f64;
+
     /// The [coupling](crate::family::Loss::coupling) of an output, and the rows' own weights.
     fn coupling(&self, output: usize) -> Option<(Vec<f64>, &[f64])>;
 

@@ -49,6 +49,18 @@ impl RowWise for Likelihood<'_, '_> {
         weights
     }
 
+    fn range_of_eta(&self) -> f64 {
+        let (mut low, mut high) = (0f64, 0f64);
+        for (t, tile) in self.tiles.iter().enumerate() {
+            for terms in &self.terms {
+                let mut eta = zeros(tile.rows.len());
+                self.design.predict(t, terms, &mut eta);
+                eta.iter().for_each(|&eta| (low, high) = (low.min(eta), high.max(eta)));
+            }
+        }
+        high - low
+    }
+
     fn coupling(&self, output: usize) -> Option<(Vec<f64>, &[f64])> {
         let parts = self
             .tiles

@@ -193,6 +193,18 @@ impl PathSolver<'_> {
         point.sort_by_key(|term| term.0);
     }
 
+    /// The columns that `solution` uses and the `unpenalised` ones, ascending.
+    fn support(&self, solution: &Solution, unpenalised: &[usize]) -> Vec<usize> {
+        let used = solution.point.iter().map(|term| term.0.column as usize);
+        let mut columns: Vec<usize> = used
+            .filter(|&j| j < self.penalty.columns.len())
+            .chain(unpenalised.iter().copied())
+            .collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
     /// Refits the columns of each solution with no penalty. One with `limit` columns or more has
     /// no unique refit, and is returned as it is.
     pub fn relax(
@@ -201,13 +213,9 @@ impl PathSolver<'_> {
         limit: usize,
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
-        let (unpenalised, width) = (self.unpenalised(), self.penalty.columns.len());
+        let unpenalised = self.unpenalised();
         let support = |solution: &Solution| {
-            let used = solution.point.iter().map(|(coordinate, _)| coordinate.column as usize);
-            let mut columns: Vec<usize> =
-                used.filter(|&j| j < width).chain(unpenalised.iter().copied()).collect();
-            columns.sort_unstable();
-            columns.dedup();
+            let columns = self.support(solution, &unpenalised);
             (columns.len() < limit).then(|| self.coordinates_of(columns.into_iter()))
         };
         let supports: Vec<_> = path.iter().map(support).collect();

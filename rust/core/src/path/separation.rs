@@ -9,9 +9,11 @@ use faer::linalg::solvers::SolveLstsq;
 use faer::{Col, Mat, Side};
 
 use super::PathSolver;
+use crate::Result;
 use crate::linalg::inverse_root;
-use crate::objective::{Hessian, Objective};
-use crate::solver::{Point, values_at};
+use crate::objective::{Hessian, Objective, RowWise};
+use crate::penalty::{Accuracy, Strength};
+use crate::solver::{Pace, Point, Solution, Solver, values_at};
 
 /// Curvature below this share of what it was at the start has collapsed.
 const COLLAPSED: f64 = 1e-6;
@@ -171,14 +173,20 @@ impl Probe<'_> {
         found
     }
 
-    /// The same for many positions: complete separation, or that of a few columns at a time.
-    fn separated_among_many(&mut self, positions: &[usize], curvature: &[f64]) -> Vec<u32> {
+    /// The same, by the quickest way. `curvature` is the Hessian's diagonal at the start, and the
+    /// Hessian was last taken at `b`.
+    fn separated(&mut self, positions: &[usize], curvature: &[f64]) -> Vec<u32> {
         let now = self.diagonal();
         let (intercepts, mut others): (Vec<usize>, Vec<usize>) =
             positions.iter().partition(|&&j| self.columns[j] == self.intercept);
+        // Under complete separation, the fit itself is an endless direction.
         let step = Col::from_fn(positions.len(), |i| REACH * self.b[positions[i]]);
-        if self.rise(positions, step).is_none() {
+        if others.iter().all(|&j| now[j] < COLLAPSED * curvature[j])
+            && self.rise(positions, step).is_none()
+        {
             return others.iter().map(|&j| self.columns[j]).collect();
+        } else if positions.len() <= MOST {
+            return self.separated_among(positions);
         }
         others.retain(|&j| now[j] < SUSPECT * curvature[j]);
         others.sort_by_key(|&j| self.columns[j]);
@@ -190,6 +198,54 @@ impl Probe<'_> {
 }
 
 impl PathSolver<'_> {
+    /// Gives the weak ridge to each of the `refits` of `path` that has no finite optimum, beside
+    /// the ridge of the `null` model. Returns the columns that needed it in each.
+    pub fn steady(
+        &mut self,
+        path: &[Solution],
+        refits: &mut [Solution],
+        null: &[(u32, f64)],
+        accuracy: Accuracy,
+    ) -> Result<Vec<Vec<u32>>> {
+        let mut columns = vec![Vec::new(); path.len()];
+        if self.objective.hessian() != Hessian::Varying {
+            return Ok(columns);
+        }
+        let unpenalised = self.unpenalised();
+        let supports: Vec<_> =
+            path.iter().map(|solution| self.support(solution, &unpenalised)).collect();
+        // Any subset of columns with a finite optimum has one, so the largest go first.
+        let mut finite: &[usize] = &[];
+        for (i, support) in supports.iter().enumerate().rev() {
+            // One with too many columns was not refitted.
+            if refits[i].point == path[i].point
+                || support.iter().all(|j| finite.binary_search(j).is_ok())
+            {
+                continue;
+            }
+            if supports.get(i + 1) == Some(support) && !columns[i + 1].is_empty() {
+                (refits[i], columns[i]) = (refits[i + 1].clone(), columns[i + 1].clone());
+                continue;
+            }
+            let mut ridge = self.separated(&refits[i].point);
+            if ridge.is_empty() {
+                finite = support;
+                continue;
+            }
+            columns[i] = ridge.iter().map(|term| term.0).collect();
+            ridge.extend(null);
+            ridge.sort_by_key(|term| term.0);
+            self.objective.stabilise(&ridge);
+            let coordinates = self.coordinates_of(support.iter().copied());
+            let mut solver =
+                Solver::new(self.objective, self.penalty, Pace::new(None), self.control);
+            solver.restart(coordinates, &path[i].point, Strength::default());
+            refits[i] = solver.solve(Strength::default(), accuracy)?;
+            self.objective.stabilise(null);
+        }
+        Ok(columns)
+    }
+
     /// The columns of `point` that have no finite optimum, each with the weak ridge that would give
     /// it one. `point` minimises the loss with no penalty. The objective is left evaluated there.
     pub fn separated(&mut self, point: &Point) -> Vec<(u32, f64)> {
@@ -207,18 +263,19 @@ impl PathSolver<'_> {
             column.lower < b[j] && b[j] < column.upper
         };
         let free: Vec<usize> = (0..size).filter(is_free).collect();
-        self.objective.select(&coordinates);
+        self.evaluate_at(&coordinates, point);
+        // Curvature changes no faster than e^η, so most fits need no Hessian.
+        let range = self.objective.rows().map_or(f64::INFINITY, RowWise::range_of_eta);
+        if free.is_empty() || (-range).exp() > COLLAPSED {
+            return Vec::new();
+        }
         let columns = coordinates.iter().map(|coordinate| coordinate.column).collect();
         let mut probe =
             Probe { objective: self.objective, b: b.clone(), columns, intercept, limit: 0.0 };
         let (first, curvature) = (probe.freeze_at(&vec![0.0; size]), probe.diagonal());
         let loss = probe.freeze_at(&b);
         probe.limit = loss + 1e-7 * (first - loss) + 1e-14 * loss.abs();
-        let mut found = match free.len() {
-            0 => Vec::new(),
-            1..=MOST => probe.separated_among(&free),
-            _ => probe.separated_among_many(&free, &curvature),
-        };
+        let mut found = probe.separated(&free, &curvature);
         probe.freeze_at(&b);
 
         found.sort_unstable();

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.datasets import load_iris
 
+from nestnet import LogisticNetCV
 from tests.support.comparisons import assert_close, codes
 from tests.support.optimality import assert_path_is_optimal
 from tests.support.problems import simulate
@@ -40,3 +42,12 @@ def test_a_row_a_million_times_the_others_takes_few_rounds(family, shape):
     model = problem.fit(l1_ratio=0.5, standardize=False, cv=4)
     assert "not_converged" not in codes(model)
     assert model.n_iter_ < 5 * len(model.path_)
+
+
+@pytest.mark.parametrize("far", [99999, -99999])
+def test_unstandardized_iris_with_a_missing_value_code_converges(far):
+    X, y = load_iris(return_X_y=True)
+    X[149, 3] = far
+    model = LogisticNetCV(standardize=False).fit(X, y)
+    assert "not_converged" not in codes(model)
+    assert model.path_.violation.max() <= model.tol

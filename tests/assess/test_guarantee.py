@@ -210,6 +210,8 @@ def test_results_have_the_same_bits_at_any_thread_count(case):
         ("tall", {"relax": [0.0, 1.0], "bounds": (0, 1), "scoring": "auc"}),
         ("tall", {"penalty_factor": {"x0": 0}, "fit_intercept": False, "scoring": "error"}),
         ((80, 200), {"l1_ratio": 0.0}),
+        ((400, 60), {"l1_ratio": 0.5}),
+        ((400, 6000), {"cv": 3}),
         ((80, 200), {"l1_ratio": 0.5, "screen": 150, "cv": 3}),
     ],
 )

@@ -168,7 +168,7 @@ impl<'a> Problem<'a> {
     /// Fills differ between training sets, and small cells would cost more in centres than in rows.
     pub(crate) fn shares_rounded(&self, cells: &[u32]) -> bool {
         let (p, n) = (self.x.columns(), self.size(cells));
-        let wide = p * self.settings.family.outputs() > 128 && n < 12 * p && !self.is_tall(cells);
+        let wide = p > 128 && n < 12 * p && !self.is_tall(cells);
         wide && self.settings.impute.is_none() && self.merges(cells) && n >= 16 * cells.len()
     }
 

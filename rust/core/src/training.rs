@@ -155,12 +155,12 @@ impl<'a> TrainingSet<'a> {
 
     /// The lattice points in each leg of an L1 path on `width` columns, if it is worth solving in
     /// short legs. Each leg is a chance to stop, and costs a new start.
-    pub fn stride(&self, width: usize) -> Option<i32> {
+    pub fn stride(&self, width: usize, outputs: usize) -> Option<i32> {
         // Few columns, or many rows for each, leave no dear and overfitted tail to save.
         if width < 30 || self.count > 8 * width {
             return None;
         }
-        let (problem, size) = (self.problem, self.count * width * self.settings().family.outputs());
+        let (problem, size) = (self.problem, self.count * width * outputs);
         Some(match () {
             () if self.tall.is_some() => 25,
             () if size < 5_000_000 || width < problem.x.columns() / 2 => 10,

@@ -75,7 +75,7 @@ impl<'a, 's> PathFit<'a, 's> {
         let sizes =
             (self.set.total_weight, if self.is_gaussian() { self.null.residual_rms } else { 1.0 });
         let scale = Scale::new((settings.convention, l1_ratio), sizes, &neg_gradients, penalty);
-        let stride = self.set.stride(penalty.columns.len());
+        let stride = self.set.stride(penalty.columns.len(), self.solver.outputs);
         let lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
         Ok(Setup { null: self.null.clone(), scale, lattice })

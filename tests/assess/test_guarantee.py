@@ -125,6 +125,8 @@ def problem_for(family, shape, settings):
 @pytest.mark.parametrize("family", MAIN_FAMILIES)
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 @pytest.mark.parametrize("option", OPTIONS)
+# The spoiled rows lie far out and have one class, which separates the other folds' refits.
+@pytest.mark.filterwarnings("ignore:separation:nestnet.DiagnosticWarning")
 def test_no_learned_step_or_option_sees_held_out_rows(family, shape, option):
     settings = {"lambdas": (0.15, 0.06, 0.03)} | OPTIONS[option]
     assert_no_leak(problem_for(family, shape, settings), settings, [1e12])

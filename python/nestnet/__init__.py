@@ -16,6 +16,7 @@ from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
 from nestnet._estimators.survival import CoxNetCV
 from nestnet._folds.splits import Splits
 from nestnet._folds.time_folds import TimeFolds
+from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.encoding import Encoding
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
@@ -29,6 +30,7 @@ __version__ = version("nestnet")
 __all__ = [
     "Assessment",
     "Assessments",
+    "Blocks",
     "Comparison",
     "CoxNetCV",
     "Curve",

@@ -25,6 +25,7 @@ _IMPOSSIBLE = 1e4
 @from_format_1.register
 def _encoding(blank: Encoding, state: dict[str, Any]) -> None:
     state.setdefault("references", ())
+    state.setdefault("layout", None)
 
 
 @from_format_1.register

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 
-from nestnet import LogisticNetCV, nested_cv
+from nestnet import Blocks, LogisticNetCV, nested_cv
 from tests.support.comparisons import assert_same_bits, assert_same_model, bits, fingerprint
 from tests.support.problems import (
     CLASSIFIERS,
@@ -17,6 +17,7 @@ from tests.support.problems import (
     SHAPES,
     SURVIVAL,
     fold_labels,
+    in_blocks,
     simulate,
     with_holes,
 )
@@ -27,17 +28,25 @@ MAIN_FAMILIES = ("gaussian", "binomial", "efron")
 spoils_rows = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
+def spoiled_columns(X, held_out, scale):
+    if isinstance(X, Blocks):
+        return Blocks(**{name: spoiled_columns(X[name], held_out, scale) for name in X.names})
+    if isinstance(X, pd.DataFrame):
+        X = X.copy()
+        X[X.select_dtypes("number").columns] *= scale[:, None]
+        X.loc[held_out, "site"] = np.resize(["aaa", "new", None], held_out.sum())
+        return X
+    if sparse.issparse(X):
+        return sparse.csr_array(spoiled_columns(X.toarray(), held_out, scale))
+    X = np.where(held_out[:, None], ~X, X) if X.dtype == np.int8 else X * scale[:, None]
+    X[held_out] = X[held_out][:, ::-1]
+    return X
+
+
 def spoiled(problem, held_out, factor):
     """The problem with everything about the held-out rows replaced."""
     scale = np.where(held_out, factor, 1)
-    if isinstance(problem.X, pd.DataFrame):
-        X = problem.X.copy()
-        X[X.select_dtypes("number").columns] *= scale[:, None]
-        X.loc[held_out, "site"] = np.resize(["aaa", "new", None], held_out.sum())
-    else:
-        X = problem.dense * scale[:, None]
-        X[held_out] = X[held_out][:, ::-1]
-        X = sparse.csr_array(X) if sparse.issparse(problem.X) else X
+    X = spoiled_columns(problem.X, held_out, scale)
     y = problem.y.copy()
     if problem.family in CLASSIFIERS:
         y[held_out] = 0
@@ -159,6 +168,15 @@ def test_new_category_labels_in_held_out_rows_cannot_change_the_fold_model(famil
     frame = pd.DataFrame(problem.X).add_prefix("gene").assign(site=site)
     frame.insert(0, "site", frame.pop("site"))
     assert_no_leak(problem.but(X=frame), settings, [1e-12])
+
+
+@spoils_rows
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("family", MAIN_FAMILIES)
+@pytest.mark.parametrize("shape", [(160, 12), (96, 450)], ids=["tall", "wide"])
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.0}, OPTIONS["impute-median"]], ids=str)
+def test_held_out_rows_of_any_block_cannot_change_the_fold_model(family, shape, settings):
+    assert_no_leak(in_blocks(problem_for(family, shape, settings)), settings, [1e-12])
 
 
 @spoils_rows

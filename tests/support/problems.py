@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from nestnet import CoxNetCV, ElasticNetCV, LogisticNetCV, nested_cv
+from nestnet import Blocks, CoxNetCV, ElasticNetCV, LogisticNetCV, nested_cv
 
 CLASSIFIERS = ("binomial", "multinomial")
 LOG_LINKS = ("poisson", "gamma", "tweedie")
@@ -138,6 +139,21 @@ def with_holes(problem, share=0.1):
     """The problem with a share of its cells missing."""
     missing = np.random.default_rng(1).random(problem.X.shape) < share
     return problem.but(X=np.where(missing, np.nan, problem.dense))
+
+
+def in_blocks(problem):
+    """The problem with its columns dealt to four storages, and a category among them."""
+    X = problem.dense
+    counts, snps = X[:, 1::3], X[:, 5::3]
+    counts = np.where(np.abs(counts - np.nanmedian(counts, axis=0)) < 1, 0, counts)
+    site = np.resize(["north", "east", "south", "east", "north"], len(X))
+    blocks = Blocks(
+        clinical=pd.DataFrame({"site": site, "age": X[:, 2]}),
+        rna=X[:, ::3],
+        counts=sparse.csr_array(counts),
+        snps=np.nan_to_num(snps).astype(np.int8),
+    )
+    return problem.but(X=blocks)
 
 
 def fold_labels(problem, count=4):

@@ -16,7 +16,14 @@ class Span(NamedTuple):
     stop: int
 
 
-def core_matrix(block: Any) -> Matrix:
+def core_matrix(*blocks: Any) -> Matrix:
+    """Blocks of numbers side by side."""
+    if len(blocks) == 1:
+        return _lend(blocks[0])
+    return Matrix.beside([Span(_lend(block), 0, block.shape[1]) for block in blocks])
+
+
+def _lend(block: Any) -> Matrix:
     """Lends a block of numbers to the core, copying it only if its layout requires that."""
     if sp.issparse(block):
         block = sp.csc_array(block, dtype=np.float64)

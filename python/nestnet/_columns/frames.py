@@ -47,6 +47,16 @@ def column_names(X: Any, argument: str = "X") -> list[str]:
     return names
 
 
+def are_names(names: Sequence[str] | None) -> bool:
+    """The labels 0, 1, 2, ... of a frame made from an array are positions."""
+    return names is not None and any(name != str(j) for j, name in enumerate(names))
+
+
+def indexable(matrix: Any) -> Any:
+    """An array, or a sparse matrix in a format whose rows can be taken."""
+    return matrix.tocsr() if sp.issparse(matrix) and matrix.format != "csc" else matrix
+
+
 def select(X: Any, positions: Sequence[int]) -> Any:
     if nw.dependencies.is_pandas_dataframe(X):
         return X.iloc[:, list(positions)]
@@ -58,7 +68,7 @@ def not_numeric(X: Any) -> list[int]:
     return [j for j, dtype in enumerate(dtypes) if not dtype.is_numeric()]
 
 
-def take_rows(X: Any, rows: Positions) -> Any:
+def take_rows(X: Any, rows: Positions | slice) -> Any:
     return nw.from_native(X, eager_only=True)[rows].to_native()
 
 
@@ -69,7 +79,7 @@ def read_frame(
 
     `known` has the levels of those others if a fitted model has already decided them.
     """
-    if not known and (block := _all_numbers(X)) is not None:
+    if names and not known and (block := _all_numbers(X)) is not None:
         return block, {}, {}
     if is_pandas := nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
@@ -100,23 +110,42 @@ def read_frame(
                     f"Column {names[j]!r} of X held numbers when the model was fitted, but now it "
                     f"holds {dtype}. Convert it to numbers."
                 )
-    if is_pandas:
-        block = X.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
-    elif plain:
-        chosen = frame if len(plain) == len(names) else frame[:, plain]
+    chosen = frame if len(plain) == len(names) else frame[:, plain]
+    if not plain:
+        block = np.empty((len(frame), 0))
+    elif (small := _bytes(chosen)) is not None:
+        block = small
+    elif is_pandas:
+        block = chosen.to_native().to_numpy(np.float64, na_value=np.nan)
+    else:
         exact = set(chosen.schema.values()) in ({nw.Float64()}, {nw.Float32()})
         block = (chosen if exact else chosen.select(nw.all().cast(nw.Float64))).to_numpy()
-    else:
-        block = np.empty((len(frame), 0))
     if converted:
         block = np.column_stack([block, *converted.values()])[:, np.argsort([*plain, *converted])]
     return block, categories, orders
 
 
+def _bytes(frame: Any) -> Any:
+    """A frame of int8, uint8 and booleans as a matrix of bytes, or None if that cannot hold it."""
+    dtypes = list(frame.schema.values())
+    if not set(dtypes) <= {nw.Int8(), nw.UInt8(), nw.Boolean()}:
+        return None
+    block = np.empty(frame.shape, np.int8 if nw.Int8() in dtypes else np.uint8, order="F")
+    for out, column in zip(block.T, frame.iter_columns(), strict=True):
+        if column.null_count():
+            return None
+        out[:] = values = column.to_numpy()
+        if (out != values).any():
+            return None
+    return block
+
+
 def _all_numbers(X: Any) -> Any:
     """A frame of plain numbers as a matrix, or None. Going by column would outlast a wide fit."""
     if nw.dependencies.is_polars_dataframe(X):
-        return X.to_numpy() if {*map(str, set(X.dtypes))} in ({"Float64"}, {"Float32"}) else None
+        dtype, *others = map(str, set(X.dtypes))
+        whole = dtype in ("Int8", "UInt8", "Boolean") and not any(X.null_count().row(0))
+        return X.to_numpy() if not others and (whole or dtype in ("Float64", "Float32")) else None
     if not nw.dependencies.is_pandas_dataframe(X):
         return None
     dtypes = set(X.dtypes.tolist())
@@ -125,7 +154,10 @@ def _all_numbers(X: Any) -> Any:
         return None
     if any(hasattr(dtype, "fill_value") for dtype in dtypes):
         return _sparse_numbers(X)
-    return X.to_numpy(np.float32 if dtypes == {np.dtype("f4")} else np.float64)
+    common = np.result_type(*dtypes)
+    if common.itemsize > max(dtype.itemsize for dtype in dtypes) == 1:
+        return None
+    return X.to_numpy(common if common.itemsize == 1 or common == np.float32 else np.float64)
 
 
 def _sparse_numbers(X: Any) -> Any:

@@ -15,9 +15,14 @@ from nestnet._common.types import Floats, Positions
 NOT_NUMBERS = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
+class Indexed:
+    """The base of a container whose `index` is that of the pandas objects in it, or None."""
+
+
 def pandas_index(value: Any) -> Any:
     """The index of a pandas frame or series, or None."""
-    return value.index if hasattr(value, "iloc") else None
+    has_index = hasattr(value, "iloc") or isinstance(value, Indexed)
+    return value.index if has_index else None
 
 
 class RowIndex(NamedTuple):

@@ -13,6 +13,7 @@ from nestnet._columns import frames, vectors
 from nestnet._display.layout import counted
 from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
+from nestnet._inputs.blocks import each_block
 
 #: The random pairs of rows that measure how often a column's values match.
 _PAIRS = 128
@@ -28,12 +29,15 @@ class Duplicates:
     def __init__(self, engine: Engine) -> None:
         data, hashes = engine.data, engine.source.hashes
         self._data = data
-        self._block = _numbers(data.X) if data.table is None else data.table.numeric
-        if hashes is None and self._block is not None:
-            hashes = core_matrix(self._block).audit(engine.options.threads).hashes
-        elif hashes is None:
-            rows = vectors.as_array(data.X) if frames.is_frame(data.X) else data.X
-            hashes = np.array([_hash(row) for row in rows]).astype(np.uint64)
+        if data.table is None:
+            given = each_block(data.X)
+            self._parts = list(map(_numbers, given))
+            hashes = np.zeros(data.rows, np.uint64)
+            for block, part in zip(given, self._parts, strict=True):
+                hashes = hashes * _SCRAMBLE + _hashes(block, part, engine.options.threads)
+        else:
+            self._parts = [*data.table.numeric, *(c for _, c in data.table.categories.values())]
+        assert hashes is not None
         self._rows = slice(None) if data.weights is None else np.flatnonzero(data.weights)
         self._hashes = hashes[self._rows]
         self._alike = _equal_pairs(self._hashes)
@@ -69,14 +73,13 @@ class Duplicates:
     @cached_property
     def _match_rate(self) -> float:
         """The chance that two rows have the same predictors, if the columns were independent."""
-        rows, block, table = self._data.rows, self._block, self._data.table
-        if block is None:
+        rows = self._data.rows
+        if any(part is None for part in self._parts):
             return 0.0
         rng = np.random.default_rng(0)
         first = rng.integers(rows, size=_PAIRS)
         second = (first + rng.integers(1, rows, size=_PAIRS)) % rows
-        blocks = [sp.csr_array(block) if sp.issparse(block) else block]
-        blocks += [] if table is None else [codes for _, codes in table.categories.values()]
+        blocks = map(frames.indexable, self._parts)
         differing = (np.asarray((part[first] != part[second]).sum(axis=0)) for part in blocks)
         return float(np.prod([np.prod(1 - count / _PAIRS) for count in differing]))
 
@@ -101,7 +104,15 @@ def _numbers(X: Any) -> Any:
     rows = vectors.as_array(X)
     if rows.dtype.kind not in "biuf":
         return None
-    return rows.reshape(len(rows), -1).astype(np.result_type(rows, np.float32), copy=False)
+    dtype = rows.dtype if rows.itemsize == 1 else np.result_type(rows, np.float32)
+    return rows.reshape(len(rows), -1).astype(dtype, copy=False)
+
+
+def _hashes(X: Any, numbers: Any, threads: int) -> Any:
+    if numbers is not None:
+        return core_matrix(numbers).audit(threads).hashes
+    rows = vectors.as_array(X) if frames.is_frame(X) else X
+    return np.array([_hash(row) for row in rows]).astype(np.uint64)
 
 
 def _hash(row: Any) -> int:

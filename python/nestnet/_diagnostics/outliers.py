@@ -124,7 +124,7 @@ def _stretched(raw: RawColumns, rows: Positions) -> Positions:
         return rows
     columns = raw.stored_in(rows)
     others = np.setdiff1d(raw.sample(32), rows, assume_unique=True)
-    if raw.is_sparse or len(others) < 8:
+    if len(others) < 8:
         return columns
 
     def beyond(cells: Floats, _: Any) -> Any:
@@ -133,7 +133,7 @@ def _stretched(raw: RawColumns, rows: Positions) -> Positions:
         usual = np.fmin(*map(_range, halves))
         return _range(cells) > 2.5 * usual
 
-    return raw.sift(np.concatenate([others, rows]), columns, beyond)
+    return raw.sift_dense(np.concatenate([others, rows]), columns, beyond)
 
 
 def _range(cells: Floats) -> Any:
@@ -181,13 +181,14 @@ def _far_cells(raw: RawColumns, columns: Positions) -> Iterator[tuple[int, Float
         few[few] = (top[0] > 0) & (top[1:] > (_GAP - 1) * top[:-1]).any(axis=0)
         return few
 
-    if raw.is_sparse:
-        columns = columns[np.diff(raw.csc.indptr)[columns] > _SHORTEST_TAIL]
-        block = raw.csc[:, columns]
-        sizes, starts = np.abs(block.data.astype(np.float64)), block.indptr[:-1]
-        limits = np.repeat(np.fmax.reduceat(sizes, starts), np.diff(block.indptr)) / _GAP
-        columns = columns[np.add.reduceat(sizes > limits, starts, dtype=np.intp) <= _FEW]
-    for j in raw.sift(raw.rows, columns, lopsided).tolist():
+    def has_few_large(block: Any) -> Positions:
+        (long,) = (np.diff(block.indptr) > _SHORTEST_TAIL).nonzero()
+        block = block[:, long]
+        sizes, starts = np.abs(block.data, dtype=np.float64), block.indptr[:-1]
+        limits = np.repeat(np.fmax.reduceat(sizes, starts) / _GAP, np.diff(block.indptr))
+        return np.asarray(long[np.add.reduceat(sizes > limits, starts, dtype=np.intp) <= _FEW])
+
+    for j in raw.sift(raw.rows, raw.sift_sparse(columns, has_few_large), lopsided).tolist():
         if len(far := _far(values := raw.column(j))):
             yield j, values, far
 

@@ -1,7 +1,8 @@
 """The numeric columns of X as the user gave them, for checks that read only a few cells."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,8 @@ import scipy.sparse as sp
 
 from nestnet._columns import frames
 from nestnet._common.types import Floats, Positions
+from nestnet._inputs import blocks
+from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.data import Data
 from nestnet._inputs.table import Table
 from nestnet._model.path import Path, predict_linear
@@ -28,23 +31,25 @@ class RawColumns:
         self.data, table = data, data.table
         self.rows = data.weighted_rows()
         if table is None:
-            self._block, self.places = _numbers(data.X, data.rows)
+            parts, self.places = _numbers_by_block(data.X, data.rows)
         else:
-            self._block, self.places = table.numeric, np.arange(table.width)
+            parts, self.places = table.numeric, np.arange(table.width)
             if table.categories:
                 self.places = np.delete(self.places, list(table.categories))
-        self.is_sparse = sp.issparse(self._block)
-        if self.is_sparse and self._block.format not in ("csr", "csc"):
-            self._block = self._block.tocsr()
+        self._parts = list(map(frames.indexable, parts))
+        self._starts = [0, *accumulate(part.shape[1] for part in parts)]
 
-    @cached_property
-    def csc(self) -> Any:
-        """Sparse columns, over `rows`."""
-        return sp.csc_array(self._block if self.data.weights is None else self._block[self.rows])
+    def _split(self, columns: Positions) -> Iterator[tuple[Any, int, Positions]]:
+        """Each block, its first column, and those of the ascending `columns` that are in it."""
+        cuts = columns.searchsorted(self._starts)
+        for k, part in enumerate(self._parts):
+            yield part, self._starts[k], columns[cuts[k] : cuts[k + 1]]
 
     def name(self, place: int) -> str:
         """The name of the column at this position in X."""
         X = self.data.X
+        if isinstance(X, Blocks):
+            return blocks.column_names(blocks.layout_of(X))[place]
         return frames.column_names(X)[place] if frames.is_frame(X) else f"x{place}"
 
     def sample(self, count: int) -> Positions:
@@ -52,15 +57,26 @@ class RawColumns:
         return self.rows[:: max(1, len(self.rows) // count)]
 
     def stored_in(self, rows: Positions) -> Positions:
-        """The columns, less those of a sparse X that are 0 in all these rows."""
-        if self.is_sparse:
-            return np.unique(self._block[rows].nonzero()[1]).astype(np.intp)
-        return np.arange(len(self.places))
+        """The columns, less the sparse ones that are 0 in all these rows."""
+        return np.concatenate(
+            [
+                start + np.unique(part[rows].nonzero()[1]) if sp.issparse(part) else columns
+                for part, start, columns in self._split(np.arange(len(self.places)))
+            ],
+            dtype=np.intp,
+        )
 
     def read(self, rows: Positions, columns: Positions) -> Floats:
         """A copy of the cells, as rows × columns. `columns` ascend."""
-        block = self._block
-        if self.is_sparse:
+        if len(self._parts) == 1:
+            return self._cells(self._parts[0], rows, columns)
+        split = self._split(columns)
+        return np.hstack([self._cells(part, rows, inside - start) for part, start, inside in split])
+
+    def _cells(self, block: Any, rows: Positions, columns: Positions) -> Floats:
+        if not len(columns):
+            return np.empty((len(rows), 0))
+        if sp.issparse(block):
             cells = block[rows][:, columns] if block.format == "csr" else block[:, columns][rows]
             cells = cells.toarray()
         elif len(columns) == block.shape[1]:
@@ -82,6 +98,27 @@ class RawColumns:
         starts = range(0, len(columns), step)
         return np.concatenate([self.sift(rows, columns[at : at + step], test) for at in starts])
 
+    def sift_dense(self, rows: Positions, columns: Positions, test: Any) -> Positions:
+        """`sift`, with every sparse column passing."""
+        return np.concatenate(
+            [
+                inside if sp.issparse(part) else self.sift(rows, inside, test)
+                for part, _, inside in self._split(columns)
+            ]
+        )
+
+    def sift_sparse(self, columns: Positions, test: Any) -> Positions:
+        """The dense columns, and the others that pass `test`, which gets them as a CSC array."""
+        kept = []
+        for part, start, inside in self._split(columns):
+            if sp.issparse(part) and len(inside):
+                block = part[:, inside - start]
+                block = block if self.data.weights is None else block[self.rows]
+                kept.append(inside[test(sp.csc_array(block))])
+            else:
+                kept.append(inside)
+        return np.concatenate(kept)
+
     def encoded(self, model: Path) -> Positions:
         """Without `preprocess`, the position of each column among the model's encoded ones."""
         if not model.encoding.levels:
@@ -101,9 +138,18 @@ class RawColumns:
     def transformed(self, model: Path, rows: Positions) -> Floats:
         """The numbers that the model's `preprocess` makes of some rows."""
         encoding = model.encoding
-        output = encoding.transformer.transform(self.data.raw(rows))
-        block = Table.read(output, encoding.levels).numeric
-        return np.asarray(block.toarray() if sp.issparse(block) else block, dtype=np.float64)
+        parts = encoding.read(self.data.raw(rows), "The model").numeric
+        return np.hstack([p.toarray() if sp.issparse(p) else p for p in parts], dtype=np.float64)
+
+
+def _numbers_by_block(X: Any, rows: int) -> tuple[list[Any], Positions]:
+    parts, places, start = [], [], 0
+    for block in blocks.each_block(X):
+        part, inside = _numbers(block, rows)
+        parts.append(part)
+        places.append(start + inside)
+        start += block.shape[1] if isinstance(X, Blocks) else 0
+    return parts, np.concatenate(places)
 
 
 def _numbers(X: Any, rows: int) -> tuple[Any, Positions]:
@@ -119,11 +165,18 @@ def _numbers(X: Any, rows: int) -> tuple[Any, Positions]:
         places = np.arange(0)
     if not len(places):
         return np.empty((rows, 0)), places
-    return Table.read(frames.select(X, places.tolist())).numeric, places
+    return Table.read(frames.select(X, places.tolist())).numeric[0], places
 
 
 def _reversed(X: Any, place: int) -> Any:
     """A copy with one column upside down."""
+    if isinstance(X, Blocks):
+        parts = {}
+        for name in X.names:
+            width = X[name].shape[1]
+            parts[name] = _reversed(X[name], place) if 0 <= place < width else X[name]
+            place -= width
+        return Blocks(**parts)
     if nw.dependencies.is_pandas_dataframe(X):
         X = X.copy()
         X.isetitem(place, X.iloc[::-1, place].array)

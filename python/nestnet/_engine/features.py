@@ -104,14 +104,16 @@ class FeatureSource:
     def _fit_transformer(self, rows: Positions) -> tuple[Table, Encoding]:
         y = self.data.response.observed(rows)
         transformer = transformers.seeded(self.options.preprocess, self.options.seed, y)
-        table = Table.output(transformer.fit_transform(self.data.raw(rows), y), len(rows))
-        return table, Encoding(table.width, table.names, table.levels(), transformer)
+        output = transformer.fit_transform(self.data.raw(rows), y)
+        Table.check_output(output, len(rows))
+        table = Table.read(output)
+        return table, _encoding(table, table.levels(), transformer)
 
     def _check_names(self, encoding: Encoding) -> None:
         """Refuses a name in `penalty_factor` or `bounds` that is not made by all rows either."""
         if not (named := list(names_given(self.options, encoding))):
             return
-        made = {*encoding.input_names(), *encoding.feature_names()}
+        made = set(_names(encoding))
         for argument, name in named:
             if name not in made and name not in self._all_names and not self._was_dropped(name):
                 where = "X" if encoding.transformer is None else "the output of preprocess"
@@ -125,8 +127,7 @@ class FeatureSource:
             table, fitted = self._fit_transformer(np.arange(self.data.rows))
             transformer = fitted.transformer
         levels = {j: known + table.declared.get(j, ()) for j, known in table.levels().items()}
-        encoding = Encoding(table.width, table.names, levels, transformer)
-        names = (*encoding.input_names(), *encoding.feature_names())
+        names = _names(_encoding(table, levels, transformer))
         return dict.fromkeys((*names, *transformers.names_before_selection(transformer)))
 
     def _was_dropped(self, name: str) -> bool:
@@ -164,7 +165,7 @@ class FeatureSource:
         }
 
     def _build(self, table: Table, levels: Levels) -> Features:
-        return self._finish(table, None, Encoding(table.width, table.names, levels))
+        return self._finish(table, None, _encoding(table, levels))
 
     def _finish(self, table: Table, rows: Positions | None, encoding: Encoding) -> Features:
         options, matrix = self.options, table.matrix(encoding.levels)
@@ -175,4 +176,14 @@ class FeatureSource:
         settings = self._settings | by_column
         if encoding.imputes:
             settings["incomplete"] = audit.missing > 0
-        return Features(matrix, rows, encoding, settings, audit.hashes, block_bytes(table.numeric))
+        size = sum(map(block_bytes, table.numeric))
+        return Features(matrix, rows, encoding, settings, audit.hashes, size)
+
+
+def _encoding(table: Table, levels: Levels, transformer: Any = None) -> Encoding:
+    return Encoding(table.width, table.names, levels, transformer, layout=table.layout)
+
+
+def _names(encoding: Encoding) -> tuple[str, ...]:
+    """All that `penalty_factor` and `bounds` may name: blocks, columns and levels."""
+    return (*(encoding.layout or ()), *encoding.input_names(), *encoding.feature_names())

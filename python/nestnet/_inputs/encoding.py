@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from nestnet._columns.frames import Levels
 from nestnet._common.arguments import warn_caller
 from nestnet._common.stored import Stored
 from nestnet._common.types import Codes, Floats, Positions
+from nestnet._inputs import blocks
+from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.table import Table, count_rows, encoded_sizes
 
 
@@ -28,6 +31,7 @@ class Encoding(Stored):
     levels : the training levels of each categorical column, by position. None stands for missing.
     imputes : whether missing values are allowed.
     references : the positions, among the encoded columns, of the reference levels.
+    layout : if X was `Blocks`, the column names of each frame and the width of each other block.
     """
 
     width: int
@@ -36,6 +40,7 @@ class Encoding(Stored):
     transformer: Any = None
     imputes: bool = False
     references: tuple[int, ...] = ()
+    layout: Layout | None = None
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
@@ -61,6 +66,12 @@ class Encoding(Stored):
             else:
                 names.append(name)
         return names
+
+    def block_names(self) -> list[str]:
+        """The block of each column before categories are encoded, or nothing if X had no blocks."""
+        layout = self.layout or {}
+        pairs = zip(layout, blocks.widths(layout), strict=True)
+        return [name for name, width in pairs for _ in range(width)]
 
     def indicators(self) -> NDArray[np.bool_]:
         """Which of the encoded columns are levels."""
@@ -106,7 +117,8 @@ class Encoding(Stored):
                 )
             return np.repeat(np.broadcast_to(value, self.width), sizes).astype(np.float64)
         value, features = self.respelled(value), self.feature_names()
-        by_column = np.repeat([value.get(name, default) for name in self.input_names()], sizes)
+        by_block = [value.get(name, default) for name in self.block_names()] or repeat(default)
+        by_column = np.repeat(list(map(value.get, self.input_names(), by_block)), sizes)
         return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
 
     def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
@@ -125,16 +137,20 @@ class Encoding(Stored):
 
     def read(self, X: Any, owner: str) -> Table:
         """New rows, in the columns and the levels that the model was fitted on."""
-        rows = None
         if self.transformer is not None:
             X = list(X) if isinstance(X, Iterator) else X
             rows, X = count_rows(X), self.transformer.transform(X)
+            Table.check_output(X, rows)
+        if self.layout is not None:
+            return self._read_blocks(X, self.layout, owner)
+        if isinstance(X, Blocks):
+            raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
         is_frame = frames.is_frame(X)
         if self.names is not None and is_frame:
             X = self._in_order(X)
         elif self.levels:
             raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
-        table = Table.read(X, self.levels) if rows is None else Table.output(X, rows, self.levels)
+        table = Table.read(X, self.levels)
         if table.width != self.width:
             flipped = table.rows == self.width
             raise ValueError(
@@ -143,17 +159,35 @@ class Encoding(Stored):
                 + (", or X.T if its features are in rows." if flipped else ".")
             )
         # The words are scikit-learn's, so that the same warning filters apply.
-        if _are_names(self.names) and not is_frame:
+        if frames.are_names(self.names) and not is_frame:
             warn_caller(
                 f"X does not have valid feature names, but {owner} was fitted with feature names. "
                 "Its columns are matched by position. Pass a data frame to match them by name."
             )
-        elif self.names is None and _are_names(table.names):
+        elif self.names is None and frames.are_names(table.names):
             warn_caller(
                 f"X has feature names, but {owner} was fitted without feature names. Its columns "
                 "are matched by position. Fit on a data frame to match them by name."
             )
         return table
+
+    def _read_blocks(self, X: Any, layout: Layout, owner: str) -> Table:
+        if not isinstance(X, Blocks):
+            example = ", ".join(f"{name}=..." for name in layout)
+            raise ValueError(f"{owner} was fitted on blocks. Pass X as Blocks({example}).")
+        tables, start = [], 0
+        for (name, columns), width in zip(layout.items(), blocks.widths(layout), strict=True):
+            if name not in X:
+                raise ValueError(
+                    f"Block {name!r} is missing from X, which has {list(X.names)}. Pass every "
+                    "block that the model was fitted on."
+                )
+            levels = {j - start: v for j, v in self.levels.items() if 0 <= j - start < width}
+            part = Encoding(width, None if isinstance(columns, int) else columns, levels)
+            with blocks.in_block(name):
+                tables.append(part.read(X[name], owner))
+            start += width
+        return Table.beside(tables, self.names, layout)
 
     def encode(self, table: Table, threads: int) -> Matrix:
         matrix = table.matrix(self.levels)
@@ -184,11 +218,6 @@ class Encoding(Stored):
 
 def _numbered(width: int) -> list[str]:
     return [f"x{j}" for j in range(width)]
-
-
-def _are_names(names: Sequence[str] | None) -> bool:
-    """The labels 0, 1, 2, ... of a frame made from an array are positions."""
-    return names is not None and any(name != str(j) for j, name in enumerate(names))
 
 
 def _some(items: Any, most: int, separator: str = ", ") -> str:

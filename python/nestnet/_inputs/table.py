@@ -1,7 +1,7 @@
 """X as it was given, and as the matrix of numbers that the core reads."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from nestnet._bridge.matrix import Span, core_matrix
 from nestnet._columns import frames, vectors
 from nestnet._columns.frames import Levels
 from nestnet._common.types import Positions
+from nestnet._inputs import blocks
+from nestnet._inputs.blocks import Blocks, Layout
 
 #: The dtypes that the core reads in place.
 _IN_PLACE = (np.float64, np.float32, np.int8, np.uint8, np.bool_)
@@ -43,19 +45,20 @@ def check_orientation(X: Any, name: str, y: Any) -> None:
 
 @dataclass
 class Table:
-    """The numeric columns of X as one block, and the categorical ones by position.
+    """The numeric columns of X as a matrix for each block, and the categorical ones by position.
 
     `declared` has the levels that a categorical dtype lists, in its order.
     """
 
-    numeric: Any
-    names: list[str] | None = None
+    numeric: list[Any]
+    names: Sequence[str] | None = None
     categories: dict[int, frames.Category] = field(default_factory=dict)
     declared: Levels = field(default_factory=dict)
+    layout: Layout | None = None
 
-    @classmethod
-    def output(cls, X: Any, rows: int, known: Levels | None = None) -> "Table":
-        """What `preprocess` returned for so many `rows`."""
+    @staticmethod
+    def check_output(X: Any, rows: int) -> None:
+        """Checks what `preprocess` returned for so many `rows`."""
         if isinstance(X, np.ndarray) and (example := _text_in(X)) is not None:
             raise ValueError(
                 f"preprocess returned an array that holds text or dates, such as {example!r}. "
@@ -67,11 +70,16 @@ class Table:
                 f"preprocess changed the number of rows from {rows} to {found}. It must return "
                 "one row for each, so drop or fill rows before the call."
             )
-        return cls.read(X, known)
 
     @classmethod
     def read(cls, X: Any, known: Levels | None = None) -> "Table":
         """`known` has the levels of the categorical columns, if a fitted model has decided them."""
+        if isinstance(X, Blocks):
+            layout, tables = blocks.layout_of(X), []
+            for name in X.names:
+                with blocks.in_block(name):
+                    tables.append(cls.read(X[name]))
+            return cls.beside(tables, blocks.column_names(layout), layout)
         if frames.is_frame(X):
             names = frames.column_names(X)
             block, categories, declared = frames.read_frame(X, names, known)
@@ -79,27 +87,38 @@ class Table:
                 raise ValueError(
                     f"X has shape {(block.shape[0], len(names))}. Give it rows and columns."
                 )
-            return cls(block, names, categories, declared)
+            return cls([block], names, categories, declared)
         if isinstance(X, np.ma.MaskedArray):
-            X = np.ma.filled(X.astype(np.float64), np.nan)
+            floats = np.float32 if X.dtype.itemsize == 1 else np.float64
+            X = np.ma.filled(X.astype(floats), np.nan) if np.ma.is_masked(X) else X.data
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype in _IN_PLACE:
-            return cls(np.asarray(X))
+            return cls([np.asarray(X)])
         if not sp.issparse(X):
             X = _array_of_numbers(X)
-        floats = (np.float64, np.float32)
-        return cls(
-            check_array(
-                X, accept_sparse=True, dtype=floats, ensure_all_finite=False, input_name="X"
-            )
-        )
+        kept = (np.float64, np.float32) if sp.issparse(X) else _IN_PLACE
+        X = check_array(X, accept_sparse=True, dtype=kept, ensure_all_finite=False, input_name="X")
+        return cls([X])
+
+    @classmethod
+    def beside(cls, tables: list["Table"], names: Sequence[str] | None, layout: Layout) -> "Table":
+        """The table of X, from those of its blocks."""
+        categories: dict[int, frames.Category] = {}
+        declared: dict[int, tuple[str | None, ...]] = {}
+        start = 0
+        for table in tables:
+            categories |= {start + j: category for j, category in table.categories.items()}
+            declared |= {start + j: levels for j, levels in table.declared.items()}
+            start += table.width
+        numeric = [part for table in tables for part in table.numeric]
+        return cls(numeric, names, categories, declared, layout)
 
     @property
     def rows(self) -> int:
-        return int(self.numeric.shape[0])
+        return int(self.numeric[0].shape[0])
 
     @property
     def width(self) -> int:
-        return int(self.numeric.shape[1]) + len(self.categories)
+        return sum([int(part.shape[1]) for part in self.numeric]) + len(self.categories)
 
     def levels(self) -> Levels:
         return {j: category.levels for j, category in self.categories.items()}
@@ -109,7 +128,8 @@ class Table:
             j: category._replace(codes=category.codes[rows])
             for j, category in self.categories.items()
         }
-        return Table(self.numeric[rows], self.names, categories, self.declared)
+        numeric = [frames.indexable(part)[rows] for part in self.numeric]
+        return replace(self, numeric=numeric, categories=categories)
 
     def unseen(self, levels: Levels) -> dict[str, list[str | None]]:
         """The levels of a table as it was read that are not among `levels`, by column name."""
@@ -122,19 +142,14 @@ class Table:
 
     def append(self, other: "Table") -> "Table":
         """These rows and then the other's, in this table's storage."""
-        if sp.issparse(self.numeric):
-            parts = [sp.csr_array(self.numeric), sp.csr_array(other.numeric)]
-            numeric = sp.vstack(parts, format="csr")
-        else:
-            more = other.numeric.toarray() if sp.issparse(other.numeric) else other.numeric
-            numeric = np.concatenate([self.numeric, more])
+        numeric = list(map(_stacked, self.numeric, other.numeric))
         categories = {}
         for j, (levels, codes) in self.categories.items():
             more_levels, more_codes = other.categories[j]
             place = {level: k for k, level in enumerate(dict.fromkeys(levels + more_levels))}
             recoded = np.array([place[level] for level in more_levels])[more_codes]
             categories[j] = frames.Category(tuple(place), np.concatenate([codes, recoded]))
-        return Table(numeric, self.names, categories, self.declared)
+        return replace(self, numeric=numeric, categories=categories)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker lends the arrays to its own core."""
@@ -142,7 +157,7 @@ class Table:
 
     @cached_property
     def _in_core(self) -> tuple[Matrix, dict[int, Category]]:
-        return core_matrix(self.numeric), {
+        return core_matrix(*self.numeric), {
             j: Category(codes.astype(np.uint32), len(levels))
             for j, (levels, codes) in self.categories.items()
         }
@@ -159,8 +174,14 @@ class Table:
             columns = Matrix.levels(categories[j], [code.get(level, len(code)) for level in known])
             spans += [Span(numbers, start, j - count), Span(columns, 0, len(known))]
             start = j - count
-        last = Span(numbers, start, self.numeric.shape[1])
+        last = Span(numbers, start, self.width - len(self.categories))
         return Matrix.beside([*spans, last]) if spans else numbers
+
+
+def _stacked(top: Any, bottom: Any) -> Any:
+    if sp.issparse(top):
+        return sp.vstack([sp.csr_array(top), sp.csr_array(bottom)], format="csr")
+    return np.concatenate([top, bottom.toarray() if sp.issparse(bottom) else bottom])
 
 
 def _text_in(array: Any) -> str | None:
@@ -179,7 +200,10 @@ def _array_of_numbers(X: Any) -> Any:
             "X.X or one of X.layers, which stay sparse."
         )
     if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
-        raise TypeError("X holds named columns, but is no data frame. Pass pandas.DataFrame(X).")
+        raise TypeError(
+            "X holds named columns, but is no data frame. Pass pandas.DataFrame(X), or "
+            "nestnet.Blocks(**X) if they are matrices."
+        )
     try:
         array = np.asarray(X)
     except ValueError:

@@ -13,6 +13,7 @@ from nestnet._common.stored import freeze, read_only
 from nestnet._common.types import Floats
 from nestnet._families import FAMILIES
 from nestnet._families.classes import Classification, family_of_classes
+from nestnet._inputs.blocks import column_names
 from nestnet._inputs.encoding import Encoding
 from nestnet._model.fitted import Model
 from nestnet._model.labels import read_labels, write_labels
@@ -107,6 +108,8 @@ def _document(saved: Saved) -> dict[str, Any]:
         "imputes": encoding.imputes,
         "width": encoding.width,
         "names": encoding.names,
+        # A list, since the checksum does not cover the order of an object's members.
+        **({} if encoding.layout is None else {"blocks": list(encoding.layout.items())}),
         "levels": {str(j): levels for j, levels in encoding.levels.items()},
         "columns": path.columns.tolist(),
         "center": _listed(path.center),
@@ -181,4 +184,6 @@ def _encoding(document: dict[str, Any]) -> Encoding:
     for j, known in levels.items():
         _require(0 <= j < width and known, "levels has a column that is out of range or empty")
         _require(all(isinstance(level, str | None) for level in known), "a level is not text")
-    return Encoding(width, names, levels, imputes=bool(document["imputes"]))
+    layout = None if (pairs := document.get("blocks")) is None else dict(pairs)
+    _require(layout is None or column_names(layout) == names, "blocks does not match names")
+    return Encoding(width, names, levels, imputes=bool(document["imputes"]), layout=layout)

@@ -1,0 +1,91 @@
+"""Bytes are read in place, and neither they nor the layout change a bit of any result."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.preprocessing import FunctionTransformer
+
+from nestnet import Blocks, LassoCV
+from tests.support.comparisons import assert_same_bits, bits
+from tests.support.problems import simulate
+
+
+def in_bytes(problem, dtype):
+    X = problem.X - problem.X.mean(axis=0)
+    if dtype is bool:
+        return X > 0
+    return (10 * X + (0 if dtype is np.int8 else 128)).astype(dtype)
+
+
+def assert_same_run(problem, X, other, settings=None):
+    first, second = (problem.but(X=each).assess(settings, cv=3) for each in (X, other))
+    assert np.any(first.model.coef_)
+    assert_same_bits(first.model, second.model)
+    assert bits(first.predictions) == bits(second.predictions)
+    assert first.diagnostics == second.diagnostics
+
+
+@pytest.mark.parametrize("family", ["gaussian", "multinomial", "efron"])
+@pytest.mark.parametrize("shape", [(301, 11), (61, 603)], ids=["tall", "wide"])
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.0}, {"screen": 5}], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "order"), [(np.int8, "C"), (np.uint8, "F"), (bool, "C"), (np.float64, "F")]
+)
+def test_dtype_and_order_change_no_bit(family, shape, settings, dtype, order):
+    problem = simulate(family, shape, weights=True)
+    X = np.asarray(in_bytes(problem, dtype), order=order)
+    assert_same_run(
+        problem, X, X.astype(np.float64, order="C"), settings | {"lambdas": (0.1, 0.05)}
+    )
+
+
+FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+
+
+@pytest.mark.parametrize("library", FRAMES)
+@pytest.mark.parametrize("dtypes", ["b", "B", "?", "b?", "B?", "bB", "bB?"])
+def test_a_frame_of_bytes_equals_its_float_copy(library, dtypes):
+    problem, kinds = simulate(), {"b": np.int8, "B": np.uint8, "?": bool}
+    columns = {f"c{j}": in_bytes(problem, kinds[dtypes[j % len(dtypes)]])[:, j] for j in range(6)}
+    floats = pd.DataFrame(columns).astype(float)
+    assert_same_run(problem, FRAMES[library](columns), floats)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("dtype", ["Int8", "boolean"])
+def test_a_null_among_bytes_is_missing(convert, dtype):
+    problem = simulate()
+    frame = pd.DataFrame(in_bytes(problem, bool)).add_prefix("c").astype(dtype)
+    frame.iloc[3, 0] = pd.NA
+    assert_same_run(problem, convert(frame), frame.astype(float), {"impute": "mean"})
+
+
+FORMS = {
+    "array": (lambda X: X, None),
+    "booleans": (lambda X: X > 0, None),
+    "strided": (lambda X: X[:, ::-1], None),
+    "masked": (np.ma.masked_array, None),
+    "pandas": (pd.DataFrame, None),
+    "with a category": (lambda X: pd.DataFrame(X).assign(sex=["f", "m"] * 10_000), None),
+    "signed and unsigned": (lambda X: pd.DataFrame(X).astype({0: np.uint8}), None),
+    "polars": (pl.DataFrame, None),
+    "blocks": (lambda X: Blocks(a=X[:, 0] / 2, b=X), None),
+    "preprocess": (lambda X: X, FunctionTransformer()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_bytes_are_never_widened_as_a_whole(form):
+    rng, (convert, preprocess) = np.random.default_rng(0), FORMS[form]
+    values = rng.integers(0, 3, (20_000, 400), np.int8)
+    X, y = convert(values), values[:, 1] + rng.normal(size=20_000)
+    tracemalloc.start()
+    LassoCV(lambdas=(0.5, 0.2), cv=2, preprocess=preprocess).fit(X, y).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # Each training set keeps the output of its transformer.
+    assert peak < (2 if preprocess is None else 6) * values.nbytes

@@ -176,20 +176,18 @@ class WarmStart:
 
 @final
 class Request:
-    """A path at `lambdas`, from a model near the first (`start`); or else on a range of `legs`."""
+    """A path at `lambdas`, from a model near the first (`start`); or else on a range of legs."""
 
     def __new__(
         cls,
-        *,
         target: int,
         l1_ratio: float,
+        screen: int | None,
+        lambdas: Floats | range,
         tol: float,
-        screen: int | None = None,
-        lambdas: Floats | None = None,
-        legs: tuple[int, int] = ...,
-        most_columns: int | None = None,
-        warm: WarmStart | None = None,
-        start: Coefficients | None = None,
+        warm: WarmStart | None,
+        start: Coefficients | None,
+        most_columns: int | None,
     ) -> Self: ...
 
 @final

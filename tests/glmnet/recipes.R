@@ -1,5 +1,5 @@
-# Writes what R makes of data.json, for tests/engine/test_glmnet.py: glmnet's relaxed one-standard-error
-# choices, its Cox ties and infinite penalty factors, and survival's curves.
+# Writes what R makes of data.json, for tests/engine/test_glmnet.py: glmnet's relaxed
+# one-standard-error choices, its Cox ties and infinite penalty factors, and survival's curves.
 # Needs glmnet 5.0, survival and jsonlite. From the project's root: Rscript tests/glmnet/recipes.R
 
 suppressMessages({

@@ -37,11 +37,8 @@ class HeldOutScorer:
             rows.astype(np.uint32), eta, self._bases, target=self._target, tested=tested
         )
         if any(metric.base is None for metric in self._metrics):
-            rows, eta, weights = (
-                rows[:tested],
-                eta[..., :tested],
-                self._data.weight_of(rows[:tested]),
-            )
+            rows, eta = rows[:tested], eta[..., :tested]
+            weights = self._data.weight_of(rows)
             custom = [
                 weighted_mean(self.row_losses(m, rows, eta), weights)
                 for m in self._metrics

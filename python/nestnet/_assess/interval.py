@@ -184,10 +184,8 @@ class Interval:
     def _nested_losses(self, draw: Draw) -> list[tuple[Floats, Floats]]:
         """For each target: each row's held-out loss, and for each fold the CV score without it."""
         data, tests = self.data, draw[0]
-        losses, sums = (
-            np.zeros((data.response.targets, data.rows)),
-            np.zeros((data.response.targets, FOLDS)),
-        )
+        losses = np.zeros((data.response.targets, data.rows))
+        sums = np.zeros((data.response.targets, FOLDS))
         for cells, k, rows, eta in self._predict(draw):
             for target, scorer in enumerate(self.scorers):
                 (by_row,) = scorer.row_losses(self.metric, rows, eta[[target]])

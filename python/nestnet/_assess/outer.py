@@ -103,10 +103,8 @@ def _assessment(
     checks: Checks,
 ) -> Assessment[Estimator]:
     data, options = engine.data, engine.options
-    scores, names = (
-        _scores(data, options, tested, target, metrics),
-        [metric.name for metric in metrics],
-    )
+    scores = _scores(data, options, tested, target, metrics)
+    names = [metric.name for metric in metrics]
 
     def fitted(tuned: Tuned) -> Estimator:
         return model._with(vars(model) | learned(options, tuned, check_choice(tuned, options)))

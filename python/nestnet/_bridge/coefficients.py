@@ -15,14 +15,23 @@ def intercepts_of(models: Coefficients) -> Floats:
     return np.asarray(models.levels - (models.values * center).sum(axis=-1))
 
 
+def same_columns(parts: Sequence[Coefficients]) -> bool:
+    """Whether all the models are plain and on the same columns, so that joining only stacks."""
+    columns = parts[0].columns.tobytes()
+    return all(part.basis is None and part.columns.tobytes() == columns for part in parts)
+
+
 def join_models(parts: Sequence[Coefficients]) -> Coefficients:
     """The models of all `parts`, which were fitted on one training set."""
     if len(parts) == 1:
         return parts[0]
+    levels = np.concatenate([part.levels for part in parts])
+    if same_columns(parts):
+        values = np.concatenate([part.values for part in parts])
+        return Coefficients(parts[0].columns, parts[0].center, parts[0].fill, levels, values)
     columns, first = np.unique(np.concatenate([part.columns for part in parts]), return_index=True)
     center = np.concatenate([part.center for part in parts])[first]
     fill = np.concatenate([part.fill for part in parts])[first]
-    levels = np.concatenate([part.levels for part in parts])
     basis, width = None, len(columns)
     places: list[Any] = [
         slice(None) if len(part.columns) == width else np.searchsorted(columns, part.columns)
@@ -47,10 +56,8 @@ def _on_basis(models: Coefficients) -> Coefficients:
     if models.basis is not None:
         return models
     count = models.levels.size
-    identity, basis = (
-        np.eye(count).reshape(*models.levels.shape, count),
-        models.values.reshape(count, -1),
-    )
+    identity = np.eye(count).reshape(*models.levels.shape, count)
+    basis = models.values.reshape(count, -1)
     return Coefficients(models.columns, models.center, models.fill, models.levels, identity, basis)
 
 

@@ -176,9 +176,9 @@ def _far_cells(raw: RawColumns, columns: Positions) -> Iterator[tuple[int, Float
         middle = np.sort(cells[:: max(1, len(cells) // 5)][:5], axis=0)[min(2, len(cells) - 1)]
         sizes = np.abs(cells - np.where(np.isnan(middle), np.fmin.reduce(cells, axis=0), middle))
         large = (sizes > np.fmax.reduce(sizes, axis=0) / _GAP).sum(axis=0)
-        few = large <= _FEW
-        top = np.sort(np.nan_to_num(sizes[:, few]), axis=0)[-_SHORTEST_TAIL - 2 :]
-        few[few] = (top[0] > 0) & (top[1:] > (_GAP - 1) * top[:-1]).any(axis=0)
+        if (few := large <= _FEW).any():
+            top = np.sort(np.nan_to_num(sizes[:, few]), axis=0)[-_SHORTEST_TAIL - 2 :]
+            few[few] = (top[0] > 0) & (top[1:] > (_GAP - 1) * top[:-1]).any(axis=0)
         return few
 
     def has_few_large(block: Any) -> Positions:

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nestnet._bridge import ColumnRangeError, Leg, Matrix, Problem
+from nestnet._bridge import ColumnRangeError, Matrix, Problem
 from nestnet._bridge.calls import Task, run_tasks
 from nestnet._bridge.coefficients import relaxed
 from nestnet._common.types import Floats
 from nestnet._display.progress import Progress
-from nestnet._engine.custom_loss import CustomScorer
+from nestnet._engine.custom_loss import add_scores
 from nestnet._engine.features import CACHE, Features, FeatureSource
-from nestnet._engine.requests import Answer, Job, PathFit, PathKey, ScoredLeg, request
+from nestnet._engine.requests import Answer, Job, PathKey, request
 from nestnet._engine.settings import null_settings
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -76,20 +76,14 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
         ) from None
     engine.progress.advance(sum([len(task.requests) for task in tasks]))
     for (job, features), report in zip(batch, reports, strict=True):
-        fits = []
-        for key, fit in zip(job.keys, report.fits, strict=True):
-            legs: Sequence[Leg | ScoredLeg] = fit.legs
-            if custom and job.tests:
-                scorer = CustomScorer(data, options, job, features, report.class_weights)
-                legs = [scorer.add_to(leg, key.target) for leg in fit.legs]
-            names = features.encoding.feature_names() if fit.separated else ()
-            separated = [names[j] for j in fit.separated] if names else ()
-            fits.append(PathFit(fit.lattice, legs, fit.end, fit.screened, separated))
-        yield Answer(fits, report.test_weights, features, report.description)
+        answer = Answer(report.fits, report.test_weights, features, report.description)
+        if custom and job.tests:
+            add_scores(data, options, job, answer, report.class_weights)
+        yield answer
 
 
-def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
-    """For each split, the intercept-only model of each target: targets × outputs."""
+def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> Floats:
+    """The intercept-only models, as splits × targets × outputs."""
     data, options = engine.data, engine.options
     nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)
     keys = (PathKey(target, Setting(l1_ratio=1.0)) for target in range(data.response.targets))
@@ -100,11 +94,13 @@ def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> list[Floats]:
         tasks += [
             Task(problem, left_out, (), requests, True, False) for left_out, _ in splits.pairs
         ]
-    return [
-        np.concatenate([relaxed(fit.legs[0].models, None).levels for fit in report.fits])
+    levels = [
+        relaxed(fit.legs[0].models, None).levels
         for first in range(0, len(tasks), _BATCH)
         for report in run_tasks(tasks[first : first + _BATCH], options.threads, _one_task(engine))
+        for fit in report.fits
     ]
+    return np.concatenate(levels).reshape(len(tasks), len(requests), -1)
 
 
 def _one_task(engine: Engine) -> str:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import Coefficients
 from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge.coefficients import join_models, same_columns
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.dispatch import Engine
 from nestnet._model.path import Path, core_form
@@ -35,12 +35,9 @@ def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]
                 unseen.setdefault(name, levels[0])
         positions = (np.arange(len(rows)) if data.table is None else rows).astype(np.uint32)
         forms = [core_form(model) for model in models]
-        first = forms[0]
-        if len(forms) > 1 and all(np.array_equal(form.columns, first.columns) for form in forms):
-            # Models on the same columns share one pass over the rows.
-            at_centres = np.concatenate([form.levels for form in forms])
-            values = np.concatenate([form.values for form in forms])
-            forms = [Coefficients(first.columns, first.center, first.fill, at_centres, values)]
+        if len(forms) > 1 and same_columns(forms):
+            # They share one pass over the rows.
+            forms = [join_models(forms)]
         calls += [Prediction(matrix, positions, form) for form in forms]
         counts.append(len(forms))
     etas = iter(run_predictions(calls, options.threads))

@@ -1,13 +1,10 @@
 """What is asked of the core about one training set, and what comes back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from nestnet._bridge import Coefficients, Description, Lattice, Leg, Request, WarmStart
-from nestnet._common.types import Cells, Codes, Floats
+from nestnet._bridge import Coefficients, Description, Fit, Request, WarmStart
+from nestnet._common.types import Cells, Floats
 from nestnet._engine.features import Features
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -33,22 +30,8 @@ def request(
     `warm` is the work already done on this path, and `start` a model near the first λ. The path
     ends at the first λ that uses over `most_columns`.
     """
-    where: dict[str, Any] = (
-        {"legs": (lambdas.start, lambdas.stop)}
-        if isinstance(lambdas, range)
-        else {"lambdas": lambdas}
-    )
     ratio, screen = key.setting.l1_ratio, key.setting.screen
-    return Request(
-        target=key.target,
-        l1_ratio=ratio,
-        screen=screen,
-        tol=tol,
-        most_columns=most_columns,
-        warm=warm,
-        start=start,
-        **where,
-    )
+    return Request(key.target, ratio, screen, lambdas, tol, warm, start, most_columns)
 
 
 class Job(NamedTuple):
@@ -65,35 +48,10 @@ class Job(NamedTuple):
     description: bool
 
 
-class ScoredLeg(NamedTuple):
-    """As the core's `Leg`, with the scores of a user's loss after the core's."""
-
-    first: int
-    scores: Floats
-    violation: Floats
-    worst: float
-    selected: Codes
-    separated: list[list[int]]
-    iterations: NDArray[np.uintp]
-    models: Coefficients | None
-
-
-class PathFit(NamedTuple):
-    """The answer to one request."""
-
-    #: The training set's λ max and depth. None for given λ, or if only the null model exists.
-    lattice: Lattice | None
-    legs: Sequence[Leg | ScoredLeg]
-    end: WarmStart
-    screened: Codes | None
-    #: The names of the columns that had no finite optimum.
-    separated: Sequence[str]
-
-
 class Answer(NamedTuple):
     """The answer to one job."""
 
-    fits: list[PathFit]
+    fits: list[Fit]
     test_weights: list[float]
     features: Features
     description: Description | None

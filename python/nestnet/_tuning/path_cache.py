@@ -1,15 +1,14 @@
 """What has been solved so far of one path on one training set."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import DECADE, Coefficients, Leg
+from nestnet._bridge import DECADE, Coefficients, Fit, Leg
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
-from nestnet._engine.requests import PathFit, ScoredLeg
+from nestnet._engine.features import Features
 from nestnet._tuning.grid import Stretch
 
 
@@ -20,16 +19,20 @@ class PathCache:
     the one model that was solved holds at every λ.
     """
 
-    def __init__(self, fit: PathFit) -> None:
-        self.lattice, self.end = fit.lattice, fit.end
-        self.screened, self.separated = fit.screened, fit.separated
+    def __init__(self, fit: Fit, features: Features) -> None:
+        self.lattice, self.end, self.screened = fit.lattice, fit.end, fit.screened
+        #: The names of the columns that had no finite optimum.
+        self.separated: list[str] = []
+        if columns := fit.separated:
+            names = features.encoding.feature_names()
+            self.separated = [names[j] for j in columns]
         #: How many of the legs lie above the training set's λ max.
         self._above = 0
         #: The lattice indices and the scores of its coarse tail, once it has been a scout.
         self.tail: tuple[Positions, Floats] | None = None
         self._keep(fit.legs)
 
-    def _keep(self, legs: Sequence[Leg | ScoredLeg]) -> None:
+    def _keep(self, legs: list[Leg]) -> None:
         self._legs, self._scores, self.worst = legs, legs[0].scores, legs[0].worst
         if len(legs) > 1:
             self._scores = np.concatenate([leg.scores for leg in legs], axis=-1)
@@ -45,7 +48,7 @@ class PathCache:
         first, end = -self._above, len(self._legs) - self._above
         return [legs for legs in (range(first - up, first), range(end, end + down)) if legs]
 
-    def extend(self, legs: range, fit: PathFit) -> None:
+    def extend(self, legs: range, fit: Fit) -> None:
         """Adds the answer to one range of its `shortfall`."""
         if legs.start < 0:
             self._above += len(legs)

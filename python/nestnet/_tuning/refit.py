@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from nestnet._bridge.coefficients import intercepts_of, take_models
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
-from nestnet._engine.requests import Job, PathFit, PathKey, request
+from nestnet._engine.requests import Job, PathKey, request
 from nestnet._families.classes import Classes
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -51,13 +50,6 @@ class Tuned:
     unpenalised: Path | None
 
 
-class _Refit(NamedTuple):
-    """What a choice still needs solved: itself, and the model with only the unpenalised columns."""
-
-    chosen: Request | None
-    unpenalised: Request | None
-
-
 def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
     return options.tunes and (fold_paths or not run.splits.outside)
 
@@ -69,23 +61,19 @@ def refit(
     needs = [[_needs(engine.options, choice) for choice in of_run] for of_run in choices]
     sets, jobs = [], []
     for of_run, refits in zip(choices, needs, strict=True):
-        if requests := [asked for pair in refits for asked in pair if asked]:
+        pairs = zip(of_run, refits, strict=True)
+        if asked := [(choice.key, each) for choice, pair in pairs for each in pair if each]:
             sets.append(whole := of_run[0].run.whole)
-            keys = [
-                choice.key
-                for choice, pair in zip(of_run, refits, strict=True)
-                for asked in pair
-                if asked
-            ]
+            keys, requests = zip(*asked, strict=True)
             jobs.append(Job(whole.splits, whole.left_out, (), keys, requests, True, True))
-    fits: list[PathFit] = []
+    paths = []
     for whole, answer in zip(sets, solve(engine, jobs), strict=True):
         whole.note(answer)
-        fits += answer.fits
-    solved = map(PathCache, fits)
+        paths += [PathCache(fit, answer.features) for fit in answer.fits]
+    solved = iter(paths)
 
-    def outcome(choice: Choice, needed: _Refit) -> Tuned:
-        chosen, unpenalised = (next(solved) if asked else None for asked in needed)
+    def outcome(choice: Choice, needed: tuple[Request | None, ...]) -> Tuned:
+        chosen, unpenalised = [next(solved) if asked else None for asked in needed]
         return _outcome(engine, choice, chosen, unpenalised, fold_paths)
 
     return [list(map(outcome, *pair)) for pair in zip(choices, needs, strict=True)]
@@ -95,14 +83,10 @@ def _uses_refit(choice: Choice) -> bool:
     return choice.setting.relax not in (None, 1)
 
 
-def _needs(options: Options, choice: Choice) -> _Refit:
-    run, key, tol, factors = (
-        choice.run,
-        choice.key,
-        min(options.tol, _POLISH),
-        options.penalty_factor,
-    )
-    unpenalised = warm = start = None
+def _needs(options: Options, choice: Choice) -> tuple[Request | None, Request | None]:
+    """What is still to be solved: the choice, and the model with only the unpenalised columns."""
+    run, key, factors = choice.run, choice.key, options.penalty_factor
+    tol, unpenalised, warm, start = min(options.tol, _POLISH), None, None, None
     tested = factors is not None and run.splits.outside
     if tested and 0 in (factors.values() if isinstance(factors, dict) else factors.flat):
         unpenalised = request(key, np.array([np.inf]), options.tol)
@@ -112,10 +96,10 @@ def _needs(options: Options, choice: Choice) -> _Refit:
         # Ridge starts afresh, so that its model is the same whether or not its path was kept.
         if key.setting.l1_ratio:
             if path.violation(stretch)[choice.position] <= tol and not _uses_refit(choice):
-                return _Refit(None, unpenalised)
+                return None, unpenalised
             penalised = None if choice.setting.relax is None else 1.0
             start = take_models(path.models(penalised, stretch), choice.at)
-    return _Refit(request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised)
+    return request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised
 
 
 def _outcome(
@@ -199,9 +183,8 @@ def make_path(
     if data.family.centres_intercepts and engine.options.fit_intercept:
         # The intercepts are made to sum to 0. That of a class which the training set lacks is −∞.
         clipped = Coefficients(columns, models.center, fill, levels, values, models.basis)
-        levels = levels - intercepts_of(clipped)[:, np.isfinite(levels[0])].mean(
-            axis=1, keepdims=True
-        )
+        finite = intercepts_of(clipped)[:, np.isfinite(levels[0])]
+        levels = levels - finite.mean(axis=1, keepdims=True)
     path = Path(
         lambdas=lambdas,
         violation=solved.violation(stretch),

@@ -96,7 +96,9 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)
         each.test_weights = answer.test_weights
-        each.paths = dict(zip(keys, map(PathCache, answer.fits), strict=True))
+        each.paths = {
+            key: PathCache(fit, answer.features) for key, fit in zip(keys, answer.fits, strict=True)
+        }
     for run in runs if candidates.lambdas is None else ():
         for key in keys:
             run.stretches[key] = Stretch.first(run.whole.paths[key].lattice, key.setting.l1_ratio)
@@ -121,9 +123,8 @@ def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> No
                 requests.append(request(key, legs, engine.options.tol, path.end))
                 gaps.append((path, legs))
         if requests:
-            jobs.append(
-                Job(each.splits, each.left_out, [*each.tests], keys, requests, each.keep, False)
-            )
+            tests = [*each.tests]
+            jobs.append(Job(each.splits, each.left_out, tests, keys, requests, each.keep, False))
     fits = (fit for answer in solve(engine, jobs) for fit in answer.fits)
     for (path, legs), fit in zip(gaps, fits, strict=True):
         path.extend(legs, fit)

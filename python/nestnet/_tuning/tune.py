@@ -1,7 +1,6 @@
 """The steps of tuning: solve the paths, grow the grid, choose, and refit."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
@@ -9,13 +8,7 @@ from nestnet._model.path import Path
 from nestnet._tuning.choice import choose
 from nestnet._tuning.early_stop import past_saving
 from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
-from nestnet._tuning.runs import (
-    Run,
-    TrainingSet,
-    TrainingSets,
-    begin_paths,
-    cover_stretches,
-)
+from nestnet._tuning.runs import Run, TrainingSet, TrainingSets, begin_paths, cover_stretches
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
@@ -88,14 +81,11 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
                 growing.append((run, key))
 
 
-class LonePath(NamedTuple):
-    path: Path
-    #: The columns that had no finite optimum.
-    separated: Sequence[str]
+def solve_path(engine: Engine) -> tuple[Path, list[str]]:
+    """The path on all rows for the one setting, and the columns that had no finite optimum.
 
-
-def solve_path(engine: Engine) -> LonePath:
-    """The path on all rows, for the one setting. The automatic grid covers 4 decades if n > p."""
+    The automatic grid covers 4 decades if n > p.
+    """
     candidates, run = engine.options.candidates, Run(Splits.whole(engine.data.rows), {})
     run.whole.keep = True
     begin_paths(engine, [run], run.sets)
@@ -107,4 +97,4 @@ def solve_path(engine: Engine) -> LonePath:
         cover_stretches(engine, [(run, key)])
     lambdas = run.lambdas(key, candidates.lambdas)
     path = make_path(engine, run.whole, solved, lambdas, candidates.relax[0], stretch)
-    return LonePath(path, solved.separated)
+    return path, solved.separated

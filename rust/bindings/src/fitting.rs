@@ -3,6 +3,7 @@
 use nestnet_core::{Detail, Lambdas, WORTH_SHARING};
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::types::{PyRange, PyRangeMethods};
 
 use crate::arrays::{Array, to_vec};
 use crate::data::Problem;
@@ -16,35 +17,35 @@ pub struct Request(nestnet_core::Request);
 #[pymethods]
 impl Request {
     #[new]
-    #[pyo3(signature = (*, target, l1_ratio, tol, screen = None, lambdas = None, legs = (0, 1), most_columns = None, warm = None, start = None))]
+    #[pyo3(signature = (target, l1_ratio, screen, lambdas, tol, warm, start, most_columns))]
     #[allow(clippy::too_many_arguments)]
     fn new(
-        py: Python,
         target: usize,
         l1_ratio: f64,
-        tol: f64,
         screen: Option<usize>,
-        lambdas: Option<Array>,
-        legs: (i32, i32),
-        most_columns: Option<usize>,
+        lambdas: &Bound<PyAny>,
+        tol: f64,
         warm: Option<&WarmStart>,
         start: Option<&Coefficients>,
-    ) -> Self {
+        most_columns: Option<usize>,
+    ) -> PyResult<Self> {
         let mut warm = warm.map(|warm| warm.0.clone()).unwrap_or_default();
-        if lambdas.is_some() {
-            warm = warm.at(start.map(|model| model.import(py)));
-        }
-        let lambdas =
-            lambdas.map_or(Lambdas::Legs(legs.0..legs.1), |given| Lambdas::Given(to_vec(&given)));
-        Self(nestnet_core::Request {
+        let lambdas = if let Ok(legs) = lambdas.cast::<PyRange>() {
+            Lambdas::Legs(legs.start()? as i32..legs.stop()? as i32)
+        } else {
+            warm = warm.at(start.map(|model| model.import(lambdas.py())));
+            Lambdas::Given(to_vec(&lambdas.extract::<Array>()?))
+        };
+        let start = Some(warm);
+        Ok(Self(nestnet_core::Request {
             target,
             l1_ratio,
             screen,
             lambdas,
             most_columns,
-            start: Some(warm),
+            start,
             tol,
-        })
+        }))
     }
 }
 

@@ -12,7 +12,8 @@ fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
 #[pyclass(frozen, module = "nestnet._core")]
 pub struct WarmStart(pub nestnet_core::WarmStart);
 
-#[pyclass(frozen, get_all, module = "nestnet._core")]
+/// Python adds the scores of a user's loss, and may then drop the models.
+#[pyclass(get_all, set_all, module = "nestnet._core")]
 pub struct Leg {
     first: i32,
     scores: Py<PyArray3<f64>>,

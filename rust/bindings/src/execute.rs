@@ -74,6 +74,21 @@ pub fn guarded<T>(work: impl FnOnce() -> nestnet_core::Result<T>) -> PyResult<T>
     outcome?.map_err(raise)
 }
 
+/// Runs `work` on the calling thread, with a pool to help it. It must be too brief to need Ctrl-C.
+///
+/// Handing work over and waiting costs two wake-ups, and the system may then put the woken threads
+/// on one core for milliseconds.
+pub fn execute_here<T: Send>(
+    py: Python,
+    threads: usize,
+    work: impl FnOnce(&ThreadPool, &Control) -> nestnet_core::Result<T> + Send,
+) -> PyResult<T> {
+    let pool = take_pool(py, threads.max(1))?;
+    let outcome = py.detach(|| guarded(|| work(&pool, &Control::default())));
+    with_idle_pools(py, |pools| pools.push(pool));
+    outcome
+}
+
 /// Runs `work`, which reads about `elements` values, and tells `watch` how much is finished.
 ///
 /// An interrupt cancels the work and waits for it to stop, since the caller may then unmap the

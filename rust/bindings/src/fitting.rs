@@ -7,9 +7,12 @@ use pyo3::types::{PyRange, PyRangeMethods};
 
 use crate::arrays::{Array, to_vec};
 use crate::data::Problem;
-use crate::execute::execute;
+use crate::execute::{execute, execute_here};
 use crate::models::Coefficients;
 use crate::reports::{Report, WarmStart};
+
+/// Tasks on small data with less effort than this in all take milliseconds.
+const BRIEF: usize = 1 << 30;
 
 #[pyclass(frozen, module = "nestnet._core")]
 pub struct Request(nestnet_core::Request);
@@ -93,13 +96,18 @@ pub fn run(
 ) -> PyResult<Vec<Report>> {
     let plain: Vec<_> = tasks.iter().map(Task::import).collect();
     let nestnet_core::Demand { kept, running, threads_each } = nestnet_core::demand(&plain);
-    let lanes = lanes.call1((Demand { kept, running, threads_each },))?.extract()?;
+    let lanes: usize = lanes.call1((Demand { kept, running, threads_each },))?.extract()?;
     let efforts = plain.iter().map(|(problem, task)| problem.effort(task));
     let elements = efforts.fold(0, usize::saturating_add);
-    let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
-    let reports = execute(py, (threads, elements), watch.as_ref(), |control| {
-        nestnet_core::run(&plain, lanes, control)
-    })?;
+    let small = plain.iter().all(|(problem, task)| problem.keeps_to_one_thread(task));
+    let reports = if small && (WORTH_SHARING..BRIEF).contains(&elements) {
+        execute_here(py, threads, |pool, control| nestnet_core::run(&plain, (lanes, pool), control))
+    } else {
+        let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
+        execute(py, (threads, elements), watch.as_ref(), |control| {
+            nestnet_core::run(&plain, lanes, control)
+        })
+    }?;
     let export =
         |(report, task): (_, &Task)| Report::export(py, report, task.problem.get().outputs);
     reports.into_iter().zip(&tasks).map(export).collect()

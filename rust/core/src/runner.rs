@@ -1,22 +1,54 @@
-//! Runs tasks in parallel, on the current rayon pool.
+//! Runs tasks in parallel.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use rayon::{Scope, ThreadPool};
+
 use crate::error::require;
 use crate::fit::{HeldOut, answer};
 use crate::summary::Need;
-use crate::{Control, Lambdas, Problem, Report, Request, Result, Task};
+use crate::{Control, Lambdas, Problem, Report, Request, Result, Task, WORTH_SHARING};
 
 /// The most memory that the rotations, or the scalings, in the warm starts of one run may take.
 /// Leaving one out changes no result.
 const WARM_BYTES: usize = 128 << 20;
 
+/// How many tasks run at once. The calling thread is one lane, and the others are on `pool`, or
+/// else on the current pool.
+#[derive(Debug, Clone, Copy)]
+pub struct Lanes<'a> {
+    count: usize,
+    pool: Option<&'a ThreadPool>,
+}
+
+impl From<usize> for Lanes<'_> {
+    fn from(count: usize) -> Self {
+        Self { count, pool: None }
+    }
+}
+
+impl<'a> From<(usize, &'a ThreadPool)> for Lanes<'a> {
+    fn from((count, pool): (usize, &'a ThreadPool)) -> Self {
+        Self { count, pool: Some(pool) }
+    }
+}
+
+impl Problem<'_> {
+    /// Whether no part of `task` is shared among threads, so that it needs no current pool.
+    #[must_use]
+    pub fn keeps_to_one_thread(&self, task: &Task) -> bool {
+        // A path on cross-products shares nothing but passes over X, of which medians are dearest.
+        let passes = 16 * self.x.rows() * self.x.columns();
+        self.effort(task) < WORTH_SHARING || (self.is_tall(&task.train) && passes < WORTH_SHARING)
+    }
+}
+
 /// Applies `work` to each item in order, at most `lanes` at a time, and stops after a failure.
 /// The error is that of the first item to fail, whichever thread met it.
 fn in_lanes<T: Sync, R: Send + Sync>(
     items: &[T],
-    lanes: usize,
+    lanes: Lanes,
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let (next, results): (_, Vec<OnceLock<Result<R>>>) =
@@ -30,14 +62,17 @@ fn in_lanes<T: Sync, R: Send + Sync>(
             }
         }
     };
-    match lanes.min(items.len()) {
-        0 | 1 => lane(),
-        lanes => rayon::in_place_scope(|scope| {
-            (1..lanes).for_each(|_| scope.spawn(|_| lane()));
-            lane();
-        }),
+    match (lanes.count.min(items.len()), lanes.pool) {
+        (0 | 1, _) => lane(),
+        (count, Some(pool)) => pool.in_place_scope(|scope| fan_out(scope, count, &lane)),
+        (count, None) => rayon::in_place_scope(|scope| fan_out(scope, count, &lane)),
     }
     results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+fn fan_out<'a>(scope: &Scope<'a>, count: usize, lane: &'a (impl Fn() + Sync)) {
+    (1..count).for_each(|_| scope.spawn(|_| lane()));
+    lane();
 }
 
 fn validate(problem: &Problem, request: &Request) -> Result<()> {
@@ -60,15 +95,20 @@ fn validate(problem: &Problem, request: &Request) -> Result<()> {
     })
 }
 
-/// Answers each task on its problem, running at most `lanes` of them at once.
+/// Answers each task on its problem, running at most `lanes` of them at once. They run on the
+/// current rayon pool or, given `(count, &pool)`, on the calling thread and that pool.
 ///
 /// A report depends on its task's training and test rows alone, and a model on its training rows
 /// alone, bit for bit: not on the other tasks, nor on `lanes` or the number of threads.
 ///
 /// # Errors
 /// If a request or a training set cannot be fitted, or `control` is cancelled.
-pub fn run(tasks: &[(&Problem, Task)], lanes: usize, control: &Control) -> Result<Vec<Report>> {
-    let mut cells = Vec::new();
+pub fn run<'a>(
+    tasks: &[(&Problem, Task)],
+    lanes: impl Into<Lanes<'a>>,
+    control: &Control,
+) -> Result<Vec<Report>> {
+    let (lanes, mut cells) = (lanes.into(), Vec::new());
     for (problem, task) in tasks {
         problem
             .settings

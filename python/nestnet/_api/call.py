@@ -47,9 +47,8 @@ class Call(Generic[Estimator]):
     ) -> list[Assessment[Estimator]]:
         """An assessment for each target."""
         engine = Engine(data, self.options, progress)
-        pending = (
-            None if self.interval is None else Interval(engine, plan, self.interval, self.seed)
-        )
+        level = self.interval
+        pending = None if level is None else Interval(engine, plan, level, self.seed)
         results = assess(self.model, engine, plan, self.metrics, fold_paths)
         if pending is not None:
             pending.add_to(results)

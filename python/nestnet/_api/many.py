@@ -126,9 +126,8 @@ class _SparseColumns:
 
 def _target_data(options: Options, data: Data, columns: Any, offset: Any, k: int) -> Data:
     response = options.family.read(columns[k], data.rows, data.weights)
-    return replace(
-        data, response=response, offset=vectors.offsets(offset, data.rows, response.outputs)
-    )
+    offset = vectors.offsets(offset, data.rows, response.outputs)
+    return replace(data, response=response, offset=offset)
 
 
 def _trimmed(allowance: int, result: Assessment) -> Assessment:
@@ -145,11 +144,8 @@ def _share_arrays(first: Assessment, result: Assessment) -> None:
         for name in vars(owner).keys() & names:
             theirs, mine = vars(source)[name], vars(owner)[name]
             # The folds and the encodings come from one plan and one X, and so are always equal.
-            if (
-                not isinstance(mine, np.ndarray)
-                or mine is theirs
-                or mine.tobytes() == theirs.tobytes()
-            ):
+            equal = mine is theirs or not isinstance(mine, np.ndarray)
+            if equal or mine.tobytes() == theirs.tobytes():
                 vars(owner)[name] = theirs
 
     share(first, result, "sample_weight")

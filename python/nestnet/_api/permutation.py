@@ -85,13 +85,11 @@ class _Shuffle:
         self._data, self._seed, self._grouped = data, seed, groups is not None
         self._rows = data.weighted_rows()
         groups = np.zeros(data.rows, np.intp) if groups is None else groups
-        _, first, self._groups = np.unique(
-            groups[self._rows], return_index=True, return_inverse=True
-        )
+        labels = groups[self._rows]
+        _, first, self._groups = np.unique(labels, return_index=True, return_inverse=True)
         self._firsts = self._rows[first]
-        self._whole = self._grouped and self._constant(
-            data.response.matrix, self._firsts[self._groups]
-        )
+        leaders = self._firsts[self._groups]
+        self._whole = self._grouped and self._constant(data.response.matrix, leaders)
         within = "rows within groups" if self._grouped else "rows"
         self.permuted = "whole groups" if self._whole else within
         self.carried = [
@@ -101,7 +99,7 @@ class _Shuffle:
             and not self._constant(values, self._rows[:1])
         ]
         for name in self.carried[:] if self._whole else ():
-            if not self._constant(getattr(data, name), self._firsts[self._groups]):
+            if not self._constant(getattr(data, name), leaders):
                 if name == "offset":
                     raise ValueError(
                         "y is constant within groups but offset is not, so groups cannot exchange "

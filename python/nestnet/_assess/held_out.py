@@ -27,34 +27,25 @@ class HeldOutScorer:
         self._bases = list(dict.fromkeys(metric.base for metric in metrics if metric.base))
         # The core's scores come first, and the user's losses after them.
         custom = itertools.count(len(self._bases))
-        self._order = np.array(
-            [self._bases.index(m.base) if m.base else next(custom) for m in metrics]
-        )
+        self._order = [self._bases.index(m.base) if m.base else next(custom) for m in metrics]
 
     def scores(self, rows: Positions, tested: int, eta: Floats) -> Floats:
         """The base of each metric, as models × metrics. The first `tested` rows are held out."""
-        scores = self._outcomes.score(
-            rows.astype(np.uint32), eta, self._bases, target=self._target, tested=tested
-        )
-        if any(metric.base is None for metric in self._metrics):
-            rows, eta = rows[:tested], eta[..., :tested]
-            weights = self._data.weight_of(rows)
-            custom = [
-                weighted_mean(self.row_losses(m, rows, eta), weights)
-                for m in self._metrics
-                if not m.base
-            ]
-            scores = np.column_stack([scores, *custom])
+        codes, target = rows.astype(np.uint32), self._target
+        scores = self._outcomes.score(codes, eta, self._bases, target=target, tested=tested)
+        for metric in self._metrics:
+            if metric.base is None:
+                losses = self.row_losses(metric, rows[:tested], eta[..., :tested])
+                means = weighted_mean(losses, self._data.weight_of(rows[:tested]))
+                scores = np.column_stack([scores, means])
         return scores.take(self._order, 1)
 
     def row_losses(self, metric: Metric, rows: Positions, eta: Floats) -> Floats:
         """Each row's loss under the metric's base, as models × rows."""
         data, target = self._data, self._target
         if metric.loss is None:
-            return self._outcomes.row_losses(
-                rows.astype(np.uint32), eta, str(metric.base), target=target
-            )
+            codes = rows.astype(np.uint32)
+            return self._outcomes.row_losses(codes, eta, str(metric.base), target=target)
         y = data.response.observed(rows, target)
-        return np.array(
-            [custom_losses(metric.loss, y, data.predictions(rows, each)) for each in eta]
-        )
+        predictions = (data.predictions(rows, each) for each in eta)
+        return np.array([custom_losses(metric.loss, y, each) for each in predictions])

@@ -61,20 +61,15 @@ class Interval:
         by_target = zip(*[measure(draw) for draw in self.draws], strict=True)
         for target, (result, measured) in enumerate(zip(results, by_target, strict=True)):
             with np.errstate(all="ignore"):
-                ends = (
-                    self._conservative_z(result.score, np.array(measured))
-                    if self.halves
-                    else self._nested(
-                        result.score, target, *map(np.array, zip(*measured, strict=True))
-                    )
-                )
+                if self.halves:
+                    ends = self._conservative_z(result.score, np.array(measured))
+                    result.interval_method = "Nadeau and Bengio's conservative z"
+                else:
+                    losses, inner = map(np.array, zip(*measured, strict=True))
+                    ends = self._nested(result.score, target, losses, inner)
+                    result.interval_method = "Bates, Hastie and Tibshirani's nested CV"
             result.interval = float(min(*ends, result.score)), float(max(*ends, result.score))
             result.interval_level = self.level
-            result.interval_method = (
-                "Nadeau and Bengio's conservative z"
-                if self.halves
-                else "Bates, Hastie and Tibshirani's nested CV"
-            )
             if all(found.code != "not_converged" for found in result.diagnostics):
                 result.diagnostics[:0] = not_converged(self.kkt_ratio[target])
 
@@ -130,9 +125,8 @@ class Interval:
             return [self.rows]
         # A deviance depends on the share of events, so its halves must be free to differ in that.
         codes = self.data.response.stratify_by if self.metric.pairwise else None
-        half = deal_groups(
-            2, self.units[self.rows], None if codes is None else codes[self.rows], rng
-        )
+        codes = None if codes is None else codes[self.rows]
+        half = deal_groups(2, self.units[self.rows], codes, rng)
         return [self.rows[half == 0], self.rows[half == 1]]
 
     def _draw(self, rows: Positions, rng: np.random.Generator) -> Draw:
@@ -158,17 +152,14 @@ class Interval:
                     rows = scored_rows(self.data, run, run.outside, rows)
                 places.append((cells, k, rows))
                 jobs.append(([each.model.path for each in tuned], rows))
-        for place, eta in zip(places, predict_rows(self.engine, jobs).etas, strict=True):
+        for place, eta in zip(places, predict_rows(self.engine, jobs), strict=True):
             yield *place, eta
 
     def _half_scores(self, draw: Draw) -> list[float]:
         """The cross-validated score of one half. Only single targets have such scores."""
-        tests = draw[0]
+        tests, score = draw[0], self.scorers[0].scores
         scores = np.concatenate(
-            [
-                self.scorers[0].scores(rows, len(tests[k]), eta)
-                for _, k, rows, eta in self._predict(draw)
-            ]
+            [score(rows, len(tests[k]), eta) for _, k, rows, eta in self._predict(draw)]
         )
         totals = np.array([self.weights[test].sum() for test in tests])
         counts = fold_weights(self.metric, scores, totals, "observation")

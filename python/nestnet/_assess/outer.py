@@ -43,54 +43,40 @@ class _Tested(NamedTuple):
     intercepts: Floats
 
 
-class _Scores(NamedTuple):
-    """Of some models: the tuned one, the baseline, and any with only the unpenalised columns."""
-
-    #: folds × models, in the first metric.
-    by_fold: Floats
-    #: repeats × models × metrics.
-    by_repeat: Floats
-    #: What each fold counts for: metrics × folds.
-    weights: Floats
-
-
 def assess(
     model: Estimator, engine: Engine, plan: Plan, metrics: Sequence[Metric], fold_paths: bool
 ) -> list[Assessment[Estimator]]:
     """An assessment for each target. The fitted models share the parameters of `model`."""
     runs = [inner for inners in plan.inner for inner in inners]
-    outcomes = tune(
-        engine, runs if plan.final is None else [*runs, plan.final], fold_paths=fold_paths
-    )
-    tested, unseen = _test(engine, plan, outcomes[: len(runs)])
+    final = [] if plan.final is None else [plan.final]
+    outcomes = tune(engine, runs + final, fold_paths=fold_paths)
+    unseen: dict[str, str | None] = {}
+    tested = _test(engine, plan, outcomes[: len(runs)], unseen)
     checks = Checks(engine, plan, unseen)
     return [
-        _assessment(model, engine, tested, final, target, metrics, checks)
-        for target, final in enumerate(outcomes[-1])
+        _assessment(model, engine, tested, tuned, target, metrics, checks)
+        for target, tuned in enumerate(outcomes[-1])
     ]
 
 
 def _test(
-    engine: Engine, plan: Plan, outcomes: list[list[Tuned]]
-) -> tuple[list[_Tested], dict[str, str | None]]:
-    """Predicts the outer folds. It also gives the levels that were new to their models."""
+    engine: Engine, plan: Plan, outcomes: list[list[Tuned]], unseen: dict[str, str | None]
+) -> list[_Tested]:
+    """Predicts the outer folds, and notes in `unseen` the levels that were new to their models."""
     places = [
         (repeat, splits, k, test, scored_rows(engine.data, splits, splits.pairs[k][0], test))
         for repeat, splits in enumerate(plan.outer)
         for k, test in enumerate(splits.tests())
     ]
     jobs = [(tuned, place[-1]) for tuned, place in zip(outcomes, places, strict=True)]
-    etas, unseen = predict_rows(
-        engine, [([t.model.path for t in tuned], rows) for tuned, rows in jobs]
-    )
+    chosen = [([each.model.path for each in tuned], rows) for tuned, rows in jobs]
+    etas = predict_rows(engine, chosen, unseen)
     unpenalised: Sequence[Floats | None] = [None] * len(jobs)
     if outcomes[0][0].unpenalised is not None:
-        null_jobs = [
-            ([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs
-        ]
-        unpenalised = predict_rows(engine, null_jobs).etas
+        forced = [([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs]
+        unpenalised = predict_rows(engine, forced)
     found = zip(outcomes, etas, unpenalised, null_intercepts(engine, plan.outer), strict=True)
-    return [_Tested(*place, *rest) for place, rest in zip(places, found, strict=True)], unseen
+    return [_Tested(*place, *rest) for place, rest in zip(places, found, strict=True)]
 
 
 def _assessment(
@@ -103,14 +89,14 @@ def _assessment(
     checks: Checks,
 ) -> Assessment[Estimator]:
     data, options = engine.data, engine.options
-    scores = _scores(data, options, tested, target, metrics)
+    by_fold, by_repeat, weights = _scores(data, options, tested, target, metrics)
     names = [metric.name for metric in metrics]
 
     def fitted(tuned: Tuned) -> Estimator:
         return model._with(vars(model) | learned(options, tuned, check_choice(tuned, options)))
 
     folds = []
-    for split, (score, null_score, *forced) in zip(tested, scores.by_fold.tolist(), strict=True):
+    for split, (score, null_score, *forced) in zip(tested, by_fold.tolist(), strict=True):
         fold = Fold(
             splits=split.splits,
             index=split.fold,
@@ -124,7 +110,7 @@ def _assessment(
         fold.predictions.setflags(write=False)
         folds.append(fold)
     nested, baseline, *unpenalised = (
-        dict(zip(names, means, strict=True)) for means in scores.by_repeat.mean(axis=0).tolist()
+        dict(zip(names, means, strict=True)) for means in by_repeat.mean(axis=0).tolist()
     )
     result = Assessment(
         score=nested[names[0]],
@@ -133,8 +119,8 @@ def _assessment(
         scores=nested,
         baseline=baseline,
         unpenalised_scores=next(iter(unpenalised), None),
-        scored_folds=dict(zip(names, (scores.weights > 0).sum(axis=1).tolist(), strict=True)),
-        repeat_scores=scores.by_repeat[:, 0, 0].copy(),
+        scored_folds=dict(zip(names, (weights > 0).sum(axis=1).tolist(), strict=True)),
+        repeat_scores=by_repeat[:, 0, 0].copy(),
         folds=folds,
         model=folds[0].model if final is tested[0].tuned[target] else fitted(final),
         tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
@@ -144,13 +130,18 @@ def _assessment(
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
     )
     runs = [*(split.tuned[target] for split in tested), final]
-    result.diagnostics = checks.of_assessment(result, runs, scores.weights[0], target)
+    result.diagnostics = checks.of_assessment(result, runs, weights[0], target)
     return read_only(result)
 
 
 def _scores(
     data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
-) -> _Scores:
+) -> tuple[Floats, Floats, Floats]:
+    """Scores the tuned model, the baseline, and any model with only the unpenalised columns.
+
+    It gives folds × models in the first metric, repeats × models × metrics, and what each fold
+    counts for, as metrics × folds.
+    """
     by_fold, by_repeat, counted, weights = [], [], [], data.weights
     scorer = HeldOutScorer(data, metrics, target)
     for repeat in range(tested[-1].repeat + 1):
@@ -179,4 +170,4 @@ def _scores(
         by_repeat.append(np.transpose(means))
         by_fold.append(metrics[0].from_base(scores[0], variance))
         counted.append(counts)
-    return _Scores(np.concatenate(by_fold), np.array(by_repeat), np.concatenate(counted, axis=1))
+    return np.concatenate(by_fold), np.array(by_repeat), np.concatenate(counted, axis=1)

@@ -1,10 +1,11 @@
 """The checks of a path, a choice and a fit."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Positions
 from nestnet._diagnostics.choice import grid_edge, null_choice
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._diagnostics.duplicates import Duplicates
@@ -68,13 +69,7 @@ def check_data(
 ) -> list[Diagnostic]:
     """Faults of X, y and the offset. `ruined` has the rows of outer `splits` that scored badly."""
     scale = tuned.description.scale if tuned is not None and engine.options.standardize else None
-    etas: list[Floats] = []
-
-    def predict() -> Floats:
-        if not etas:
-            etas.extend(predict_rows(engine, [([model[-1:]], raw.rows)]).etas[0])
-        return etas[0]
-
+    predict = cache(lambda: predict_rows(engine, [([model[-1:]], raw.rows)])[0][0])
     # What overflows or is missing compares as False, and so is no finding.
     with np.errstate(all="ignore"):
         if tuned is not None:

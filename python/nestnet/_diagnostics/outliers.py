@@ -174,7 +174,10 @@ def _far_cells(raw: RawColumns, columns: Positions) -> Iterator[tuple[int, Float
     def lopsided(cells: Floats, _: Any) -> Any:
         # The median of five rows stands in for the column's.
         middle = np.sort(cells[:: max(1, len(cells) // 5)][:5], axis=0)[min(2, len(cells) - 1)]
-        sizes = np.abs(cells - np.where(np.isnan(middle), np.fmin.reduce(cells, axis=0), middle))
+        if (missing := np.isnan(middle)).any():
+            middle = np.where(missing, np.fmin.reduce(cells, axis=0), middle)
+        # NumPy reduces a narrow table's columns several times as fast if each is contiguous.
+        sizes = np.abs(np.subtract(cells, middle, order="F"))
         large = (sizes > np.fmax.reduce(sizes, axis=0) / _GAP).sum(axis=0)
         if (few := large <= _FEW).any():
             top = np.sort(np.nan_to_num(sizes[:, few]), axis=0)[-_SHORTEST_TAIL - 2 :]

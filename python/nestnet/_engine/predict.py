@@ -1,7 +1,6 @@
 """The linear predictors of tuned models on rows of the call's data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +11,17 @@ from nestnet._engine.dispatch import Engine
 from nestnet._model.path import Path, core_form
 
 
-class Predicted(NamedTuple):
-    #: For each job: models × outputs × rows, without offsets.
-    etas: list[Floats]
-    #: By column of the output of `preprocess`, a level in those rows that some model lacked.
-    unseen: dict[str, str | None]
+def predict_rows(
+    engine: Engine,
+    jobs: Sequence[tuple[Sequence[Path], Positions]],
+    unseen: dict[str, str | None] | None = None,
+) -> list[Floats]:
+    """For some models of one training set and some rows: models × outputs × rows, without offsets.
 
-
-def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]]) -> Predicted:
-    """Each job is some models of one training set, and the rows that they are to predict."""
+    By column of the output of `preprocess`, it notes in `unseen` a level that some model lacked.
+    """
     data, options = engine.data, engine.options
     calls, counts = [], []
-    unseen: dict[str, str | None] = {}
     for models, rows in jobs:
         encoding = models[0].encoding
         if data.table is not None:
@@ -31,8 +29,9 @@ def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]
         else:
             table = encoding.read(data.raw(rows), options.name)
             matrix = encoding.encode(table, options.threads)
-            for name, levels in table.unseen(encoding.levels).items():
-                unseen.setdefault(name, levels[0])
+            if unseen is not None:
+                for name, levels in table.unseen(encoding.levels).items():
+                    unseen.setdefault(name, levels[0])
         positions = (np.arange(len(rows)) if data.table is None else rows).astype(np.uint32)
         forms = [core_form(model) for model in models]
         if len(forms) > 1 and same_columns(forms):
@@ -41,7 +40,6 @@ def predict_rows(engine: Engine, jobs: Sequence[tuple[Sequence[Path], Positions]
         calls += [Prediction(matrix, positions, form) for form in forms]
         counts.append(len(forms))
     etas = iter(run_predictions(calls, options.threads))
-    joined = [
+    return [
         next(etas) if n == 1 else np.concatenate([next(etas) for _ in range(n)]) for n in counts
     ]
-    return Predicted(joined, unseen)

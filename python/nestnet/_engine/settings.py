@@ -42,9 +42,8 @@ def call_settings(data: Data, options: Options) -> dict[str, Any]:
     """The core scores the deviance, if the automatic grid needs it, and then `scoring`."""
     base, weights = options.scoring.base, None
     metrics = [] if base is None else [base]
-    if options.candidates.lambdas is None and not {"deviance", data.family.same_as_deviance} & {
-        *metrics
-    }:
+    has_deviance = base is not None and base in ("deviance", data.family.same_as_deviance)
+    if options.candidates.lambdas is None and not has_deviance:
         metrics.insert(0, "deviance")
     if isinstance(options.class_weight, dict) and isinstance(data.response, Classes):
         weights = _class_weights(options.class_weight, data.response.classes)

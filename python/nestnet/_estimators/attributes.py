@@ -15,8 +15,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
-from nestnet._model.fitted import Model
-from nestnet._model.path import Path
+from nestnet._model.path import Model, Path
 from nestnet._tuning.refit import Tuned
 
 
@@ -53,10 +52,8 @@ class Attributes(Parameters):
         # scikit-learn's selectors take column j of coef_ for column j of X, and offer no hook by
         # which a model could say otherwise. Looking at the caller is the only way to stop them.
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        if (
-            caller.startswith("sklearn.feature_selection")
-            and not self._fitted.path.encoding.keeps_columns()
-        ):
+        selecting = caller.startswith("sklearn.feature_selection")
+        if selecting and not self._fitted.path.encoding.keeps_columns():
             raise ValueError(
                 "coef_ belongs to the columns that preprocess or the levels of categories make "
                 "(feature_names_), but this selector would read it by the columns of X. Transform "
@@ -79,18 +76,14 @@ class Attributes(Parameters):
     @property
     def n_features_in_(self) -> int:
         encoding = self._fitted.path.encoding
-        return int(
-            encoding.width if encoding.transformer is None else encoding.transformer.n_features_in_
-        )
+        transformer = encoding.transformer
+        return int(encoding.width if transformer is None else transformer.n_features_in_)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         encoding = self._fitted.path.encoding
-        names = (
-            encoding.names
-            if encoding.transformer is None
-            else encoding.transformer.feature_names_in_
-        )
+        transformer = encoding.transformer
+        names = encoding.names if transformer is None else transformer.feature_names_in_
         if names is None:
             raise AttributeError("feature_names_in_ needs a model that was fitted on a data frame.")
         return np.array(names, dtype=object)

@@ -86,9 +86,8 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
         rows = len(predicted)
         labels, codes = vectors.labels("y", y, rows, str)
         classes = np.array(class_codes(labels, self.classes_))
-        if classes.max() < 0 and isinstance(labels[0], str | bytes) != isinstance(
-            self.classes_[0], str | bytes
-        ):
+        given, known = (isinstance(each[0], str | bytes) for each in (labels, self.classes_))
+        if classes.max() < 0 and given != known:
             raise ValueError(
                 f"y has labels such as {labels.tolist()[0]!r}, but the classes are "
                 f"{self.classes_.tolist()}. Pass labels of the kind that the model was fitted on."

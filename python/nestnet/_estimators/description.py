@@ -21,6 +21,7 @@ from nestnet._inputs.candidates import Setting
 
 #: The most coefficients in a summary.
 _SHOWN = 20
+_RULES = {"min": 'the best score ("min")', "1se": 'the one-standard-error rule ("1se")'}
 
 
 def procedure(model: Attributes) -> str:
@@ -83,13 +84,10 @@ def _grid(model: Attributes) -> str:
         f"{counted(len(lambdas), 'lambda')} from {number(lambdas[-1], 3)} to "
         f"{number(lambdas[0], 3)}"
     )
-    rule = (
-        f"the rule {getattr(model.rule, '__name__', type(model.rule).__name__)}"
-        if callable(model.rule)
-        else {"min": 'the best score ("min")', "1se": 'the one-standard-error rule ("1se")'}[
-            model.rule
-        ]
-    )
+    if callable(model.rule):
+        rule = f"the rule {getattr(model.rule, '__name__', type(model.rule).__name__)}"
+    else:
+        rule = _RULES[model.rule]
     if model.lambdas is None:
         return f"Tuned by {rule} on an automatic grid (for the final model, {grid})."
     return f"Tuned by {rule} on a given grid of {grid}."
@@ -117,12 +115,7 @@ def usage_words(model: Attributes) -> str:
 
 def printed_columns(table: Columns, count: int) -> list[list[str]]:
     """The first rows of a table of coefficients, as columns of text under their headers."""
-    styles: dict[str, Any] = {
-        "column": str,
-        "class": str,
-        "coefficient": number,
-        "standardized": number,
-    }
+    styles: Columns = {"column": str, "class": str, "coefficient": number, "standardized": number}
     return [
         [name, *map(style, table[name][:count].tolist())]
         for name, style in styles.items()

@@ -37,10 +37,8 @@ class Splits(Stored, Sequence[Pair]):
 
     def __post_init__(self) -> None:
         if not self.labelling:
-            narrow = self.labels.astype(np.min_scalar_type(self.cells))
-            vars(self)["labelling"] = hashlib.sha256(
-                b"%d %b" % (self.cells, narrow.tobytes())
-            ).digest()
+            narrow = self.labels.astype(np.min_scalar_type(self.cells)).tobytes()
+            vars(self)["labelling"] = hashlib.sha256(b"%d %b" % (self.cells, narrow)).digest()
             read_only(self)
 
     @classmethod

@@ -119,13 +119,8 @@ def _pair(pair: Any, rows: int) -> Pair:
     sides = []
     for side in map(np.asarray, pair):
         side = np.flatnonzero(side) if side.dtype == bool and side.shape == (rows,) else side
-        if (
-            side.ndim != 1
-            or not len(side)
-            or side.dtype.kind not in "iu"
-            or side.min() < 0
-            or side.max() >= rows
-        ):
+        listed = side.ndim == 1 and len(side) and side.dtype.kind in "iu"
+        if not listed or side.min() < 0 or side.max() >= rows:
             raise ValueError(
                 f"Each side of a split in cv must be a non-empty list of row positions from 0 to "
                 f"{rows - 1}, or a mask of {rows} booleans."

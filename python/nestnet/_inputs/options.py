@@ -82,9 +82,8 @@ class Options:
 
 def per_column(name: str, value: Any, low: float, high: float) -> Any:
     """None, an array, or a dict by name. A series is a mapping, unless its index is 0, 1, ..."""
-    if (index := vectors.pandas_index(value)) is not None and list(index) != list(
-        range(len(index))
-    ):
+    index = vectors.pandas_index(value)
+    if index is not None and list(index) != list(range(len(index))):
         value = value.to_dict()
     if isinstance(value, Mapping):
         if several := [k for k, v in value.items() if np.ndim(v)]:

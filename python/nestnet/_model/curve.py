@@ -72,9 +72,8 @@ class Curve(Stored):
         l1_ratios : a number, or one for each candidate.
         """
         rows = len(y)
-        of_classes = isinstance(scoring, str) and scoring in {*Binomial.metrics} - {
-            *Gaussian.metrics
-        }
+        for_classes = {*Binomial.metrics} - {*Gaussian.metrics}
+        of_classes = isinstance(scoring, str) and scoring in for_classes
         family = Binomial() if of_classes else Gaussian()
         metric, weights = find_metric(scoring, family), vectors.weights(sample_weight, rows)
         weights = np.ones(rows) if weights is None else weights
@@ -104,9 +103,8 @@ class Curve(Stored):
         def score(test: Positions) -> Floats:
             if metric.loss is not None:
                 return mean_losses(metric.loss, truth[test], values[:, test], weights[test])
-            return outcomes.score(test.astype(np.uint32), values.take(test, 1), [str(metric.base)])[
-                :, 0
-            ]
+            codes, eta = test.astype(np.uint32), values.take(test, 1)
+            return outcomes.score(codes, eta, [str(metric.base)])[:, 0]
 
         weighting = choice("weighting", weighting, ("observation", "fold"))
         scored = Scored(
@@ -192,13 +190,11 @@ class Curve(Stored):
             label = ",\n".join(f"{name} {values[start]:g}" for name, values in varied.items())
             at = self.alike(start)
             lines.append(ScoreLine(label, self.lambdas[at], self.mean[at], self.se[at]))
-        rules: Sequence[Literal["min", "1se"]] = (
-            ("min", "1se") if np.isfinite(self.se[best]) else ("min",)
-        )
-        chosen: dict[str, float] = {rule: self.lambdas[self.select(rule)] for rule in rules}
-        return draw_scores(
-            ax, lines, chosen, metric_named(self.scoring).title, self.greater_is_better
-        )
+        chosen = {"min": self.lambdas[best]}
+        if np.isfinite(self.se[best]):
+            chosen["1se"] = self.lambdas[self.select("1se")]
+        title = metric_named(self.scoring).title
+        return draw_scores(ax, lines, chosen, title, self.greater_is_better)
 
     def __repr__(self) -> str:
         best = self.select()

@@ -15,9 +15,8 @@ from nestnet._families import FAMILIES
 from nestnet._families.classes import Classification, family_of_classes
 from nestnet._inputs.blocks import column_names
 from nestnet._inputs.encoding import Encoding
-from nestnet._model.fitted import Model
 from nestnet._model.labels import read_labels, write_labels
-from nestnet._model.path import Path
+from nestnet._model.path import Model, Path
 
 _FORMAT, VERSION = "nestnet model", 1
 #: JSON has no such numbers, so they are written as the text that `float` reads.

@@ -1,10 +1,11 @@
-"""Models along a path of penalties."""
+"""Models along a path of penalties, and the one that was chosen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._bridge import Coefficients, resources
 from nestnet._bridge.calls import Prediction, run_predictions
@@ -15,6 +16,7 @@ from nestnet._common.types import Codes, Floats
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._families import FAMILIES
+from nestnet._families.base import Family
 from nestnet._inputs.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -84,9 +86,8 @@ class Path(Stored):
         if (kept := range(len(self))[index]).step < 0 or not kept:
             raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
         # Copies, so that a slice does not keep the whole path alive.
-        parts = [
-            part[index].copy() for part in (self.lambdas, self.violation, self.levels, self._values)
-        ]
+        by_lambda = (self.lambdas, self.violation, self.levels, self._values)
+        parts = [part[index].copy() for part in by_lambda]
         freeze(parts)
         lambdas, violation, levels, values = parts
         about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
@@ -111,6 +112,30 @@ class Path(Stored):
         first, last = self.lambdas[[0, -1]]
         span = f"from {first:.4g} to {last:.4g}" if len(self) > 1 else f"at {first:.4g}"
         return f"<Path: {self.family}, {counted(len(self), 'lambda')} {span}>"
+
+
+class Model(NamedTuple):
+    """All that prediction needs, and nothing of how it was tuned."""
+
+    #: The encoding, the fills, the link and the coefficients, as a path of one λ.
+    path: Path
+    classes: NDArray[Any] | None = None
+    #: The log cumulative hazard at each event time, for a log risk of 0.
+    event_times: Floats | None = None
+    log_hazard: Floats | None = None
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.path.family]
+
+    def survival(self, log_risk: Floats, times: Floats) -> Floats:
+        """The probability of surviving past each of `times`, as rows × times."""
+        assert self.event_times is not None
+        assert self.log_hazard is not None
+        at = np.searchsorted(self.event_times, times, "right")
+        with np.errstate(over="ignore"):
+            hazard = np.exp(log_risk[:, None] + np.r_[-np.inf, self.log_hazard][at])
+        return np.asarray(np.exp(-hazard))
 
 
 def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:

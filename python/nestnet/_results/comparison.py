@@ -75,16 +75,8 @@ class Comparison(Stored, Mapping[str, Assessment]):
 
     def _describe(self) -> Document:
         best = self[self.best]
-        rows = [
-            [
-                "model",
-                metric_named(best.scoring).label,
-                "difference",
-                "by fold",
-                "better/worse",
-                "columns",
-            ]
-        ]
+        label = metric_named(best.scoring).label
+        rows = [["model", label, "difference", "by fold", "better/worse", "columns"]]
         for name, score, gap, low, high, better, worse, used in zip(
             *self._columns().values(), strict=True
         ):

@@ -104,9 +104,8 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         if classes is None:
             return None
         position = {name: k for k, name in enumerate(classes.tolist())}
-        response = Classes(
-            family, classes, np.array([position[name] for name in self.y.tolist()]), None
-        )
+        codes = np.array([position[name] for name in self.y.tolist()])
+        response = Classes(family, classes, codes, None)
         truth, areas = response.outcomes(self.sample_weight), []
         for repeat in range(len(self.repeat_scores)):
             folds = [fold for fold in self.folds if fold.repeat == repeat]

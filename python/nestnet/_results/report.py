@@ -19,16 +19,14 @@ _LEADING = 5
 
 
 def describe(result: AssessmentRecord) -> Document:
-    model, tuned = result.model, result.tuning_score is not None
+    model, inner = result.model, "None, since nothing is tuned."
+    if result.tuning_score is not None:
+        inner = _design([fold.model.folds_ for fold in result.folds]) + "."
     sections: dict[str, list[str | Grid]] = {
         "Procedure": [procedure(model)],
         "Response": list(_response(result)),
         "Outer folds": [_outer(result)],
-        "Inner folds": [
-            _design([fold.model.folds_ for fold in result.folds]) + "."
-            if tuned
-            else "None, since nothing is tuned."
-        ],
+        "Inner folds": [inner],
         "Loss": [_loss(result)],
         "Score": list(_score(result)),
         "Spread": [_score_range(result)],
@@ -85,11 +83,8 @@ def _outer(result: AssessmentRecord) -> str:
 
 def _loss(result: AssessmentRecord) -> str:
     metric = metric_named(result.scoring)
-    weighting = (
-        "pooled over held-out rows"
-        if result.model.weighting == "observation"
-        else "with folds weighed equally"
-    )
+    pooled = result.model.weighting == "observation"
+    weighting = "pooled over held-out rows" if pooled else "with folds weighed equally"
     return (
         f"{metric.title} {metric.units}, {weighting}"
         + ("" if result.sample_weight is None else ", using sample_weight")
@@ -171,16 +166,10 @@ def _score_range(result: AssessmentRecord) -> str:
     scores = [fold.score for fold in result.folds if not np.isnan(fold.score)]
     if len(scores) < 2:
         return "Unknown, since only one split is scored."
-    repeats = result.repeat_scores
-    return (
-        f"Folds {number(min(scores))} to {number(max(scores))}"
-        + (
-            f"; repeats {number(repeats.min())} to {number(repeats.max())}"
-            if len(repeats) > 1
-            else ""
-        )
-        + ". Not a confidence interval, since training sets overlap."
-    )
+    spread = f"Folds {number(min(scores))} to {number(max(scores))}"
+    if len(repeats := result.repeat_scores) > 1:
+        spread += f"; repeats {number(repeats.min())} to {number(repeats.max())}"
+    return f"{spread}. Not a confidence interval, since training sets overlap."
 
 
 def _interval(result: AssessmentRecord, low: float, high: float) -> str:
@@ -214,9 +203,7 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     categories = {inputs[j] for j in model.path_.encoding.levels} - set(variables[forced])
     if categories and not single:
         frequency = dict(zip(table["variable"], table["variable_frequency"], strict=True))
-        ranked = sorted(
-            filter(categories.__contains__, frequency), key=lambda name: -frequency[name]
-        )
+        ranked = sorted((v for v in frequency if v in categories), key=lambda v: -frequency[v])
         counts = (f"{shortened(v)} {frequency[v] * folds:.0f}/{folds}" for v in ranked[:_LEADING])
         more = f", and {len(ranked) - _LEADING:,} more" * (len(ranked) > _LEADING)
         yield f"Folds that selected any level: {', '.join(counts)}{more}."

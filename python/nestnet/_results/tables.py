@@ -39,9 +39,7 @@ def score_table(result: AssessmentRecord) -> Columns:
         columns["unpenalised"] = list(result.unpenalised_scores.values())
     if result.interval is not None:
         for name, end in zip(("low", "high"), result.interval, strict=True):
-            columns[name] = [
-                end if metric == result.scoring else np.nan for metric in result.scores
-            ]
+            columns[name] = [end if each == result.scoring else np.nan for each in result.scores]
     return columns
 
 

@@ -16,8 +16,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
-from nestnet._model.fitted import Model
-from nestnet._model.path import Path, core_form
+from nestnet._model.path import Model, Path, core_form
 from nestnet._tuning.choice import Choice
 from nestnet._tuning.grid import Stretch
 from nestnet._tuning.path_cache import PathCache

@@ -6,15 +6,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nestnet._bridge import Description
+from nestnet._bridge import RIDGE_MIXING, Description
 from nestnet._common.types import Cells, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
 from nestnet._engine.requests import Answer, Job, PathKey, request
+from nestnet._families.regression import Gaussian
 from nestnet._folds.splits import Splits
 from nestnet._inputs.options import Options
 from nestnet._tuning.grid import FIRST_LEGS, Stretch
 from nestnet._tuning.path_cache import PathCache
+
+#: Up to this size, two decades of least squares cost about as little as a second visit to the core.
+_FEW_COLUMNS, _FEW_ROWS = 29, 2000
 
 
 @dataclass(eq=False)
@@ -83,12 +87,28 @@ class Run:
         return np.sign(self.totals()) if options.weighting == "fold" else self.totals()
 
 
+def _first_legs(engine: Engine, key: PathKey) -> range:
+    """Most runs go on from two decades to four. Legs that none of them needs leave no mark."""
+    data, options = engine.data, engine.options
+    cheap = (
+        isinstance(data.family, Gaussian)
+        and options.scoring.loss is None
+        and key.setting.l1_ratio >= RIDGE_MIXING
+        and data.table is not None
+        and not data.table.categories
+        and data.table.width <= _FEW_COLUMNS < data.rows <= _FEW_ROWS
+    )
+    return range(FIRST_LEGS.stop + 2) if cheap else FIRST_LEGS
+
+
 def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]) -> None:
     """Solves every path on the given grid, or on the first legs of the automatic one."""
     candidates, targets = engine.options.candidates, range(engine.data.response.targets)
     keys = [PathKey(target, setting) for target in targets for setting in candidates.paths]
-    lambdas = FIRST_LEGS if candidates.lambdas is None else candidates.lambdas
-    requests = [request(key, lambdas, engine.options.tol) for key in keys]
+    given, tol = candidates.lambdas, engine.options.tol
+    requests = [
+        request(key, _first_legs(engine, key) if given is None else given, tol) for key in keys
+    ]
     jobs = [
         Job(each.splits, each.left_out, [*each.tests], keys, requests, each.keep, each.keep)
         for each in sets
@@ -99,7 +119,7 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
         each.paths = {
             key: PathCache(fit, answer.features) for key, fit in zip(keys, answer.fits, strict=True)
         }
-    for run in runs if candidates.lambdas is None else ():
+    for run in runs if given is None else ():
         for key in keys:
             run.stretches[key] = Stretch.first(run.whole.paths[key].lattice, key.setting.l1_ratio)
 

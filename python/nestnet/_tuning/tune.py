@@ -26,9 +26,8 @@ def tune(engine: Engine, runs: Sequence[Splits], *, fold_paths: bool = True) -> 
         by_labelling.setdefault(splits.labelling, []).append(at)
     if len(by_labelling) > 1:
         paths = len(engine.options.candidates.paths) * engine.data.response.targets
-        engine.progress.expect(
-            paths * sum(len(runs[same[0]]) + 2 for same in by_labelling.values())
-        )
+        each = sum(len(runs[same[0]]) + 2 for same in by_labelling.values())
+        engine.progress.expect(paths * each)
     large = engine.source.fixed is not None and engine.source.fixed.size > _LARGE
     limit = 4 * engine.options.threads if large else _GROUP
     outcomes: dict[int, list[Tuned]] = {}
@@ -51,9 +50,8 @@ def _tune_together(
     if options.tunes:
         for run in runs:
             # Only ridge can be refitted without its path, to the same bits.
-            run.whole.keep |= (
-                wants_path(options, run, fold_paths) or not options.candidates.only_ridge
-            )
+            needed = not options.candidates.only_ridge
+            run.whole.keep |= needed or wants_path(options, run, fold_paths)
         begin_paths(engine, runs, sets)
         _grow_paths(engine, runs)
     by_target = [choose(engine, runs, target) for target in range(engine.data.response.targets)]

@@ -3,7 +3,7 @@
 use crate::Control;
 use std::sync::Arc;
 
-use crate::data::{Columns, Matrix, Rows};
+use crate::data::{ColumnCache, Columns, Matrix, Rows};
 use crate::design::Rounded;
 use crate::error::{Result, require};
 use crate::family::{Family, Outcomes, Sample};
@@ -23,6 +23,7 @@ pub struct Problem<'a> {
     sizes: Vec<usize>,
     /// What is known of each cell, from its own rows, once a training set has been merged from it.
     pub(crate) summaries: Vec<Summary>,
+    pub(crate) cache: ColumnCache<'a>,
 }
 
 impl<'a> Problem<'a> {
@@ -66,7 +67,7 @@ impl<'a> Problem<'a> {
         let mut sizes = vec![0; labels.iter().max().map_or(0, |&last| last as usize + 1)];
         labels.iter().for_each(|&cell| sizes[cell as usize] += 1);
         let summaries = sizes.iter().map(|_| Summary::default()).collect();
-        Ok(Self { x, outcomes, settings, labels, sizes, summaries })
+        Ok(Self { cache: ColumnCache::new(&x), x, outcomes, settings, labels, sizes, summaries })
     }
 
     pub(crate) fn targets(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use crate::data::{Columns, Kind, Rows};
+use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::design::Rounded;
 use crate::error::require;
 use crate::family::{Sample, Start, risk_order};
@@ -143,6 +143,11 @@ impl<'a> TrainingSet<'a> {
 
     pub fn bytes_of_scaling(&self) -> usize {
         3 * size_of_val(&self.scaling.mean[..])
+    }
+
+    /// Columns that other training sets have read, unless there is only this one.
+    pub fn column_cache(&self) -> Option<&ColumnCache<'a>> {
+        (self.problem.summaries.len() > 1).then_some(&self.problem.cache)
     }
 
     /// The rounded copies of its cells, if they are shared and made.

@@ -1,12 +1,14 @@
 //! The caller's arrays, and views of some of their rows.
 
 mod audit;
+mod cache;
 mod category;
 mod columns;
 mod matrix;
 mod rows;
 
 pub use audit::Audit;
+pub use cache::ColumnCache;
 pub use category::Category;
 pub use columns::Columns;
 pub use matrix::{Kind, Matrix, Order, Values};

@@ -6,141 +6,97 @@ use std::ops::Range;
 
 use super::{Design, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Entries, POINTS, Packed, PackedColumn, Strided, sum, vectorized};
-
-struct Coded {
-    /// Its levels among the design's columns.
-    columns: Range<usize>,
-    /// For each row, its level among those. Any other level, and padding, is one past the last.
-    codes: Vec<u16>,
-}
+use crate::kernels::{Entries, POINTS, Packed, PackedColumn, Strided, look_up, sum, tally, zeros};
 
 pub struct Codes<'a> {
     rows: &'a Rows<'a>,
     index: Vec<u32>,
     tiles: Vec<Range<usize>>,
-    categories: Vec<Coded>,
+    /// For each category and row, its level's column. Any other level, and padding, has the width.
+    categories: Vec<Vec<u32>>,
     /// For each column and for the ones: its category, its constant and its step.
     category_of: Vec<usize>,
     constant: Vec<f64>,
     step: Vec<f64>,
 }
 
-/// The size of a table by code. A power of two, so that a mask can stand in for a bounds check.
-const TABLE: usize = 512;
-
 impl<'a> Codes<'a> {
     pub fn new(rows: &'a Rows<'a>, columns: Columns, tiles: Vec<Range<usize>>) -> Self {
         let (p, n) = (columns.len(), tiles.last().map_or(0, |tile| tile.end));
         let code = |(run, _): (Range<usize>, _)| {
-            let ((first, levels), other) =
-                (rows.levels(columns.index[run.start]), run.len() as u16);
-            let mut code_of = [other; TABLE];
-            (0..)
-                .zip(&columns.index[run.clone()])
-                .for_each(|(code, j)| code_of[(j - first) as usize] = code);
-            let mut codes: Vec<u16> =
-                levels.map(|level| level.map_or(other, |k| code_of[k as usize])).collect();
+            let ((first, levels), other) = (rows.levels(columns.index[run.start]), p as u32);
+            let mut code_of = vec![other; (columns.index[run.end - 1] - first) as usize + 1];
+            run.clone().for_each(|j| code_of[(columns.index[j] - first) as usize] = j as u32);
+            let code =
+                |level: Option<u32>| *level.and_then(|k| code_of.get(k as usize)).unwrap_or(&other);
+            let mut codes: Vec<u32> = levels.map(code).collect();
             codes.resize(n, other);
-            Coded { columns: run, codes }
+            codes
         };
-        let categories: Vec<Coded> = rows.runs(&columns.index).map(code).collect();
+        let categories = rows.runs(&columns.index).map(code).collect();
         let mut category_of = vec![usize::MAX; p + 1];
-        categories
-            .iter()
-            .enumerate()
-            .for_each(|(k, coded)| category_of[coded.columns.clone()].fill(k));
+        rows.runs(&columns.index).enumerate().for_each(|(k, (run, _))| category_of[run].fill(k));
         let constant = (0..p).map(|j| columns.read(j, 0.0)).chain([1.0]).collect();
         let step = columns.factor.iter().copied().chain([0.0]).collect();
         Self { rows, index: columns.index, tiles, categories, category_of, constant, step }
     }
 
-    /// The categories that some of `slots` belong to.
-    fn used(&self, slots: impl Iterator<Item = u32>) -> impl Iterator<Item = &Coded> {
+    /// The codes, from row `first` on, of the categories that some of `slots` belong to.
+    fn used(&self, first: usize, slots: impl Iterator<Item = u32>) -> Vec<&[u32]> {
         let mut used = vec![false; self.categories.len()];
-        slots.for_each(|slot| {
+        for slot in slots {
             used.get_mut(self.category_of[slot as usize]).into_iter().for_each(|used| *used = true);
-        });
-        self.categories.iter().zip(used).filter_map(|(coded, used)| used.then_some(coded))
+        }
+        let chosen = self.categories.iter().zip(used).filter(|pair| pair.1);
+        chosen.map(|(codes, _)| &codes[first..]).collect()
     }
 
-    /// Adds the terms to N predictors in each of `rows`.
-    #[inline(always)]
-    fn add<const N: usize>(
-        &self,
-        rows: Range<usize>,
-        terms: &[(u32, [f64; N])],
-        out: &mut [[f64; N]],
-    ) {
-        let (mut steps, mut level) = (vec![[0.0; N]; self.step.len()], [0.0; N]);
+    /// Adds the terms to N predictors, which lie one after another in `etas`.
+    fn add<const N: usize>(&self, tile: usize, terms: &[(u32, [f64; N])], etas: &mut [f64]) {
+        let (rows, width) = (&self.tiles[tile], self.step.len());
+        let (mut space, mut level) = (zeros::<f64>(N * (width + rows.len())), [0.0; N]);
+        let (steps, by_row) = space.as_chunks_mut::<N>().0.split_at_mut(width);
         for &(slot, values) in terms {
             let j = slot as usize;
             steps[j] = values.map(|value| value * self.step[j]);
             level = std::array::from_fn(|m| level[m] + values[m] * self.constant[j]);
         }
-        out.iter_mut().for_each(|row| *row = std::array::from_fn(|m| row[m] + level[m]));
-        let mut table = [[0.0; N]; TABLE];
-        for Coded { columns, codes } in self.used(terms.iter().map(|term| term.0)) {
-            table[..columns.len()].copy_from_slice(&steps[columns.clone()]);
-            table[columns.len()] = [0.0; N];
-            for (row, &code) in out.iter_mut().zip(&codes[rows.clone()]) {
-                let step = table[code as usize % TABLE];
-                *row = std::array::from_fn(|m| row[m] + step[m]);
-            }
+        look_up(&self.used(rows.start, terms.iter().map(|term| term.0)), steps, level, by_row);
+        for (m, eta) in etas.chunks_exact_mut(rows.len()).enumerate().take(N) {
+            eta.iter_mut().zip(&*by_row).for_each(|(eta, row)| *eta += row[m]);
         }
     }
 
-    /// The products of each of `slots` with N vectors, given by row from `first` on.
-    #[inline(always)]
+    /// The products of each of `slots` with up to N vectors, whose rows start at `first`.
     fn products<const N: usize>(
         &self,
         first: usize,
         slots: &[u32],
-        by_row: &[[f64; N]],
-        totals: [f64; N],
-    ) -> Vec<[f64; N]> {
-        let (mut sums, mut table) = (vec![[0.0; N]; self.step.len()], [[0.0; N]; TABLE]);
-        for Coded { columns, codes } in self.used(slots.iter().copied()) {
-            table[..=columns.len()].fill([0.0; N]);
-            for (row, &code) in by_row.iter().zip(&codes[first..]) {
-                let sum = &mut table[code as usize % TABLE];
-                *sum = std::array::from_fn(|m| sum[m] + row[m]);
+        vectors: Strided,
+        out: &mut [f64],
+    ) {
+        let mut space = zeros::<f64>(N * (self.step.len() + vectors.len));
+        let (sums, by_row) = space.as_chunks_mut::<N>().0.split_at_mut(self.step.len());
+        for m in 0..vectors.count().min(N) {
+            by_row.iter_mut().zip(vectors.get(m)).for_each(|(row, &value)| row[m] = value);
+        }
+        tally(&self.used(first, slots.iter().copied()), by_row, sums);
+        for m in 0..vectors.count().min(N) {
+            let total = sum(vectors.get(m));
+            for (out, j) in out[m * slots.len()..].iter_mut().zip(slots.iter().map(|&j| j as usize))
+            {
+                *out = self.step[j] * sums[j][m] + self.constant[j] * total;
             }
-            sums[columns.clone()].copy_from_slice(&table[..columns.len()]);
         }
-        let mut products = Vec::with_capacity(slots.len());
-        for j in slots.iter().map(|&slot| slot as usize) {
-            products.push(std::array::from_fn(|m| {
-                self.step[j] * sums[j][m] + self.constant[j] * totals[m]
-            }));
-        }
-        products
     }
 
     fn cross_from(&self, first: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
         if vectors.count() == 1 {
-            let products =
-                self.products(first, slots, vectors.data.as_chunks::<1>().0, [sum(vectors.data)]);
-            return out[..slots.len()].copy_from_slice(products.as_flattened());
+            return self.products::<1>(first, slots, vectors, out);
         }
-        for (group, out) in vectors
-            .data
-            .chunks(POINTS * vectors.len)
-            .zip(out.chunks_mut(POINTS * slots.len().max(1)))
-        {
-            let (mut by_row, mut totals) = (vec![[0.0; POINTS]; vectors.len], [0.0; POINTS]);
-            for (m, vector) in group.chunks(vectors.len).enumerate() {
-                by_row.iter_mut().zip(vector).for_each(|(row, &value)| row[m] = value);
-                totals[m] = sum(vector);
-            }
-            let products = vectorized(
-                #[inline(always)]
-                || self.products(first, slots, &by_row, totals),
-            );
-            for (m, out) in out.chunks_mut(slots.len()).take(group.len() / vectors.len).enumerate()
-            {
-                out.iter_mut().zip(&products).for_each(|(out, products)| *out = products[m]);
-            }
+        let groups = vectors.data.chunks(POINTS * vectors.len);
+        for (data, out) in groups.zip(out.chunks_mut(POINTS * slots.len().max(1))) {
+            self.products::<POINTS>(first, slots, Strided { data, ..vectors }, out);
         }
     }
 
@@ -167,24 +123,16 @@ impl Design for Codes<'_> {
     }
 
     fn cost(&self, slots: &[u32]) -> usize {
-        4 * self.rows.len() * self.used(slots.iter().copied()).count()
+        4 * self.rows.len() * self.used(0, slots.iter().copied()).len()
     }
 
     fn predict(&self, tile: usize, terms: &[(u32, f64)], eta: &mut [f64]) {
         let terms: Vec<_> = terms.iter().map(|&(slot, value)| (slot, [value])).collect();
-        self.add(self.tiles[tile].clone(), &terms, eta.as_chunks_mut::<1>().0);
+        self.add(tile, &terms, eta);
     }
 
     fn predict_many(&self, tile: usize, terms: &[(u32, [f64; POINTS])], etas: &mut [f64]) {
-        let rows = self.tiles[tile].clone();
-        let mut by_row = vec![[0.0; POINTS]; rows.len()];
-        vectorized(
-            #[inline(always)]
-            || self.add(rows.clone(), terms, &mut by_row),
-        );
-        for (m, eta) in etas.chunks_exact_mut(rows.len()).enumerate() {
-            eta.iter_mut().zip(&by_row).for_each(|(eta, row)| *eta += row[m]);
-        }
+        self.add(tile, terms, etas);
     }
 
     fn cross(&self, tile: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
@@ -193,11 +141,9 @@ impl Design for Codes<'_> {
 
     fn square(&self, tile: usize, slot: u32, weights: &[f64], total: f64) -> f64 {
         let (j, mut inside) = (slot as usize, 0.0);
-        if let Some(Coded { columns, codes }) = self.categories.get(self.category_of[j]) {
-            let own = |(&weight, &code): (&f64, &u16)| {
-                if code as usize == j - columns.start { weight } else { 0.0 }
-            };
-            inside = weights.iter().zip(&codes[self.tiles[tile].start..]).map(own).sum();
+        if let Some(codes) = self.categories.get(self.category_of[j]) {
+            let of_level = |(&weight, &code): (&f64, &u32)| if code == slot { weight } else { 0.0 };
+            inside = weights.iter().zip(&codes[self.tiles[tile].start..]).map(of_level).sum();
         }
         inside * (self.constant[j] + self.step[j]).powi(2)
             + (total - inside) * self.constant[j].powi(2)
@@ -210,31 +156,22 @@ impl Design for Codes<'_> {
         let (mut both, total) = (vec![0.0; size * size], sum(weights));
         for (k, a) in self.categories.iter().enumerate() {
             for b in &self.categories[k..] {
-                let stride = b.columns.len() + 1;
-                let mut table = vec![0.0; (a.columns.len() + 1) * stride];
-                for ((&i, &j), weight) in
-                    a.codes[rows.clone()].iter().zip(&b.codes[rows.clone()]).zip(weights)
-                {
-                    table[i as usize * stride + j as usize] += weight;
-                }
-                for (i, table) in a.columns.clone().zip(table.chunks(stride)) {
-                    b.columns
-                        .clone()
-                        .zip(table)
-                        .for_each(|(j, &w)| (both[i * size + j], both[j * size + i]) = (w, w));
+                let pairs = a[rows.clone()].iter().zip(&b[rows.clone()]);
+                for ((&i, &j), weight) in pairs.zip(weights) {
+                    both[i as usize * size + j as usize] += weight;
                 }
             }
         }
-        let stepped = |j: usize| self.step[j] * both[j * size + j];
-        let entry = |i: usize, j: usize| {
-            self.step[i] * self.step[j] * both[i * size + j]
-                + self.constant[i] * stepped(j)
-                + self.constant[j] * (stepped(i) + self.constant[i] * total)
-        };
-        slots
-            .iter()
-            .flat_map(|&j| slots.iter().map(move |&i| entry(i as usize, j as usize)))
-            .collect()
+        let stepped: Vec<f64> = (0..size).map(|j| self.step[j] * both[j * size + j]).collect();
+        let mut gram = Vec::with_capacity(slots.len().pow(2));
+        for j in slots.iter().map(|&slot| slot as usize) {
+            gram.extend(slots.iter().map(|&slot| slot as usize).map(|i| {
+                self.step[i] * self.step[j] * both[i.min(j) * size + i.max(j)]
+                    + self.constant[i] * stepped[j]
+                    + self.constant[j] * (stepped[i] + self.constant[i] * total)
+            }));
+        }
+        gram
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {

@@ -23,7 +23,7 @@ pub struct Dense<'a> {
     slabs: Vec<Buffer>,
     slot_of: Vec<u32>,
     column_in: Vec<u32>,
-    lengths: Lengths,
+    lengths: Lengths<'a>,
     copies: Option<Copies>,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Dense<'a> {
     pub fn new(
         rows: &'a Rows<'a>,
         columns: Columns,
-        lengths: Lengths,
+        lengths: Lengths<'a>,
         tiles: Vec<Range<usize>>,
     ) -> Self {
         let (slabs, slot_of) = (vec![zeros(0); tiles.len()], vec![UNLOADED; columns.len() + 1]);
@@ -82,21 +82,34 @@ impl Design for Dense<'_> {
         if slots >= p {
             self.copies = None;
         }
+        // A load of most of the columns reads whole rows, which is quick as it is.
+        let cache = self.lengths.cache.filter(|_| 3 * fresh.len() < p);
+        if let Some(cache) = cache {
+            cache.fetch(fresh.iter().filter_map(|&j| self.columns.index.get(j as usize).copied()));
+        }
         for_each(&mut self.slabs, 4 * n * fresh.len(), |tile, slab| {
             let (first, len) = (self.tiles[tile].start, self.tiles[tile].len());
             slab.reserve_exact(slots * len - slab.len());
             slab.resize(slots * len, 0.0);
+            let (list, mut unread) = (&self.rows.list()[first..n.min(first + len)], Vec::new());
+            for j in fresh.iter().map(|&column| column as usize) {
+                let out = &mut slab[self.slot_of[j] as usize * len..][..list.len()];
+                if j == p {
+                    out.fill(1.0);
+                } else if !cache.is_some_and(|cache| cache.read(list, &self.columns, j, out)) {
+                    unread.push(j);
+                }
+            }
             // A few rows at a time, so that neighbouring columns find them in cache.
-            for part in spans(len.min(n - first), 64) {
-                for &column in &fresh {
-                    let out =
-                        &mut slab[self.slot_of[column as usize] as usize * len..][part.clone()];
-                    if column as usize == p {
-                        out.fill(1.0);
-                    } else {
-                        let rows = first + part.start..first + part.end;
-                        self.rows.read_column(rows, &self.columns, column as usize, out);
-                    }
+            for part in spans(list.len(), 64) {
+                for &j in &unread {
+                    let out = &mut slab[self.slot_of[j] as usize * len..][part.clone()];
+                    self.rows.read_column(
+                        first + part.start..first + part.end,
+                        &self.columns,
+                        j,
+                        out,
+                    );
                 }
             }
         });

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use rounded::Rounded;
 
-use crate::data::{Columns, Kind, Rows};
+use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, zeros};
 use crate::parallel::spans;
 
@@ -31,15 +31,16 @@ pub struct Scan {
     pub error: f64,
 }
 
-/// What bounds the products in a scan.
+/// What bounds the products in a scan, and what other training sets have prepared.
 #[derive(Default)]
-pub struct Lengths {
+pub struct Lengths<'a> {
     /// The square root of each row's share of the weight.
     pub roots: Vec<f64>,
     /// Each column's weighted root mean square.
     pub norms: Vec<f64>,
     /// Rounded copies that between them hold each row once, if they are made already.
     pub copies: Vec<Arc<Rounded>>,
+    pub cache: Option<&'a ColumnCache<'a>>,
 }
 
 /// Columns are numbered as in the design's [`Columns`]; the next number is the column of ones.
@@ -145,14 +146,14 @@ impl Part {
 pub fn new<'a>(
     rows: &'a Rows<'a>,
     columns: Columns,
-    lengths: Lengths,
+    lengths: Lengths<'a>,
     one_tile: bool,
 ) -> Box<dyn Design + 'a> {
     let runs: Vec<_> = rows.runs(&columns.index).map(|(run, kind)| (run, Part::of(kind))).collect();
     let has = |part: &Part| runs.iter().any(|run| run.1 == *part);
     let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse));
     let tiles: Vec<_> = spans(n, if whole { n } else { TILE_ROWS }).collect();
-    let make = |part: Part, columns: Columns, lengths: Lengths| -> Box<dyn Design + 'a> {
+    let make = |part: Part, columns: Columns, lengths: Lengths<'a>| -> Box<dyn Design + 'a> {
         match part {
             Part::Dense => Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone())),
             Part::Codes => Box::new(codes::Codes::new(rows, columns, tiles.clone())),
@@ -168,8 +169,12 @@ pub fn new<'a>(
         let positions: Vec<usize> =
             runs.iter().filter(|run| run.1 == part).flat_map(|run| run.0.clone()).collect();
         let norms = positions.iter().filter_map(|&j| lengths.norms.get(j).copied()).collect();
-        let lengths =
-            Lengths { roots: lengths.roots.clone(), norms, copies: lengths.copies.clone() };
+        let lengths = Lengths {
+            roots: lengths.roots.clone(),
+            norms,
+            copies: lengths.copies.clone(),
+            ..lengths
+        };
         (make(part, columns.subset(&positions), lengths), positions)
     };
     Box::new(joined::Joined::new(parts.into_iter().map(member).collect()))

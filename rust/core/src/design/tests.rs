@@ -23,7 +23,7 @@ proptest! {
         let mut scan = Scan { scales: residuals.chunks(padded(n)).map(|r| length(r, -1)).collect(), ..Scan::default() };
 
         let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
-        let lengths = Lengths { roots: roots.clone(), norms: norms.clone(), copies: Vec::new() };
+        let lengths = Lengths { roots: roots.clone(), norms: norms.clone(), ..Lengths::default() };
         let mut design = super::new(&rows, Columns::raw((0..p as u32).collect()), lengths, false);
         design.scan(Strided { data: &residuals, len: padded(n) }, &mut scan);
         prop_assert!(scan.error < 1e-3);

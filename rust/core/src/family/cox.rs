@@ -199,6 +199,10 @@ impl Loss for Cox {
         )
     }
 
+    fn couples_rows(&self) -> bool {
+        true
+    }
+
     /// An upper bound, which leaves out each row's share of its own risk sets.
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
         let n = rows.len();

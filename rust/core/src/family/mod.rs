@@ -150,6 +150,11 @@ pub trait Loss: Sync {
     /// The values per row that `evaluate` leaves in `state`.
     fn state_width(&self) -> usize;
 
+    /// Whether a row's term involves other rows. They must then be evaluated as one tile.
+    fn couples_rows(&self) -> bool {
+        false
+    }
+
     /// Returns the loss of `rows`, replaces η by the negative gradient, and records in `state`
     /// what the curvature needs. Cox takes all rows at once.
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;

@@ -51,7 +51,7 @@ impl<'a> Selection<'a> {
                 Form::Design(design::new(
                     set.rows(),
                     columns.clone(),
-                    Lengths { roots, norms, copies },
+                    Lengths { roots, norms, copies, cache: set.column_cache() },
                     one_tile,
                 ))
             }

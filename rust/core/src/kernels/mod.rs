@@ -3,6 +3,7 @@
 // The dispatch macro needs every lifetime named.
 #![allow(clippy::elidable_lifetime_names)]
 
+mod coded;
 mod elementary;
 mod packed;
 mod products;
@@ -13,6 +14,7 @@ mod tests;
 mod triangular;
 
 use aligned_vec::{AVec, ConstAlign};
+pub use coded::{look_up, tally};
 pub use elementary::{exp, ln, ln_1p};
 pub use packed::{Packed, PackedColumn};
 pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};

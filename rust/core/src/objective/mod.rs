@@ -110,6 +110,12 @@ pub trait RowWise {
     /// The [coupling](crate::family::Loss::coupling) of an output, and the rows' own weights.
     fn coupling(&self, output: usize) -> Option<(Vec<f64>, &[f64])>;
 
+    /// Whether the Hessian in η has terms between rows, so that `weights` only bound it.
+    fn couples_rows(&self) -> bool;
+
+    /// If so, that Hessian times `vector`.
+    fn coupled_product(&self, vector: &[f64]) -> Vec<f64>;
+
     /// Writes what the loss adds to each coordinate's curvature beside its rows.
     fn write_ridges(&self, out: &mut [f64]);
 

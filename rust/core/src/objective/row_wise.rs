@@ -5,13 +5,15 @@ use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, sum, z
 use crate::parallel::map_spans;
 
 impl Likelihood<'_, '_> {
-    /// Adds up what `part` gives for consecutive ranges of tiles, in order.
+    /// Adds up the `size` values that `part` gives for consecutive ranges of tiles, in order.
     fn over_tiles(
         &self,
-        work: usize,
+        (work, size): (usize, usize),
         part: impl Fn(std::ops::Range<usize>) -> Vec<f64> + Sync,
     ) -> Vec<f64> {
-        let together = self.tiles.len().div_ceil(16).max(8);
+        // Each range has its own values to fill in and add up.
+        let ranges = (self.costs.evaluation / (32 * size + 1)).clamp(1, 16);
+        let together = self.tiles.len().div_ceil(ranges).max(8);
         let mut parts = map_spans(self.tiles.len(), together, work, part).into_iter();
         let mut total = parts.next().expect("there are rows");
         parts.for_each(|part| axpy(1.0, &part, &mut total));
@@ -69,6 +71,17 @@ impl RowWise for Likelihood<'_, '_> {
         Some((parts.collect::<Option<Vec<_>>>()?.concat(), self.loss.weights()))
     }
 
+    fn coupled_product(&self, vector: &[f64]) -> Vec<f64> {
+        let tile = &self.tiles[0];
+        let mut product = vec![0.0; tile.rows.len()];
+        self.loss.hessian_vector(tile.rows.clone(), &tile.state, (0, 0), vector, &mut product);
+        product
+    }
+
+    fn couples_rows(&self) -> bool {
+        self.loss.couples_rows()
+    }
+
     fn write_ridges(&self, out: &mut [f64]) {
         out.fill(0.0);
         self.ridge_at.iter().for_each(|&(j, ridge)| out[j] = ridge);
@@ -92,7 +105,7 @@ impl RowWise for Likelihood<'_, '_> {
         let terms: Vec<(u32, [f64; POINTS])> =
             terms.filter(|term| term.1 != [0.0; POINTS]).collect();
         // The gradients, followed by the sums of the weights.
-        let total = self.over_tiles(self.costs.evaluation, |tiles| {
+        let total = self.over_tiles((self.costs.evaluation, count * size), |tiles| {
             let longest = self.tiles[0].rows.len();
             let (mut etas, mut spare) = (zeros(POINTS * longest), zeros(longest));
             let (mut total, mut part) =
@@ -124,7 +137,7 @@ impl RowWise for Likelihood<'_, '_> {
         let (mut weights, size) = (self.weights(0), self.slots.len());
         let total = sum(&weights);
         weights.iter_mut().for_each(|weight| *weight /= total);
-        let found = self.over_tiles(self.costs.evaluation * size, |tiles| {
+        let found = self.over_tiles((self.costs.evaluation * size, size * size), |tiles| {
             self.design.gram(tiles, &self.slots, &weights)
         });
         let mut gram = Gram::zeros(size);

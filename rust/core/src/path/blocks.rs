@@ -66,13 +66,12 @@ impl PathSolver<'_> {
         self.objective.rows().expect("blocks are chosen only with rows")
     }
 
-    /// Whether `count` penalties are best solved in blocks.
-    pub(super) fn suits_blocks(&self, count: usize, pace: &Pace) -> bool {
+    /// Whether blocks are best, if there is `enough` to solve to repay their Hessian.
+    pub(super) fn suits_blocks(&self, enough: bool, pace: &Pace) -> bool {
         let (p, tiles) =
             (self.penalty.columns.len(), self.objective.rows().and_then(RowWise::tiles_for_blocks));
-        let tall = |tiles| {
-            tiles > 1 && self.count >= ROWS_PER_COLUMN * p && p <= MOST_COLUMNS && count > 2
-        };
+        let tall =
+            |tiles| tiles > 1 && self.count >= ROWS_PER_COLUMN * p && p <= MOST_COLUMNS && enough;
         tiles.is_some_and(|tiles| {
             pace.forced().map_or(tall(tiles), |method| method == Method::Blocks)
         })
@@ -80,6 +79,7 @@ impl PathSolver<'_> {
 
     fn gram_at(&mut self, b: &[f64]) -> Gram {
         self.objective.evaluate(b, &mut vec![0.0; b.len()]);
+
         self.rows().gram()
     }
 
@@ -116,6 +116,7 @@ impl PathSolver<'_> {
             let mut neg_gradients = vec![0.0; points.len()];
             let weights =
                 self.rows().evaluate_many(Strided { data: &points, len: size }, &mut neg_gradients);
+
             let mut sound = true;
             for ((&k, neg_gradient), weight) in
                 moved.iter().zip(neg_gradients.chunks(size)).zip(weights)

@@ -9,7 +9,7 @@ use crate::solver::Point;
 /// The fewest columns that a working set takes in beside the nonzero ones.
 pub const FEWEST: usize = 64;
 /// A column is a candidate if its gradient is expected to reach this share of its penalty.
-const LIKELY: f64 = 0.96;
+const LIKELY: f64 = 0.94;
 /// A member this close to its penalty stays, since it would fail the next scan from outside.
 const TIED: f64 = 0.99;
 
@@ -149,7 +149,7 @@ impl Candidates {
         members: &[Coordinate],
         retries: usize,
     ) -> Vec<Coordinate> {
-        let room = FEWEST.max(required.len()).max(self.score.len() / 64) << retries.min(16);
+        let room = FEWEST.max(2 * required.len()).max(self.score.len() / 64) << retries.min(16);
         let tied =
             |member: &&Coordinate| self.index(**member).is_some_and(|j| self.score[j] > TIED);
         required.extend(members.iter().filter(|member| retries > 0 || tied(member)));

@@ -43,7 +43,7 @@ proptest! {
         let penalty = Penalty::new((0..p).map(column).collect(), 0.5);
 
         let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
-        let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), copies: Vec::new() };
+        let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), ..Lengths::default() };
         let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()), lengths, true);
         let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };
         let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, (outputs, true), hessian);

@@ -14,6 +14,10 @@ const DETOUR: usize = 8;
 /// A window reaches down to this share of the penalty before it: eight steps of the lattice.
 const WINDOW_REACH: f64 = 0.45;
 
+/// After a window has to be solved again, a model with over `MANY` coefficients takes short ones.
+const MANY: usize = 100;
+const SHORT_WINDOW: usize = 3;
+
 /// Where a path stands, with all that it needs to go on.
 #[derive(Clone)]
 pub struct Position {
@@ -24,12 +28,14 @@ pub struct Position {
     earlier: Option<(Point, Strength)>,
     /// The working set for the next penalties, if a scan has chosen one.
     upcoming: Option<Vec<Coordinate>>,
+    /// The most penalties in the next window.
+    span: usize,
     pace: Pace,
 }
 
 impl Position {
     pub fn new(point: Point, strength: Strength, pace: Pace) -> Self {
-        Self { point, strength, earlier: None, upcoming: None, pace }
+        Self { point, strength, earlier: None, upcoming: None, span: usize::MAX, pace }
     }
 
     /// Moves on to the last of `solutions`, which are those at the first of `strengths`.
@@ -43,6 +49,14 @@ impl Position {
         }
     }
 
+    /// The first of `strengths` that make up the next window, of at most `most`.
+    fn window<'s>(&self, strengths: &'s [Strength], most: usize) -> &'s [Strength] {
+        // Windows of equal length leave no short one at the end.
+        let even = strengths.len().div_ceil(strengths.len().div_ceil(most.min(self.span)).max(1));
+        let near = strengths.partition_point(|next| next.l1 >= WINDOW_REACH * self.strength.l1);
+        &strengths[..even.min(near.max(1))]
+    }
+
     fn restart(&self, solver: &mut Solver, coordinates: Vec<Coordinate>) {
         solver.restart(coordinates, &self.point, self.strength);
         self.earlier.iter().for_each(|(point, strength)| solver.recall(point, *strength));
@@ -51,14 +65,6 @@ impl Position {
 
 fn scanner<'s>(solver: &'s mut Solver) -> &'s mut dyn Scanner {
     solver.objective().scanner().expect("there is a window only with a scanner")
-}
-
-/// The first of `strengths` that make up a window of at most `most`, after the L1 strength `from`.
-fn window_of(strengths: &[Strength], from: f64, most: usize) -> &[Strength] {
-    // Windows of equal length leave no short one at the end.
-    let even = strengths.len().div_ceil(strengths.len().div_ceil(most).max(1));
-    let near = strengths.partition_point(|strength| strength.l1 >= WINDOW_REACH * from).max(1);
-    &strengths[..even.min(near)]
 }
 
 impl<'a> PathSolver<'a> {
@@ -80,7 +86,10 @@ impl<'a> PathSolver<'a> {
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
         let (mut detour, endless) = (DETOUR, self.most_columns >= self.penalty.columns.len());
         while endless
-            && self.suits_blocks(penalised.saturating_sub(solutions.len()), &position.pace)
+            && self.suits_blocks(
+                penalised.saturating_sub(solutions.len()) > 2 || accuracy.sharpen,
+                &position.pace,
+            )
             && solutions.len() < penalised
         {
             let ahead = &strengths[solutions.len()..penalised];
@@ -113,6 +122,7 @@ impl<'a> PathSolver<'a> {
             (self.penalty.columns.len(), self.outputs, self.intercept);
         let unpenalised = self.coordinates_of(self.unpenalised().into_iter());
         let ends = self.ending();
+        position.pace.horizon = strengths.len();
         let mut solver = Solver::new(self.objective, self.penalty, position.pace, self.control);
         let mut solutions: Vec<Solution> = Vec::with_capacity(strengths.len());
 
@@ -121,7 +131,7 @@ impl<'a> PathSolver<'a> {
                 (Candidates::new(self.penalty, outputs), Scan::default());
             let (mut chosen, mut retries) = (position.upcoming.take(), 0);
             loop {
-                let ahead = window_of(&strengths[solutions.len()..], position.strength.l1, window);
+                let ahead = position.window(&strengths[solutions.len()..], window);
                 let (mut pending, mut scanned) = (Vec::new(), vec![position.strength.l1]);
                 if let Some(chosen) = chosen {
                     if ahead[ahead.len() - 1].l1 == 0.0 || 2 * chosen.len() > width * outputs {
@@ -144,6 +154,11 @@ impl<'a> PathSolver<'a> {
                 let sound =
                     candidates.review(&scan, &scanned, solver.coordinates()).min(pending.len());
                 retries = if sound == 0 && !pending.is_empty() { retries + 1 } else { 0 };
+
+                // Where many columns enter at each penalty, they cannot be foreseen far ahead.
+                if pending.len() > sound + 2 && position.point.len() > MANY {
+                    position.span = SHORT_WINDOW;
+                }
                 // The first unsound solution is the best place to solve its penalty again from.
                 position.follow(&pending[..pending.len().min(sound + 1)], ahead);
                 position.pace = solver.pace;
@@ -152,8 +167,7 @@ impl<'a> PathSolver<'a> {
                 if solutions.last().is_some_and(&ends) {
                     return Ok(solutions);
                 }
-                let next =
-                    window_of(&strengths[solutions.len()..], position.strength.l1, window).last();
+                let next = position.window(&strengths[solutions.len()..], window).last();
                 let Some(goal) = next.map(|strength| strength.l1).or(beyond) else {
                     return Ok(solutions);
                 };

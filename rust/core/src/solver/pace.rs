@@ -8,8 +8,6 @@ use crate::objective::Hessian;
 use crate::penalty::Strength;
 use crate::settings::Method;
 
-/// The exact evaluations that descent makes at one penalty.
-const DESCENT_EVALUATIONS: f64 = 2.7;
 /// The evaluations that Newton's method makes with a diagonal in place of a factor.
 const DIAGONAL_EVALUATIONS: f64 = 14.0;
 /// The share of a factor's cost that keeping it up takes at each penalty.
@@ -25,6 +23,8 @@ pub struct Pace {
     sweeps: f64,
     /// How much more descent has lately cost than Newton steps would have.
     regret: f64,
+    /// The penalties that a new factor would serve, since none is kept between legs.
+    pub horizon: usize,
 }
 
 /// What one penalty is expected to cost.
@@ -38,20 +38,22 @@ struct Forecast {
 }
 
 impl Forecast {
-    fn new(set: &WorkingSet) -> Self {
+    fn new(set: &WorkingSet, horizon: usize) -> Self {
         let all = set.coordinates.len() as f64;
         let nonzero = set.current.b.iter().filter(|&&b| b != 0.0).count() as f64;
         let k = if set.strength.l1 > 0.0 { nonzero } else { all };
         let (evaluation, entry) = (set.costs.evaluation as f64, set.costs.hessian_entry as f64);
         let varies = set.objective.hessian() == Hessian::Varying || set.strength.l2 > 0.0;
         let steps = if varies { 2.5 } else { 1.5 };
+        let rounds = if set.objective.hessian() == Hessian::Varying { 2.7 } else { 1.3 };
         // Steps on dense columns wait for each other, and those on sparse ones do not.
         let latency = if evaluation > all * set.costs.rows as f64 { 350.0 } else { 40.0 };
         let factor = k * k * entry / 2.0 + k.powi(3) / 6.0;
+        let turnover = TURNOVER + 1.0 / horizon.max(4) as f64;
         Self {
-            newton: (TURNOVER * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation),
+            newton: (turnover * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation),
             factor,
-            evaluations: DESCENT_EVALUATIONS * evaluation,
+            evaluations: rounds * evaluation,
             // A sweep is in single precision, and over the nonzero coordinates and a few more.
             sweep: 0.3 * evaluation * (k + 1.0) / (all + 1.0) + k * latency,
         }
@@ -60,7 +62,7 @@ impl Forecast {
 
 impl Pace {
     pub fn new(forced: Option<Method>) -> Self {
-        Self { forced, descends: false, sweeps: 6.0, regret: 0.0 }
+        Self { forced, descends: false, sweeps: 6.0, regret: 0.0, horizon: usize::MAX }
     }
 
     pub fn forced(&self) -> Option<Method> {
@@ -76,7 +78,7 @@ impl Pace {
         if !suits || self.forced.is_some() {
             return (suits && self.forced == Some(Method::Descent)).then_some(1e9);
         }
-        let cost = Forecast::new(set);
+        let cost = Forecast::new(set, self.horizon);
         // Leaving a factor behind must be worth making it again.
         self.descends |= cost.evaluations + self.sweeps * cost.sweep < 0.8 * cost.newton;
         let affordable = (cost.newton + cost.factor - self.regret) / cost.sweep;
@@ -86,7 +88,7 @@ impl Pace {
 
     /// Notes that descent took `sweeps`, and returns whether its result stands.
     pub(super) fn record(&mut self, set: &WorkingSet, sweeps: f64, finished: bool) -> bool {
-        let cost = Forecast::new(set);
+        let cost = Forecast::new(set, self.horizon);
         self.regret = (self.regret + cost.evaluations + sweeps * cost.sweep - cost.newton).max(0.0);
         self.sweeps =
             if finished { self.sweeps.midpoint(sweeps) } else { sweeps.max(2.0 * self.sweeps) };

@@ -2,17 +2,19 @@
 //!
 //! A round takes the loss's quadratic model at the current point, sweeps the coordinates that are
 //! nonzero or nearly so until that model is minimised, and evaluates the result exactly. Least
-//! squares is its own model, and a Cox model's curvature is bounded by a diagonal.
+//! squares is its own model.
 
 mod classes;
 mod elastic_net;
 mod output;
+mod risk_sets;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
 use classes::Classes;
 use output::Output;
+use risk_sets::RiskSets;
 
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
@@ -47,10 +49,12 @@ impl Minimiser for Descent {
         ahead: Option<Extrapolation>,
         accuracy: Accuracy,
     ) -> Result<(f64, usize)> {
-        if ahead.is_some_and(|ahead| ahead.moved) {
+        let varies = set.objective.hessian() == Hessian::Varying;
+        // Least squares has the same model everywhere, so its sweeps can just start further on.
+        let mut leaps = ahead.is_some_and(|ahead| ahead.moved);
+        if varies && std::mem::take(&mut leaps) {
             settle(set, 1);
         }
-        let varies = set.objective.hessian() == Hessian::Varying;
         let (mut rounds, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, 0.0);
         loop {
             let kkt_ratio = set.test(accuracy);
@@ -66,7 +70,11 @@ impl Minimiser for Descent {
             if varies && kkt_ratio > 0.3 * before {
                 self.packed.clear();
             }
-            self.pack(set);
+            if !std::mem::take(&mut leaps) {
+                set.trial.b.copy_from_slice(&set.current.b);
+                set.trial.neg_gradient.copy_from_slice(&set.current.neg_gradient);
+            }
+            self.pack(set, NEAR);
             // Single precision, and a model of a loss that is not quadratic, are only so good.
             // A round that ends just short of the limit is followed by one that aims well inside it.
             let least = if rounds < 2 { 1.0 } else { 0.5 };
@@ -102,7 +110,7 @@ fn settle(set: &mut WorkingSet, tries: usize) -> Option<bool> {
 
 impl Descent {
     /// Adds to the model the coordinates that are nonzero or may become so.
-    fn pack(&mut self, set: &mut WorkingSet) {
+    fn pack(&mut self, set: &mut WorkingSet, near: f64) {
         let rows = set.objective.rows().expect("descent is chosen only with rows");
         if self.packed.is_empty() {
             self.packed.resize(set.coordinates.len(), false);
@@ -110,10 +118,10 @@ impl Descent {
             self.outputs.iter_mut().enumerate().for_each(|(k, output)| output.reweigh(rows, k));
             self.classes.reweigh(rows, &self.outputs);
         }
-        let (at, threshold) = (&set.current, NEAR * set.strength.l1);
+        let (at, threshold) = (&set.current, near * set.strength.l1);
         for j in rows.order().iter().map(|&j| j as usize) {
-            let wanted =
-                (at.b[j] != 0.0) | (at.neg_gradient[j].abs() >= threshold * set.terms.l1[j]);
+            let steepest = larger(at.neg_gradient[j].abs(), set.trial.neg_gradient[j].abs());
+            let wanted = (at.b[j] != 0.0) | (steepest >= threshold * set.terms.l1[j]);
             if wanted & !self.packed[j] {
                 self.packed[j] = true;
                 let output = &mut self.outputs[set.coordinates[j].output as usize];
@@ -126,7 +134,7 @@ impl Descent {
         }
     }
 
-    /// Leaves in `trial` a point where the model's violations are about `target` times their limits.
+    /// Moves `trial` on to a point where the model's violations are about `target` times their limits.
     /// They start at `worst` times.
     fn minimise_model(
         &mut self,
@@ -147,19 +155,24 @@ impl Descent {
         self.outputs.iter().enumerate().for_each(|(k, output)| self.classes.send(k, output));
 
         let whole = self.outputs.iter().map(|output| output.work).sum::<usize>().max(1) as f64;
+        let rows = set.objective.rows().expect("descent is chosen only with rows");
+        let mut risk_sets = rows.couples_rows().then(RiskSets::default);
         for _ in 0..1000 {
             set.control.check()?;
             let mut seen = 0.0;
             for (k, output) in self.outputs.iter_mut().enumerate() {
                 self.classes.receive(k, output);
                 let (ratio, work) = output.improve(target);
+
                 self.classes.send(k, output);
+                risk_sets.iter_mut().for_each(|risk_sets| risk_sets.correct(rows, output));
                 (seen, self.budget) = (larger(ratio, seen), self.budget - work as f64 / whole);
             }
             if seen <= target || self.budget <= 0.0 {
                 break;
             }
         }
+
         set.trial.b.copy_from_slice(&set.current.b);
         self.outputs.iter().for_each(|output| output.finish(set, unit));
         Ok(())

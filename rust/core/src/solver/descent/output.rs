@@ -4,7 +4,7 @@
 //! single precision has the range for it.
 
 use super::elastic_net::{Coefficient, ElasticNet};
-use super::sweep::{Quadratic, Term, sweep};
+use super::sweep::{Quadratic, Term, sweep, take_steps};
 use crate::kernels::{Packed, larger, sum, zeros};
 use crate::objective::RowWise;
 use crate::penalty::Terms;
@@ -86,7 +86,7 @@ impl Output {
         self.positions.push(position);
     }
 
-    /// Sets the model at the current point, in coefficients of `unit`. `limits` has the violation
+    /// Sets the model at the current point, and starts from `trial`, in coefficients of `unit`. `limits` has the violation
     /// that each coordinate may keep, and `ridges` what the loss adds to its curvature.
     pub fn begin(&mut self, set: &WorkingSet, unit: f64, limits: &[f64], ridges: &[f64]) {
         let Quadratic { packed, terms, change, level, centring } = &mut self.quadratic;
@@ -116,6 +116,15 @@ impl Output {
             }
         };
         self.penalty.coefficients.extend(terms.iter_mut().zip(&self.positions).map(coefficient));
+        if set.trial.b != at.b {
+            let step = |(at, &j): (&mut Coefficient, &usize)| {
+                let start = set.trial.b[j] * per_unit;
+                start - std::mem::replace(&mut at.b, start)
+            };
+            let steps: Vec<f64> =
+                self.penalty.coefficients.iter_mut().zip(&self.positions).map(step).collect();
+            take_steps(&mut self.quadratic, &steps);
+        }
     }
 
     /// Sweeps all coordinates, and then those that are still moving by over `target` times their

@@ -52,6 +52,18 @@ pub struct Quadratic {
     pub centring: f64,
 }
 
+/// Adds a step to each coefficient.
+#[allow(clippy::elidable_lifetime_names)]
+#[pulp::with_simd(take_steps = arch())]
+#[inline(always)]
+pub fn take_steps_with<'a, S: Simd>(simd: S, quadratic: &'a mut Quadratic, steps: &'a [f64]) {
+    let Quadratic { packed, terms, change, level, centring } = quadratic;
+    for (Term { column, .. }, &delta) in terms.iter().zip(steps) {
+        packed.add(simd, column, delta as f32, change);
+        *level += delta * column.mean * *centring;
+    }
+}
+
 /// Steps once in each of `blocks`, and leaves in `restless` those that were over `calm` times
 /// their limit. Returns the worst such ratio, and the work done in rows of a dense column.
 #[allow(clippy::elidable_lifetime_names)]

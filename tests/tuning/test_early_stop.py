@@ -1,0 +1,56 @@
+"""The automatic grid leaves out an overfitted tail, but never a fall that follows a rise."""
+
+import numpy as np
+import pytest
+
+from tests.support.comparisons import assert_same_bits
+from tests.support.problems import Problem, fold_labels, simulate
+
+
+def lattice_from(top, decades):
+    return top * 10 ** (-np.arange(25 * decades + 1) / 25)
+
+
+def twins(seed):
+    """The signal is the small difference of two columns, which enter after many noise columns."""
+    rng = np.random.default_rng(seed)
+    X, difference = rng.normal(size=(300, 100)), rng.normal(size=300)
+    X[:, 1] = X[:, 0] + 0.01 * difference
+    return Problem("gaussian", X, X[:, 2] + difference + 0.3 * rng.normal(size=300))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "poisson", "efron"])
+def test_an_overfitted_tail_is_left_out_and_the_choice_is_the_same(family):
+    problem = simulate(family, (300, 600))
+    model = problem.fit(cv=5)
+    lambdas = model.curve_.lambdas
+    assert len(lambdas) < 45
+    assert (np.diff(model.curve_.mean[-6:]) > 0).all()
+    whole = problem.fit(cv=5, lambdas=lattice_from(lambdas[0], 2))
+    assert model.lambda_ == pytest.approx(whole.lambda_)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_curve_that_rises_and_then_falls_is_followed(seed):
+    mean = twins(seed).fit(cv=5).curve_.mean
+    first_low = mean[:40].argmin()
+    assert (np.diff(mean[first_low + 5 : first_low + 11]) > 0).all()
+    assert mean.min() < 0.5 * mean[first_low]
+
+
+def test_a_fit_with_few_columns_goes_on():
+    assert len(simulate("gaussian", (40, 300)).fit(screen=29).curve_.lambdas) > 50
+
+
+def test_a_given_grid_is_never_cut():
+    lambdas = lattice_from(2.0, 2)
+    assert len(simulate("gaussian", (300, 600)).fit(cv=5, lambdas=lambdas).curve_.mean) == 51
+
+
+def test_an_outer_fold_stops_where_a_fit_on_its_rows_does():
+    problem = simulate("gaussian", (300, 600))
+    labels = fold_labels(problem, 5)
+    for k, fold in enumerate(problem.assess(cv=labels).folds):
+        alone = problem.rows(labels != k).fit(cv=labels[labels != k])
+        assert len(fold.model.curve_.lambdas) == len(alone.curve_.lambdas) < 45
+        assert_same_bits(fold.model, alone)

@@ -15,8 +15,8 @@ def twins(seed):
     """The signal is the small difference of two columns, which enter after many noise columns."""
     rng = np.random.default_rng(seed)
     X, difference = rng.normal(size=(300, 100)), rng.normal(size=300)
-    X[:, 1] = X[:, 0] + 0.01 * difference
-    return Problem("gaussian", X, X[:, 2] + difference + 0.3 * rng.normal(size=300))
+    X[:, 1] = X[:, 0] + 0.04 * difference
+    return Problem("gaussian", X, 0.5 * X[:, 2] + difference + 0.3 * rng.normal(size=300))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "poisson", "efron"])
@@ -24,7 +24,7 @@ def test_an_overfitted_tail_is_left_out_and_the_choice_is_the_same(family):
     problem = simulate(family, (300, 600))
     model = problem.fit(cv=5)
     lambdas = model.curve_.lambdas
-    assert len(lambdas) < 45
+    assert len(lambdas) < 51
     assert (np.diff(model.curve_.mean[-6:]) > 0).all()
     whole = problem.fit(cv=5, lambdas=lattice_from(lambdas[0], 2))
     assert model.lambda_ == pytest.approx(whole.lambda_)
@@ -33,7 +33,7 @@ def test_an_overfitted_tail_is_left_out_and_the_choice_is_the_same(family):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_curve_that_rises_and_then_falls_is_followed(seed):
     mean = twins(seed).fit(cv=5).curve_.mean
-    first_low = mean[:40].argmin()
+    first_low = mean[:30].argmin()
     assert (np.diff(mean[first_low + 5 : first_low + 11]) > 0).all()
     assert mean.min() < 0.5 * mean[first_low]
 

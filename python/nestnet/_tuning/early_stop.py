@@ -99,11 +99,17 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
 
 
 def _scout_agrees(engine: Engine, run: Run, key: PathKey, best: _Best) -> bool:
-    """Whether, below the stretch, the scout never beats its own deviance at the pooled best."""
+    """Whether, below the stretch, the scout never beats its deviance at the best λ or the last.
+
+    A fall that the pooled curve would show need not bring one fold all the way below its best.
+    """
     (scout, test), stretch = _scout_of(run), run.stretches[key]
     if (tail := scout.paths[key].tail) is None:
         return False
     indices, scores = tail
-    below = scores[test, : len(engine.options.candidates.relax)][:, indices < stretch.low]
-    at_best = scout.paths[key].scores(test, stretch)[best.relax, best.position]
-    return bool(np.isfinite(at_best) and (below >= at_best).all())
+    deviance = slice(len(engine.options.candidates.relax))
+    known = scout.paths[key].scores(test, stretch)[deviance]
+    bar = np.maximum(known[best.relax, best.position], known[:, -1].min())
+    return bool(
+        np.isfinite(bar) and (scores[test, deviance][:, indices < stretch.low] >= bar).all()
+    )

@@ -79,7 +79,6 @@ impl PathSolver<'_> {
 
     fn gram_at(&mut self, b: &[f64]) -> Gram {
         self.objective.evaluate(b, &mut vec![0.0; b.len()]);
-
         self.rows().gram()
     }
 
@@ -116,7 +115,6 @@ impl PathSolver<'_> {
             let mut neg_gradients = vec![0.0; points.len()];
             let weights =
                 self.rows().evaluate_many(Strided { data: &points, len: size }, &mut neg_gradients);
-
             let mut sound = true;
             for ((&k, neg_gradient), weight) in
                 moved.iter().zip(neg_gradients.chunks(size)).zip(weights)

@@ -163,7 +163,6 @@ impl Descent {
             for (k, output) in self.outputs.iter_mut().enumerate() {
                 self.classes.receive(k, output);
                 let (ratio, work) = output.improve(target);
-
                 self.classes.send(k, output);
                 risk_sets.iter_mut().for_each(|risk_sets| risk_sets.correct(rows, output));
                 (seen, self.budget) = (larger(ratio, seen), self.budget - work as f64 / whole);
@@ -172,7 +171,6 @@ impl Descent {
                 break;
             }
         }
-
         set.trial.b.copy_from_slice(&set.current.b);
         self.outputs.iter().for_each(|output| output.finish(set, unit));
         Ok(())

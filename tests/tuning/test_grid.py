@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+from nestnet._tuning import runs
 from tests.support.comparisons import assert_close, assert_same_bits, assert_same_model, codes
 from tests.support.optimality import Objective
 from tests.support.problems import CONVENTIONS, FAMILIES, LAMBDAS, Problem, simulate
@@ -161,3 +162,16 @@ def test_a_null_model_that_wins_is_reported():
     assert not np.any(result.model.coef_)
     assert "no_signal" in codes(result)
     assert "grid_edge" not in codes(result)
+
+
+@pytest.mark.parametrize("relax", [None, [0, 1]])
+@pytest.mark.parametrize("shape", [(200, 8), (32, 25)])
+@pytest.mark.parametrize("signal", [0, 1])
+def test_legs_that_are_solved_ahead_on_small_data_leave_no_mark(signal, shape, relax, monkeypatch):
+    X, rng = simulate(shape=shape).X, np.random.default_rng(1)
+    problem = Problem("gaussian", X, signal * X[:, 0] + rng.normal(size=len(X)))
+    ahead = problem.assess({"relax": relax}, cv=5)
+    monkeypatch.setattr(runs, "_FEW_COLUMNS", 0)
+    in_turn = problem.assess({"relax": relax}, cv=5)
+    for one, other in zip([ahead, *ahead.folds], [in_turn, *in_turn.folds], strict=True):
+        assert_same_bits(one.model, other.model)

@@ -118,9 +118,8 @@ def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> I
         elif workers > 1:
             # Not every backend can hand results over as they come.
             form = "generator" if backend.supports_return_generator else "list"
-            outcomes = joblib.Parallel(workers, return_as=form)(
-                map(joblib.delayed(series), batches)
-            )
+            parallel = joblib.Parallel(workers, return_as=form)
+            outcomes = parallel(map(joblib.delayed(series), batches))
         else:
             outcomes = (series.run(batch, _Pulse(progress)) for batch in batches)
         for outcome in outcomes:

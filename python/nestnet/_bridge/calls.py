@@ -34,9 +34,8 @@ def run_tasks(
     """Runs as many tasks at once as fit in memory. `cause` describes one, in case none does."""
 
     def lanes(demand: Demand) -> int:
-        return resources.lanes(
-            -(-threads // demand.threads_each), demand.kept, demand.running, cause
-        )
+        useful = -(-threads // demand.threads_each)
+        return resources.lanes(useful, demand.kept, demand.running, cause)
 
     return _core.run(tasks, threads, lanes, watch)
 

@@ -11,14 +11,8 @@ Positions: TypeAlias = NDArray[np.intp]
 Codes: TypeAlias = NDArray[np.uint32]
 Cells: TypeAlias = tuple[int, ...]
 Loss: TypeAlias = Callable[[Any, Any], Any]
-
-
 #: Rows as positions, as a mask or as a slice.
 Rows: TypeAlias = Positions | NDArray[np.bool_] | slice
-
-
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | np.random.RandomState | None
-
-
 #: A table, as its columns by name.
 Columns: TypeAlias = dict[str, Any]

@@ -44,9 +44,8 @@ def ruined_folds(
 ) -> list[Positions]:
     """From folds × candidates, the test rows of each fold with a loss far above the typical."""
     # Small folds vary more. Most of a Cox deviance comes from the sizes of the risk sets.
-    margin = (0.5 + 20 * len(splits) / len(splits.labels)) / (
-        3 if family.needs_training_rows("deviance") else 1
-    )
+    margin = 0.5 + 20 * len(splits) / len(splits.labels)
+    margin /= 3 if family.needs_training_rows("deviance") else 1
     ruined = sorted(set((losses > typical + margin * np.abs(typical)).nonzero()[0].tolist()))
     return [splits.rows_in(splits.pairs[k][1]) for k in ruined]
 
@@ -59,9 +58,8 @@ def ruined_in_tuning(curve: Curve | None, splits: Splits, family: Family) -> lis
     ordered = np.sort(losses, axis=0)
     past = min(int(curve.losses().argmin()) + _PAST * (len(curve) > 10 * _PAST), len(curve) - 1)
     at = np.array([ordered[: 4 * len(losses) // 5].sum(axis=0).argmin(), past])
-    return ruined_folds(
-        losses.take(at, 1), ordered[(len(losses) - 1) // 2].take(at), splits, family
-    )
+    typical = ordered[(len(losses) - 1) // 2].take(at)
+    return ruined_folds(losses.take(at, 1), typical, splits, family)
 
 
 def outlier(

@@ -38,9 +38,8 @@ def suspect_column(raw: RawColumns, model: Path, target: int, splits: Splits | N
 
     messages, copies = [], set()
     # A lone column that matches y is an exact law, with nothing for it to have slipped in among.
-    for what, values, is_label in (
-        data.response.giveaways(target) if model.encoding.width > 1 else ()
-    ):
+    giveaways = data.response.giveaways(target) if model.encoding.width > 1 else ()
+    for what, values, is_label in giveaways:
         weighed = values if data.weights is None else values[raw.rows]
         ends = raw.rows[[weighed.argmin(), weighed.argmax()]]
         columns = _copies(raw, used, values, ends, is_label)

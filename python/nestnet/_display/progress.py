@@ -51,10 +51,8 @@ class Progress:
         """Shows `finished` pieces of the batch that is running, on top of those that are done."""
         done = self._done + finished
         if self._bar is None:
-            waiting = self._show == "auto" and (
-                time.monotonic() - self._began < DELAY or not _watched()
-            )
-            if waiting or not self._show:
+            early = time.monotonic() - self._began < DELAY
+            if not self._show or (self._show == "auto" and (early or not _watched())):
                 return
             # With `initial`, earlier work stays out of the rate. With no `miniters`, the clock
             # keeps moving during a long piece.

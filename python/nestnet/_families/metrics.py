@@ -117,9 +117,8 @@ def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
 
 def mean_losses(loss: Loss, y: Any, predictions: Iterable[Floats], weights: Floats) -> Floats:
     """The weighted mean of a user's loss, for each model's predictions."""
-    return np.array(
-        [weighted_mean(custom_losses(loss, y, means), weights) for means in predictions]
-    )
+    losses = (custom_losses(loss, y, means) for means in predictions)
+    return np.array([weighted_mean(by_row, weights) for by_row in losses])
 
 
 def weighted_mean(values: Floats, weights: Floats) -> Floats:

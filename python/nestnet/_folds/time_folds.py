@@ -114,10 +114,8 @@ class TimeFolds(Stored):
         fractions = self.min_train + (1 - self.min_train) * steps / self.n_splits
         cuts = np.searchsorted(np.cumsum(counts) - counts, fractions * len(time) - 1e-9)
         # Every block gets at least one time of its own.
-        cuts = (
-            np.maximum.accumulate(np.clip(cuts - steps, 1, len(distinct) - self.n_splits)) + steps
-        )
-        return np.asarray(distinct[cuts])
+        cuts = np.maximum.accumulate(np.clip(cuts - steps, 1, len(distinct) - self.n_splits))
+        return np.asarray(distinct[cuts + steps])
 
 
 def just_under(distance: Any) -> Any:

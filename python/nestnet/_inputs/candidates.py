@@ -1,8 +1,6 @@
 """What tuning chooses among: each λ under each `Setting`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,14 +26,15 @@ class Setting(NamedTuple):
         }
 
 
-@dataclass(frozen=True)
-class Candidates:
+class Candidates(NamedTuple):
     #: Descending, or None for the automatic grid.
     lambdas: Floats | None
     #: The settings that each need a path solved. All values of `relax` come from one path.
     paths: tuple[Setting, ...]
     #: Descending, or None alone.
     relax: tuple[float | None, ...]
+    #: Every setting, in the order of a curve.
+    settings: list[Setting]
 
     @classmethod
     def of(cls, model: Any) -> "Candidates":
@@ -53,18 +52,9 @@ class Candidates:
         ratios = _distinct("l1_ratio", model.l1_ratio, 0, 1)
         counts: Sequence[int | None] = sorted(map(int, screens)) or [None]
         paths = tuple(Setting(ratio, screen) for screen in counts for ratio in ratios)
-        relax = sorted(_optional("relax", model.relax, 0, 1), reverse=True)
-        return cls(lambdas, paths, tuple(relax) or (None,))
-
-    @cached_property
-    def settings(self) -> list[Setting]:
-        """Every setting, in the order of a curve."""
-        return [path._replace(relax=relax) for path in self.paths for relax in self.relax]
-
-    @cached_property
-    def several(self) -> bool:
-        """Whether there is anything to tune."""
-        return self.lambdas is None or len(self.lambdas) > 1 or len(self.settings) > 1
+        relax = tuple(sorted(_optional("relax", model.relax, 0, 1), reverse=True)) or (None,)
+        settings = [path._replace(relax=value) for path in paths for value in relax]
+        return cls(lambdas, paths, relax, settings)
 
     @property
     def only_ridge(self) -> bool:

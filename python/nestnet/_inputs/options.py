@@ -77,7 +77,9 @@ class Options:
 
     @property
     def tunes(self) -> bool:
-        return self.candidates.several
+        """Whether there is anything to choose among."""
+        lambdas = self.candidates.lambdas
+        return lambdas is None or len(lambdas) > 1 or len(self.candidates.settings) > 1
 
 
 def per_column(name: str, value: Any, low: float, high: float) -> Any:

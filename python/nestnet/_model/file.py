@@ -134,9 +134,8 @@ def _model(document: dict[str, Any]) -> Model:
     def floats(name: str, *shape: int, finite: bool = True) -> Floats:
         values = np.array(document[name], np.float64)
         _require(values.shape == shape, f"{name} has shape {values.shape}, not {shape}")
-        _require(
-            (np.isfinite(values) if finite else ~np.isnan(values)).all(), f"{name} is not finite"
-        )
+        valid = np.isfinite(values) if finite else ~np.isnan(values)
+        _require(valid.all(), f"{name} is not finite")
         return values
 
     _require(document["version"] == VERSION, "its version is unknown")

@@ -55,9 +55,8 @@ def write_labels(classes: NDArray[Any]) -> dict[str, Any]:
     for name in _OBJECTS if classes.dtype.kind == "O" else [classes.dtype.str]:
         with contextlib.suppress(ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
             written = {"type": name, "values": _values(classes, name)}
-            if np.array_equal(
-                read_labels(json.loads(json.dumps(written, allow_nan=False))), classes
-            ):
+            again = read_labels(json.loads(json.dumps(written, allow_nan=False)))
+            if np.array_equal(again, classes):
                 return written
     raise ValueError(
         f"A model file cannot hold class labels such as {classes[0]!r}. Fit on their text, or "

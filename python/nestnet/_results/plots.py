@@ -46,9 +46,8 @@ def _folds(result: AssessmentRecord, ax: "Axes") -> None:
     ]
     if result.unpenalised_scores is not None:
         forced = [fold.unpenalised for fold in result.folds]
-        series.append(
-            (forced, result.unpenalised_scores[result.scoring], "unpenalised", ORANGE, "^")
-        )
+        pooled = result.unpenalised_scores[result.scoring]
+        series.append((forced, pooled, "unpenalised", ORANGE, "^"))
     for values, mean, name, colour, marker in series:
         label = f"{name}: {number(mean)}"
         ax.plot(at, values, marker, color=colour, markersize=size, label=label)

@@ -1,12 +1,11 @@
 """Builds the curve of each tuning run, and chooses a candidate from it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nestnet._common.types import Floats
+from nestnet._common.types import Columns, Floats
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import response_variance
@@ -59,11 +58,7 @@ def choose(engine: Engine, runs: Sequence[Run], target: int) -> list[Choice]:
 
 
 def _scored(
-    engine: Engine,
-    run: Run,
-    keys: list[PathKey],
-    grid: list[Floats],
-    values: dict[str, NDArray[Any]],
+    engine: Engine, run: Run, keys: list[PathKey], grid: list[Floats], values: Columns
 ) -> Scored:
     """`grid` has the λ of each setting, and `values` its fields by name."""
     data, options, sizes = engine.data, engine.options, [len(lambdas) for lambdas in grid]

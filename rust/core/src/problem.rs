@@ -113,21 +113,33 @@ impl<'a> Problem<'a> {
         self.outcomes.sample(self.settings.family, self.x.rows(), target, rows)
     }
 
-    pub(crate) fn moments_of(&self, cells: &[u32], control: &Control) -> Result<Moments> {
-        let rows = Rows::new(&self.x, self.rows_of(cells));
-        let samples = (0..self.targets()).map(|target| self.sample(target, rows.list()));
-        Moments::of_rows(&rows, samples, &self.settings, control)
+    /// The moments of each of `sets` of cells.
+    pub(crate) fn moments_of<'c>(
+        &self,
+        sets: impl Iterator<Item = &'c [u32]>,
+        control: &Control,
+    ) -> Result<Vec<Moments>> {
+        let rows: Vec<_> = sets.map(|cells| Rows::new(&self.x, self.rows_of(cells))).collect();
+        let parts = rows
+            .iter()
+            .map(|rows| (rows, (0..self.targets()).map(|target| self.sample(target, rows.list()))));
+        Moments::of_each(parts, &self.settings, control)
     }
 
-    /// Makes the summary of `cell`. The work is done before its slot is claimed, since it may run
+    /// Makes the summaries of `cells`. The work is done before a slot is claimed, since it may run
     /// other work on this thread.
-    pub(crate) fn summarise(&self, cell: u32, need: Need, control: &Control) -> Result<()> {
-        let summary = &self.summaries[cell as usize];
-        if need == Need::Moments {
-            let moments = self.moments_of(&[cell], control)?;
-            summary.moments.get_or_init(|| moments);
-            return Ok(());
+    pub(crate) fn summarise(&self, cells: &[u32], need: Need, control: &Control) -> Result<()> {
+        if need != Need::Moments {
+            return cells.iter().try_for_each(|&cell| self.sum_and_round(cell, need, control));
         }
+        for (&cell, moments) in cells.iter().zip(self.moments_of(cells.chunks(1), control)?) {
+            self.summaries[cell as usize].moments.get_or_init(|| moments);
+        }
+        Ok(())
+    }
+
+    fn sum_and_round(&self, cell: u32, need: Need, control: &Control) -> Result<()> {
+        let summary = &self.summaries[cell as usize];
         let rows = Rows::new(&self.x, self.rows_of(&[cell]));
         let weights = self.outcomes.weights_of(rows.list());
         if !summary.has(Need::Sums) {

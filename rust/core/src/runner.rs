@@ -143,7 +143,15 @@ pub fn run<'a>(
     }
     cells.sort_by_key(|&(problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
     cells.dedup_by_key(|&mut (problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
-    in_lanes(&cells, lanes, |&(problem, cell, need)| problem.summarise(cell, need, control))?;
+    let alike = cells.chunk_by(|a, b| std::ptr::eq(a.0, b.0) && a.2 == b.2);
+    let groups = alike.flat_map(|cells| {
+        let together = cells[0].2 == Need::Moments && cells[0].0.x.is_column_major();
+        cells.chunks(if together { cells.len().div_ceil(lanes.max(1)).min(16) } else { 1 })
+    });
+    in_lanes(&groups.collect::<Vec<_>>(), lanes, |group| {
+        let cells: Vec<u32> = group.iter().map(|&(_, cell, _)| cell).collect();
+        group[0].0.summarise(&cells, group[0].2, control)
+    })?;
 
     // The longest go first, so that no thread is left alone with one at the end.
     let mut order: Vec<usize> = (0..tasks.len()).collect();

@@ -82,7 +82,7 @@ impl<'a> TrainingSet<'a> {
             let whole = if problem.merges(cells) {
                 None
             } else {
-                Some(problem.moments_of(cells, control)?)
+                problem.moments_of(std::iter::once(cells), control)?.pop()
             };
             let kept = summaries.filter_map(|summary| summary.moments.get());
             let mut parts: Vec<&Moments> =

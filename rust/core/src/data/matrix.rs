@@ -112,7 +112,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// A matrix in compressed sparse column form: column `j` has its entries at
-    /// `starts[j]..starts[j + 1]`, with their rows in `indices`, none of them twice.
+    /// `starts[j]..starts[j + 1]`, with their rows ascending in `indices`.
     ///
     /// # Errors
     /// If the three arrays do not describe such a matrix.
@@ -125,7 +125,13 @@ impl<'a> Matrix<'a> {
         let consistent = starts.is_sorted()
             && starts.last() == Some(&values.len())
             && indices.len() == values.len()
-            && indices.iter().max().is_none_or(|&last| (last as usize) < rows);
+            && starts.windows(2).map(|ends| &indices[ends[0]..ends[1]]).all(|column| {
+                let ascends = column
+                    .iter()
+                    .zip(column.iter().skip(1))
+                    .fold(true, |all, (a, b)| all & (a < b));
+                ascends && column.last().is_none_or(|&last| (last as usize) < rows)
+            });
         require(consistent, "the index arrays of sparse X are inconsistent")?;
         Self::single(Storage::Sparse { starts, rows: indices, values }, rows, starts.len() - 1)
     }
@@ -178,7 +184,8 @@ impl<'a> Matrix<'a> {
             _ => block.columns.len(),
         };
         let many_levels = columns > 512.max(8 * blocks.iter().map(variables).sum::<usize>());
-        let sparse = many_levels || blocks.iter().any(|block| block.kind() == Kind::Sparse);
+        let sparse_blocks = blocks.iter().filter(|block| block.kind() == Kind::Sparse);
+        let sparse = many_levels || 2 * sparse_blocks.map(variables).sum::<usize>() > columns;
         Ok(Self { blocks: blocks.into(), rows, sparse })
     }
 
@@ -211,20 +218,27 @@ impl<'a> Matrix<'a> {
         self.blocks.iter().map(|block| (block.columns.clone(), block.kind()))
     }
 
-    /// Whether it is better read by column than by tiles of rows: some block is sparse, or most
-    /// columns are levels of large categories.
+    /// Whether it is better read by column than by tiles of rows: most columns are sparse, or
+    /// levels of large categories.
     pub(crate) fn is_sparse(&self) -> bool {
         self.sparse
     }
 
-    /// The number of values held in memory.
+    /// Whether rows that are near each other share cache lines.
+    pub(crate) fn is_column_major(&self) -> bool {
+        let by_column = |block: &Block| matches!(block.storage, Storage::Dense { row_step: 1, .. });
+        !self.sparse && self.blocks.iter().any(by_column)
+    }
+
+    /// The number of values held in memory. Unless it [is sparse](Self::is_sparse), that of a sparse
+    /// block is taken at its most, so that the number depends on the shape alone.
     pub(crate) fn stored(&self) -> usize {
         let stored = |block: &Block| match block.storage {
-            Storage::Dense { .. } => self.rows * block.columns.len(),
-            Storage::Sparse { starts, .. } => {
+            Storage::Sparse { starts, .. } if self.sparse => {
                 starts[block.local(block.columns.end)] - starts[block.skip]
             }
             Storage::Codes(_) => self.rows,
+            _ => self.rows * block.columns.len(),
         };
         self.blocks.iter().map(stored).sum()
     }

@@ -6,6 +6,7 @@ mod category;
 mod columns;
 mod matrix;
 mod rows;
+mod tiles;
 
 pub use audit::Audit;
 pub use cache::ColumnCache;

@@ -5,8 +5,7 @@ use std::ops::Range;
 use super::category::UNSEEN;
 use super::columns::{Columns, transform};
 use super::matrix::{Kind, Matrix, Storage, with_values};
-use crate::kernels::{prefetch, vectorized};
-use crate::parallel::spans;
+use super::tiles::{column_major_tile, row_major_tile};
 
 const ABSENT: u32 = u32::MAX;
 
@@ -168,7 +167,12 @@ impl<'a> Rows<'a> {
                     with_values!(values, values => {
                         let values = &values[block.local(origin) * column_step..];
                         let list = (&self.list[rows.start..], rows.len());
-                        dense_tile(values, (*row_step, *column_step, origin), list, columns, run, out, stride);
+                        if *column_step == 1 {
+                            row_major_tile(values, (*row_step, origin), list, columns, run, out, stride);
+                        } else {
+                            let list = &self.list[rows.clone()];
+                            column_major_tile(values, (*column_step, origin), list, columns, run, out, stride);
+                        }
                     });
                 }
                 Storage::Codes(levels) => {
@@ -181,15 +185,24 @@ impl<'a> Rows<'a> {
                         }
                     }
                 }
-                Storage::Sparse { .. } => {
+                &Storage::Sparse { starts, rows: stored, values } => {
+                    let list = &self.list[rows.clone()];
+                    let zeros: Vec<f64> = run.clone().map(|j| columns.read(j, 0.0)).collect();
+                    for out in out.chunks_mut(stride).take(list.len()) {
+                        out[..zeros.len()].copy_from_slice(&zeros);
+                    }
+                    let (least, most) =
+                        list.iter().fold((u32::MAX, 0), |(a, b), &row| (a.min(row), b.max(row)));
                     for (at, j) in run.enumerate() {
-                        let zero = columns.read(j, 0.0);
-                        (0..rows.len()).for_each(|i| out[i * stride + at] = zero);
-                        self.entries(columns.index[j], |i, value| {
+                        let local = block.local(columns.index[j] as usize);
+                        let (start, end) = (starts[local], starts[local + 1]);
+                        let first = start + stored[start..end].partition_point(|&row| row < least);
+                        for k in (first..end).take_while(|&k| stored[k] <= most) {
+                            let i = self.position[stored[k] as usize] as usize;
                             if rows.contains(&i) {
-                                out[(i - rows.start) * stride + at] = columns.read(j, value);
+                                out[(i - rows.start) * stride + at] = columns.read(j, values[k]);
                             }
-                        });
+                        }
                     }
                 }
             }
@@ -210,53 +223,4 @@ impl<'a> Rows<'a> {
             out[i] = transform(value, center, factor, fill);
         });
     }
-}
-
-/// Reads the first `count` rows of `list`, and starts to fetch those that follow. `values` starts
-/// at column `origin` of the matrix.
-fn dense_tile<T: Copy + Into<f64>>(
-    values: &[T],
-    (row_step, column_step, origin): (usize, usize, usize),
-    (list, count): (&[u32], usize),
-    columns: &Columns,
-    span: Range<usize>,
-    out: &mut [f64],
-    stride: usize,
-) {
-    // Column-major data is read a few columns at a time, which the prefetcher can follow.
-    let group = if column_step == 1 { span.len() } else { 8 };
-    vectorized(
-        #[inline(always)]
-        || {
-            for part in spans(span.len(), group) {
-                let (at, width) = (span.start + part.start, part.len());
-                let (index, center) =
-                    (&columns.index[at..][..width], &columns.center[at..][..width]);
-                let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
-                let adjacent =
-                    column_step == 1 && (index[width - 1] - index[0]) as usize == width - 1;
-                let (first, end) = (index[0] as usize - origin, index[width - 1] as usize - origin);
-                let compact = column_step == 1 && end - first < 8 * width;
-                let ahead = (512 / width).clamp(1, 16);
-                for (i, &row) in list[..count].iter().enumerate() {
-                    if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
-                        prefetch(&values[next as usize * row_step..][first..=end]);
-                    }
-                    let row = &values[row as usize * row_step..];
-                    let out = &mut out[i * stride + part.start..][..width];
-                    if adjacent {
-                        let row = &row[first..][..width];
-                        for j in 0..width {
-                            out[j] = transform(row[j].into(), center[j], factor[j], fill[j]);
-                        }
-                    } else {
-                        for j in 0..width {
-                            let value = row[(index[j] as usize - origin) * column_step].into();
-                            out[j] = transform(value, center[j], factor[j], fill[j]);
-                        }
-                    }
-                }
-            }
-        },
-    );
 }

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 
 use faer::{Mat, MatRef};
 
-use super::products::Reader;
+use super::products::{Products, Reader, read_together};
 use super::scaling::Sums;
-use crate::data::{Kind, Rows};
+use crate::data::{Columns, Kind, Rows};
 use crate::family::Sample;
 use crate::kernels::{Strided, axpy, dot, padded, sum};
 use crate::linalg::{add_squares, centre};
@@ -42,13 +42,28 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// `samples` has one or more targets on `rows`, all with the same weights.
-    pub fn of_rows(
-        rows: &Rows,
-        samples: impl Iterator<Item = Sample>,
+    /// The moments of each of `parts`: some rows, and one or more targets on them, all with the
+    /// same weights. The parts are read together, to the same bits as one by one.
+    pub fn of_each<'a, S: Iterator<Item = Sample>>(
+        parts: impl Iterator<Item = (&'a Rows<'a>, S)>,
         settings: &Settings,
         control: &Control,
-    ) -> Result<Self> {
+    ) -> Result<Vec<Self>> {
+        let (mut all, readers): (Vec<_>, Vec<_>) =
+            parts.map(|(rows, samples)| Self::begin(rows, samples, settings)).unzip();
+        let totals = read_together(&readers, control)?;
+        for ((moments, reader), total) in all.iter_mut().zip(&readers).zip(totals) {
+            moments.finish(total, &reader.vectors);
+        }
+        Ok(all)
+    }
+
+    /// All but the products with X, and a reader for those.
+    fn begin<'a>(
+        rows: &'a Rows<'a>,
+        samples: impl Iterator<Item = Sample>,
+        settings: &Settings,
+    ) -> (Self, Reader<'a>) {
         let (n, p, mut samples) = (rows.len(), rows.width(), samples.peekable());
         let weights = samples.peek().map(|sample| sample.weight.clone()).unwrap_or_default();
         let weight = sum(&weights);
@@ -57,8 +72,8 @@ impl Moments {
         unobserved.iter().for_each(|&j| origin[j] = 0.0);
         let has_gap = |&j: &usize| {
             let mut found = false;
-            if settings.may_be_missing(j) && rows.kind(j as u32) == Kind::Dense {
-                rows.values(0..n, j as u32, |_, value| found |= value.is_nan());
+            if settings.may_be_missing(j) && !matches!(rows.kind(j as u32), Kind::Level(_)) {
+                rows.entries(j as u32, |_, value| found |= value.is_nan());
             }
             found
         };
@@ -77,28 +92,25 @@ impl Moments {
         }
 
         let plain = gaps.is_empty() && weights.iter().all(|&weight| weight == 1.0);
-        let reader = Reader { rows, origin: &origin, gaps: &gaps, vectors: &vectors, plain };
-        let (mut total, width) = (reader.read(control)?, p + gaps.len());
+        let columns = Columns { center: origin.clone(), ..Columns::raw((0..p as u32).collect()) };
+        let reader = Reader { rows, columns, gaps: gaps.clone(), vectors, plain };
+        let (means, scatter) = (Vec::new(), Mat::new());
+        (Self { weight, count: n, origin, gaps, unobserved, means, scatter, responses }, reader)
+    }
+
+    /// Centres the products.
+    fn finish(&mut self, total: Products, vectors: &[Vec<f64>]) {
+        let width = self.origin.len() + self.gaps.len();
         let products = Strided { data: &total.products, len: padded(width) };
-        let means: Vec<f64> = products.get(0)[..width]
-            .iter()
-            .map(|sum| if n > 0 { sum / weight } else { 0.0 })
-            .collect();
-        add_squares(&mut total.scatter, MatRef::from_row_major_slice(&means, 1, width), -weight);
-        for (target, response) in responses.iter_mut().enumerate() {
+        let mean = |sum: &f64| if self.count > 0 { sum / self.weight } else { 0.0 };
+        (self.means, self.scatter) =
+            (products.get(0)[..width].iter().map(mean).collect(), total.scatter);
+        let means = MatRef::from_row_major_slice(&self.means, 1, width);
+        add_squares(&mut self.scatter, means, -self.weight);
+        for (target, response) in self.responses.iter_mut().enumerate() {
             response.products = products.get(target + 1)[..width].to_vec();
-            axpy(-dot(&vectors[target + 1], &roots), &means, &mut response.products);
+            axpy(-dot(&vectors[target + 1], &vectors[0]), &self.means, &mut response.products);
         }
-        Ok(Self {
-            weight,
-            count: n,
-            origin,
-            gaps,
-            unobserved,
-            means,
-            scatter: total.scatter,
-            responses,
-        })
     }
 
     /// The weighted mean of each column's observed values over all `parts`, or 0 if it has none.

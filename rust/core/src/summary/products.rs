@@ -22,52 +22,86 @@ pub struct Products {
 
 pub struct Reader<'a> {
     pub rows: &'a Rows<'a>,
-    pub origin: &'a [f64],
+    /// Every column, centred on its origin.
+    pub columns: Columns,
     /// The columns that get a marker of their missing values. Sparse data has none.
-    pub gaps: &'a [usize],
+    pub gaps: Vec<usize>,
     /// √w, then √w (y - mean) for each target.
-    pub vectors: &'a [Vec<f64>],
+    pub vectors: Vec<Vec<f64>>,
     /// There are no weights and no gaps.
     pub plain: bool,
 }
 
+/// The products of each reader. They take turns, a tile at a time: in column-major data the rows
+/// of shuffled cells share cache lines, and so each line comes from memory once.
+pub fn read_together(readers: &[Reader], control: &Control) -> Result<Vec<Products>> {
+    if readers.iter().any(|reader| reader.rows.is_sparse()) {
+        return readers.iter().map(|reader| reader.read_sparse(control)).collect();
+    }
+    let pieces = readers.iter().map(|reader| reader.rows.len().div_ceil(reader.piece_rows()));
+    let elements = readers.iter().map(|reader| reader.rows.len() * reader.columns.len()).sum();
+    let mut pieces = map_spans(pieces.fold(1, usize::max), 1, elements, |piece| {
+        read_piece(readers, piece.start, control)
+    });
+    let mut totals = pieces.remove(0)?;
+    for piece in pieces {
+        for (total, part) in totals.iter_mut().zip(piece?) {
+            total.scatter += &part.scatter;
+            axpy(1.0, &part.products, &mut total.products);
+        }
+    }
+    Ok(totals)
+}
+
+fn read_piece(readers: &[Reader], piece: usize, control: &Control) -> Result<Vec<Products>> {
+    let mut sums: Vec<_> = readers.iter().map(Reader::nothing).collect();
+    let mut tiles: Vec<_> = readers.iter().map(|reader| reader.tiles(piece)).collect();
+    let size = |reader: &Reader| TILE_ROWS.min(reader.rows.len()) * padded(reader.width());
+    let mut tile = zeros(readers.iter().map(size).max().unwrap_or(0));
+    let mut busy = !tile.is_empty();
+    while std::mem::take(&mut busy) {
+        for ((reader, sums), tiles) in readers.iter().zip(&mut sums).zip(&mut tiles) {
+            if let Some(rows) = tiles.next() {
+                control.check()?;
+                reader.add_tile(rows, &mut tile, sums);
+                busy = true;
+            }
+        }
+    }
+    Ok(sums)
+}
+
 impl Reader<'_> {
-    pub fn read(&self, control: &Control) -> Result<Products> {
-        if self.rows.is_sparse() {
-            return self.read_sparse(control);
-        }
-        let (n, p) = (self.rows.len(), self.origin.len());
-        let columns =
-            Columns { center: self.origin.to_vec(), ..Columns::raw((0..p as u32).collect()) };
-        let size = (n / 32).max(32 * p).max(4096).next_multiple_of(TILE_ROWS);
-        let mut pieces =
-            map_spans(n, size, n * p, |span| self.read_dense(span, &columns, control)).into_iter();
-        let mut total = pieces.next().unwrap_or_else(|| Ok(self.nothing()))?;
-        for piece in pieces {
-            let piece = piece?;
-            total.scatter += &piece.scatter;
-            axpy(1.0, &piece.products, &mut total.products);
-        }
-        Ok(total)
+    fn width(&self) -> usize {
+        self.columns.len() + self.gaps.len()
+    }
+
+    /// The rows that are summed on one thread.
+    fn piece_rows(&self) -> usize {
+        (self.rows.len() / 32).max(32 * self.columns.len()).max(4096).next_multiple_of(TILE_ROWS)
+    }
+
+    fn tiles(&self, piece: usize) -> impl Iterator<Item = Range<usize>> {
+        let count = self.piece_rows() / TILE_ROWS;
+        spans(self.rows.len(), TILE_ROWS).skip(piece * count).take(count)
     }
 
     fn nothing(&self) -> Products {
-        let width = self.origin.len() + self.gaps.len();
         Products {
-            scatter: Mat::zeros(width, width),
-            products: vec![0.0; self.vectors.len() * padded(width)],
+            scatter: Mat::zeros(self.width(), self.width()),
+            products: vec![0.0; self.vectors.len() * padded(self.width())],
         }
     }
 
     /// Turns the columns into rows, and adds each row's outer product. Only a column that is more
     /// than half full has an origin other than 0, and so has to be written out.
     fn read_sparse(&self, control: &Control) -> Result<Products> {
-        let (n, p, mut sums) = (self.rows.len(), self.origin.len(), self.nothing());
+        let (n, p, mut sums) = (self.rows.len(), self.columns.len(), self.nothing());
         let visit = |j: usize, action: &mut dyn FnMut(usize, f64)| {
-            if self.origin[j] == 0.0 {
+            if self.columns.center[j] == 0.0 {
                 return self.rows.entries(j as u32, action);
             }
-            let mut whole = vec![-self.origin[j]; n];
+            let mut whole = vec![-self.columns.center[j]; n];
             self.rows.entries(j as u32, |i, value| whole[i] += value);
             whole.into_iter().enumerate().for_each(|(i, value)| action(i, value));
         };
@@ -97,38 +131,21 @@ impl Reader<'_> {
         Ok(sums)
     }
 
-    fn read_dense(
-        &self,
-        span: Range<usize>,
-        columns: &Columns,
-        control: &Control,
-    ) -> Result<Products> {
-        let (p, width) = (columns.len(), columns.len() + self.gaps.len());
-        let (stride, mut sums) = (padded(width), self.nothing());
-        let mut tile = zeros(TILE_ROWS.min(span.len()) * stride);
-        let mut terms = Vec::with_capacity(TILE_ROWS);
-        for part in spans(span.len(), TILE_ROWS).filter(|_| width > 0) {
-            control.check()?;
-            let part = span.start + part.start..span.start + part.end;
-            let tile = &mut tile[..part.len() * stride];
-            self.rows.read_tile(part.clone(), columns, 0..p, tile, stride);
-            if !self.plain {
-                self.mark_and_weigh(tile, &self.vectors[0][part.clone()]);
-            }
-            add_squares(
-                &mut sums.scatter,
-                MatRef::from_row_major_slice(tile, part.len(), stride).subcols(0, width),
-                1.0,
-            );
-            for (vector, products) in
-                self.vectors.iter().zip(sums.products.chunks_exact_mut(stride))
-            {
-                terms.clear();
-                terms.extend((0..).zip(vector[part.clone()].iter().copied()));
-                combine(Strided { data: tile, len: stride }, &terms, products);
-            }
+    fn add_tile(&self, rows: Range<usize>, tile: &mut [f64], sums: &mut Products) {
+        let stride = padded(self.width());
+        let tile = &mut tile[..rows.len() * stride];
+        self.rows.read_tile(rows.clone(), &self.columns, 0..self.columns.len(), tile, stride);
+        if !self.plain {
+            self.mark_and_weigh(tile, &self.vectors[0][rows.clone()]);
         }
-        Ok(sums)
+        let values = MatRef::from_row_major_slice(tile, rows.len(), stride);
+        add_squares(&mut sums.scatter, values.subcols(0, self.width()), 1.0);
+        let mut terms = Vec::with_capacity(rows.len());
+        for (vector, products) in self.vectors.iter().zip(sums.products.chunks_exact_mut(stride)) {
+            terms.clear();
+            terms.extend((0..).zip(vector[rows.clone()].iter().copied()));
+            combine(Strided { data: tile, len: stride }, &terms, products);
+        }
     }
 
     fn mark_and_weigh(&self, tile: &mut [f64], roots: &[f64]) {
@@ -136,8 +153,8 @@ impl Reader<'_> {
             #[inline(always)]
             || {
                 for (row, &root) in tile.chunks_exact_mut(tile.len() / roots.len()).zip(roots) {
-                    let (values, markers) = row.split_at_mut(self.origin.len());
-                    for (marker, &j) in markers.iter_mut().zip(self.gaps) {
+                    let (values, markers) = row.split_at_mut(self.columns.len());
+                    for (marker, &j) in markers.iter_mut().zip(&self.gaps) {
                         *marker = if values[j].is_nan() { root } else { 0.0 };
                     }
                     values.iter_mut().for_each(|value| {

@@ -32,7 +32,7 @@ proptest! {
             let sample = Sample { y: pick(&y), weight: pick(&weights), ..Sample::default() };
             let rows = Rows::new(&matrix, (cell as u32..n as u32).step_by(cells).collect());
             let sums = Sums::of_rows(&rows, &sample.weight);
-            (Moments::of_rows(&rows, [sample].into_iter(), &settings, &Control::default()).unwrap(), sums)
+            (Moments::of_each([(&rows, [sample].into_iter())].into_iter(), &settings, &Control::default()).unwrap().remove(0), sums)
         };
         let (moments, sums): (Vec<_>, Vec<_>) = (0..cells).map(summarise).unzip();
         let fill = Moments::observed_means(&moments.iter().collect::<Vec<_>>());

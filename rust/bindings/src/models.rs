@@ -1,9 +1,7 @@
 //! Linear models, and their predictions.
 
-use nestnet_core::WORTH_SHARING;
 use numpy::{PyArray1, PyArray3, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use rayon::prelude::*;
 
 use crate::arrays::{Array, to_vec};
 use crate::data::Matrix;
@@ -106,14 +104,7 @@ pub fn predict<'py>(
         .map(|job| (&job.matrix.get().inner, to_vec(&job.rows), job.models.get().import(py)))
         .collect();
     let elements = plain.iter().map(|(_, rows, models)| rows.len() * models.values.len()).sum();
-    let etas: Vec<Vec<f64>> = execute(py, (threads, elements), None, move |_| {
-        let one = |(x, rows, models): (_, _, nestnet_core::Coefficients)| models.predict(x, rows);
-        if elements < WORTH_SHARING {
-            plain.into_iter().map(one).collect()
-        } else {
-            plain.into_par_iter().map(one).collect()
-        }
-    })?;
+    let etas = execute(py, (threads, elements), None, |_| nestnet_core::predict_each(&plain))?;
     let shaped = |(eta, job): (Vec<f64>, &Prediction)| {
         let [models, outputs] = job.models.get().shape(py);
         PyArray1::from_vec(py, eta).reshape([models, outputs, job.rows.len()])

@@ -11,6 +11,8 @@ const PER_SOLUTION: usize = 160;
 const LARGE: usize = 12_500_000;
 /// Few compact paths have a larger basis than this, for each output.
 const USUAL_RANK: usize = 32;
+/// An L1 path with more active columns than this is left to descent, unless that crawls.
+const USUAL_FACTOR: usize = 3000;
 
 /// An estimate of the memory that a run needs beyond its input and its reports, in bytes.
 #[derive(Debug, Clone, Copy)]
@@ -88,23 +90,28 @@ impl Problem<'_> {
         let factor = |size: usize| 3 * size.min(LARGEST_FACTOR).pow(2) / 2;
         let vectors = 24 * p * outputs + 128 * active * outputs;
         let markers = if self.settings.impute.is_some() && self.is_tall(train) { 4 } else { 1 };
-        let shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
+        let (whole, entries) = self.x.sizes();
+        let rounded = if l1_ratio > 0.0 { whole.div_ceil(4) } else { 0 };
+        let mut shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
+        if self.shares_rounded(train) {
+            shared += self.x.rows() * rounded;
+        }
         let running = if self.is_tall(train) {
             let rows =
                 n * (4 + self.targets()) / if self.merges(train) { train.len().max(1) } else { 1 };
             rows + 3 * markers * p * p + factor(p)
         } else {
-            let copy = if self.x.is_sparse() {
-                2 * self.x.stored() + (3 << 20).min(3 * self.x.stored())
+            let rounded = if self.shares_rounded(train) { 0 } else { n * rounded };
+            // The columns in use are copied in f64 for exact gradients, and in f32 for descent.
+            let columns = 3 * n * active.min(whole).min(whole / 2 + 64) / 2;
+            let sparse = 3 * entries + (3 << 20).min(3 * entries);
+            let size = if self.x.is_sparse() {
+                active.min(self.x.stored().isqrt() * 4)
             } else {
-                n * p / 4 + n * active.min(p / 2 + 64)
+                active.min(2 * n) * outputs
             };
-            let newton = if self.x.is_sparse() {
-                factor(active.min(self.x.stored().isqrt() * 4))
-            } else {
-                factor(active.min(2 * n) * outputs)
-            };
-            copy + newton + 24 * n * outputs
+            let newton = factor(if l1_ratio > 0.0 { size.min(USUAL_FACTOR) } else { size });
+            rounded + columns + sparse + newton + 24 * n * outputs
         };
         let dense = !self.x.is_sparse() && self.settings.bounds.is_empty();
         let compact = self.settings.compact && l1_ratio == 0.0 && p > n && dense;

@@ -39,6 +39,7 @@ mod spectrum;
 mod summary;
 
 mod path;
+mod predictions;
 mod problem;
 
 mod training;
@@ -61,6 +62,7 @@ pub use estimates::{Demand, Footprint, demand};
 pub use family::{Family, Outcomes, Sample, log_cumulative_hazard};
 pub use parallel::WORTH_SHARING;
 pub use path::{DECADE, Lattice, RIDGE_MIXING, lattice_value};
+pub use predictions::predict_each;
 pub use problem::Problem;
 pub use runner::run;
 pub use score::{FoldScorer, Metric, Scorer};

@@ -146,7 +146,7 @@ pub fn run<'a>(
     let alike = cells.chunk_by(|a, b| std::ptr::eq(a.0, b.0) && a.2 == b.2);
     let groups = alike.flat_map(|cells| {
         let together = cells[0].2 == Need::Moments && cells[0].0.x.is_column_major();
-        cells.chunks(if together { cells.len().div_ceil(lanes.max(1)).min(16) } else { 1 })
+        cells.chunks(if together { cells.len().div_ceil(lanes.count.max(1)).min(16) } else { 1 })
     });
     in_lanes(&groups.collect::<Vec<_>>(), lanes, |group| {
         let cells: Vec<u32> = group.iter().map(|&(_, cell, _)| cell).collect();

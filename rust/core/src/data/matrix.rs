@@ -224,6 +224,23 @@ impl<'a> Matrix<'a> {
         self.sparse
     }
 
+    /// The number of columns that are read whole, and of entries in the others. It counts every
+    /// row, so it is for estimates only.
+    pub(crate) fn sizes(&self) -> (usize, usize) {
+        let (mut whole, mut entries) = (0, 0);
+        for block in self.blocks.iter() {
+            let width = block.columns.len();
+            match block.storage {
+                _ if block.kind().is_read_whole() => whole += width,
+                Storage::Sparse { starts, .. } => {
+                    entries += starts[block.skip + width] - starts[block.skip];
+                }
+                _ => entries += self.rows,
+            }
+        }
+        (whole, entries)
+    }
+
     /// Whether rows that are near each other share cache lines.
     pub(crate) fn is_column_major(&self) -> bool {
         let by_column = |block: &Block| matches!(block.storage, Storage::Dense { row_step: 1, .. });

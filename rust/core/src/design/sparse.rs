@@ -15,8 +15,29 @@ use crate::parallel::spans;
 const GROUP: usize = 4;
 /// A scan takes this many columns at a time by length, so that its loops are predictable.
 const RUN: usize = 1024;
+/// A run ends early once it has this many bytes, so that it stays in cache.
+const RUN_BYTES: usize = 1 << 19;
 /// A larger design is read from X for each pass, to the same bits, rather than kept.
 const KEPT_BYTES: usize = 24 << 20;
+
+/// Up to `GROUP` vectors by row, and the sum of each.
+struct Interleaved {
+    rows: Vec<[f64; GROUP]>,
+    totals: [f64; GROUP],
+}
+
+impl Interleaved {
+    /// Each vector is multiplied by its factor.
+    fn new<'v>(vectors: impl Iterator<Item = (&'v [f64], f64)>) -> Self {
+        let (mut rows, mut totals) = (Vec::new(), [0.0; GROUP]);
+        for (k, (vector, factor)) in vectors.enumerate() {
+            rows.resize(vector.len(), [0.0; GROUP]);
+            rows.iter_mut().zip(vector).for_each(|(row, value)| row[k] = value * factor);
+            totals[k] = sum(vector) * factor;
+        }
+        Self { rows, totals }
+    }
+}
 
 /// Columns, each its entries plus a constant.
 struct Store {
@@ -58,27 +79,20 @@ impl Store {
         gather_dot(column, vector) + constant * total
     }
 
-    /// Calls `emit` with the products of each of `columns` with up to `GROUP` vectors at once,
-    /// each vector times its factor.
+    /// Calls `emit` with the products of each of `columns` with the vectors.
     #[inline(always)]
-    fn products<'v>(
+    fn products(
         &self,
         columns: impl Iterator<Item = u32>,
-        vectors: impl Iterator<Item = (&'v [f64], f64)>,
+        Interleaved { rows, totals }: &Interleaved,
         mut emit: impl FnMut(usize, [f64; GROUP]),
     ) {
-        let (mut rows, mut totals) = (Vec::new(), [0.0; GROUP]);
-        for (k, (vector, factor)) in vectors.enumerate() {
-            rows.resize(vector.len(), [0.0; GROUP]);
-            rows.iter_mut().zip(vector).for_each(|(row, value)| row[k] = value * factor);
-            totals[k] = sum(vector) * factor;
-        }
         vectorized(
             #[inline(always)]
             || {
                 for (at, j) in columns.enumerate() {
                     let (column, constant) = self.column(j);
-                    let sums = gather_dots(column, &rows);
+                    let sums = gather_dots(column, rows);
                     emit(at, std::array::from_fn(|k| sums[k] + constant * totals[k]));
                 }
             },
@@ -92,7 +106,7 @@ pub struct Sparse<'a> {
     rows: Range<usize>,
     /// The length of each column, in groups of four entries.
     lengths: Vec<u32>,
-    /// Every column, unless that would take too much memory, by length within each run of `RUN`.
+    /// Every column, unless that would take too much memory, by length within each run.
     all: Option<Store>,
     /// The column at each position of `all`, and the position of each column.
     order: Vec<u32>,
@@ -108,9 +122,8 @@ impl<'a> Sparse<'a> {
         let mut design =
             Self { source, columns, rows, lengths, all: None, order, places, loaded: Store::new() };
         let (mut all, mut run) = (Some(Store::new()), Store::new());
-        for span in spans(p, RUN) {
-            run.clear();
-            span.clone().for_each(|j| design.read(j, &mut run));
+        while design.lengths.len() < p {
+            let span = design.read_run(design.lengths.len(), &mut run);
             let length = |at: &u32| run.column(*at).0.len() as u32;
             let mut order: Vec<u32> = (0..span.len() as u32).collect();
             design.lengths.extend(order.iter().map(length));
@@ -128,6 +141,17 @@ impl<'a> Sparse<'a> {
         design.places = vec![0; p];
         (0..).zip(&design.order).for_each(|(at, &j)| design.places[j as usize] = at);
         Self { all, ..design }
+    }
+
+    /// Fills `store` with the run of columns that starts at `first`, and returns them.
+    fn read_run(&self, first: usize, store: &mut Store) -> Range<usize> {
+        store.clear();
+        let mut end = first;
+        while end < self.width().min(first + RUN) && size_of_val(&store.entries[..]) < RUN_BYTES {
+            self.read(end, store);
+            end += 1;
+        }
+        first..end
     }
 
     /// Adds column `j` to `store`.
@@ -164,11 +188,10 @@ impl<'a> Sparse<'a> {
         if let Some(all) = &self.all {
             return visit(all, &self.order);
         }
-        let mut store = Store::new();
-        for span in spans(self.width(), RUN) {
-            store.clear();
-            span.clone().for_each(|j| self.read(j, &mut store));
-            visit(&store, &self.order[span]);
+        let (mut store, mut span) = (Store::new(), 0..0);
+        while span.end < self.width() {
+            span = self.read_run(span.end, &mut store);
+            visit(&store, &self.order[span.clone()]);
         }
     }
 }
@@ -227,8 +250,8 @@ impl Design for Sparse<'_> {
                     .zip(slots)
                     .for_each(|(out, &slot)| *out = self.loaded.product(slot, vector, total));
             } else {
-                let chosen = group.clone().map(|c| (vectors.get(c), 1.0));
-                self.loaded.products(slots.iter().copied(), chosen, |r, products| {
+                let chosen = Interleaved::new(group.clone().map(|c| (vectors.get(c), 1.0)));
+                self.loaded.products(slots.iter().copied(), &chosen, |r, products| {
                     (0..group.len()).for_each(|k| out[k * slots.len() + r] = products[k]);
                 });
             }
@@ -263,11 +286,12 @@ impl Design for Sparse<'_> {
         let p = self.width();
         (scan.stride, scan.error) = (p, f32::EPSILON.into());
         scan.products.resize(residuals.count().next_multiple_of(GROUP) * p, 0.0);
+        let scaled = |m: usize| (residuals.get(m), 1.0 / scan.scales[m]);
+        let groups: Vec<_> = spans(residuals.count(), GROUP)
+            .map(|group| Interleaved::new(group.map(scaled)))
+            .collect();
         self.for_each_store(|store, order| {
-            for (group, out) in
-                spans(residuals.count(), GROUP).zip(scan.products.chunks_exact_mut(GROUP * p))
-            {
-                let chosen = group.map(|m| (residuals.get(m), 1.0 / scan.scales[m]));
+            for (chosen, out) in groups.iter().zip(scan.products.chunks_exact_mut(GROUP * p)) {
                 store.products(
                     0..order.len() as u32,
                     chosen,

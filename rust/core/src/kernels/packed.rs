@@ -11,6 +11,9 @@ use super::{Buffer, Entries, zeros};
 const WIDTH: usize = 32;
 /// A sparse column with a value in over one row in this many is quicker to treat as dense.
 const SPARSEST_DENSE: usize = 12;
+/// With more rows than this, dense columns come from memory and gain nothing, so each column takes
+/// its smaller form. Measured on 50,000 rows of word counts.
+const CACHED_ROWS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 struct Four {
@@ -123,8 +126,8 @@ impl Packed {
             square += (x[0] * x[0] + x[1] * x[1]) + (x[2] * x[2] + x[3] * x[3]);
             Four { rows: *rows, values: x.map(|x| x as f32) }
         };
-        let column = if entries.is_empty() || 4 * SPARSEST_DENSE * entries.len() > self.roots.len()
-        {
+        let sparsest = if self.roots.len() > CACHED_ROWS { 2 } else { SPARSEST_DENSE };
+        let column = if entries.is_empty() || 4 * sparsest * entries.len() > self.roots.len() {
             let (column, out, roots) = self.blank(constant);
             for Four { rows, values } in entries.iter().map(|four| weigh(four, roots)) {
                 (0..4).for_each(|k| out[rows[k] as usize] += values[k]);

@@ -86,6 +86,18 @@ def test_a_large_category_can_stand_between_dense_and_sparse_blocks(family, leve
     assert_like_one_frame(problem.but(X=blocks), {"lambdas": (0.05, 0.01), "tol": 1e-9})
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "efron"])
+@pytest.mark.parametrize("shape", [(700, 12), (60, 160)], ids=["tall", "wide"])
+@pytest.mark.parametrize("option", ["plain", "mean", "median-ridge"])
+@pytest.mark.parametrize("dense", [2, 9], ids=["few-dense", "more-dense"])
+def test_any_share_of_the_columns_may_be_sparse(family, shape, option, dense):
+    problem = simulate(family, shape)
+    values = (with_holes(problem) if "impute" in OPTIONS[option] else problem).X
+    values = np.where(values < 0, 0, values)
+    blocks = Blocks(words=sparse.csc_array(values[:, dense:]), rna=values[:, :dense])
+    assert_like_one_frame(problem.but(X=blocks), EXACT | OPTIONS[option] | {"lambdas": (0.1, 0.05)})
+
+
 def test_a_name_applies_to_its_block_unless_a_column_or_level_is_named():
     settings = {
         "penalty_factor": {"age": 2, "site=east": 3, "clinical": 0.5, "snps": 0, "snps[1]": 1},

@@ -7,11 +7,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
-from nestnet import Blocks, LassoCV
-from tests.support.comparisons import assert_same_bits, bits
-from tests.support.problems import simulate
+from nestnet import Blocks, LassoCV, LogisticNetCV
+from tests.support.comparisons import assert_close, assert_same_bits, bits
+from tests.support.problems import simulate, with_holes
 
 
 def in_bytes(problem, dtype):
@@ -89,3 +90,20 @@ def test_bytes_are_never_widened_as_a_whole(form):
     tracemalloc.stop()
     # Each training set keeps the output of its transformer.
     assert peak < (2 if preprocess is None else 6) * values.nbytes
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("impute", [None, "mean"])
+def test_cells_that_are_read_in_turns_give_the_same_bits(threads, impute):
+    problem = simulate(shape=(30_000, 43))
+    problem = with_holes(problem) if impute else problem
+    settings = {"lambdas": (1e-3, 1e-5), "impute": impute, "n_threads": threads}
+    assert_same_run(problem, np.asfortranarray(problem.X), problem.X, settings)
+
+
+def test_a_sparse_matrix_too_large_to_keep_gives_the_fit_of_its_dense_copy():
+    rng = np.random.default_rng(0)
+    X = rng.poisson(np.geomspace(1, 0.05, 200), (40_000, 200)).astype(np.int8)
+    y = X[:, ::20].sum(axis=1) + rng.logistic(size=len(X)) > 3
+    model = LogisticNetCV(lambdas=(0.02, 0.005), tol=1e-8)
+    assert_close(model.path(sparse.csr_array(X), y).coef, model.path(X, y).coef)

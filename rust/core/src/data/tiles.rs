@@ -24,12 +24,12 @@ pub fn row_major_tile<T: Copy + Into<f64>>(
             let (at, width) = (span.start, span.len());
             let (index, center) = (&columns.index[at..][..width], &columns.center[at..][..width]);
             let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
-            let (first, last) = (index[0] as usize - origin, index[width - 1] as usize - origin);
-            let (adjacent, compact) = (last - first == width - 1, last - first < 8 * width);
+            let (first, end) = (index[0] as usize - origin, index[width - 1] as usize - origin);
+            let (adjacent, compact) = (end - first == width - 1, end - first < 8 * width);
             let ahead = (512 / width).clamp(1, 16);
             for (i, &row) in list[..count].iter().enumerate() {
                 if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
-                    prefetch(&values[next as usize * row_step..][first..=last]);
+                    prefetch(&values[next as usize * row_step..][first..=end]);
                 }
                 let (row, out) =
                     (&values[row as usize * row_step..], &mut out[i * stride..][..width]);

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
-from nestnet import Blocks, LassoCV, LogisticNetCV
+from nestnet import Blocks, LassoCV, LogisticNetCV, nested_cv
 from tests.support.comparisons import assert_close, assert_same_bits, bits
 from tests.support.problems import simulate, with_holes
 
@@ -107,3 +107,15 @@ def test_a_sparse_matrix_too_large_to_keep_gives_the_fit_of_its_dense_copy():
     y = X[:, ::20].sum(axis=1) + rng.logistic(size=len(X)) > 3
     model = LogisticNetCV(lambdas=(0.02, 0.005), tol=1e-8)
     assert_close(model.path(sparse.csr_array(X), y).coef, model.path(X, y).coef)
+
+
+@pytest.mark.unhealthy
+def test_thousands_of_levels_never_become_columns_even_if_unseen():
+    rng, code = np.random.default_rng(0), np.arange(20_000) % 2000
+    X = pd.DataFrame({"x": rng.normal(size=20_000), "area": pd.Categorical(code)})
+    y = X["x"] + rng.normal(size=20_000)
+    tracemalloc.start()
+    nested_cv(LassoCV(lambdas=(0.1, 0.01)), X, y, groups=code // 20, cv=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 2000 / 2

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{Design, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Entries, POINTS, Packed, PackedColumn, Strided, look_up, sum, tally, zeros};
+use crate::kernels::{Entries, LANES, POINTS, Packed, PackedColumn, Strided, axpy, look_up, sum, tally, transpose, zeros};
 
 pub struct Codes<'a> {
     rows: &'a Rows<'a>,
@@ -51,7 +51,7 @@ impl<'a> Codes<'a> {
         chosen.map(|(codes, _)| &codes[first..]).collect()
     }
 
-    /// Adds the terms to N predictors, which lie one after another in `etas`.
+    /// Adds the terms to N predictors (1 or `POINTS`), which lie one after another in `etas`.
     fn add<const N: usize>(&self, tile: usize, terms: &[(u32, [f64; N])], etas: &mut [f64]) {
         let (rows, width) = (&self.tiles[tile], self.step.len());
         let (mut space, mut level) = (zeros::<f64>(N * (width + rows.len())), [0.0; N]);
@@ -62,9 +62,23 @@ impl<'a> Codes<'a> {
             level = std::array::from_fn(|m| level[m] + values[m] * self.constant[j]);
         }
         look_up(&self.used(rows.start, terms.iter().map(|term| term.0)), steps, level, by_row);
-        for (m, eta) in etas.chunks_exact_mut(rows.len()).enumerate().take(N) {
-            eta.iter_mut().zip(&*by_row).for_each(|(eta, row)| *eta += row[m]);
+        if N == 1 {
+            return axpy(1.0, by_row.as_flattened(), etas);
         }
+        let blocks = by_row.as_flattened().as_chunks::<POINTS>().0.as_chunks::<LANES>().0;
+        let etas = etas.as_chunks_mut::<LANES>().0;
+        transpose(
+            blocks.len(),
+            #[inline(always)]
+            |k| blocks[k],
+            #[inline(always)]
+            |k, block| {
+                for m in 0..POINTS {
+                    let eta = &mut etas[m * blocks.len() + k];
+                    (0..LANES).for_each(|i| eta[i] += block[m][i]);
+                }
+            },
+        );
     }
 
     /// The products of each of `slots` with up to N vectors, whose rows start at `first`.
@@ -77,8 +91,23 @@ impl<'a> Codes<'a> {
     ) {
         let mut space = zeros::<f64>(N * (self.step.len() + vectors.len));
         let (sums, by_row) = space.as_chunks_mut::<N>().0.split_at_mut(self.step.len());
-        for m in 0..vectors.count().min(N) {
-            by_row.iter_mut().zip(vectors.get(m)).for_each(|(row, &value)| row[m] = value);
+        if N == 1 {
+            by_row.as_flattened_mut().copy_from_slice(vectors.data);
+        } else {
+            let blocks = by_row.as_flattened_mut().as_chunks_mut::<POINTS>().0.as_chunks_mut().0;
+            let columns: [&[[f64; LANES]]; POINTS] =
+                std::array::from_fn(|m| vectors.get(m.min(vectors.count() - 1)).as_chunks().0);
+            transpose(
+                blocks.len(),
+                #[inline(always)]
+                |k| {
+                    let mut block = [[0.0; LANES]; POINTS];
+                    (0..POINTS).for_each(|m| block[m] = columns[m][k]);
+                    block
+                },
+                #[inline(always)]
+                |k, block| blocks[k] = block,
+            );
         }
         tally(&self.used(first, slots.iter().copied()), by_row, sums);
         for m in 0..vectors.count().min(N) {

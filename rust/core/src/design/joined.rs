@@ -27,7 +27,9 @@ fn share_of(part: usize, slots: &[u32]) -> (Vec<usize>, Vec<u32>) {
 
 fn terms_of<T: Copy>(part: usize, terms: &[(u32, T)]) -> Vec<(u32, T)> {
     let inside = terms.iter().filter(|term| split(term.0).0 == part);
-    inside.map(|&(slot, value)| (split(slot).1, value)).collect()
+    let mut local = Vec::with_capacity(terms.len());
+    local.extend(inside.map(|&(slot, value)| (split(slot).1, value)));
+    local
 }
 
 impl<'a> Joined<'a> {

@@ -3,7 +3,41 @@
 
 use pulp::Simd;
 
-use super::arch;
+use super::{LANES, arch};
+
+type Block = [[f64; LANES]; LANES];
+
+/// Calls `write(k, the transpose of read(k))` for each k below `count`. Mark both `#[inline(always)]`.
+#[inline(always)]
+pub fn transpose(count: usize, read: impl Fn(usize) -> Block, mut write: impl FnMut(usize, Block)) {
+    match arch() {
+        #[cfg(target_arch = "x86_64")]
+        pulp::Arch::V4(simd) => simd.vectorize(
+            #[inline(always)]
+            || {
+                let low = pulp::cast([0u64, 8, 1, 9, 2, 10, 3, 11]);
+                let high = pulp::cast([4u64, 12, 5, 13, 6, 14, 7, 15]);
+                for k in 0..count {
+                    let mut rows: [std::arch::x86_64::__m512d; LANES] = pulp::cast(read(k));
+                    // Three perfect shuffles of the 64 values exchange their rows and columns.
+                    for _ in 0..3 {
+                        let old = rows;
+                        for r in 0..LANES / 2 {
+                            let (a, b) = (old[r], old[r + LANES / 2]);
+                            rows[2 * r] = simd.avx512f._mm512_permutex2var_pd(a, low, b);
+                            rows[2 * r + 1] = simd.avx512f._mm512_permutex2var_pd(a, high, b);
+                        }
+                    }
+                    write(k, pulp::cast(rows));
+                }
+            },
+        ),
+        _ => (0..count).for_each(|k| {
+            let block = read(k);
+            write(k, std::array::from_fn(|r| std::array::from_fn(|c| block[c][r])));
+        }),
+    }
+}
 
 /// `total += values`.
 #[inline(always)]

@@ -14,7 +14,7 @@ mod tests;
 mod triangular;
 
 use aligned_vec::{AVec, ConstAlign};
-pub use coded::{look_up, tally};
+pub use coded::{look_up, tally, transpose};
 pub use elementary::{exp, ln, ln_1p};
 pub use packed::{Packed, PackedColumn};
 pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};

@@ -39,7 +39,7 @@ def test_a_curve_that_rises_and_then_falls_is_followed(seed):
 
 
 def test_a_fit_with_few_columns_goes_on():
-    assert len(simulate("gaussian", (40, 300)).fit(screen=29).curve_.lambdas) > 50
+    assert len(simulate("gaussian", (100, 300)).fit(screen=29).curve_.lambdas) > 50
 
 
 def test_a_given_grid_is_never_cut():

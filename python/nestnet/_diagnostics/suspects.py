@@ -119,6 +119,10 @@ def _by_label(values: Any, labels: Floats) -> float:
 
 def _by_order(values: Floats, y: Floats) -> float:
     """The log chance of a column that puts the rows in the order of y or its reverse, or 0."""
+    # Neighbouring rows rule out nearly any column, without a sort.
+    together = np.sign(np.diff(values)) * np.sign(np.diff(y))
+    if (together > 0).any() and (together < 0).any():
+        return 0.0
     for signed in (values, -values):
         order = np.lexsort((signed, y))
         steps, y_steps = np.diff(signed[order]), np.diff(y[order])

@@ -34,6 +34,7 @@ def null_settings(options: Options) -> dict[str, Any]:
         "relax": (),
         "metrics": (),
         "max_iter": options.max_iter,
+        "short_legs": options.stops_early,
         "method": FORCED_METHOD,
     }
 

@@ -1,6 +1,7 @@
 """What all the estimators share: fitting, describing, saving, and linear predictors."""
 
 import inspect
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -86,7 +87,7 @@ class PenalisedCV(Attributes):
 
     def path(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Path:
         """Fits every λ on all rows, to `tol`, without tuning or changing the estimator."""
-        options = self._options()
+        options = replace(self._options(), stops_early=False)
         if len(options.candidates.settings) > 1:
             raise ValueError(
                 "A path has one l1_ratio, screen and relax. Give single values, or call fit."

@@ -37,6 +37,8 @@ class Options:
     threads: int
     seed: int
     progress: bool | str
+    #: Whether the automatic grid may stop early. A lone path has no held-out rows to stop it.
+    stops_early: bool = True
 
     @classmethod
     def of(cls, model: Any, family: Family) -> "Options":

@@ -44,9 +44,9 @@ class Stretch:
     def lambdas(self) -> Floats:
         return lattice(self.high, self.low)
 
-    def descend(self, steps: int) -> None:
-        """Goes down by as many of the steps `ahead`, if there are so many."""
-        steps = min(steps, self.ahead)
+    def descend(self) -> None:
+        """Goes down a leg of the steps `ahead`."""
+        steps = min(self.stride, self.ahead)
         self.low, self.ahead = self.low - steps, self.ahead - steps
 
     def deepen(self) -> None:

@@ -75,7 +75,7 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
         ]
         for (run, key), stops in zip(descending, past_saving(engine, descending), strict=True):
             if not stops:
-                run.stretches[key].descend(run.stretches[key].stride)
+                run.stretches[key].descend()
                 growing.append((run, key))
 
 
@@ -88,10 +88,8 @@ def solve_path(engine: Engine) -> tuple[Path, list[str]]:
     run.whole.keep = True
     begin_paths(engine, [run], run.sets)
     ((key, solved),) = run.whole.paths.items()
-    if stretch := run.stretches.get(key):
-        stretch.descend(stretch.ahead)
-        if engine.data.rows > len(run.whole.description.center):
-            stretch.deepen()
+    if (stretch := run.stretches.get(key)) and engine.data.rows > len(run.whole.description.center):
+        stretch.deepen()
         cover_stretches(engine, [(run, key)])
     lambdas = run.lambdas(key, candidates.lambdas)
     path = make_path(engine, run.whole, solved, lambdas, candidates.relax[0], stretch)

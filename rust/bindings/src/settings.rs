@@ -41,6 +41,7 @@ pub struct SettingsSpec<'py> {
     relax: Vec<f64>,
     metrics: Vec<String>,
     max_iter: usize,
+    short_legs: bool,
     method: Option<String>,
 }
 
@@ -76,6 +77,7 @@ impl SettingsSpec<'_> {
             metrics: self.metrics.iter().map(|name| metric(name)).collect::<PyResult<_>>()?,
             max_iter: self.max_iter,
             compact: true,
+            short_legs: self.short_legs,
             method: self.method.map(|name| choose(&name, &methods)).transpose()?,
         })
     }

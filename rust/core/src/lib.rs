@@ -64,7 +64,7 @@ pub use parallel::WORTH_SHARING;
 pub use path::{DECADE, Lattice, RIDGE_MIXING, lattice_value};
 pub use predictions::predict_each;
 pub use problem::Problem;
-pub use runner::run;
+pub use runner::{Lanes, run};
 pub use score::{FoldScorer, Metric, Scorer};
 pub use settings::{ClassWeight, Convention, Impute, Method, ScreenBy, Settings};
 pub use task::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};

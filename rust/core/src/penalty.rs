@@ -1,6 +1,6 @@
 //! The penalty and the bounds in the solver's units, where every column has variance 1.
 
-use crate::kernels::{larger, max_of, smaller, vectorized};
+use crate::kernels::{elementwise, larger, max_of, smaller};
 use crate::objective::Coordinate;
 
 /// The penalty is Σ v (`l1` |b| + `l2` b² / 2).
@@ -112,7 +112,8 @@ impl Terms {
     pub fn value(&self, strength: Strength, b: &[f64], spare: &mut [f64]) -> f64 {
         let n = b.len();
         let (l1, l2, spare) = (&self.l1[..n], &self.l2[..n], &mut spare[..n]);
-        vectorized(
+        elementwise(
+            n,
             #[inline(always)]
             || {
                 for j in 0..n {
@@ -129,7 +130,8 @@ impl Terms {
         let n = b.len();
         let (size, slack, floor, out) =
             (&self.size[..n], &self.slack[..n], &self.floor[..n], &mut out[..n]);
-        vectorized(
+        elementwise(
+            n,
             #[inline(always)]
             || {
                 let mut scale = strength.l1;
@@ -159,7 +161,8 @@ impl Terms {
         let (l1, l2, lower, upper) =
             (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
         let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
-        vectorized(
+        elementwise(
+            n,
             #[inline(always)]
             || {
                 for j in 0..n {

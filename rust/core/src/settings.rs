@@ -83,6 +83,8 @@ pub struct Settings {
     pub max_iter: usize,
     /// Whether a wide ridge path may be returned on a [basis](crate::Coefficients::basis).
     pub compact: bool,
+    /// Whether the lattice is cut into short [legs](crate::Lattice::leg) where stopping early would pay.
+    pub short_legs: bool,
     /// The solver to use wherever it can be, in place of whichever is expected to be quicker.
     pub method: Option<Method>,
 }
@@ -106,6 +108,7 @@ impl Settings {
             metrics: vec![Metric::Deviance],
             max_iter: 10_000,
             compact: false,
+            short_legs: false,
             method: None,
         }
     }

@@ -161,8 +161,8 @@ impl<'a> TrainingSet<'a> {
     /// The lattice points in each leg of an L1 path on `width` columns, if it is worth solving in
     /// short legs. Each leg is a chance to stop, and costs a new start.
     pub fn stride(&self, width: usize, outputs: usize) -> Option<i32> {
-        // Few columns, or many rows for each, leave no dear and overfitted tail to save.
-        if width < 30 || self.count > 8 * width {
+        // Few rows or columns, or many rows for each column, leave no dear, overfitted tail to save.
+        if !self.settings().short_legs || self.count < 64 || width < 30 || self.count > 8 * width {
             return None;
         }
         let (problem, size) = (self.problem, self.count * width * outputs);

@@ -6,7 +6,10 @@ use std::ops::Range;
 
 use super::{Design, Scan};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Entries, LANES, POINTS, Packed, PackedColumn, Strided, axpy, look_up, sum, tally, transpose, zeros};
+use crate::kernels::{
+    Entries, LANES, POINTS, Packed, PackedColumn, Strided, axpy, look_up, sum, tally, transpose,
+    zeros,
+};
 
 pub struct Codes<'a> {
     rows: &'a Rows<'a>,

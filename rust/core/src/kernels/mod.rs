@@ -54,6 +54,13 @@ pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
     arch().dispatch(body)
 }
 
+/// As [`vectorized`], for loops over `len` elements that add nothing up. Short ones are quicker
+/// without the call, and without wide loads that must wait for narrow stores.
+#[inline(always)]
+pub fn elementwise<T>(len: usize, body: impl FnOnce() -> T) -> T {
+    if len < 32 { body() } else { vectorized(body) }
+}
+
 /// Asks for `values` to be brought into cache. Rows of a fold are scattered, and the processor
 /// cannot guess where the next one starts.
 #[inline(always)]

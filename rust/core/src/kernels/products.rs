@@ -68,7 +68,16 @@ pub fn sum_with<S: Simd>(simd: S, values: &[f64]) -> f64 {
 }
 
 /// The largest of `values` and 0.
-#[pulp::with_simd(max_of = arch())]
+#[inline]
+pub fn max_of(values: &[f64]) -> f64 {
+    if values.len() < 32 {
+        values.iter().fold(0.0, |most, &value| larger(most, value))
+    } else {
+        max_of_many(values)
+    }
+}
+
+#[pulp::with_simd(max_of_many = arch())]
 #[inline(always)]
 pub fn max_of_with<S: Simd>(simd: S, values: &[f64]) -> f64 {
     let (registers, rest) = S::as_simd_f64s(values);

@@ -40,8 +40,7 @@ struct Forecast {
 impl Forecast {
     fn new(set: &WorkingSet, horizon: usize) -> Self {
         let all = set.coordinates.len() as f64;
-        let nonzero = set.current.b.iter().filter(|&&b| b != 0.0).count() as f64;
-        let k = if set.strength.l1 > 0.0 { nonzero } else { all };
+        let k = set.current.b.iter().filter(|&&b| b != 0.0).count() as f64;
         let (evaluation, entry) = (set.costs.evaluation as f64, set.costs.hessian_entry as f64);
         let varies = set.objective.hessian() == Hessian::Varying || set.strength.l2 > 0.0;
         let steps = if varies { 2.5 } else { 1.5 };
@@ -50,9 +49,12 @@ impl Forecast {
         let latency = if evaluation > all * set.costs.rows as f64 { 350.0 } else { 40.0 };
         let factor = k * k * entry / 2.0 + k.powi(3) / 6.0;
         let turnover = TURNOVER + 1.0 / horizon.max(4) as f64;
+        let newton =
+            (turnover * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation);
         Self {
-            newton: (turnover * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation),
-            factor,
+            newton,
+            // Newton's method goes without a factor that would cost more than this.
+            factor: factor.min(2.0 * DIAGONAL_EVALUATIONS * evaluation),
             evaluations: rounds * evaluation,
             // A sweep is in single precision, and over the nonzero coordinates and a few more.
             sweep: 0.3 * evaluation * (k + 1.0) / (all + 1.0) + k * latency,
@@ -77,6 +79,10 @@ impl Pace {
             && set.objective.rows().is_some();
         if !suits || self.forced.is_some() {
             return (suits && self.forced == Some(Method::Descent)).then_some(1e9);
+        }
+        // Ridge has no zeros to find, and quasi-Newton steps on it are conjugate gradients.
+        if set.strength.l1 == 0.0 {
+            return None;
         }
         let cost = Forecast::new(set, self.horizon);
         // Leaving a factor behind must be worth making it again.

@@ -1,7 +1,7 @@
 //! What every solver works on: some coordinates, a point on them, and the test of that point.
 
 use crate::Control;
-use crate::kernels::{axpy, dot, larger, max_of, smaller, vectorized};
+use crate::kernels::{axpy, dot, elementwise, larger, max_of, smaller};
 use crate::objective::{Coordinate, Costs, Hessian, Objective};
 use crate::penalty::{Accuracy, Strength, Terms};
 
@@ -137,7 +137,8 @@ impl<'a> WorkingSet<'a> {
         let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
         let (for_b, for_gradient) = (reach.unwrap_or(0.0), reach.unwrap_or(f64::NAN));
         let (step, mut straight) = (&mut self.direction[..n], true);
-        vectorized(
+        elementwise(
+            n,
             #[inline(always)]
             || {
                 for j in 0..n {

@@ -231,3 +231,23 @@ def test_no_wrong_field_gets_past_loading_even_with_a_right_checksum(file, docum
         file.write_text(signed(case))
         with pytest.raises(ValueError, match="damaged or was edited"):
             load(file)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_saving_over_a_private_file_keeps_it_private(tmp_path):
+    file = tmp_path / "model.json"
+    file.touch(0o600)
+    simulate().fit().save(file)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_file_and_a_summary_describe_the_fit_until_the_next_one(tmp_path):
+    problem, file = simulate("gamma"), tmp_path / "model.json"
+    model = problem.fit()
+    before = model.summary()
+    model.set_params(family="poisson", convention="textbook").convention = "sklearn"
+    model.save(file)
+    assert (load(file).family, load(file).convention) == ("gamma", "glmnet")
+    assert pickle.loads(pickle.dumps(model)).summary() == before
+    model.fit(problem.X, problem.y).save(file)
+    assert (load(file).family, load(file).convention) == ("poisson", "sklearn")

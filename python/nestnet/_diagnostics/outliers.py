@@ -151,10 +151,14 @@ def _inflated(raw: RawColumns, model: Path, scale: Floats | None) -> Positions:
         count, factor = (2, 4.0) if len(cells) < 100 else (_FEW + 1, 2.5)
         size = len(cells) // count
         parts = cells[: count * size].reshape(size, count, -1)
+        if (missing := np.isnan(parts)).any():
+            known = size - missing.sum(axis=0)
+            means = np.nansum(parts, axis=0) / np.where(2 * known > size, known, np.nan)
+            parts = np.where(missing, means, parts)
         parts -= np.add.reduce(parts) / size
         squares = np.einsum("ijk,ijk->jk", parts, parts)
         squares[squares == 0] = np.inf
-        # A sample with missing values rules nothing out.
+        # A sample that is mostly missing rules nothing out.
         return ~(scale[columns] ** 2 < squares.min(axis=0) * (factor / size))
 
     if width > 100:

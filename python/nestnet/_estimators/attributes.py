@@ -1,7 +1,7 @@
 """The attributes of a fitted estimator, and how they are pickled."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from nestnet._common.stored import freeze
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import Diagnostic
-from nestnet._estimators.parameters import Parameters, is_learned
+from nestnet._estimators.parameters import Parameters, Self, is_learned
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
@@ -37,6 +37,19 @@ class Attributes(Parameters):
     folds_: Splits
     n_iter_: int
     diagnostics_: list[Diagnostic]
+
+    if not TYPE_CHECKING:  # A type checker would then allow any attribute to be set.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """Keeps the parameters of the fit, for what describes it, if they are changed later."""
+            state = vars(self)
+            if "_model" in state and name in state and not is_learned(name):
+                state["_replaced"] = {name: state[name]} | state.get("_replaced", {})
+            super().__setattr__(name, value)
+
+    def _as_fitted(self: Self) -> Self:
+        """A copy with the parameters that it was fitted with."""
+        return self._with(vars(self) | vars(self).get("_replaced", {}))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -101,7 +101,7 @@ class PenalisedCV(Attributes):
 
     def summary(self) -> str:
         """The procedure, the chosen candidate, the largest coefficients and the diagnostics."""
-        return Summary.of(summarise(self))
+        return Summary.of(summarise(self._as_fitted()))
 
     def to_frame(self) -> Any:
         """The coefficients and then the intercept, as a pandas frame (polars, without pandas)."""
@@ -122,9 +122,8 @@ class PenalisedCV(Attributes):
             )
         public = next(filter(is_ours, type(self).__mro__))
         names = inspect.signature(public).parameters
-        parameters = {
-            name: np.asarray(getattr(self, name)).item() for name in _SAVED if name in names
-        }
+        given = vars(self._as_fitted())
+        parameters = {name: np.asarray(given[name]).item() for name in _SAVED if name in names}
         for name in Setting._fields:
             if name in names and hasattr(self, f"{name}_"):
                 parameters[name] = getattr(self, f"{name}_")

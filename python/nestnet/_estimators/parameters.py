@@ -99,4 +99,4 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
 
 
 def is_learned(attribute: str) -> bool:
-    return attribute == "_model" or attribute.endswith("_")
+    return attribute in ("_model", "_replaced") or attribute.endswith("_")

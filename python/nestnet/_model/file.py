@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pathlib
+import shutil
 import uuid
 from typing import Any, NamedTuple, TypeAlias
 
@@ -46,6 +47,8 @@ def write_model(saved: Saved, file: FilePath) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as stream:
+            if target.is_file():
+                shutil.copymode(target, draft)
             stream.write(content.encode("ascii"))
             stream.flush()
             os.fsync(stream.fileno())

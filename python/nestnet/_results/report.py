@@ -19,7 +19,7 @@ _LEADING = 5
 
 
 def describe(result: AssessmentRecord) -> Document:
-    model, inner = result.model, "None, since nothing is tuned."
+    model, inner = result.model._as_fitted(), "None, since nothing is tuned."
     if result.tuning_score is not None:
         inner = _design([fold.model.folds_ for fold in result.folds]) + "."
     sections: dict[str, list[str | Grid]] = {
@@ -182,7 +182,7 @@ def _interval(result: AssessmentRecord, low: float, high: float) -> str:
 
 
 def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
-    model, single = result.model, len(result.folds) == 1
+    model, single = result.model._as_fitted(), len(result.folds) == 1
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
     forced, variables = unpenalised_mask(model), variable_names(model)
     yield f"{candidate_words(model)}, fitted on {rows} rows. {usage_words(model)}"

@@ -153,8 +153,12 @@ impl<'a> TrainingSet<'a> {
     /// The rounded copies of its cells, if they are shared and made.
     pub fn rounded_copies(&self) -> Vec<Arc<Rounded>> {
         let copy = |&cell: &u32| self.problem.summaries.get(cell as usize)?.rounded.get().cloned();
-        let copies =
-            self.problem.shares_rounded(self.cells).then(|| self.cells.iter().map(copy).collect());
+        // Each cell's products are scaled for each class, which small cells do not repay.
+        let classes = self.settings().family.classes();
+        let present = classes.map_or(0, |classes| self.sample(0).classes_present(classes).len());
+        let shared =
+            self.problem.shares_rounded(self.cells) && self.count >= 8 * present * self.cells.len();
+        let copies = shared.then(|| self.cells.iter().map(copy).collect());
         copies.flatten().unwrap_or_default()
     }
 

@@ -9,7 +9,7 @@ use crate::solver::Point;
 /// The fewest columns that a working set takes in beside the nonzero ones.
 pub const FEWEST: usize = 64;
 /// A column is a candidate if its gradient is expected to reach this share of its penalty.
-const LIKELY: f64 = 0.94;
+const LIKELY: f64 = 0.96;
 /// A member this close to its penalty stays, since it would fail the next scan from outside.
 const TIED: f64 = 0.99;
 

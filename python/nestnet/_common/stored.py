@@ -8,7 +8,7 @@ import numpy as np
 
 #: Raise it when a pickled attribute is added, renamed or changes its meaning, and add the step
 #: from the old format to `nestnet._migration`.
-FORMAT = 2
+FORMAT = 3
 
 _Value = TypeVar("_Value")
 #: The package's own stored classes, by name.
@@ -55,8 +55,8 @@ class Stored:
                 f"This {type(self).__name__} was pickled in format {version}, by a newer nestnet. "
                 f"This one reads formats up to {FORMAT}. Upgrade nestnet to open it."
             )
-        if version == 1:
-            from_format_1(self, state)
+        for step in (from_format_1, from_format_2)[version - 1 :]:
+            step(self, state)
         self._restore(state)
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -66,7 +66,12 @@ class Stored:
 
 @singledispatch
 def from_format_1(blank: Stored, state: dict[str, Any]) -> None:
-    """Brings `state` up to date, in place. `nestnet._migration` has the classes that changed."""
+    """Brings `state` to format 2, in place. `nestnet._migration` has the classes that changed."""
+
+
+@singledispatch
+def from_format_2(blank: Stored, state: dict[str, Any]) -> None:
+    """Brings `state` to format 3, in place."""
 
 
 def freeze(values: Iterable[object]) -> None:

@@ -1,7 +1,4 @@
-"""Opens pickles of format 1, which had no format number.
-
-Each step is handed the attributes of one object. Those of the objects inside it are up to date.
-"""
+"""From format 1, which had no format number, to format 2."""
 
 from typing import Any
 

@@ -1,19 +1,17 @@
 """Assesses one procedure on many responses, in batches that share the work on X."""
 
-import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
-import sklearn
 
 from nestnet._api.call import Call
 from nestnet._bridge import resources
-from nestnet._common.arguments import count
 from nestnet._display.progress import Progress
 from nestnet._engine.features import FeatureSource
+from nestnet._engine.workers import count_workers, in_order, share
 from nestnet._families.regression import Numbers
 from nestnet._folds import supplied
 from nestnet._folds.plan import Plan
@@ -49,8 +47,6 @@ class Series:
     plan: Plan | None
     response: Callable[[int], Data]
     keep: Callable[[Assessment], Any]
-    #: scikit-learn's configuration belongs to a thread, so the caller's travels with the series.
-    config: dict[str, Any] = field(default_factory=sklearn.get_config)
 
     def run(self, batch: range, progress: Progress) -> list[Any]:
         """What is kept of each response in `batch`, or its `Failure`."""
@@ -83,12 +79,11 @@ class Series:
         # With a single split, the fold's model is the final one.
         return self.call.assess(data, plan, progress, fold_paths=plan.final is None)
 
-    def __call__(self, batch: range) -> list[Any]:
+    def run_on_worker(self, batch: range) -> list[Any]:
         """Runs on a worker, whose cores may not be the caller's."""
         threads = resources.threads_for(self.call.model.n_threads)
         call = replace(self.call, options=replace(self.call.options, threads=threads))
-        with sklearn.config_context(**self.config):
-            return replace(self, call=call).run(batch, Progress(show=False))
+        return replace(self, call=call).run(batch, Progress(show=False))
 
 
 def can_share(call: Call[Any]) -> bool:
@@ -100,26 +95,18 @@ def can_share(call: Call[Any]) -> bool:
 
 def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> Iterator[list[Any]]:
     """The outcomes of responses 0 to `total`, a batch at a time. `data` has any one of them."""
-    if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs < 0):
-        count("n_jobs", n_jobs)
-    backend, configured = joblib.parallel.get_active_backend()
-    asked = n_jobs or configured or backend.default_n_jobs
-    client = None if asked == 1 else getattr(backend, "client", None)
-    workers = 1 if asked == 1 else backend.effective_n_jobs(asked)
+    remote = count_workers(n_jobs)
+    workers = max(remote, 1)
     size = _batch_size(series, data, workers)
     parts = min(total, workers * -(-total // (workers * size)))
     if series.plan is None:
         parts = total if workers == 1 else min(total, max(parts, _ROUNDS * workers))
     batches = [range(total * k // parts, total * (k + 1) // parts) for k in range(parts)]
-    with Progress(series.call.options.progress, "run") as progress:
+    with Progress(series.call.options.progress, "run") as progress, ExitStack() as stack:
         progress.expect(total)
-        if client is not None:
-            outcomes = _on_cluster(client, series, batches)
-        elif workers > 1:
-            # Not every backend can hand results over as they come.
-            form = "generator" if backend.supports_return_generator else "list"
-            parallel = joblib.Parallel(workers, return_as=form)
-            outcomes = parallel(map(joblib.delayed(series), batches))
+        if remote:
+            team = stack.enter_context(share(series, remote))
+            outcomes = in_order(team.map(Series.run_on_worker, batches))
         else:
             outcomes = (series.run(batch, _Pulse(progress)) for batch in batches)
         for outcome in outcomes:
@@ -160,32 +147,3 @@ def _batch_size(series: Series, data: Data, workers: int) -> int:
     # A small X has little work to share, so unless batches travel, short ones are quicker.
     useful = max(4, features.size >> 14) if workers == 1 else _MOST
     return max(1, min(_MOST, useful, budget // (rows + curves + paths)))
-
-
-def _on_cluster(client: Any, series: Series, batches: list[range]) -> Iterator[list[Any]]:
-    """Runs the batches on Dask, which copies the series once to each worker.
-
-    It is the result of a task, which the scheduler can redo if the worker that holds it is lost;
-    what joblib scatters is lost with its worker. It travels pickled, and so do the outcomes,
-    since Dask may unpack arrays at addresses that are not aligned.
-    """
-    import dask.config
-
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        shared = client.submit(bytes, _pickled(series), pure=False)
-    # One batch a task, so that a lost worker loses little.
-    parallel = joblib.Parallel(-1, return_as="generator", batch_size=1)
-    for outcome in parallel(joblib.delayed(_run_pickled)(shared, batch) for batch in batches):
-        yield pickle.loads(outcome)
-
-
-def _run_pickled(series: Any, batch: range) -> bytes:
-    # If the cluster has only one core, joblib calls this at home, where `series` is still a future.
-    return _pickled(pickle.loads(series if isinstance(series, bytes) else series.result())(batch))
-
-
-def _pickled(value: Any) -> bytes:
-    """Pickles as Dask does, which copes with a loss or a rule that is defined on the spot."""
-    from distributed.protocol.pickle import dumps
-
-    return bytes(dumps(value))  # type: ignore[no-untyped-call]

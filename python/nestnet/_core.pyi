@@ -176,7 +176,11 @@ class WarmStart:
 
 @final
 class Request:
-    """A path at `lambdas`, from a model near the first (`start`); or else on a range of legs."""
+    """A path at `lambdas`, from a model near the first (`start`); or else on a range of legs.
+
+    `factors` are the only columns that it may use, ascending, and their penalty factors. If
+    `lambdas` `is_leg` of a given grid, it goes on from where `warm` ended.
+    """
 
     def __new__(
         cls,
@@ -188,6 +192,8 @@ class Request:
         warm: WarmStart | None,
         start: Coefficients | None,
         most_columns: int | None,
+        factors: tuple[Codes, Floats] | None,
+        is_leg: bool,
     ) -> Self: ...
 
 @final

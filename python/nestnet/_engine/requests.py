@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nestnet._bridge import Coefficients, Description, Fit, Request, WarmStart
-from nestnet._common.types import Cells, Floats
+from nestnet._common.types import Cells, Codes, Floats
 from nestnet._engine.features import Features
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -17,6 +17,13 @@ class PathKey(NamedTuple):
     setting: Setting
 
 
+class Factors(NamedTuple):
+    """The only encoded columns that a path may use, ascending, and their finite penalty factors."""
+
+    columns: Codes
+    values: Floats
+
+
 def request(
     key: PathKey,
     lambdas: Floats | range,
@@ -24,14 +31,19 @@ def request(
     warm: WarmStart | None = None,
     start: Coefficients | None = None,
     most_columns: int | None = None,
+    factors: Factors | None = None,
+    is_leg: bool = False,
 ) -> Request:
     """A path at given values of λ, or on a range of legs of the lattice.
 
     `warm` is the work already done on this path, and `start` a model near the first λ. The path
-    ends at the first λ that uses over `most_columns`.
+    ends at the first λ that uses over `most_columns`. `factors` replace those of the call. Given
+    values that are a leg of a longer grid (`is_leg`) go on from where `warm` ended.
     """
     ratio, screen = key.setting.l1_ratio, key.setting.screen
-    return Request(key.target, ratio, screen, lambdas, tol, warm, start, most_columns)
+    return Request(
+        key.target, ratio, screen, lambdas, tol, warm, start, most_columns, factors, is_leg
+    )
 
 
 class Job(NamedTuple):

@@ -35,6 +35,7 @@ def null_settings(options: Options) -> dict[str, Any]:
         "metrics": (),
         "max_iter": options.max_iter,
         "short_legs": options.stops_early,
+        "limited": False,
         "method": FORCED_METHOD,
     }
 

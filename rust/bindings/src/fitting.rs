@@ -1,6 +1,8 @@
 //! Tasks in, reports out.
 
-use nestnet_core::{Detail, Lambdas, WORTH_SHARING};
+use std::sync::Arc;
+
+use nestnet_core::{Detail, Factors, Lambdas, WORTH_SHARING};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
@@ -20,7 +22,7 @@ pub struct Request(nestnet_core::Request);
 #[pymethods]
 impl Request {
     #[new]
-    #[pyo3(signature = (target, l1_ratio, screen, lambdas, tol, warm, start, most_columns))]
+    #[pyo3(signature = (target, l1_ratio, screen, lambdas, tol, warm, start, most_columns, factors, is_leg))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         target: usize,
@@ -31,19 +33,27 @@ impl Request {
         warm: Option<&WarmStart>,
         start: Option<&Coefficients>,
         most_columns: Option<usize>,
+        factors: Option<(Array<u32>, Array)>,
+        is_leg: bool,
     ) -> PyResult<Self> {
         let mut warm = warm.map(|warm| warm.0.clone()).unwrap_or_default();
         let lambdas = if let Ok(legs) = lambdas.cast::<PyRange>() {
             Lambdas::Legs(legs.start()? as i32..legs.stop()? as i32)
+        } else if is_leg {
+            Lambdas::GivenLeg(to_vec(&lambdas.extract::<Array>()?))
         } else {
             warm = warm.at(start.map(|model| model.import(lambdas.py())));
             Lambdas::Given(to_vec(&lambdas.extract::<Array>()?))
         };
         let start = Some(warm);
+        let factors = factors.map(|(columns, values)| {
+            Arc::new(Factors { columns: to_vec(&columns), values: to_vec(&values) })
+        });
         Ok(Self(nestnet_core::Request {
             target,
             l1_ratio,
             screen,
+            factors,
             lambdas,
             most_columns,
             start,

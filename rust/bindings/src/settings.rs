@@ -42,6 +42,7 @@ pub struct SettingsSpec<'py> {
     metrics: Vec<String>,
     max_iter: usize,
     short_legs: bool,
+    limited: bool,
     method: Option<String>,
 }
 
@@ -78,6 +79,7 @@ impl SettingsSpec<'_> {
             max_iter: self.max_iter,
             compact: true,
             short_legs: self.short_legs,
+            limited: self.limited,
             method: self.method.map(|name| choose(&name, &methods)).transpose()?,
         })
     }

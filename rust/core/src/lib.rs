@@ -67,5 +67,5 @@ pub use problem::Problem;
 pub use runner::{Lanes, run};
 pub use score::{FoldScorer, Metric, Scorer};
 pub use settings::{ClassWeight, Convention, Impute, Method, ScreenBy, Settings};
-pub use task::{Detail, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};
+pub use task::{Detail, Factors, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};
 pub use training::Description;

@@ -8,7 +8,7 @@ use rayon::{Scope, ThreadPool};
 use crate::error::require;
 use crate::fit::{HeldOut, answer};
 use crate::summary::Need;
-use crate::{Control, Lambdas, Problem, Report, Request, Result, Task, WORTH_SHARING};
+use crate::{Control, Factors, Lambdas, Problem, Report, Request, Result, Task, WORTH_SHARING};
 
 /// The most memory that the rotations, or the scalings, in the warm starts of one run may take.
 /// Leaving one out changes no result.
@@ -79,7 +79,14 @@ fn validate(problem: &Problem, request: &Request) -> Result<()> {
     require(request.target < problem.targets(), "there is no such target")?;
     require((0.0..=1.0).contains(&request.l1_ratio), "l1_ratio must be between 0 and 1")?;
     require(request.tol > 0.0, "tol must be positive")?;
-    if let Lambdas::Given(lambdas) = &request.lambdas {
+    if let Some(Factors { columns, values }) = request.factors.as_deref() {
+        let usable = values.iter().all(|value| (0.0..f64::INFINITY).contains(value));
+        require(
+            usable && columns.len() == values.len() && columns.is_sorted_by(|a, b| a < b),
+            "factors must be finite and not negative, for ascending columns",
+        )?;
+    }
+    if let Lambdas::Given(lambdas) | Lambdas::GivenLeg(lambdas) = &request.lambdas {
         let descending = lambdas.is_sorted_by(|a, b| a >= b) && lambdas.last() >= Some(&0.0);
         require(
             descending && (lambdas[0].is_finite() || lambdas.len() == 1),
@@ -121,7 +128,12 @@ pub fn run<'a>(
                 .tests
                 .iter()
                 .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
-            let scans = |request: &Request| request.l1_ratio > 0.0 && request.screen.is_none();
+            let scans = |request: &Request| {
+                let most = |factors: &Factors| factors.has_most_of(problem.x.columns());
+                request.l1_ratio > 0.0
+                    && request.screen.is_none()
+                    && request.factors.as_deref().is_none_or(most)
+            };
             let need = match () {
                 () if problem.is_tall(&task.train) => Need::Moments,
                 () if problem.shares_rounded(&task.train) && task.requests.iter().any(scans) => {

@@ -85,6 +85,8 @@ pub struct Settings {
     pub compact: bool,
     /// Whether the lattice is cut into short [legs](crate::Lattice::leg) where stopping early would pay.
     pub short_legs: bool,
+    /// Whether paths will end at a number of columns, so that short legs pay on any shape.
+    pub limited: bool,
     /// The solver to use wherever it can be, in place of whichever is expected to be quicker.
     pub method: Option<Method>,
 }
@@ -109,6 +111,7 @@ impl Settings {
             max_iter: 10_000,
             compact: false,
             short_legs: false,
+            limited: false,
             method: None,
         }
     }

@@ -14,8 +14,40 @@ use crate::training::Description;
 pub enum Lambdas {
     /// These values, which descend. Infinity alone gives the model with no penalised column.
     Given(Vec<f64>),
+    /// These values, as one leg of a given grid. The next leg can go on from its [end](Fit::end).
+    GivenLeg(Vec<f64>),
     /// These [legs](Lattice::leg) of the training set's own stretch of the lattice.
     Legs(Range<i32>),
+}
+
+impl Lambdas {
+    /// The values, or none for legs of the lattice.
+    pub(crate) fn given(&self) -> &[f64] {
+        match self {
+            Self::Given(lambdas) | Self::GivenLeg(lambdas) => lambdas,
+            Self::Legs(_) => &[],
+        }
+    }
+}
+
+/// The only columns that a path may use, and their penalty factors.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Factors {
+    /// Ascending. Those that the [settings](crate::Settings::penalty_factor) leave out stay out.
+    pub columns: Vec<u32>,
+    /// Finite, and 0 for an unpenalised column.
+    pub values: Vec<f64>,
+}
+
+impl Factors {
+    pub(crate) fn of(&self, column: u32) -> f64 {
+        self.columns.binary_search(&column).map_or(f64::INFINITY, |at| self.values[at])
+    }
+
+    /// Whether it has enough of `width` columns to repay a scan of them all.
+    pub(crate) fn has_most_of(&self, width: usize) -> bool {
+        2 * self.columns.len() > width
+    }
 }
 
 /// One path to fit.
@@ -27,6 +59,8 @@ pub struct Request {
     pub l1_ratio: f64,
     /// How many penalised columns to keep, if not all.
     pub screen: Option<usize>,
+    /// In place of the [settings'](crate::Settings::penalty_factor). What the problem keeps of its cells stays shared.
+    pub factors: Option<Arc<Factors>>,
     /// The values of λ.
     pub lambdas: Lambdas,
     /// The path ends at the first λ that uses more penalised columns than this.
@@ -85,7 +119,7 @@ pub struct Task {
     pub train: Vec<u32>,
     /// The cells of each test set.
     pub tests: Vec<Vec<u32>>,
-    /// The paths. Those with the same target and screen should be adjacent.
+    /// The paths. Those with the same factors, target and screen should be adjacent.
     pub requests: Vec<Request>,
     /// What to return.
     pub detail: Detail,
@@ -106,6 +140,7 @@ impl Request {
             target: 0,
             l1_ratio,
             screen: None,
+            factors: None,
             lambdas,
             most_columns: None,
             start: None,
@@ -114,13 +149,13 @@ impl Request {
     }
 
     pub(crate) fn may_continue(&self) -> bool {
-        matches!(self.lambdas, Lambdas::Legs(_))
+        !matches!(self.lambdas, Lambdas::Given(_))
     }
 
     /// About how many values of λ are solved.
     pub(crate) fn length(&self) -> usize {
         match &self.lambdas {
-            Lambdas::Given(lambdas) => lambdas.len(),
+            Lambdas::Given(lambdas) | Lambdas::GivenLeg(lambdas) => lambdas.len(),
             Lambdas::Legs(legs) => 25 * legs.len() + if legs.contains(&0) { 75 } else { 0 },
         }
     }

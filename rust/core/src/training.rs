@@ -14,7 +14,7 @@ use crate::penalty::{ColumnPenalty, Penalty};
 use crate::problem::Problem;
 use crate::settings::{ClassWeight, Convention, Impute, Settings};
 use crate::summary::{Moments, Scaling, Sums, medians};
-use crate::{Control, Result};
+use crate::{Control, Factors, Result};
 
 /// A level with under this share of the rows is scaled like one with this share. Scaled by its own
 /// small deviation it would be nearly unpenalised, and would fit noise.
@@ -166,7 +166,8 @@ impl<'a> TrainingSet<'a> {
     /// short legs. Each leg is a chance to stop, and costs a new start.
     pub fn stride(&self, width: usize, outputs: usize) -> Option<i32> {
         // Few rows or columns, or many rows for each column, leave no dear, overfitted tail to save.
-        if !self.settings().short_legs || self.count < 64 || width < 30 || self.count > 8 * width {
+        let stops = self.settings().short_legs && (64..=8 * width).contains(&self.count);
+        if width < 30 || !(stops || self.settings().limited) {
             return None;
         }
         let (problem, size) = (self.problem, self.count * width * outputs);
@@ -228,13 +229,17 @@ impl<'a> TrainingSet<'a> {
         if self.settings().centres() { self.scaling.mean[j] } else { 0.0 }
     }
 
+    fn factor(&self, column: u32, factors: Option<&Factors>) -> f64 {
+        factors.map_or_else(|| self.settings().factor(column), |factors| factors.of(column))
+    }
+
     /// A column's standard deviation on the scale that the penalty applies to.
-    fn unit(&self, j: usize) -> f64 {
+    fn unit(&self, j: usize, factors: Option<&Factors>) -> f64 {
         let (settings, sd) = (self.settings(), self.scaling.sd[j]);
         if !settings.standardize {
             return sd;
         }
-        let floored = self.is_level(j) && settings.factor(j as u32) > 0.0;
+        let floored = self.is_level(j) && self.factor(j as u32, factors) > 0.0;
         let unit = if floored { (sd / (RARE * (1.0 - RARE)).sqrt()).min(1.0) } else { 1.0 };
         match settings.convention {
             Convention::Textbook => unit * (1.0 - 1.0 / self.total_weight).sqrt(),
@@ -256,12 +261,12 @@ impl<'a> TrainingSet<'a> {
         }
     }
 
-    /// The penalty on some of the usable columns.
-    pub fn penalty(&self, columns: &Columns) -> Penalty {
+    /// The penalty on some of the usable columns, under a request's `factors`.
+    pub fn penalty(&self, columns: &Columns, factors: Option<&Factors>) -> Penalty {
         let settings = self.settings();
         let of_column = |&column: &u32| {
             let (j, mut penalty) = (column as usize, ColumnPenalty::FREE);
-            (penalty.factor, penalty.unit) = (settings.factor(column), self.unit(j));
+            (penalty.factor, penalty.unit) = (self.factor(column, factors), self.unit(j, factors));
             if let Some((lower, upper)) = settings.bounds.get(j) {
                 (penalty.lower, penalty.upper) =
                     (lower * self.scaling.sd[j], upper * self.scaling.sd[j]);
@@ -271,7 +276,8 @@ impl<'a> TrainingSet<'a> {
             }
             penalty
         };
-        let factors = settings.penalty_factor.iter().copied().filter(|factor| factor.is_normal());
+        let factors = factors.map_or(&settings.penalty_factor, |factors| &factors.values);
+        let factors = factors.iter().copied().filter(|factor| factor.is_normal());
         Penalty::new(
             columns.index.iter().map(of_column).collect(),
             factors.reduce(f64::min).unwrap_or(1.0),
@@ -326,11 +332,13 @@ impl<'a> TrainingSet<'a> {
         (LeastSquares::new(gram, positions.iter().map(product).collect(), square), start)
     }
 
-    pub fn describe(&self) -> Description {
+    pub fn describe(&self, factors: Option<&Factors>) -> Description {
         let (sd, columns) = (&self.scaling.sd, 0..self.scaling.sd.len());
         Description {
             center: columns.clone().map(|j| self.center(j)).collect(),
-            scale: columns.map(|j| if sd[j] > 0.0 { sd[j] / self.unit(j) } else { 1.0 }).collect(),
+            scale: columns
+                .map(|j| if sd[j] > 0.0 { sd[j] / self.unit(j, factors) } else { 1.0 })
+                .collect(),
             fill: if self.settings().impute.is_some() {
                 self.scaling.fill.clone()
             } else {

@@ -14,7 +14,7 @@ pub use held_out::HeldOut;
 use path_fit::PathFit;
 use selection::Selection;
 
-use crate::path::{lattice_value, top_columns};
+use crate::path::lattice_value;
 use crate::solver::Solution;
 use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
@@ -47,34 +47,16 @@ pub fn answer(
     let tests = task.tests.iter().map(|cells| HeldOut::new(problem, &set, cells)).collect();
     let fitter = Fitter { problem, set: &set, tests, task, allowance, control };
 
-    let (mut all, mut screened) = (Selection::new(&set, None), None::<Selection>);
     let mut fits = Vec::with_capacity(task.requests.len());
-    for requests in task.requests.chunk_by(|a, b| a.target == b.target) {
-        let mut merit = Vec::new();
-        for request in requests {
-            let selection = if let Some(count) = request.screen {
-                let known = request.start.as_ref().and_then(|start| start.screened.clone());
-                if known.is_none() && merit.is_empty() {
-                    merit = all.merit(request.target, control)?;
-                }
-                let positions = known.unwrap_or_else(|| top_columns(&merit, &all.penalty, count));
-                screened.take_if(|selection| selection.storage.positions != positions);
-                screened.get_or_insert_with(|| Selection::new(&set, Some(positions)))
-            } else {
-                &mut all
-            };
-            let fit = fitter.fit(selection, request)?;
-            let kept =
-                (describe && request.screen.is_some()).then(|| selection.columns.index.clone());
-            fits.push(Fit { screened: kept, ..fit });
-            control.finish_one();
-        }
+    for requests in task.requests.chunk_by(|a, b| a.factors == b.factors) {
+        fitter.fit_each(requests, &mut fits)?;
     }
+    let factors = task.requests.first().and_then(|request| request.factors.as_deref());
     Ok(Report {
         fits,
         test_weights: fitter.tests.iter().map(HeldOut::weight).collect(),
         class_weights: set.class_weights.clone(),
-        description: describe.then(|| set.describe()),
+        description: describe.then(|| set.describe(factors)),
         seconds: began.elapsed().as_secs_f64(),
     })
 }
@@ -92,7 +74,7 @@ struct Stage {
 
 fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
     match (lambdas, lattice) {
-        (Lambdas::Given(lambdas), _) => {
+        (Lambdas::Given(lambdas) | Lambdas::GivenLeg(lambdas), _) => {
             vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true, beyond: None }]
         }
         (Lambdas::Legs(_), None) => {
@@ -110,7 +92,37 @@ fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
     }
 }
 
-impl Fitter<'_> {
+impl<'a> Fitter<'a> {
+    /// Screens and fits `requests`, which all have the same factors.
+    fn fit_each(&self, requests: &'a [Request], fits: &mut Vec<Fit>) -> Result<()> {
+        let mut all = Selection::all(self.set, requests[0].factors.as_deref());
+        let mut screened = None::<Selection>;
+        for requests in requests.chunk_by(|a, b| a.target == b.target) {
+            let mut merit = Vec::new();
+            for request in requests {
+                let selection = if let Some(count) = request.screen {
+                    let known = request.start.as_ref().and_then(|start| start.screened.clone());
+                    if known.is_none() && merit.is_empty() {
+                        merit = all.merit(request.target, self.control)?;
+                    }
+                    let positions = known.unwrap_or_else(|| all.top(&merit, count));
+                    screened.take_if(|selection| selection.storage.positions != positions);
+                    screened.get_or_insert_with(|| all.part(positions))
+                } else {
+                    &mut all
+                };
+                let fit = self.fit(selection, request)?;
+                let described = self.task.detail == Detail::Description && request.screen.is_some();
+                fits.push(Fit {
+                    screened: described.then(|| selection.columns.index.clone()),
+                    ..fit
+                });
+                self.control.finish_one();
+            }
+        }
+        Ok(())
+    }
+
     fn fit(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
         let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
         let screened = request.screen.map(|_| selection.storage.positions.clone());
@@ -120,7 +132,7 @@ impl Fitter<'_> {
             PathFit::new(self.set, objective.as_mut(), (columns, penalty), &start, self.control);
         let WarmStart { setup, position, model, rotation, .. } =
             request.start.clone().unwrap_or_default();
-        let given = if let Lambdas::Given(lambdas) = &request.lambdas { &lambdas[..] } else { &[] };
+        let given = request.lambdas.given();
         let infinite = given.contains(&f64::INFINITY);
         // Gradients place the lattice and the start of an L1 path. Ridge at given values needs neither.
         let placed = !infinite && (request.l1_ratio > 0.0 || given.is_empty());
@@ -171,10 +183,11 @@ impl Fitter<'_> {
                 && spectrum.bytes() <= self.allowance
         };
         let rotation = spectrum.clone().filter(kept).map(|kept| (kept, self.task.tests.clone()));
-        let continued = given.is_empty() && self.set.bytes_of_scaling() <= self.allowance;
+        let continued = request.may_continue() && self.set.bytes_of_scaling() <= self.allowance;
         let scaling =
             (continued && !self.problem.is_tall(self.set.cells)).then(|| self.set.scaling.clone());
-        let (setup, position) = (Some(setup), position.filter(|_| given.is_empty()).map(Arc::new));
+        let (setup, position) =
+            (Some(setup), position.filter(|_| request.may_continue()).map(Arc::new));
         fit.end = WarmStart { setup, screened, scaling, position, model: None, rotation };
         fit.separated = path.separated.iter().map(|&j| columns.index[j as usize]).collect();
         fit.separated.sort_unstable();

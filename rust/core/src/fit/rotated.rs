@@ -54,6 +54,8 @@ impl Fitter<'_> {
         let solutions =
             small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?;
         let models = small.models(solutions, request.tol, leg)?;
+        // Every penalised column has a share in the components.
+        leg.selected.fill((path.units.columns.len() - unpenalised.len()) as u32);
         let original = path.units.columns;
         let expand = |models| spectrum.expand(models, self.set.rows(), original);
 

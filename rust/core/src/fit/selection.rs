@@ -7,14 +7,15 @@ use crate::data::Columns;
 use crate::design::{self, Design, Lengths};
 use crate::family::Start;
 use crate::objective::{Gram, Hessian, Likelihood, Objective};
-use crate::path::association;
+use crate::path::{association, top_columns};
 use crate::penalty::Penalty;
 use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
-use crate::{Control, Family, Result, ScreenBy};
+use crate::{Control, Factors, Family, Result, ScreenBy};
 
 pub struct Selection<'a> {
     set: &'a TrainingSet<'a>,
+    factors: Option<&'a Factors>,
     pub columns: Columns,
     pub penalty: Penalty,
     pub storage: Storage<'a>,
@@ -34,19 +35,45 @@ enum Form<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The usable columns at `positions`, or all of them.
-    pub fn new(set: &'a TrainingSet<'a>, positions: Option<Vec<usize>>) -> Self {
+    /// All the usable columns that `factors` allow.
+    pub fn all(set: &'a TrainingSet<'a>, factors: Option<&'a Factors>) -> Self {
+        let allowed = |factors: &Factors| -> Vec<usize> {
+            factors.columns.iter().filter_map(|j| set.columns.index.binary_search(j).ok()).collect()
+        };
+        let positions = factors.map(allowed).filter(|kept| kept.len() < set.columns.len());
+        let scans = factors.is_none_or(|factors| factors.has_most_of(set.scaling.sd.len()));
+        Self::new(set, factors, positions, scans)
+    }
+
+    /// The usable columns at `positions`, under the same factors.
+    pub fn part(&self, positions: Vec<usize>) -> Self {
+        Self::new(self.set, self.factors, Some(positions), false)
+    }
+
+    /// Where the unpenalised columns and the `count` best others are among the usable ones.
+    pub fn top(&self, merit: &[f64], count: usize) -> Vec<usize> {
+        let best = top_columns(merit, &self.penalty, count);
+        best.into_iter().map(|at| self.storage.positions[at]).collect()
+    }
+
+    /// If it `scans`, its columns are checked on the rounded copies of all the columns.
+    fn new(
+        set: &'a TrainingSet<'a>,
+        factors: Option<&'a Factors>,
+        positions: Option<Vec<usize>>,
+        scans: bool,
+    ) -> Self {
         let columns = positions
             .as_ref()
             .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions));
-        let penalty = set.penalty(&columns);
+        let penalty = set.penalty(&columns, factors);
         let form = match (set.tall_gram(), &positions) {
             (Some(gram), None) => Form::Gram(gram),
             (Some(gram), Some(positions)) => Form::GramSubset(gram.subset(positions)),
             (None, _) => {
                 let roots = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
                 let norms = penalty.columns.iter().map(|column| column.norm).collect();
-                let copies = if positions.is_none() { set.rounded_copies() } else { Vec::new() };
+                let copies = if scans { set.rounded_copies() } else { Vec::new() };
                 let one_tile = set.settings().family.is_cox();
                 Form::Design(design::new(
                     set.rows(),
@@ -57,7 +84,14 @@ impl<'a> Selection<'a> {
             }
         };
         let positions = positions.unwrap_or_else(|| (0..columns.len()).collect());
-        Self { set, columns, penalty, storage: Storage { positions, form }, spectrum: None }
+        Self {
+            set,
+            factors,
+            columns,
+            penalty,
+            storage: Storage { positions, form },
+            spectrum: None,
+        }
     }
 
     /// Whether ridge is quicker on the principal components.

@@ -44,7 +44,7 @@ impl<'a> ColumnCache<'a> {
         if self.room.load(Ordering::Relaxed) < 8 * n {
             return;
         }
-        let index: Vec<u32> = columns.filter(|&j| self.slot(j).get().is_none()).collect();
+        let index: Vec<u32> = columns.filter(|&j| !self.has(j)).collect();
         let take = |room: usize| room.checked_sub(8 * n * index.len());
         if self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok() {
             let all = Rows::new(&self.matrix, (0..n as u32).collect());
@@ -61,12 +61,17 @@ impl<'a> ColumnCache<'a> {
         }
     }
 
-    /// As [`Rows::read_column`] for the rows `list`, if it has the column.
-    pub fn read(&self, list: &[u32], columns: &Columns, position: usize, out: &mut [f64]) -> bool {
-        let column = columns.index[position] as usize;
-        let Some(values) = self.columns.get().and_then(|all| all[column].get()) else {
-            return false;
-        };
+    fn get(&self, column: u32) -> Option<&[f64]> {
+        self.columns.get()?[column as usize].get().map(|values| &values[..])
+    }
+
+    pub fn has(&self, column: u32) -> bool {
+        self.get(column).is_some()
+    }
+
+    /// Writes the rows `list` of `columns[position]`, which it [has](Self::has), to `out`.
+    pub fn read(&self, list: &[u32], columns: &Columns, position: usize, out: &mut [f64]) {
+        let values = self.get(columns.index[position]).expect("a copy is never dropped");
         let (center, factor, fill) =
             (columns.center[position], columns.factor[position], columns.fill[position]);
         out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize]);
@@ -74,6 +79,5 @@ impl<'a> ColumnCache<'a> {
             #[inline(always)]
             || out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)),
         );
-        true
     }
 }

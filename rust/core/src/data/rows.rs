@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::category::UNSEEN;
-use super::columns::{Columns, transform};
+use super::columns::Columns;
 use super::matrix::{Kind, Matrix, Storage, with_values};
 use super::tiles::{column_major_tile, row_major_tile};
 
@@ -207,20 +207,5 @@ impl<'a> Rows<'a> {
                 }
             }
         }
-    }
-
-    /// Writes `rows` of `columns[position]`, which is not sparse, to `out`.
-    pub fn read_column(
-        &self,
-        rows: Range<usize>,
-        columns: &Columns,
-        position: usize,
-        out: &mut [f64],
-    ) {
-        let (center, factor) = (columns.center[position], columns.factor[position]);
-        let (fill, out) = (columns.fill[position], &mut out[..rows.len()]);
-        self.values(rows, columns.index[position], |i, value| {
-            out[i] = transform(value, center, factor, fill);
-        });
     }
 }

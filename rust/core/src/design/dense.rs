@@ -8,7 +8,7 @@ use super::rounded::Copies;
 use super::{Design, Lengths, Scan};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
-    self, Buffer, POINTS, Packed, PackedColumn, Strided, axpy, vectorized, zeros,
+    self, Buffer, LANES, POINTS, Packed, PackedColumn, Strided, axpy, padded, vectorized, zeros,
 };
 use crate::linalg::add_squares;
 use crate::parallel::{for_each, map_spans, spans};
@@ -67,6 +67,48 @@ impl<'a> Dense<'a> {
     }
 }
 
+/// Writes `rows` of each of `columns` to its place in `slab`, whose columns are `len` long.
+fn read_columns(
+    source: &Rows,
+    rows: Range<usize>,
+    (columns, places): (&Columns, &[usize]),
+    slab: &mut [f64],
+    len: usize,
+) {
+    // A few rows at a time, so that neighbouring columns find them in cache.
+    const ROWS: usize = 32;
+    let mut tile = zeros(ROWS * padded(columns.len().min(128)));
+    for part in spans(rows.len(), ROWS) {
+        for span in spans(columns.len(), 128) {
+            let (stride, read) =
+                (padded(span.len()), rows.start + part.start..rows.start + part.end);
+            source.read_tile(read, columns, span.clone(), &mut tile, stride);
+            tile[part.len() * stride..padded(part.len()) * stride].fill(0.0);
+            let (values, down) = (tile.as_chunks::<LANES>().0, part.len().div_ceil(LANES));
+            kernels::transpose(
+                down * stride / LANES,
+                #[inline(always)]
+                |k| {
+                    let mut block = [[0.0; LANES]; LANES];
+                    for i in 0..LANES {
+                        block[i] = values[(k % down * LANES + i) * stride / LANES + k / down];
+                    }
+                    block
+                },
+                #[inline(always)]
+                |k, block| {
+                    for (column, place) in
+                        block.iter().zip(&places[span.clone()][k / down * LANES..])
+                    {
+                        let at = place * len + part.start + k % down * LANES;
+                        slab[at..at + LANES].copy_from_slice(column);
+                    }
+                },
+            );
+        }
+    }
+}
+
 impl Design for Dense<'_> {
     fn width(&self) -> usize {
         self.columns.len()
@@ -87,31 +129,28 @@ impl Design for Dense<'_> {
         if let Some(cache) = cache {
             cache.fetch(fresh.iter().filter_map(|&j| self.columns.index.get(j as usize).copied()));
         }
+        let held =
+            |&j: &usize| j == p || cache.is_some_and(|cache| cache.has(self.columns.index[j]));
+        let (ready, mut unread): (Vec<_>, Vec<_>) =
+            fresh.iter().map(|&j| j as usize).partition(held);
+        unread.sort_unstable();
+        let (wanted, slot_of) = (self.columns.subset(&unread), &self.slot_of);
+        let places: Vec<usize> = unread.iter().map(|&j| slot_of[j] as usize).collect();
         for_each(&mut self.slabs, 4 * n * fresh.len(), |tile, slab| {
             let (first, len) = (self.tiles[tile].start, self.tiles[tile].len());
+            let rows = first..n.min(first + len);
             slab.reserve_exact(slots * len - slab.len());
             slab.resize(slots * len, 0.0);
-            let (list, mut unread) = (&self.rows.list()[first..n.min(first + len)], Vec::new());
-            for j in fresh.iter().map(|&column| column as usize) {
-                let out = &mut slab[self.slot_of[j] as usize * len..][..list.len()];
-                if j == p {
-                    out.fill(1.0);
-                } else if !cache.is_some_and(|cache| cache.read(list, &self.columns, j, out)) {
-                    unread.push(j);
+            for &j in &ready {
+                let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];
+                match cache.filter(|_| j < p) {
+                    Some(cache) => {
+                        cache.read(&self.rows.list()[rows.clone()], &self.columns, j, out)
+                    }
+                    None => out.fill(1.0),
                 }
             }
-            // A few rows at a time, so that neighbouring columns find them in cache.
-            for part in spans(list.len(), 64) {
-                for &j in &unread {
-                    let out = &mut slab[self.slot_of[j] as usize * len..][part.clone()];
-                    self.rows.read_column(
-                        first + part.start..first + part.end,
-                        &self.columns,
-                        j,
-                        out,
-                    );
-                }
-            }
+            read_columns(self.rows, rows, (&wanted, &places), slab, len);
         });
         columns.iter().map(|&column| self.slot_of[column as usize]).collect()
     }
@@ -138,7 +177,7 @@ impl Design for Dense<'_> {
 
     fn square(&self, tile: usize, slot: u32, weights: &[f64], _: f64) -> f64 {
         let column = self.slab(tile).get(slot as usize);
-        let mut sums = [0.0; kernels::LANES];
+        let mut sums = [0.0; LANES];
         for (z, w) in column.chunks_exact(sums.len()).zip(weights.chunks_exact(sums.len())) {
             (0..sums.len()).for_each(|k| sums[k] += w[k] * z[k] * z[k]);
         }

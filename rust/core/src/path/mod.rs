@@ -134,6 +134,11 @@ impl PathSolver<'_> {
     /// The gradients at the null `point`, which was last evaluated. Only the steepest places a grid,
     /// so a path that `will_scan` anyway finds the contenders by a scan, and leaves the rest at 0.
     pub fn null_neg_gradient(&mut self, point: &Point, will_scan: bool) -> Vec<f64> {
+        if self.suits_blocks(true, &Pace::new(None)) {
+            // Blocks load every column, so this saves a reading of X.
+            let p = self.penalty.columns.len();
+            return self.evaluate_at(&self.coordinates_of(0..p), point)[..p].to_vec();
+        }
         let screens = will_scan && self.window().is_some();
         let Some(scanner) = self.objective.scanner().filter(|_| screens) else {
             return self.objective.full_neg_gradient();

@@ -4,6 +4,7 @@ The shapes are the smallest that reach each route.
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -55,6 +56,19 @@ every_route = pytest.mark.parametrize("route", ROUTES)
 def test_held_out_rows_change_no_bit(family, route):
     make, settings = ROUTES[route]
     assert_no_leak(make(family), settings, [2.0])
+
+
+@spoils_rows
+@every_family
+@pytest.mark.filterwarnings("ignore:X has levels that")
+@pytest.mark.parametrize("levels", [40, 600], ids=["codes", "sparse"])
+def test_held_out_levels_change_no_bit(family, levels):
+    # A category is held as codes from 8 levels, and as sparse columns from 505.
+    problem = simulate(family, (1800, 4))
+    site = np.char.add("s", np.random.default_rng(0).integers(levels, size=1800).astype(str))
+    X = pd.DataFrame(problem.X, columns=list("abcd")).assign(site=site)
+    assert X[np.arange(1800) % 4 != 1].site.nunique() > 0.85 * levels
+    assert_no_leak(problem.but(X=X), {"lambdas": (0.1, 0.03, 0.015)}, [2.0])
 
 
 @every_family

@@ -58,7 +58,24 @@ def test_blocks_and_newton_steps_find_the_same_path(force, family, plain):
 
 @spoils_rows
 @every_family
+@pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("method", ["descent", "newton"])
-def test_held_out_rows_change_no_bit_under_either_solver(force, family, method):
+def test_held_out_rows_change_no_bit_under_either_solver(force, family, storage, method):
     force(method)
-    assert_no_leak(STORAGES["dense"](family), {"lambdas": LAMBDAS}, [2.0])
+    assert_no_leak(STORAGES[storage](family), {"lambdas": LAMBDAS}, [2.0])
+
+
+@spoils_rows
+@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS])
+def test_held_out_rows_change_no_bit_in_blocks(force, family):
+    force("blocks")
+    assert_no_leak(simulate(family, (1500, 12)), {"lambdas": LAMBDAS}, [2.0])
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+def test_blocks_solve_an_uneven_grid(force, l1_ratio):
+    force("blocks")
+    lambdas = [9, 0.3, 0.2999, 0.2998, 0.1, 0.09, 0.0899, 0.08, 0.07, 0.06, 1e-3, 9e-4, 1e-6]
+    problem = simulate("binomial", (1500, 12))
+    path = problem.path(lambdas=lambdas, l1_ratio=l1_ratio)
+    assert_path_is_optimal(problem, path, l1_ratio=l1_ratio)

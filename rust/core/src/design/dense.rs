@@ -145,7 +145,7 @@ impl Design for Dense<'_> {
                 let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];
                 match cache.filter(|_| j < p) {
                     Some(cache) => {
-                        cache.read(&self.rows.list()[rows.clone()], &self.columns, j, out)
+                        cache.read(&self.rows.list()[rows.clone()], &self.columns, j, out);
                     }
                     None => out.fill(1.0),
                 }

@@ -125,7 +125,7 @@ def _no_gain(result: Assessment, weights: Floats, final: Tuned) -> str | None:
 def _unstable_folds(result: Assessment) -> str | None:
     """One fold is far worse than chance allows, and makes up much of the score."""
     folds = [fold for fold in result.folds if fold.repeat == 0 and fold.score == fold.score]
-    if len(folds) < 3 or (metric := metric_named(result.scoring)).pairwise:
+    if len(folds) < 3 or (metric := metric_named(result.scoring)).whole_fold:
         return None
 
     loss = metric.as_loss

@@ -39,7 +39,7 @@ class Interval:
         data, metric = engine.data, engine.options.scoring
         self.engine, self.data, self.metric, self.level = engine, data, metric, float(level)
         #: Whether the score has no loss for each row, so that its variance must come from halves.
-        self.halves = metric.pairwise or data.family.needs_training_rows(metric.base)
+        self.halves = metric.whole_fold or data.family.needs_training_rows(metric.base)
         self.weights, self.rows = data.weight_of(range(data.rows)), data.weighted_rows()
         labels = self.rows if data.groups is None else data.groups[self.rows]
         self.units = np.zeros(data.rows, np.intp)
@@ -156,14 +156,16 @@ class Interval:
             yield *place, eta
 
     def _half_scores(self, draw: Draw) -> list[float]:
-        """The cross-validated score of one half. Only single targets have such scores."""
-        tests, score = draw[0], self.scorers[0].scores
-        scores = np.concatenate(
-            [score(rows, len(tests[k]), eta) for _, k, rows, eta in self._predict(draw)]
-        )
+        """The cross-validated score of one half, for each target."""
+        tests, folds, means = draw[0], list(self._predict(draw)), []
         totals = np.array([self.weights[test].sum() for test in tests])
-        counts = fold_weights(self.metric, scores, totals, "observation")
-        return list(pool(scores, counts)[0])
+        for target, scorer in enumerate(self.scorers):
+            scores = np.concatenate(
+                [scorer.scores(rows, len(tests[k]), eta[[target]]) for _, k, rows, eta in folds]
+            )
+            counts = fold_weights(self.metric, scores, totals, "observation")
+            means.append(pool(scores, counts)[0][0])
+        return means
 
     def _conservative_z(self, score: float, halves: Floats) -> Floats:
         """Disjoint halves are independent, and each varies more than all the rows would."""
@@ -242,7 +244,10 @@ class Interval:
     def _ends(self, centres: Floats, variance: float, quantile: float, signed: bool) -> Floats:
         """centres ∓ quantile·√variance, on a scale that suits the metric, and within its range."""
         steps, top = np.array([-quantile, quantile]), np.inf
-        if self.metric.pairwise or self.metric.base == "error":
+        if self.metric.whole_fold and self.metric.limits != (0, 1):
+            ends = centres + steps * np.sqrt(variance)
+            return np.where(np.isnan(ends), self.metric.limits, ends).clip(*self.metric.limits)
+        if self.metric.whole_fold or self.metric.base == "error":
             # Wilson's interval, which keeps a width at 0 and at 1. A variance from few mistakes
             # is often too small, so the trials are capped at about what independent rows give.
             rows, each = (self.rarest, 3) if self.metric.pairwise else (self.rows, 1)

@@ -24,7 +24,9 @@ class Family(ABC):
     title: ClassVar[str]
     #: The kind of y. Only families that predict the same kind can be compared.
     predicts: ClassVar[str]
+    #: The metrics that are reported by default, and those that must be asked for.
     metrics: ClassVar[tuple[str, ...]]
+    more_metrics: ClassVar[tuple[str, ...]] = ()
     default_scoring: ClassVar[str] = "deviance"
     #: A metric that is the deviance up to a factor, which then need not be computed.
     same_as_deviance: ClassVar[str | None] = None

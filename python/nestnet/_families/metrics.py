@@ -25,6 +25,15 @@ class Metric:
     #: Whether it ranks pairs of rows, and so has no loss for each row.
     pairwise: bool = False
     loss: Loss | None = None
+    #: For any other score with no loss for each row, what a fold must have to be scored.
+    needs: str | None = None
+    #: For such scores and the pairwise ones, the least and the greatest value.
+    limits: tuple[float, float] = (0, 1)
+
+    @property
+    def whole_fold(self) -> bool:
+        """Whether it has no loss for each row. A fold that cannot be scored is then skipped."""
+        return self.pairwise or self.needs is not None
 
     @property
     def title(self) -> str:
@@ -56,6 +65,16 @@ METRICS = {
         Metric("rmse", "mse", "RMSE", "in units of y"),
         Metric("mae", "mae", "MAE", "in units of y"),
         Metric("r2", "mse", "R²", "as a share of the variance of y", "squared error", True),
+        Metric(
+            "correlation",
+            "correlation",
+            "correlation",
+            "of the predictions with y within a fold",
+            "shortfall from a correlation of 1",
+            greater_is_better=True,
+            needs="variation in y",
+            limits=(-1, 1),
+        ),
         Metric("log_loss", "log_loss", "log loss", "in nats per row"),
         Metric("error", "error", "error rate", "as a share of rows"),
         Metric("brier", "brier", "Brier score", "in squared probability"),
@@ -67,7 +86,17 @@ METRICS = {
 
 
 MetricName: TypeAlias = Literal[
-    "mse", "rmse", "mae", "r2", "log_loss", "error", "brier", "deviance", "auc", "concordance"
+    "mse",
+    "rmse",
+    "mae",
+    "r2",
+    "correlation",
+    "log_loss",
+    "error",
+    "brier",
+    "deviance",
+    "auc",
+    "concordance",
 ]
 
 
@@ -82,9 +111,10 @@ def find_metric(value: Any, family: Family, argument: str = "scoring") -> Metric
         name = getattr(value, "__name__", "<lambda>")
         name = "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
         return Metric(name, None, name, loss=value)
-    if isinstance(value, str) and value in family.metrics:
+    known = family.metrics + family.more_metrics
+    if isinstance(value, str) and value in known:
         return METRICS[value]
-    names = ", ".join(map(repr, family.metrics))
+    names = ", ".join(map(repr, known))
     raise ValueError(
         f"{argument} must be one of {names} for this model, or a function loss(y, predictions), "
         f"not {value!r}."

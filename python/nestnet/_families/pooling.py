@@ -10,9 +10,9 @@ from nestnet._families.metrics import Metric, weighted_mean
 
 
 def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
-    """What each fold counts for. One with no weight, or with no pair to rank, counts for 0."""
+    """What each fold counts for. One with no weight, or that has no score, counts for 0."""
     weights = totals if weighting == "observation" else np.sign(totals)
-    return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.pairwise else weights
+    return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.whole_fold else weights
 
 
 def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floats]:
@@ -75,6 +75,11 @@ def unscorable(metric: Metric) -> ValueError:
         return ValueError(
             f"{metric.name} compares pairs of rows within a fold, and no fold has such a pair. Use "
             "fewer, larger folds, or another scoring."
+        )
+    if metric.needs:
+        return ValueError(
+            f"{metric.name} needs {metric.needs} within a fold, and no fold has that. Use fewer, "
+            "larger folds, or another scoring."
         )
     return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")
 

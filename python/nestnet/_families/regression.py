@@ -36,6 +36,7 @@ class Regression(Family):
 
     predicts = "numbers"
     metrics = ("mse", "rmse", "mae", "r2", "deviance")
+    more_metrics = ("correlation",)
     views = ("predictions",)
     batches_targets = True
 

@@ -111,10 +111,10 @@ def _score(result: AssessmentRecord) -> Iterator[str | Grid]:
         )
     total = len(result.folds)
     for name, count in (result.scored_folds or {}).items():
-        if count < total and (metric := metric_named(name)).pairwise:
+        if count < total and (metric := metric_named(name)).whole_fold:
             yield (
                 f"The {metric.label} is from {count:,} of {counted(total, 'fold')}: the rest have "
-                "no pair to rank."
+                f"no {metric.needs or 'pair to rank'}."
             )
     # Groups differ in their rates, and pairs within a fold do not show how well that is predicted.
     auc = result.scores.get("auc")

@@ -55,7 +55,7 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
     if not (np.diff(deviance[:, -1 - _RISES :].min(axis=0)) > 0).all():
         return None
     # An error rate or a ranking can go on improving after the deviance has turned.
-    tuned = -tuned if options.scoring.pairwise else tuned
+    tuned = -tuned if options.scoring.whole_fold else tuned
     if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
         return None
     best = _Best(*divmod(int(deviance.argmin()), deviance.shape[1]))

@@ -16,6 +16,7 @@ pub fn metric(name: &str) -> PyResult<Metric> {
         ("deviance", Metric::Deviance),
         ("mse", Metric::Mse),
         ("mae", Metric::Mae),
+        ("correlation", Metric::Correlation),
         ("log_loss", Metric::LogLoss),
         ("error", Metric::Error),
         ("brier", Metric::Brier),

@@ -9,7 +9,7 @@ use faer::{Accum, Mat, MatRef, Par};
 use crate::data::{Kind, Rows};
 use crate::kernels::{axpy, dot, sum};
 use crate::parallel::spans;
-use crate::score::{FoldScorer, Metric};
+use crate::score::{FoldScorer, Metric, correlation};
 use crate::summary::Moments;
 use crate::training::TrainingSet;
 use crate::{Coefficients, Matrix, Problem};
@@ -24,18 +24,17 @@ pub struct HeldOut<'a> {
     set: &'a TrainingSet<'a>,
     cells: &'a [u32],
     rows: OnceCell<Rows<'a>>,
-    /// The moments of the test set, if its squared error is quicker to find from them.
+    /// The moments of the test set, if its scores are quicker to find from them.
     moments: Option<Cow<'a, Moments>>,
 }
 
 impl<'a> HeldOut<'a> {
     /// Whether the test set `cells` of the training set `train` is scored from its moments.
     pub fn uses_moments(problem: &Problem, train: &[u32], cells: &[u32]) -> bool {
-        let squared = problem
-            .settings
-            .metrics
-            .iter()
-            .all(|metric| matches!(metric, Metric::Deviance | Metric::Mse));
+        let squared =
+            problem.settings.metrics.iter().all(|metric| {
+                matches!(metric, Metric::Deviance | Metric::Mse | Metric::Correlation)
+            });
         squared
             && cells.len() == 1
             && problem.is_tall(train)
@@ -84,10 +83,10 @@ impl<'a> HeldOut<'a> {
         let (models, count) = relaxed
             .as_ref()
             .map_or((models, count), |models| (models, count * settings.relax.len()));
-        match self.moments.as_ref().and_then(|moments| squared_errors(moments, target, models)) {
-            Some(errors) => settings.metrics.iter().for_each(|_| out.extend(&errors)),
-            None => out.extend(self.score_rows(target, models, count, rotated)),
-        }
+        let quick =
+            |moments: &Cow<Moments>| from_moments(moments, target, models, &settings.metrics);
+        let scores = self.moments.as_ref().and_then(quick);
+        out.extend(scores.unwrap_or_else(|| self.score_rows(target, models, count, rotated)));
     }
 
     fn score_rows(
@@ -125,8 +124,13 @@ impl<'a> HeldOut<'a> {
     }
 }
 
-/// The mean squared error of each model, or `None` if cancellation has spoilt any.
-fn squared_errors(moments: &Moments, target: usize, models: &Coefficients) -> Option<Vec<f64>> {
+/// Mean squared errors or correlations, by metric and model. `None` if cancellation has spoilt any.
+fn from_moments(
+    moments: &Moments,
+    target: usize,
+    models: &Coefficients,
+    metrics: &[Metric],
+) -> Option<Vec<f64>> {
     let (response, used, count) =
         (&moments.responses[target], models.columns.len(), models.intercepts.len());
     let columns = || models.columns.iter().map(|&j| j as usize);
@@ -156,14 +160,26 @@ fn squared_errors(moments: &Moments, target: usize, models: &Coefficients) -> Op
         Par::Seq,
     );
     let diagonal: Vec<f64> = (0..used).map(|k| 2.0 * lower[(k, k)]).collect();
-    let error = |m: usize| {
+    let correlates = metrics.contains(&Metric::Correlation);
+    // Only the rows can tell a constant y from one that varies in its last digits.
+    let varies = response.square > f64::EPSILON * moments.weight * response.mean * response.mean;
+    let mut table = vec![0.0; metrics.len() * count];
+    for m in 0..count {
         let (b, half) = (models.of(m..m + 1), halves.col_as_slice_mut(m));
+        let square = if correlates { 2.0 * dot(b, half) } else { 0.0 };
         let bias = response.mean - models.intercepts[m] - dot(b, &shifts);
         axpy(-1.0, &products, half);
         let error = response.square + 2.0 * dot(b, half) + moments.weight * bias * bias;
         half.iter_mut().zip(b).for_each(|(square, b)| *square = b * b);
-        (error >= CANCELLED * (response.square + dot(half, &diagonal)))
-            .then_some(error / moments.weight)
-    };
-    (0..count).map(error).collect()
+        let terms = dot(half, &diagonal);
+        for (k, &metric) in metrics.iter().enumerate() {
+            table[k * count + m] = if metric == Metric::Correlation {
+                (varies && square >= CANCELLED * terms)
+                    .then(|| correlation::of_sums(dot(b, &products), square, response.square))
+            } else {
+                (error >= CANCELLED * (response.square + terms)).then_some(error / moments.weight)
+            }?;
+        }
+    }
+    Some(table)
 }

@@ -1,10 +1,12 @@
 //! Held-out scores, reduced here so that rows × λ predictions never leave a task.
 
+pub(crate) mod correlation;
 mod losses;
 mod ranking;
 
+use self::correlation::Centred;
 use crate::family::{Cox, Family, Loss, Sample};
-use crate::kernels::{axpy, dot, sum};
+use crate::kernels::{axpy, dot, exp, sum, vectorized};
 use crate::{Error, Result};
 
 /// A measure of predictions against responses.
@@ -16,6 +18,8 @@ pub enum Metric {
     Mse,
     /// Absolute error of the mean.
     Mae,
+    /// Pearson's correlation of the mean with y: 0 if the mean is constant, and NaN if y is.
+    Correlation,
     /// Minus the log of the true class's probability, clipped at machine epsilon.
     LogLoss,
     /// Whether the likeliest class is wrong.
@@ -32,7 +36,9 @@ impl Metric {
     fn suits(self, family: Family) -> bool {
         match self {
             Self::Deviance => true,
-            Self::Mse | Self::Mae => family.classes().is_none() && !family.is_cox(),
+            Self::Mse | Self::Mae | Self::Correlation => {
+                family.classes().is_none() && !family.is_cox()
+            }
             Self::LogLoss | Self::Error | Self::Brier | Self::Auc => family.classes().is_some(),
             Self::Concordance => family.is_cox(),
         }
@@ -60,6 +66,8 @@ pub struct Scorer {
     weight: f64,
     /// For Cox, the rows in risk order, and their partial likelihood with its lower bound.
     cox: Option<(Vec<u32>, Cox, f64)>,
+    /// y, once a correlation has been asked for.
+    centred: Option<Centred>,
     eta: Vec<f64>,
     losses: Vec<f64>,
     spare: Vec<f64>,
@@ -83,6 +91,7 @@ impl Scorer {
             weight: sum(&sample.weight),
             sample,
             cox,
+            centred: None,
             eta: Vec::new(),
             losses: vec![0.0; n],
             spare,
@@ -118,11 +127,30 @@ impl Scorer {
         &self.losses
     }
 
+    fn correlation(&mut self, eta: &[f64]) -> f64 {
+        self.load(eta);
+        let Sample { y, weight, .. } = &self.sample;
+        let centred = self.centred.get_or_insert_with(|| Centred::new(y, weight));
+        let (means, log_link) = (&mut self.eta, self.family != Family::Gaussian);
+        vectorized(
+            #[inline(always)]
+            || {
+                if log_link {
+                    means.iter_mut().for_each(|eta| *eta = exp(*eta));
+                }
+                centred.correlation(means, weight, &mut self.losses)
+            },
+        )
+    }
+
     /// The weighted mean score, or NaN if no row or pair counts. `eta` holds all the rows for
     /// each output in turn, without offsets.
     pub fn score(&mut self, metric: Metric, eta: &[f64]) -> f64 {
         if self.weight == 0.0 || !metric.suits(self.family) {
             return f64::NAN;
+        }
+        if metric == Metric::Correlation {
+            return self.correlation(eta);
         }
         if self.cox.is_none() && metric != Metric::Auc {
             self.row_losses(metric, eta);

@@ -174,6 +174,10 @@ class Coefficients:
 class WarmStart:
     """Work already done on a training set, which a later request for that path begins from."""
 
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> WarmStart: ...
+
 @final
 class Request:
     """A path at `lambdas`, from a model near the first (`start`); or else on a range of legs.
@@ -195,6 +199,9 @@ class Request:
         factors: tuple[Codes, Floats] | None,
         is_leg: bool,
     ) -> Self: ...
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> Request: ...
 
 @final
 class Leg:

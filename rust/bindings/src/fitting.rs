@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
 
 use crate::arrays::{Array, to_vec};
+use crate::bytes::{from_bytes, to_bytes};
 use crate::data::Problem;
 use crate::execute::{execute, execute_here};
 use crate::models::Coefficients;
@@ -59,6 +60,15 @@ impl Request {
             start,
             tol,
         }))
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        to_bytes(&self.0)
+    }
+
+    #[staticmethod]
+    fn from_bytes(data: &[u8]) -> PyResult<Self> {
+        from_bytes(data).map(Self)
     }
 }
 

@@ -6,6 +6,7 @@
 #![allow(clippy::needless_pass_by_value)]
 
 mod arrays;
+mod bytes;
 mod data;
 mod execute;
 mod fitting;

@@ -3,6 +3,7 @@
 use numpy::{Element, PyArray1, PyArray3, PyArrayMethods};
 use pyo3::prelude::*;
 
+use crate::bytes::{from_bytes, to_bytes};
 use crate::models::Coefficients;
 
 fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
@@ -11,6 +12,18 @@ fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
 
 #[pyclass(frozen, module = "nestnet._core")]
 pub struct WarmStart(pub nestnet_core::WarmStart);
+
+#[pymethods]
+impl WarmStart {
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        to_bytes(&self.0)
+    }
+
+    #[staticmethod]
+    fn from_bytes(data: &[u8]) -> PyResult<Self> {
+        from_bytes(data).map(Self)
+    }
+}
 
 /// Python adds the scores of a user's loss, and may then drop the models.
 #[pyclass(get_all, set_all, module = "nestnet._core")]

@@ -14,7 +14,7 @@ use crate::parallel::{for_each, spans};
 /// Linear predictors η = intercept + Σ value × (x - center), over the columns that any uses.
 ///
 /// There is one predictor for each output of each model, with the outputs adjacent.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Coefficients {
     /// The columns of X, ascending.
     pub columns: Vec<u32>,

@@ -4,14 +4,14 @@ use crate::kernels::{elementwise, larger, max_of, smaller};
 use crate::objective::Coordinate;
 
 /// The penalty is Σ v (`l1` |b| + `l2` b² / 2).
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Strength {
     pub l1: f64,
     pub l2: f64,
 }
 
 /// How one column is penalised.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct ColumnPenalty {
     /// The penalty factor v.
     pub factor: f64,
@@ -37,6 +37,7 @@ impl ColumnPenalty {
 }
 
 /// The penalties of a design's columns.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Penalty {
     pub columns: Vec<ColumnPenalty>,
     /// The least positive penalty factor. Unpenalised columns meet that column's accuracy.

@@ -15,7 +15,7 @@ pub enum Convention {
 }
 
 /// A way to minimise the objective. All meet the same accuracy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Method {
     /// Coordinate descent. Least squares from cross-products, and wide ridge, never use it.
     Descent,

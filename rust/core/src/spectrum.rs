@@ -18,11 +18,13 @@ use crate::{Coefficients, Control, Error, Matrix, Order, Result, Values};
 /// The columns that are read at once.
 const PANEL: usize = 256;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Spectrum {
     /// The penalised columns, scaled so that each has the penalty b².
     penalised: Columns,
     unpenalised: Columns,
     /// Takes coefficients on the components to weights on the training rows.
+    #[serde(with = "by_column")]
     dual: Mat<f64>,
     /// For each row of X that is in use, the components and then the unpenalised columns.
     values: Vec<f64>,
@@ -55,6 +57,22 @@ fn for_each_panel(
             span.start + part.start,
             MatRef::from_row_major_slice(&tile, rows.len(), stride).subcols(0, part.len()),
         );
+    }
+}
+
+/// Serialises a matrix as its shape and its columns.
+mod by_column {
+    use faer::Mat;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(matrix: &Mat<f64>, out: S) -> Result<S::Ok, S::Error> {
+        let columns: Vec<_> = (0..matrix.ncols()).map(|j| matrix.col_as_slice(j)).collect();
+        (matrix.nrows(), columns).serialize(out)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Mat<f64>, D::Error> {
+        let (rows, columns) = <(usize, Vec<Vec<f64>>)>::deserialize(from)?;
+        Ok(Mat::from_fn(rows, columns.len(), |i, j| columns[j][i]))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::summary::Scaling;
 use crate::training::Description;
 
 /// The values of λ that a path visits.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Lambdas {
     /// These values, which descend. Infinity alone gives the model with no penalised column.
     Given(Vec<f64>),
@@ -31,7 +31,7 @@ impl Lambdas {
 }
 
 /// The only columns that a path may use, and their penalty factors.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Factors {
     /// Ascending. Those that the [settings](crate::Settings::penalty_factor) leave out stay out.
     pub columns: Vec<u32>,
@@ -51,7 +51,7 @@ impl Factors {
 }
 
 /// One path to fit.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     /// Which of the problem's responses.
     pub target: usize,
@@ -72,7 +72,9 @@ pub struct Request {
 }
 
 /// Work already done on the same training set, target and columns, that a request begins from.
-#[derive(Clone, Default)]
+///
+/// It is serialisable, as is a request, so that a path can go on in another process.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct WarmStart {
     pub(crate) setup: Option<Arc<Setup>>,
     /// Where the screened columns are among the usable ones.

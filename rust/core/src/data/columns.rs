@@ -1,7 +1,7 @@
 //! Chosen columns, and how each is centred, scaled and filled as it is read.
 
 /// Chosen columns in ascending order, each read as `(x - center) × factor`, with `fill` for NaN.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Columns {
     pub index: Vec<u32>,
     pub center: Vec<f64>,

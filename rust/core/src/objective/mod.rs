@@ -11,7 +11,9 @@ use crate::design::Scan;
 use crate::kernels::{Packed, PackedColumn, Strided};
 
 /// One coefficient. The column after the last stands for the intercept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Coordinate {
     pub output: u32,
     pub column: u32,

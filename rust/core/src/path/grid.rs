@@ -22,7 +22,7 @@ pub fn lattice_value(k: i32) -> f64 {
 }
 
 /// The meaning of λ on one training set.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Scale {
     per_lambda: Strength,
     l1_ratio: f64,
@@ -33,7 +33,7 @@ pub struct Scale {
 }
 
 /// Where a training set's own stretch of the lattice lies.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Lattice {
     /// The least index whose λ is at least λ max.
     pub top: i32,

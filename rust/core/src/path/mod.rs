@@ -41,7 +41,7 @@ pub struct PathSolver<'a> {
 }
 
 /// The model with only the intercept, the offset and the unpenalised columns.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Null {
     pub solution: Solution,
     /// The root mean square of the residuals before the unpenalised columns were fitted.
@@ -53,7 +53,7 @@ pub struct Null {
 }
 
 /// What is worked out once for a path, before its first λ.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Setup {
     pub null: Null,
     pub scale: Scale,

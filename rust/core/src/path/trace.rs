@@ -19,7 +19,7 @@ const MANY: usize = 100;
 const SHORT_WINDOW: usize = 3;
 
 /// Where a path stands, with all that it needs to go on.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Position {
     /// The solution at `strength`, or a point near it.
     pub point: Point,

@@ -26,7 +26,7 @@ const EXCUSABLE: f64 = 0.1;
 /// The nonzero coefficients, sorted by coordinate.
 pub type Point = Vec<(Coordinate, f64)>;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Solution {
     pub point: Point,
     /// The worst violation of the optimality conditions, as a multiple of its limit.

@@ -15,7 +15,7 @@ const TURNOVER: f64 = 0.06;
 /// Descent gives up after this many sweeps at one penalty, however dear a factor is.
 const MOST_SWEEPS: f64 = 300.0;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Pace {
     forced: Option<Method>,
     descends: bool,

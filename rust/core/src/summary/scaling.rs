@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const BAND: usize = 512;
 
 /// The weighted mean and standard deviation of each column, after filling.
-#[derive(Default, Clone)]
+#[derive(Default, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Scaling {
     pub mean: Vec<f64>,
     /// 0 for a constant column.

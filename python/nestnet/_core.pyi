@@ -99,15 +99,17 @@ class Family:
 
 @final
 class Hazard:
-    """The event times, and the log cumulative hazard at each for a log risk of 0."""
+    """By stratum and event time: a row with the event, and the log cumulative hazard there."""
 
+    rows: Codes
     times: Floats
     log_hazard: Floats
 
 @final
 class Outcomes:
-    """`y` is targets × rows (for Cox, times and events), and `offset` is outputs × rows.
+    """`y` is targets × rows, and `offset` is outputs × rows.
 
+    For Cox, `y` has the times and the events, and then both the starts and the strata, or neither.
     Each `eta` is models × outputs × `rows`, in C order and without offsets.
     """
 

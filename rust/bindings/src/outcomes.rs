@@ -141,17 +141,21 @@ impl Outcomes {
 
     fn baseline_hazard(&self, rows: Array<u32>, eta: Array) -> PyResult<Hazard> {
         let efron = self.family == nestnet_core::Family::Cox { efron: true };
-        let sample = || self.sample(0, &to_vec(&rows));
-        let (times, log_hazard) =
-            guarded(|| Ok(log_cumulative_hazard(sample(), &to_vec(&eta), efron)))?;
-        let [times, log_hazard] =
-            [times, log_hazard].map(|values| PyArray1::from_vec(eta.py(), values).unbind());
-        Ok(Hazard { times, log_hazard })
+        let (py, rows) = (eta.py(), to_vec(&rows));
+        let (events, log_hazard) =
+            guarded(|| Ok(log_cumulative_hazard(self.sample(0, &rows), &to_vec(&eta), efron)))?;
+        let times = events.iter().map(|&at| self.inner.y[rows[at as usize] as usize]);
+        Ok(Hazard {
+            times: PyArray1::from_iter(py, times).unbind(),
+            rows: PyArray1::from_iter(py, events.iter().map(|&at| rows[at as usize])).unbind(),
+            log_hazard: PyArray1::from_vec(py, log_hazard).unbind(),
+        })
     }
 }
 
 #[pyclass(frozen, get_all, module = "nestnet._core")]
 pub struct Hazard {
+    rows: Py<PyArray1<u32>>,
     times: Py<PyArray1<f64>>,
     log_hazard: Py<PyArray1<f64>>,
 }

@@ -39,12 +39,11 @@ impl<'a> Problem<'a> {
     ) -> Result<Self> {
         let (n, p, family) = (x.rows(), x.columns(), settings.family);
         require(n > 0 && labels.len() == n, "there must be rows, each with a cell label")?;
-        let single = family.is_cox() || family.classes().is_some();
-        let (len, width) = (outcomes.y.len(), n * family.response_width());
-        require(
-            len >= width && len % width == 0 && (len == width || !single),
-            "y has the wrong length",
-        )?;
+        let suits = match outcomes.y.len() / n {
+            parts if family.is_cox() => parts == 2 || parts == 4,
+            parts => parts == 1 || (parts > 1 && family.classes().is_none()),
+        };
+        require(suits && outcomes.y.len().is_multiple_of(n), "y has the wrong length")?;
         require(
             outcomes.weights.is_none_or(|weights| weights.len() == n),
             "weights has the wrong length",
@@ -71,7 +70,7 @@ impl<'a> Problem<'a> {
     }
 
     pub(crate) fn targets(&self) -> usize {
-        self.outcomes.y.len() / (self.x.rows() * self.settings.family.response_width())
+        if self.settings.family.is_cox() { 1 } else { self.outcomes.y.len() / self.x.rows() }
     }
 
     /// Every cell but those `left_out`.

@@ -45,8 +45,14 @@ impl Draws {
             _ => value.exp(),
         };
         let events = if family.is_cox() { n } else { 0 };
+        let y: Vec<f64> = noisy.enumerate().map(respond).collect();
+        // Half the Cox samples have strata, and half have late entry.
+        let [late, strata] =
+            [(); 2].map(|()| if events > 0 && self.uniform() < 0.5 { n } else { 0 });
         Sample {
-            y: noisy.enumerate().map(respond).collect(),
+            start: y[..late].iter().map(|time| (time * self.uniform()).floor() - 1.0).collect(),
+            stratum: (0..strata).map(|i| f64::from(i % 3 == 0)).collect(),
+            y,
             event: (0..events).map(|i| f64::from(i % 4 != 3)).collect(),
             weight: self.vector(n, 0.5, 2.0),
             offset: self.vector(n * family.outputs(), -0.3, 0.3),

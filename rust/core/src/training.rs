@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::design::Rounded;
 use crate::error::require;
-use crate::family::{Sample, Start, risk_order};
+use crate::family::{Sample, Start};
 use crate::kernels::{padded, sum};
 use crate::linalg::is_constant;
 use crate::objective::{Gram, LeastSquares};
@@ -192,8 +192,7 @@ impl<'a> TrainingSet<'a> {
     pub fn ordered(&self, cells: &[u32]) -> Vec<u32> {
         let (mut rows, y) = (self.problem.rows_of(cells), self.problem.outcomes.y);
         if self.settings().family.is_cox() {
-            let (time, event) = y.split_at(y.len() / 2);
-            risk_order(&mut rows, time, event);
+            self.problem.outcomes.sort_by_risk(self.problem.x.rows(), &mut rows);
         } else if !self.class_weights.is_empty() {
             rows.retain(|&row| self.class_weights[y[row as usize] as usize] > 0.0);
         }

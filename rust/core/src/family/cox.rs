@@ -1,186 +1,159 @@
-//! Cox's partial likelihood, with Efron's or Breslow's treatment of ties.
+//! Cox's partial likelihood, with strata, late entry, and Efron's or Breslow's treatment of ties.
+
+mod risk_sets;
 
 use std::ops::Range;
 
+pub use risk_sets::risk_order;
+use risk_sets::{Levels, RiskSets, Step};
+
 use super::{LEAST_CURVATURE, Loss, Sample};
-use crate::kernels::{dot, exp, larger, ln, vectorized};
+use crate::kernels::{dot, exp, ln, vectorized};
 
-/// Risks are exp(η - level). The level follows the largest η at risk to within this much, so that
-/// neither sums nor their squares overflow however far apart the risks are.
+/// A row's risk is kept as exp(η - level). Its level is 0, or η itself if that is further than this
+/// from 0, so that neither sums nor their squares overflow however far apart the risks are.
 const HEADROOM: f64 = 100.0;
-
-/// Sorts rows by falling time, with events last among equal times. Every risk set is then a
-/// prefix that ends with its events.
-pub fn risk_order(rows: &mut [u32], time: &[f64], event: &[f64]) {
-    rows.sort_by(|&a, &b| {
-        let (a, b) = (a as usize, b as usize);
-        (time[b] + 0.0).total_cmp(&(time[a] + 0.0)).then(event[a].total_cmp(&event[b]))
-    });
-}
-
-/// One event time: the rows `first..end` join the risk set, and `events..end` have the event.
-struct Step {
-    first: usize,
-    events: usize,
-    end: usize,
-}
 
 pub struct Cox {
     weight: Vec<f64>,
     offset: Vec<f64>,
     /// The weight of a row with an event, and 0 otherwise.
     observed: Vec<f64>,
-    /// The weight of the row's own term ln(denominator): the mean over its ties under Efron.
+    /// For each event, the weight of its term ln(denominator): the mean over its ties under Efron.
     mass: Vec<f64>,
-    /// The share of the tied events' risk that has left the row's denominator.
-    departed: Vec<f64>,
-    steps: Vec<Step>,
+    sets: RiskSets,
 }
 
-/// The parts of the state, each with a value per row.
+/// The parts of the state, each with room for a value per row.
 const RISK: usize = 0;
-const HAZARD: usize = 1;
+/// The risk times the cumulative hazard: the events that the model expects of the row.
+const EXPECTED: usize = 1;
+/// For each event, 1 / denominator.
 const RECIPROCAL: usize = 2;
-/// At a step's first row, what turns sums at the previous level into sums at this one.
-const CARRY: usize = 3;
+const LEVEL: usize = 3;
 
 impl Cox {
     /// The rows of `sample` must be in [`risk_order`].
     pub fn new(sample: Sample, efron: bool) -> Self {
-        let n = sample.y.len();
+        let sets = RiskSets::new(&sample, efron);
         let observed: Vec<f64> =
             sample.weight.iter().zip(&sample.event).map(|(w, e)| w * e).collect();
-        let (mut mass, mut departed) = (observed.clone(), vec![0.0; n]);
-        let mut steps: Vec<Step> = Vec::new();
-        for i in (0..n).filter(|&i| observed[i] > 0.0) {
-            match steps.last_mut() {
-                Some(step) if sample.y[step.events] == sample.y[i] => step.end = i + 1,
-                last => {
-                    let first = last.map_or(0, |step| step.end);
-                    steps.push(Step { first, events: i, end: i + 1 });
-                }
-            }
+        let mut mass = Vec::with_capacity(sets.departed.len());
+        for tied in sets.steps.iter().map(|step| &observed[step.rows()]) {
+            let mean = tied.iter().sum::<f64>() / tied.len() as f64;
+            mass.extend(tied.iter().map(|&own| if efron { mean } else { own }));
         }
-        for ties in steps.iter().filter(|_| efron).map(|step| step.events..step.end) {
-            let (count, total) = (ties.len() as f64, observed[ties.clone()].iter().sum::<f64>());
-            for (rank, i) in ties.enumerate() {
-                (mass[i], departed[i]) = (total / count, rank as f64 / count);
-            }
-        }
-        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, departed, steps }
+        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, sets }
     }
 
     /// The partial likelihood of the rows of `sample` that weigh anything, without offsets, and
     /// those rows in risk order. `sample` is left in that order too, but for its offsets.
     pub fn of_unordered(sample: &mut Sample, efron: bool) -> (Self, Vec<u32>) {
         let mut order: Vec<u32> = (0..sample.y.len() as u32).collect();
-        risk_order(&mut order, &sample.y, &sample.event);
+        risk_order(&mut order, &sample.y, &sample.event, &sample.stratum);
         order.retain(|&i| sample.weight[i as usize] > 0.0);
-        for values in [&mut sample.y, &mut sample.event, &mut sample.weight] {
+        let Sample { y, event, start, stratum, weight, .. } = sample;
+        for values in [y, event, start, stratum, weight].into_iter().filter(|v| !v.is_empty()) {
             *values = order.iter().map(|&i| values[i as usize]).collect();
         }
         (Self::new(Sample { offset: Vec::new(), ..sample.clone() }, efron), order)
     }
 
-    /// The lower bound of the loss, approached when each event time outranks all later ones.
+    /// The lower bound of the loss, approached when each event outranks the rest of its risk set.
     pub fn saturated(&self) -> f64 {
         let of_step = |step: &Step| -> f64 {
-            let total: f64 = self.observed[step.events..step.end].iter().sum();
-            let term = |i: usize| self.mass[i] * (total * (1.0 - self.departed[i])).ln();
-            (step.events..step.end).map(term).sum()
+            let total: f64 = self.observed[step.rows()].iter().sum();
+            let term = |k: usize| self.mass[k] * (total * (1.0 - self.sets.departed[k])).ln();
+            step.events.clone().map(term).sum()
         };
-        self.steps.iter().map(of_step).sum()
+        self.sets.steps.iter().map(of_step).sum()
     }
 
-    /// As [`Loss::evaluate`]. `levels` is told the level of each step.
+    /// As [`Loss::evaluate`], with the levels of the sums.
     #[inline(always)]
-    fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64], mut levels: impl FnMut(f64)) -> f64 {
-        let n = eta.len();
+    fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64]) -> (f64, Levels) {
+        let (n, events) = (eta.len(), self.mass.len());
         let (risk, state) = state.split_at_mut(n);
-        let (hazard, state) = state.split_at_mut(n);
-        let (denominator, carry) = state.split_at_mut(n);
-        let (weight, mass, observed) = (&self.weight[..n], &self.mass[..n], &self.observed[..n]);
-        eta.iter_mut().zip(&self.offset).for_each(|(eta, offset)| *eta += offset);
-
-        let mut level = f64::NEG_INFINITY;
-        for step in &self.steps {
-            let joining = &mut eta[step.first..step.end];
-            let highest = joining.iter().fold(f64::NEG_INFINITY, |most, &eta| larger(eta, most));
-            carry[step.first] = 1.0;
-            if highest > level + HEADROOM {
-                (carry[step.first], level) = ((level - highest).exp(), highest);
-            }
-            joining.iter_mut().for_each(|eta| *eta -= level);
-            levels(level);
-        }
-        let at_risk = self.steps.last().map_or(0, |step| step.end);
-        eta[at_risk..].fill(0.0);
+        let (expected, state) = state.split_at_mut(n);
+        let (denominator, level) = state.split_at_mut(n);
+        let (denominator, level) = (&mut denominator[..events], &mut level[..n]);
+        let (weight, offset, observed) =
+            (&self.weight[..n], &self.offset[..n], &self.observed[..n]);
         for i in 0..n {
+            let total = eta[i] + offset[i];
+            level[i] = if total.abs() > HEADROOM { total } else { 0.0 };
+            eta[i] = total - level[i];
             risk[i] = weight[i] * exp(eta[i]);
         }
+        let (levels, mut values) = (self.sets.levels(level), self.sets.zeros());
+        values[..n].copy_from_slice(risk);
+        self.sets.sum_over_rows(&levels, &mut values, denominator);
 
-        denominator.fill(1.0);
-        let mut total = 0.0;
-        for step in &self.steps {
-            let tied: f64 = risk[step.events..step.end].iter().sum();
-            let censored: f64 = risk[step.first..step.events].iter().sum();
-            total = total * carry[step.first] + (censored + tied);
-            for i in step.events..step.end {
-                denominator[i] = total - self.departed[i] * tied;
-            }
+        let (terms, mass) = (&mut expected[..events], &self.mass[..events]);
+        for k in 0..events {
+            (terms[k], denominator[k]) = (ln(denominator[k]), 1.0 / denominator[k]);
         }
-        for i in 0..n {
-            (hazard[i], denominator[i]) = (ln(denominator[i]), 1.0 / denominator[i]);
-        }
-        let loss = dot(mass, hazard) - dot(observed, eta);
+        let loss = dot(mass, terms) - dot(observed, eta) + self.sets.rise(&levels, observed);
 
         let reciprocal = denominator;
-        self.sum_over_risk_sets(carry, hazard, |i| mass[i] * reciprocal[i]);
+        (0..events).for_each(|k| terms[k] = mass[k] * reciprocal[k]);
+        self.sets.sum_over_events(&levels, terms, &mut values);
+        let hazard = &values[..n];
         for i in 0..n {
-            eta[i] = observed[i] - risk[i] * hazard[i];
+            expected[i] = risk[i] * hazard[i];
+            eta[i] = observed[i] - expected[i];
         }
-        loss
+        (loss, levels)
     }
 
-    /// Gives each row the sum of `term(i)` over the denominators `i` that hold it, in the share
-    /// in which they do.
     #[inline(always)]
-    fn sum_over_risk_sets(&self, carry: &[f64], out: &mut [f64], term: impl Fn(usize) -> f64) {
-        out[self.steps.last().map_or(0, |step| step.end)..].fill(0.0);
-        let mut total = 0.0;
-        for step in self.steps.iter().rev() {
-            let mut departed = 0.0;
-            for i in step.events..step.end {
-                total += term(i);
-                departed += self.departed[i] * term(i);
-            }
-            for i in step.first..step.end {
-                out[i] = if i < step.events { total } else { total - departed };
-            }
-            total *= carry[step.first];
+    fn multiply(&self, state: &[f64], vector: &[f64], out: &mut [f64]) {
+        let (n, events) = (self.weight.len(), self.mass.len());
+        let [risk, expected, reciprocal, level] =
+            [RISK, EXPECTED, RECIPROCAL, LEVEL].map(|part| &state[part * n..][..n]);
+        let (vector, out, weight) = (&vector[..n], &mut out[..n], &self.weight[..n]);
+        let (levels, mut values) = (self.sets.levels(level), self.sets.zeros());
+        values[..n].iter_mut().enumerate().for_each(|(i, value)| *value = risk[i] * vector[i]);
+        // The change in each denominator, times mass / denominator².
+        let change = &mut out[..events];
+        self.sets.sum_over_rows(&levels, &mut values, change);
+        for ((change, mass), reciprocal) in change.iter_mut().zip(&self.mass).zip(reciprocal) {
+            *change = mass * (*change * reciprocal) * reciprocal;
+        }
+        self.sets.sum_over_events(&levels, change, &mut values);
+        let shared = &values[..n];
+        for i in 0..n {
+            out[i] = (expected[i] + LEAST_CURVATURE * weight[i]) * vector[i] - risk[i] * shared[i];
         }
     }
 }
 
-/// The event times of `sample`, ascending, and the log of the cumulative hazard at each for a log
-/// risk of 0: Efron's estimate or Breslow's. `eta` has the rows' log risks, without offsets.
+/// The baseline hazard of each stratum of `sample`: Efron's estimate or Breslow's. `eta` has the
+/// rows' log risks, without offsets.
+///
+/// For each event time, by stratum and then ascending, it gives a row that has the event then, and
+/// the log of the cumulative hazard for a log risk of 0.
 #[must_use]
-pub fn log_cumulative_hazard(mut sample: Sample, eta: &[f64], efron: bool) -> (Vec<f64>, Vec<f64>) {
+pub fn log_cumulative_hazard(mut sample: Sample, eta: &[f64], efron: bool) -> (Vec<u32>, Vec<f64>) {
     let offsets = sample.offsets(0);
     let (cox, order) = Cox::of_unordered(&mut sample, efron);
     let mut eta: Vec<f64> = order.iter().map(|&i| eta[i as usize] + offsets[i as usize]).collect();
-    let (n, mut levels) = (eta.len(), Vec::new());
+    let (n, mut found) = (eta.len(), (Vec::new(), Vec::new()));
     let mut state = vec![0.0; n * cox.state_width()];
-    cox.evaluate_all(&mut eta, &mut state, |level| levels.push(level));
-    // On the log scale, since risks can be too far apart to add otherwise.
-    let mut total = f64::NEG_INFINITY;
-    let accumulate = |(step, level): (&Step, f64)| {
-        let terms = (step.events..step.end).map(|i| cox.mass[i] * state[RECIPROCAL * n + i]);
-        let jump = terms.sum::<f64>().ln() - level;
-        total = total.max(jump) + (-(total - jump).abs()).exp().ln_1p();
-        (sample.y[step.events], total)
-    };
-    cox.steps.iter().zip(levels).rev().map(accumulate).unzip()
+    let levels = cox.evaluate_all(&mut eta, &mut state).1;
+    for steps in &cox.sets.strata {
+        // On the log scale, since risks can be too far apart to add otherwise.
+        let mut total = f64::NEG_INFINITY;
+        for at in steps.clone().rev() {
+            let step = &cox.sets.steps[at];
+            let terms = step.events.clone().map(|k| cox.mass[k] * state[RECIPROCAL * n + k]);
+            let jump = terms.sum::<f64>().ln() - levels.of(n + at);
+            total = total.max(jump) + (-(total - jump).abs()).exp().ln_1p();
+            found.0.push(order[step.row]);
+            found.1.push(total);
+        }
+    }
+    found
 }
 
 impl Loss for Cox {
@@ -195,7 +168,7 @@ impl Loss for Cox {
     fn evaluate(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
         vectorized(
             #[inline(always)]
-            || self.evaluate_all(eta, state, |_| {}),
+            || self.evaluate_all(eta, state).0,
         )
     }
 
@@ -207,37 +180,21 @@ impl Loss for Cox {
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
         let n = rows.len();
         for i in 0..n {
-            out[i] = state[RISK * n + i] * state[HAZARD * n + i] + LEAST_CURVATURE * self.weight[i];
+            out[i] = state[EXPECTED * n + i] + LEAST_CURVATURE * self.weight[i];
         }
     }
 
     fn hessian_vector(
         &self,
-        rows: Range<usize>,
+        _: Range<usize>,
         state: &[f64],
         _: (usize, usize),
         vector: &[f64],
         out: &mut [f64],
     ) {
-        let n = rows.len();
-        let [risk, hazard, reciprocal, carry] =
-            [RISK, HAZARD, RECIPROCAL, CARRY].map(|part| &state[part * n..][..n]);
-        // The change in each denominator, times mass / denominator².
-        let mut change = vec![0.0; n];
-        let mut total = 0.0;
-        for step in &self.steps {
-            let moved = |rows: Range<usize>| rows.map(|i| risk[i] * vector[i]).sum::<f64>();
-            let tied = moved(step.events..step.end);
-            total = total * carry[step.first] + (moved(step.first..step.events) + tied);
-            for i in step.events..step.end {
-                let relative = (total - self.departed[i] * tied) * reciprocal[i];
-                change[i] = self.mass[i] * relative * reciprocal[i];
-            }
-        }
-        self.sum_over_risk_sets(carry, out, |i| change[i]);
-        for i in 0..n {
-            let least = LEAST_CURVATURE * self.weight[i] * vector[i];
-            out[i] = risk[i] * (hazard[i] * vector[i] - out[i]) + least;
-        }
+        vectorized(
+            #[inline(always)]
+            || self.multiply(state, vector, out),
+        );
     }
 }

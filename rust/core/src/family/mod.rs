@@ -34,7 +34,7 @@ pub enum Family {
         /// At least 1.
         power: f64,
     },
-    /// Proportional hazards. The response is all the times, then all the event indicators.
+    /// Proportional hazards. [`Outcomes::y`] gives the layout of the response.
     Cox {
         /// Efron's correction for tied times, or else Breslow's.
         efron: bool,
@@ -58,11 +58,6 @@ impl Family {
 
     pub(crate) fn is_cox(self) -> bool {
         matches!(self, Self::Cox { .. })
-    }
-
-    /// The number of response values for each row.
-    pub(crate) fn response_width(self) -> usize {
-        if self.is_cox() { 2 } else { 1 }
     }
 
     /// The inverse link. `eta` has all the rows for each output in turn, and so does the result:

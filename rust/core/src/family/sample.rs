@@ -1,12 +1,17 @@
 //! What is known about rows beside their predictors.
 
-use super::Family;
+use std::ops::Range;
+
+use super::{Family, risk_order};
 use crate::kernels::{padded, sum};
 
 /// What is known about each row beside its predictors. Values must be finite.
 #[derive(Debug, Clone, Copy)]
 pub struct Outcomes<'a> {
     /// The responses of all rows, for each target in turn. Classes and Cox have one target.
+    ///
+    /// For Cox it is all the times, then all the event indicators. Two more such parts may follow:
+    /// the starts, after which rows are at risk (-∞ for always), and a number for each stratum.
     pub y: &'a [f64],
     /// Weights that are not negative. A row that weighs 0 is as good as absent.
     pub weights: Option<&'a [f64]>,
@@ -20,6 +25,17 @@ impl Outcomes<'_> {
         self.weights.map_or_else(|| vec![1.0; rows.len()], pick)
     }
 
+    /// The times, events, starts and strata of a Cox model's `n` rows. The last two may be empty.
+    fn survival(&self, n: usize) -> [&[f64]; 4] {
+        std::array::from_fn(|part| self.y.chunks(n).nth(part).unwrap_or_default())
+    }
+
+    /// Puts some of a Cox model's `n` rows in [`risk_order`].
+    pub(crate) fn sort_by_risk(&self, n: usize, rows: &mut [u32]) {
+        let [time, event, _, stratum] = self.survival(n);
+        risk_order(rows, time, event, stratum);
+    }
+
     /// Gathers `rows`, out of `n`, for one target.
     #[must_use]
     pub fn sample(&self, family: Family, n: usize, target: usize, rows: &[u32]) -> Sample {
@@ -30,9 +46,13 @@ impl Outcomes<'_> {
                 .for_each(|part| picked.extend(rows.iter().map(|&row| part[row as usize])));
             picked
         };
+        let [_, event, start, stratum] =
+            if family.is_cox() { self.survival(n) } else { [&[][..]; 4] };
         Sample {
             y: gather(&self.y[target * n..][..n]),
-            event: if family.is_cox() { gather(&self.y[n..]) } else { Vec::new() },
+            event: gather(event),
+            start: gather(start),
+            stratum: gather(stratum),
             weight: self.weights_of(rows),
             offset: self.offset.map(gather).unwrap_or_default(),
         }
@@ -46,6 +66,10 @@ pub struct Sample {
     pub y: Vec<f64>,
     /// For Cox, 1 for an event and 0 for censoring. Empty otherwise.
     pub event: Vec<f64>,
+    /// For Cox, the time after which each row is at risk, or empty if all are from the beginning.
+    pub start: Vec<f64>,
+    /// For Cox, a number that the rows of a stratum share, or empty for one stratum.
+    pub stratum: Vec<f64>,
     /// The weight of each row.
     pub weight: Vec<f64>,
     /// The offsets of all rows for each output in turn, or empty.
@@ -66,6 +90,14 @@ impl Sample {
             self.event.resize(padded(n), 0.0);
         }
         Self { y: pad(&self.y), offset: pad(&self.offset), ..self }
+    }
+
+    /// The rows of each stratum, if they are in [`risk_order`]. Padding belongs to none.
+    pub(crate) fn strata(&self) -> Vec<Range<usize>> {
+        let count = self.weight.iter().rposition(|&weight| weight > 0.0).map_or(0, |last| last + 1);
+        let changes = |&i: &usize| self.stratum[i] != self.stratum[i - 1];
+        let ends = (1..count.min(self.stratum.len())).filter(changes).chain([count]);
+        ends.scan(0, |first, end| Some(std::mem::replace(first, end)..end)).collect()
     }
 
     /// Those of the codes `0..classes` that some row with a positive weight has.

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Cox, Family, Loss, log_cumulative_hazard};
+use super::{Cox, Family, Loss, Sample, log_cumulative_hazard};
 use crate::kernels::dot;
 use crate::testing::{Draws, families, seeded};
 
@@ -71,19 +71,39 @@ proptest! {
     }
 
     #[test]
-    fn breslows_hazard_adds_the_events_over_the_risk_at_each_time(rows in 4..40usize, seed: u64) {
+    fn breslows_likelihood_and_hazard_match_sums_over_each_risk_set(
+        rows in 4..400usize,
+        // Far beyond what a running sum could take out again, and then beyond the range of exp.
+        spread in prop::sample::select(vec![1.0, 90.0, 2000.0]),
+        seed: u64,
+    ) {
         let mut draws = Draws(seed);
-        // Risks far enough apart to change the level that sums are kept at.
-        let eta = draws.vector(rows, -150.0, 150.0);
-        let sample = draws.sample(Family::Cox { efron: false }, &vec![0.0; rows]);
-        let (times, log_hazard) = log_cumulative_hazard(sample.clone(), &eta, false);
-        let mut total = 0.0;
-        for (&time, log_hazard) in times.iter().zip(log_hazard) {
-            let events = (0..rows).filter(|&i| sample.y[i] == time).map(|i| sample.event[i] * sample.weight[i]);
-            let at_risk = (0..rows).filter(|&i| sample.y[i] >= time);
-            let risk: f64 = at_risk.map(|i| sample.weight[i] * (eta[i] + sample.offset[i]).exp()).sum();
-            total += events.sum::<f64>() / risk;
-            prop_assert!((log_hazard - total.ln()).abs() < 1e-10);
+        let mut sample = draws.sample(Family::Cox { efron: false }, &vec![0.0; rows]);
+        sample.y.iter_mut().for_each(|time| *time += (30.0 * draws.uniform()).floor() / 32.0);
+        sample.offset.clear();
+        let (cox, eta) = (Cox::of_unordered(&mut sample, false).0, draws.vector(rows, -spread, spread));
+        let Sample { y, event, start, stratum, weight, .. } = &sample;
+        let log_sum = |terms: Vec<f64>| {
+            let top = terms.iter().copied().fold(f64::MIN, f64::max);
+            top + terms.iter().map(|term| (term - top).exp()).sum::<f64>().ln()
+        };
+        let before = |i: usize, j: usize| stratum.get(i) == stratum.get(j) && y[i] <= y[j];
+        let (mut loss, mut residuals, mut jumps) = (0.0, vec![0.0; rows], Vec::new());
+        for i in (0..rows).filter(|&i| event[i] > 0.0) {
+            let at_risk = (0..rows).filter(|&j| before(i, j) && start.get(j).is_none_or(|&start| start < y[i]));
+            let total = log_sum(at_risk.clone().map(|j| weight[j].ln() + eta[j]).collect());
+            loss += weight[i] * (total - eta[i]);
+            residuals[i] += weight[i];
+            at_risk.for_each(|j| residuals[j] -= weight[i] * weight[j] * (eta[j] - total).exp());
+            jumps.push((i, weight[i].ln() - total));
+        }
+        let found = evaluate(&cox, &eta, &eta, 0.0);
+        prop_assert!((found.0 - loss).abs() < 1e-11 * spread * rows as f64);
+        prop_assert!(found.1.iter().zip(residuals).all(|(a, b)| (a - b).abs() < 1e-9));
+        let (events, log_hazard) = log_cumulative_hazard(sample.clone(), &eta, false);
+        for (&row, log_hazard) in events.iter().zip(log_hazard) {
+            let earlier = jumps.iter().filter(|jump| before(jump.0, row as usize));
+            prop_assert!((log_hazard - log_sum(earlier.map(|jump| jump.1).collect())).abs() < 1e-10);
         }
     }
 }

@@ -60,26 +60,43 @@ impl Totals {
     }
 }
 
-/// The chance that a row with an event has a higher risk than one that outlasted it, or was
-/// censored at the same time. The rows are in risk order.
+/// The chance that a row with an event has a higher risk than another of its stratum that was then
+/// at risk and did not have the event. The rows are in risk order.
+///
+/// A pair's weight is also multiplied by the event's indicator, which Uno's concordance sets above 1.
 pub fn concordance(sample: &Sample, risk: &[f64]) -> f64 {
-    let n = risk.len();
-    let mut ranks = vec![0; n];
-    for (rank, ties) in ascending(risk).chunk_by(|a, b| a.0 == b.0).enumerate() {
-        ties.iter().for_each(|&(_, i)| ranks[i as usize] = rank);
-    }
-    let (mut totals, mut at_risk, mut won, mut pairs) = (Totals(vec![0.0; n + 1]), 0.0, 0.0, 0.0);
-    let rows: Vec<usize> = (0..n).collect();
-    for alike in
-        rows.chunk_by(|&a, &b| sample.y[a] == sample.y[b] && sample.event[a] == sample.event[b])
-    {
-        for &i in alike.iter().filter(|&&i| sample.event[i] > 0.0) {
-            won += sample.weight[i] * totals.below(ranks[i]).midpoint(totals.below(ranks[i] + 1));
-            pairs += sample.weight[i] * at_risk;
+    let (mut won, mut pairs) = (0.0, 0.0);
+    for stratum in sample.strata() {
+        let (first, n) = (stratum.start, stratum.len());
+        let (time, event, weight) =
+            (&sample.y[first..], &sample.event[first..], &sample.weight[first..]);
+        let mut ranks = vec![0; n];
+        for (rank, ties) in
+            ascending(&risk[stratum.clone()]).chunk_by(|a, b| a.0 == b.0).enumerate()
+        {
+            ties.iter().for_each(|&(_, i)| ranks[i as usize] = rank);
         }
-        for &i in alike {
-            totals.add(ranks[i], sample.weight[i]);
-            at_risk += sample.weight[i];
+        // Going back in time, rows leave from the end of this list.
+        let mut starts = ascending(sample.start.get(stratum).unwrap_or_default());
+        let (mut totals, mut at_risk, mut count) = (Totals(vec![0.0; n + 1]), 0.0, 0usize);
+        let rows: Vec<usize> = (0..n).collect();
+        for alike in
+            rows.chunk_by(|&a, &b| time[a] == time[b] && (event[a] > 0.0) == (event[b] > 0.0))
+        {
+            while let Some((_, i)) = starts.pop_if(|last| last.0 >= time[alike[0]]) {
+                totals.add(ranks[i as usize], -weight[i as usize]);
+                (at_risk, count) = (at_risk - weight[i as usize], count.saturating_sub(1));
+            }
+            // Once every row has left, the totals hold only rounding error.
+            for &i in alike.iter().filter(|&&i| event[i] > 0.0 && count > 0) {
+                let lower = totals.below(ranks[i]).midpoint(totals.below(ranks[i] + 1));
+                won += event[i] * weight[i] * lower;
+                pairs += event[i] * weight[i] * at_risk;
+            }
+            for &i in alike {
+                totals.add(ranks[i], weight[i]);
+                (at_risk, count) = (at_risk + weight[i], count + 1);
+            }
         }
     }
     won / pairs

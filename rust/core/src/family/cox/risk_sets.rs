@@ -1,0 +1,253 @@
+//! Who is at risk at each event time, as a graph of partial sums.
+//!
+//! Rows feed *nodes* along *links*, until the node of each event time holds the sum over its risk
+//! set. The same links, followed backwards, give each row a sum over the times at which it is at
+//! risk. Both take time in proportion to the rows. Neither subtracts, as a running sum would when a
+//! row with a late entry leaves it, so a large risk cannot wipe out the small ones that remain.
+
+use std::ops::Range;
+
+use crate::family::Sample;
+use crate::kernels::larger;
+
+/// Under late entry, event times are taken in blocks of this many. A row within one block has a
+/// link to each of its times, and any other has at most four links.
+const BLOCK: usize = 16;
+
+/// Sorts rows by stratum and then by falling time, with events last among equal times. `stratum`
+/// may be empty.
+pub fn risk_order(rows: &mut [u32], time: &[f64], event: &[f64], stratum: &[f64]) {
+    rows.sort_by(|&a, &b| {
+        let (a, b) = (a as usize, b as usize);
+        let strata = stratum.get(a).map_or(std::cmp::Ordering::Equal, |a| a.total_cmp(&stratum[b]));
+        strata.then((time[b] + 0.0).total_cmp(&(time[a] + 0.0))).then(event[a].total_cmp(&event[b]))
+    });
+}
+
+/// One event time of one stratum.
+pub struct Step {
+    /// The first of its rows that have the event, which are consecutive.
+    pub row: usize,
+    /// Their positions among all the events.
+    pub events: Range<usize>,
+}
+
+impl Step {
+    pub fn rows(&self) -> Range<usize> {
+        self.row..self.row + self.events.len()
+    }
+}
+
+/// The nodes are the rows, then the steps, then any partial sums between the two.
+pub struct RiskSets {
+    pub steps: Vec<Step>,
+    /// The steps of each stratum, by falling time.
+    pub strata: Vec<Range<usize>>,
+    rows: usize,
+    nodes: usize,
+    /// From and to. All links into a node come before those out of it.
+    links: Vec<[u32; 2]>,
+    /// The node of each event's step.
+    sinks: Vec<u32>,
+    /// Under Efron, the steps with tied events.
+    ties: Vec<usize>,
+    /// For each event, the share of the tied events' risk that has left its risk set.
+    pub departed: Vec<f64>,
+}
+
+/// A node holds its sum divided by exp(level). With no levels, they are all 0.
+pub struct Levels(Vec<f64>);
+
+impl Levels {
+    pub fn of(&self, node: usize) -> f64 {
+        self.0.get(node).copied().unwrap_or(0.0)
+    }
+
+    /// What turns a value at the lower level of two nodes into one at the higher.
+    #[inline(always)]
+    fn factor(&self, one: usize, other: usize) -> f64 {
+        let gap = (self.of(one) - self.of(other)).abs();
+        if gap == 0.0 { 1.0 } else { (-gap).exp() }
+    }
+}
+
+impl RiskSets {
+    /// The rows of `sample` must be in [`risk_order`], with any that weigh nothing last.
+    pub fn new(sample: &Sample, efron: bool) -> Self {
+        let (n, time) = (sample.y.len(), &sample.y);
+        let (mut steps, mut strata, mut events) = (Vec::<Step>::new(), Vec::new(), 0);
+        // The steps at which each row is at risk.
+        let mut spans = Vec::with_capacity(n);
+        let mut enters_late = false;
+        for rows in sample.strata() {
+            let first = steps.len();
+            for i in rows.clone().filter(|&i| sample.event[i] > 0.0) {
+                match steps[first..].last_mut() {
+                    Some(step) if time[step.row] == time[i] => step.events.end += 1,
+                    _ => steps.push(Step { row: i, events: events..events + 1 }),
+                }
+                events += 1;
+            }
+            let (mut joins, last) = (first, steps.len());
+            for i in rows {
+                joins += usize::from(joins < last && steps[joins].rows().end == i);
+                let after = |start: &f64| steps[joins..].partition_point(|s| time[s.row] > *start);
+                let leaves = sample.start.get(i).map_or(last, |start| joins + after(start));
+                enters_late |= leaves < last;
+                spans.push(n + joins..n + leaves);
+            }
+            strata.push(first..last);
+        }
+
+        let mut graph = Graph { nodes: n + steps.len(), links: Vec::with_capacity(2 * n) };
+        let spans = spans.into_iter().enumerate().filter(|(_, span)| !span.is_empty());
+        if enters_late {
+            graph.link_spans(n..n + steps.len(), spans);
+        } else {
+            // A row that joins a stratum's risk set stays in it for all the earlier times.
+            for steps in &strata {
+                (n + steps.start + 1..n + steps.end).rev().for_each(|to| graph.link(to - 1, to));
+            }
+            spans.rev().for_each(|(row, span)| graph.link(row, span.start));
+        }
+        graph.links.reverse();
+
+        let (mut sinks, mut departed) = (Vec::with_capacity(events), vec![0.0; events]);
+        for (node, step) in (n as u32..).zip(&steps) {
+            sinks.resize(step.events.end, node);
+        }
+        let tied = |&at: &usize| efron && steps[at].events.len() > 1;
+        let ties: Vec<usize> = (0..steps.len()).filter(tied).collect();
+        for events in ties.iter().map(|&at| &steps[at].events) {
+            for (rank, event) in events.clone().enumerate() {
+                departed[event] = rank as f64 / events.len() as f64;
+            }
+        }
+        let Graph { nodes, links } = graph;
+        Self { steps, strata, rows: n, nodes, links, sinks, ties, departed }
+    }
+
+    /// Puts each node at the highest level among the rows that reach it.
+    #[inline(always)]
+    pub fn levels(&self, of_rows: &[f64]) -> Levels {
+        if of_rows.iter().fold(true, |flat, &level| flat & (level == 0.0)) {
+            return Levels(Vec::new());
+        }
+        let mut levels = of_rows.to_vec();
+        levels.resize(self.nodes, f64::MIN);
+        for &[from, to] in &self.links {
+            levels[to as usize] = larger(levels[from as usize], levels[to as usize]);
+        }
+        Levels(levels)
+    }
+
+    /// The sum over the rows with an event of `weight` times how far their step's level is above
+    /// their own.
+    pub fn rise(&self, levels: &Levels, weight: &[f64]) -> f64 {
+        let of_step = |(node, step): (usize, &Step)| -> f64 {
+            step.rows().map(|row| weight[row] * (levels.of(node) - levels.of(row))).sum()
+        };
+        if levels.0.is_empty() { 0.0 } else { (self.rows..).zip(&self.steps).map(of_step).sum() }
+    }
+
+    /// Scratch for [`sum_over_rows`](Self::sum_over_rows): a zero for each node, the rows first.
+    pub fn zeros(&self) -> Vec<f64> {
+        vec![0.0; self.nodes]
+    }
+
+    /// Gives each event the sum over its risk set of the rows' `values`, at its step's level.
+    #[inline(always)]
+    pub fn sum_over_rows(&self, levels: &Levels, values: &mut [f64], sums: &mut [f64]) {
+        follow(self.links.iter().map(|&[from, to]| (from, to)), values, levels);
+        sums.iter_mut().zip(&self.sinks).for_each(|(sum, &node)| *sum = values[node as usize]);
+        for &at in &self.ties {
+            let (step, node) = (&self.steps[at], self.rows + at);
+            let tied: f64 = step.rows().map(|row| values[row] * levels.factor(row, node)).sum();
+            step.events.clone().for_each(|event| sums[event] -= self.departed[event] * tied);
+        }
+    }
+
+    /// The transpose: leaves in `values` each row's sum of the `terms` of the events whose risk
+    /// sets hold it, in the share in which they do.
+    #[inline(always)]
+    pub fn sum_over_events(&self, levels: &Levels, terms: &[f64], values: &mut [f64]) {
+        values.fill(0.0);
+        terms.iter().zip(&self.sinks).for_each(|(term, &node)| values[node as usize] += term);
+        follow(self.links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
+        for &at in &self.ties {
+            let (step, node) = (&self.steps[at], self.rows + at);
+            let gone: f64 = step.events.clone().map(|k| self.departed[k] * terms[k]).sum();
+            step.rows().for_each(|row| values[row] -= gone * levels.factor(row, node));
+        }
+    }
+}
+
+/// Adds the first node of each pair to the second.
+#[inline(always)]
+fn follow(pairs: impl Iterator<Item = (u32, u32)>, values: &mut [f64], levels: &Levels) {
+    let pairs = pairs.map(|(from, to)| (from as usize, to as usize));
+    if levels.0.is_empty() {
+        pairs.for_each(|(from, to)| values[to] += values[from]);
+    } else {
+        pairs.for_each(|(from, to)| values[to] += values[from] * levels.factor(from, to));
+    }
+}
+
+/// Links are made from the steps back to the rows, and so in the reverse of their order.
+struct Graph {
+    nodes: usize,
+    links: Vec<[u32; 2]>,
+}
+
+impl Graph {
+    fn link(&mut self, from: usize, to: usize) {
+        self.links.push([from as u32, to as u32]);
+    }
+
+    /// Cuts `targets` into runs of `size`, and makes two nodes for each target: one that reaches
+    /// it and the rest of its run, and one that reaches its run up to it. Returns the first of each.
+    fn runs(&mut self, targets: &[usize], size: usize) -> (usize, usize) {
+        let (count, onward, backward) = (targets.len(), self.nodes, self.nodes + targets.len());
+        self.nodes += 2 * count;
+        for (k, &target) in targets.iter().enumerate() {
+            self.link(onward + k, target);
+            self.link(backward + k, target);
+        }
+        // Neighbouring links belong to different runs, so that none waits for the one before.
+        for place in 1..size.min(count) {
+            (size - place..count).step_by(size).for_each(|k| self.link(onward + k - 1, onward + k));
+            (place..count).step_by(size).for_each(|k| self.link(backward + k, backward + k - 1));
+        }
+        (onward, backward)
+    }
+
+    /// Lets each row reach its span of `steps`: the end of a block, whole blocks, and the start of
+    /// a block. Any whole blocks are the end of a run of 2ᵏ blocks and the start of the next.
+    fn link_spans(
+        &mut self,
+        steps: Range<usize>,
+        spans: impl Iterator<Item = (usize, Range<usize>)>,
+    ) {
+        let (onward, backward) = self.runs(&steps.clone().collect::<Vec<_>>(), BLOCK);
+        let blocks: Vec<usize> = (onward..onward + steps.len()).step_by(BLOCK).collect();
+        let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
+        let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
+        for (row, span) in spans {
+            let (first, last) = (span.start - steps.start, span.end - 1 - steps.start);
+            if first / BLOCK == last / BLOCK {
+                span.for_each(|step| self.link(row, step));
+                continue;
+            }
+            self.link(row, onward + first);
+            self.link(row, backward + last);
+            let (low, high) = (first / BLOCK + 1, last / BLOCK - 1);
+            if low == high {
+                self.link(row, blocks[low]);
+            } else if low < high {
+                let (onward, backward) = tables[(low ^ high).ilog2() as usize];
+                self.link(row, onward + low);
+                self.link(row, backward + high);
+            }
+        }
+    }
+}

@@ -123,7 +123,8 @@ pub fn solve_upper_with<'a, S: Simd>(
 }
 
 /// Deletes row and column `index` of L Lᵀ. Givens rotations fold that column of L into the later
-/// ones, which move up and left by one as they are rotated. `spare` holds a column.
+/// ones, which move up and left by one as they are rotated. `spare` holds a column. If `solved` is
+/// L⁻¹ x, it becomes the same for the new L and the rest of x.
 #[pulp::with_simd(rotate_out = arch())]
 #[inline(always)]
 pub fn rotate_out_with<'a, S: Simd>(
@@ -133,21 +134,26 @@ pub fn rotate_out_with<'a, S: Simd>(
     inverse: &'a mut [f64],
     index: usize,
     spare: &'a mut [f64],
+    solved: &'a mut [f64],
 ) {
     let size = inverse.len();
     for column in data.chunks_exact_mut(stride).take(index) {
         column.copy_within(index + 1..size, index);
     }
     spare[..size].copy_from_slice(&data[index * stride..][..size]);
+    let mut carried = solved[index];
     for j in index + 1..size {
         let (left, right) = data[(j - 1) * stride..].split_at_mut(stride);
         let reciprocal = 1.0 / (right[j] * right[j] + spare[j] * spare[j]).sqrt();
         let (cos, sin) = (right[j] * reciprocal, spare[j] * reciprocal);
         inverse[j - 1] = reciprocal;
+        (solved[j - 1], carried) =
+            (cos * solved[j] + sin * carried, cos * carried - sin * solved[j]);
         let pairs = right[j..size].iter().zip(&mut spare[j..size]);
         for (new, (&old, folded)) in left[j - 1..size - 1].iter_mut().zip(pairs) {
             *new = cos * old + sin * *folded;
             *folded = cos * *folded - sin * old;
         }
     }
+    solved[size - 1] = 0.0;
 }

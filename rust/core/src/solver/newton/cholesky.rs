@@ -16,6 +16,8 @@ pub struct Cholesky {
     /// The reciprocals of the diagonal.
     inverse: Vec<f64>,
     spare: Vec<f64>,
+    /// L⁻¹ x, for the x of the latest solve, less any rows removed since.
+    solved: Vec<f64>,
     /// Some column is nearly dependent on the others, so solves magnify errors.
     pub fragile: bool,
 }
@@ -27,6 +29,7 @@ impl Cholesky {
             stride: LANES,
             inverse: Vec::new(),
             spare: Vec::new(),
+            solved: Vec::new(),
             fragile: false,
         }
     }
@@ -58,16 +61,28 @@ impl Cholesky {
                 .copy_from_slice(&self.columns().get(j)[j..self.len()]);
         }
         (self.data, self.stride, self.spare) = (data, stride, vec![0.0; stride]);
+        self.solved.resize(stride, 0.0);
     }
 
     /// `x ← (L Lᵀ)⁻¹ x`. `x` is padded.
-    pub fn solve(&self, x: &mut [f64]) {
-        solve_lower(self.columns(), &self.inverse, &mut x[..padded(self.len())]);
+    pub fn solve(&mut self, x: &mut [f64]) {
+        let len = padded(self.len());
+        solve_lower(self.columns(), &self.inverse, &mut x[..len]);
+        self.solved[..len].copy_from_slice(&x[..len]);
+        solve_upper(self.columns(), &self.inverse, x);
+    }
+
+    /// The latest solve again, at half the cost, with its x times `scale` and less the rows removed.
+    pub fn solve_again(&mut self, scale: f64, x: &mut [f64]) {
+        let len = padded(self.len());
+        self.solved[..len].iter_mut().for_each(|value| *value *= scale);
+        x[..len].copy_from_slice(&self.solved[..len]);
         solve_upper(self.columns(), &self.inverse, x);
     }
 
     pub fn remove(&mut self, index: usize) {
-        rotate_out(&mut self.data, self.stride, &mut self.inverse, index, &mut self.spare);
+        let Self { data, stride, inverse, spare, solved, .. } = self;
+        rotate_out(data, *stride, inverse, index, spare, solved);
         self.truncate(self.len() - 1);
     }
 
@@ -186,6 +201,16 @@ mod tests {
             }
             factor.solve(&mut x);
             prop_assert!(x.iter().zip(&order).all(|(x, &j)| (x - j as f64).abs() < 1e-8));
+
+            let right = |i: usize, all: &[usize]| all.iter().map(|&j| gram[(i, j)] * j as f64).sum::<f64>();
+            let all = order.clone();
+            factor.remove(order.len() / 2);
+            order.remove(order.len() / 2);
+            factor.solve_again(0.5, &mut x);
+            for &i in &order {
+                let left: f64 = order.iter().zip(&x).map(|(&j, x)| gram[(i, j)] * x).sum();
+                prop_assert!((left - 0.5 * right(i, &all)).abs() < 1e-7);
+            }
         }
     }
 }

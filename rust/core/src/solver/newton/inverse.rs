@@ -36,6 +36,8 @@ pub(super) struct InverseHessian {
     /// What was added to the factor's diagonal besides.
     damping: f64,
     pub lbfgs: Lbfgs,
+    /// Recent steps had a part in the last product.
+    corrected: bool,
     pub costs: Costs,
     /// The time spent on steps that a fresh inverse would have saved.
     waste: usize,
@@ -80,6 +82,7 @@ impl InverseHessian {
             ridge: 0.0,
             damping: 0.0,
             lbfgs: Lbfgs::default(),
+            corrected: false,
             costs: Costs::default(),
             waste: 0,
             fresh: false,
@@ -302,12 +305,19 @@ impl InverseHessian {
     }
 
     /// Multiplies `vector` by the inverse Hessian on the free coordinates. The others become 0.
-    pub fn apply(&mut self, vector: &mut [f64]) {
+    /// If it is the vector of the last call times a known `multiple`, that can save time.
+    pub fn apply(&mut self, vector: &mut [f64], multiple: Option<f64>) {
+        let multiple = multiple.filter(|_| !self.corrected);
+        self.corrected = !self.lbfgs.is_empty();
         let Self { free, order, factor, factored, diagonal, buffer, .. } = self;
         self.lbfgs.apply(vector, |vector, latest| {
             if *factored {
-                order.iter().zip(buffer.iter_mut()).for_each(|(&j, packed)| *packed = vector[j]);
-                factor.solve(buffer);
+                if let Some(multiple) = multiple {
+                    factor.solve_again(multiple, buffer);
+                } else {
+                    order.iter().zip(&mut buffer[..]).for_each(|(&j, packed)| *packed = vector[j]);
+                    factor.solve(buffer);
+                }
                 vector.fill(0.0);
                 order.iter().zip(buffer.iter()).for_each(|(&j, &packed)| vector[j] = packed);
                 return;

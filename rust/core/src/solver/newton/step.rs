@@ -94,10 +94,10 @@ impl Newton {
     /// Moves `trial` to the model's minimum, fixing the coordinates that reach zero or a bound,
     /// and returns those. With a factor the direction is found again after each of them.
     fn walk(&mut self, set: &mut WorkingSet) -> Vec<usize> {
-        let mut stopped = Vec::new();
+        let (mut stopped, mut left) = (Vec::new(), None);
         loop {
             set.direction.copy_from_slice(&self.penalised_neg_gradient);
-            self.inverse.apply(&mut set.direction);
+            self.inverse.apply(&mut set.direction, left);
             let ratio = self.ratio_test(set);
             if ratio < 1.0 {
                 axpy(1.0, &set.direction, &mut set.trial.b);
@@ -119,6 +119,7 @@ impl Newton {
                 return stopped;
             }
             self.penalised_neg_gradient.iter_mut().for_each(|descent| *descent *= 1.0 - length);
+            left = Some(1.0 - length);
         }
     }
 

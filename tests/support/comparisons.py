@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 
 LEARNED = (
     *("coef_", "intercept_", "lambda_", "l1_ratio_", "center_", "scale_", "n_iter_"),
-    *("feature_names_", "fill_", "screen_", "screened_", "relax_"),
+    *("feature_names_", "fill_", "screen_", "screened_", "relax_", "penalty_factor_"),
+    *("preprocess_index_", "penalty_factor_index_"),
 )
 PARTS = {
     "curve_": ("lambdas", "l1_ratios", "mean", "se", "fold_scores"),

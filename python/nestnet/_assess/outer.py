@@ -49,7 +49,7 @@ def assess(
     """An assessment for each target. The fitted models share the parameters of `model`."""
     runs = [inner for inners in plan.inner for inner in inners]
     final = [] if plan.final is None else [plan.final]
-    outcomes = tune(engine, runs + final, fold_paths=fold_paths)
+    outcomes = tune(engine, runs + final, fold_paths=fold_paths, policy=plan.policy)
     unseen: dict[str, str | None] = {}
     tested = _test(engine, plan, outcomes[: len(runs)], unseen)
     checks = Checks(engine, plan, unseen)
@@ -72,7 +72,7 @@ def _test(
     chosen = [([each.model.path for each in tuned], rows) for tuned, rows in jobs]
     etas = predict_rows(engine, chosen, unseen)
     unpenalised: Sequence[Floats | None] = [None] * len(jobs)
-    if outcomes[0][0].unpenalised is not None:
+    if all(each.unpenalised is not None for tuned in outcomes for each in tuned):
         forced = [([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs]
         unpenalised = predict_rows(engine, forced)
     found = zip(outcomes, etas, unpenalised, null_intercepts(engine, plan.outer), strict=True)

@@ -15,20 +15,31 @@ NO_SIGNAL = "Do not interpret the coefficients; more rows or better predictors a
 
 def null_choice(tuned: Tuned, options: Options) -> str | None:
     """Tuning chose a model in which no penalised column plays a part."""
-    curve, model, penalty_factor = tuned.curve, tuned.model.path, options.penalty_factor
+    curve, model = tuned.curve, tuned.model.path
     if curve is None:
         return None
     used = model.values[0].any(axis=0)
-    if penalty_factor is not None:
-        factors = model.encoding.per_feature("penalty_factor", penalty_factor, 1.0)
+    if (factors := tuned.penalty_factors(options)) is not None:
         if not factors.any():
             return None
         used &= factors[model.columns] > 0
     if used.any() and (tuned.setting.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
         return None
-    which = "predictors" if penalty_factor is None else "penalised predictors"
+    which = "predictors" if factors is None or factors.all() else "penalised predictors"
     losses = curve.losses()[curve.alike(tuned.index)]
-    if len(losses) > 1 and not used.any() and np.allclose(losses, losses[0], rtol=1e-12, atol=0):
+    if not used.any() and tuned.limited and tuned.index == curve.alike(tuned.index)[-1]:
+        return (
+            f"The first {which} to enter on the grid outnumber max_features, so the model has "
+            "none. Raise max_features, or give closer values in lambdas."
+        )
+    # After a first fit with no columns, no lambda could bring one in.
+    helps = tuned.factors is None or np.isfinite(tuned.factors[tuned.factors > 0]).any()
+    if (
+        helps
+        and len(losses) > 1
+        and not used.any()
+        and np.allclose(losses, losses[0], rtol=1e-12, atol=0)
+    ):
         return f"Every lambda on the grid leaves no {which}. Give smaller values in lambdas."
     if options.rule == "1se" and (best := curve.select("min")) != tuned.index:
         return (
@@ -74,6 +85,8 @@ def grid_edge(tuned: Tuned) -> str | None:
         return None
     lambdas = curve.lambdas[alike]
     smallest = chosen == lambdas[-1]
+    if smallest and tuned.limited:
+        return None
     # 1 − R² is a loss whose least is 0, like the others.
     losses = curve.losses()[alike] + (curve.scoring == "r2")
     least = losses[-1 if smallest else 0]

@@ -1,6 +1,8 @@
 """Sends jobs to the core, in batches that fit in memory."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
+from nestnet._inputs.table import Table
 
 #: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
@@ -28,6 +31,17 @@ class Engine:
     def __init__(self, data: Data, options: Options, progress: Progress) -> None:
         self.data, self.options, self.progress = data, options, progress
         self.source = FeatureSource(data, options)
+
+    def under(self, options: Options) -> "Engine":
+        """The engine for other options on the same data."""
+        engine = copy(self)
+        engine.options = options
+        # Only a variant, which has candidates of its own, has other features.
+        if options.candidates is not self.options.candidates:
+            if options.preprocess is None and self.data.table is None:
+                engine.data = replace(self.data, table=Table.read(self.data.X))
+            engine.source = FeatureSource(engine.data, options)
+        return engine
 
 
 def solve(engine: Engine, jobs: Sequence[Job]) -> Iterator[Answer]:

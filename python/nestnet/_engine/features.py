@@ -19,7 +19,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.options import Options
+from nestnet._inputs.options import Options, per_column
 from nestnet._inputs.table import Table
 
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
@@ -36,6 +36,8 @@ class Features:
     settings: dict[str, Any]
     hashes: NDArray[np.uint64]
     size: int
+    #: The order of each category's levels, where X declares one.
+    declared: Levels
     problems: dict[bytes, Problem] = field(default_factory=dict)
 
     def problem(self, data: Data, splits: Splits) -> Problem:
@@ -70,7 +72,7 @@ class FeatureSource:
         if data.table is not None:
             # Made for all rows even if each set makes its own, so that errors come first.
             whole = self._build(data.table, data.table.levels())
-            self._check_names(whole.encoding)
+            self._check_names(options, whole.encoding)
             self.hashes = whole.hashes
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
@@ -94,6 +96,30 @@ class FeatureSource:
             self._cache[key] = features
         return features
 
+    def call_factor_function(
+        self, splits: Splits, left_out: Cells, tests: Sequence[Cells], target: int
+    ) -> tuple[Floats, Encoding]:
+        """The factor of each encoded column, and the encoding with the references that they imply.
+
+        The function sees the training rows that have weight, as `preprocess` leaves them.
+        """
+        data, features = self.data, self.features(splits, left_out, tests)
+        rows, encoding = splits.rows_without(left_out), features.encoding
+        rows = rows[data.weight_of(rows) > 0]
+        X = data.raw(rows)
+        if encoding.transformer is not None:
+            X = encoding.transformer.transform(X)
+        name, function = "The result of penalty_factor", self.options.factor_function
+        assert function is not None
+        value = per_column(name, function(X, data.response.observed(rows, target)), 0, np.inf)
+        if value is None:
+            raise ValueError(f"{name} is None. Return a factor for each column, or a mapping.")
+        values = encoding.per_feature(name, value, 1.0)
+        options = replace(self.options, penalty_factor=value)
+        self._check_names(options, encoding)
+        _, references = column_settings(options, encoding, features.declared)
+        return values, replace(encoding, references=references)
+
     def forget(self) -> None:
         """Drops what was kept for training sets that are finished."""
         for features in self._cache.values():
@@ -109,9 +135,9 @@ class FeatureSource:
         table = Table.read(output)
         return table, _encoding(table, table.levels(), transformer)
 
-    def _check_names(self, encoding: Encoding) -> None:
+    def _check_names(self, options: Options, encoding: Encoding) -> None:
         """Refuses a name in `penalty_factor` or `bounds` that is not made by all rows either."""
-        if not (named := list(names_given(self.options, encoding))):
+        if not (named := list(names_given(options, encoding))):
             return
         made = set(_names(encoding))
         for argument, name in named:
@@ -141,7 +167,7 @@ class FeatureSource:
 
     def _transform(self, train: Positions, others: Positions) -> Features:
         table, encoding = self._fit_transformer(train)
-        self._check_names(encoding)
+        self._check_names(self.options, encoding)
         if len(others):
             table = table.append(encoding.read(self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
@@ -174,10 +200,13 @@ class FeatureSource:
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
         encoding.check(audit.missing, audit.infinite)
         settings = self._settings | by_column
+        if options.factor_function is not None:
+            # Each training set's factors come with reference levels of their own.
+            settings["penalty_factor"] = None
         if encoding.imputes:
             settings["incomplete"] = audit.missing > 0
         size = sum(map(block_bytes, table.numeric))
-        return Features(matrix, rows, encoding, settings, audit.hashes, size)
+        return Features(matrix, rows, encoding, settings, audit.hashes, size, table.declared)
 
 
 def _encoding(table: Table, levels: Levels, transformer: Any = None) -> Encoding:

@@ -54,6 +54,7 @@ def call_settings(data: Data, options: Options) -> dict[str, Any]:
         "intercept": options.fit_intercept,
         "balanced": options.class_weight == "balanced",
         "class_weight": weights,
+        "limited": options.max_features is not None,
         "relax": [value for value in options.candidates.relax if value is not None],
         "metrics": metrics,
     }

@@ -27,6 +27,9 @@ class Attributes(Parameters):
     l1_ratio_: float
     screen_: int
     relax_: float
+    preprocess_index_: int
+    penalty_factor_index_: int
+    penalty_factor_: Floats
     center_: Floats
     scale_: Floats
     fill_: Floats
@@ -136,7 +139,10 @@ def learned(options: Options, tuned: Tuned, diagnostics: list[Diagnostic]) -> di
         state["fill_"] = columns.fill
     if tuned.screened is not None:
         state["screened_"] = np.bincount(tuned.screened, minlength=len(columns.center)) > 0
+    if tuned.factors is not None:
+        state["penalty_factor_"] = tuned.factors
     if chosen.encoding.transformer is not None:
         state["preprocess_"] = chosen.encoding.transformer
-    freeze([*tuned.model, columns.center, columns.scale, columns.fill, state.get("screened_")])
+    freeze([*tuned.model, columns.center, columns.scale, columns.fill])
+    freeze([state.get("screened_"), tuned.factors])
     return state

@@ -90,7 +90,12 @@ class PenalisedCV(Attributes):
         options = replace(self._options(), stops_early=False)
         if len(options.candidates.settings) > 1:
             raise ValueError(
-                "A path has one l1_ratio, screen and relax. Give single values, or call fit."
+                "A path has one l1_ratio, screen, relax, preprocess and penalty_factor. Give "
+                "single values, or call fit."
+            )
+        if options.adaptive:
+            raise ValueError(
+                "adaptive=True tunes a first fit, and path tunes nothing. Call fit, and read path_."
             )
         data = Data.read(options, X, y, PerRow(sample_weight, offset=offset))
         with Progress(options.progress) as progress:

@@ -15,6 +15,8 @@ _INTERCEPT = "(intercept)"
 
 def unpenalised_mask(model: Attributes) -> NDArray[np.bool_]:
     """Whether each of a model's columns has a penalty factor of 0."""
+    if (learned := vars(model).get("penalty_factor_")) is not None:
+        return np.asarray(learned == 0)
     factors = per_column("penalty_factor", model.penalty_factor, 0, np.inf)
     encoding = model._fitted.path.encoding
     return np.asarray(

@@ -17,7 +17,7 @@ from nestnet._estimators.coefficients import (
 )
 from nestnet._families.classes import class_words
 from nestnet._families.metrics import metric_named
-from nestnet._inputs.candidates import Setting
+from nestnet._inputs.candidates import Setting, listed_factors, listed_preprocess
 
 #: The most coefficients in a summary.
 _SHOWN = 20
@@ -47,7 +47,9 @@ def _model(model: Attributes) -> str:
         "class weights": getattr(model, "class_weight", None) is not None,
         "an offset": model._fitted.path.uses_offset,
         "no intercept": not model.fit_intercept,
-        "penalty factors": model.penalty_factor is not None,
+        _factors(model.penalty_factor): model.penalty_factor is not None,
+        "adaptive weights from a first fit": model.adaptive,
+        f"at most {counted(model.max_features or 0, 'penalised column')}": model.max_features,
         "bounds": model.bounds is not None,
     }
     extras = model._family().details() + [detail for detail, applies in details.items() if applies]
@@ -61,9 +63,20 @@ def _model(model: Attributes) -> str:
     )
 
 
+def _factors(value: Any) -> str:
+    if callable(value):
+        return f"penalty factors from {getattr(value, '__name__', type(value).__name__)}"
+    choices = len(listed_factors(value))
+    return "penalty factors" if choices == 1 else f"one of {choices} sets of penalty factors"
+
+
+def _transformer(value: Any) -> str:
+    return "no transformer" if value is None else shortened(" ".join(repr(value).split()), 70)
+
+
 def _steps(model: Attributes) -> Iterator[str]:
     if model.preprocess is not None:
-        yield shortened(" ".join(repr(model.preprocess).split()), 70)
+        yield " or ".join(map(_transformer, listed_preprocess(model.preprocess).values()))
     if levels := model._fitted.path.encoding.levels:
         yield f"one-hot encode {counted(len(levels), 'column')}"
     if model.impute is not None:
@@ -95,8 +108,12 @@ def _grid(model: Attributes) -> str:
 
 def candidate_words(model: Attributes) -> str:
     """The chosen λ, and the other settings that were tuned."""
-    tuned = [name for name in Setting._fields if np.size(getattr(model, name)) > 1]
-    settings = (f"{name} {number(getattr(model, f'{name}_'))}" for name in tuned)
+    tuned = [name for name in Setting._fields if np.size(getattr(model, name, ())) > 1]
+    settings = [f"{name} {number(getattr(model, f'{name}_'))}" for name in tuned]
+    if hasattr(model, "preprocess_index_"):
+        settings.append(_transformer(model.preprocess[model.preprocess_index_]))
+    if hasattr(model, "penalty_factor_index_"):
+        settings.append(f"penalty_factor[{model.penalty_factor_index_}]")
     return ", ".join([f"Lambda {number(model.lambda_)}", *settings])
 
 

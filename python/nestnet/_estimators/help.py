@@ -28,9 +28,14 @@ _PARAMETERS = {
     "impute": '"mean" or "median", to fill missing values from each training set.',
     "screen": "How many columns each training set keeps, or a list to tune.",
     "screen_by": 'How `screen` ranks the columns: by "association" with y, or by "variance".',
-    "preprocess": "A scikit-learn transformer, which is fitted afresh on every training set.",
+    "preprocess": "A scikit-learn transformer, which is fitted afresh on every training set; "
+    "or a list of them to tune, in which None is no transformer.",
     "penalty_factor": "The factors v, as an array or a mapping by name. 0 leaves a column "
-    "unpenalised, and infinity leaves it out.",
+    "unpenalised, and infinity leaves it out. Or a function that returns them from a training "
+    "set's X and y, or a list of any of these to tune.",
+    "adaptive": "Whether each training set first tunes and fits the plain model, and then divides "
+    "each factor by that fit's |b|.",
+    "max_features": "The most penalised columns in the model. The grid ends there.",
     "bounds": "(lower, upper) on the coefficients, each a number, an array or a mapping by name; "
     "or a mapping from names to such pairs.",
     "relax": "A blend from 1 (the penalised fit) to 0 (its unpenalised refit), or a list to tune.",
@@ -48,6 +53,9 @@ _ATTRIBUTES = {
     "lambda_, l1_ratio_": "The chosen candidate.",
     "screen_, screened_": "With `screen`: the chosen count, and a mask of the columns kept.",
     "relax_": "With `relax`: the chosen blend.",
+    "preprocess_index_, penalty_factor_index_": "With a list of either: the position chosen.",
+    "penalty_factor_": "With `adaptive`, or a function or list as `penalty_factor`: the factor of "
+    "each of `feature_names_`.",
     "center_, scale_": "What standardizing subtracts from each column, and divides it by.",
     "fill_": "With `impute`: what replaces a missing value in each column.",
     "preprocess_": "With `preprocess`: the fitted transformer.",

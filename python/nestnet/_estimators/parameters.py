@@ -1,6 +1,6 @@
 """The parameters that every estimator has."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
@@ -18,6 +18,8 @@ from nestnet._model.curve import Rule
 
 #: A number, or a list of them for tuning to choose among.
 Tunable: TypeAlias = float | Sequence[float] | NDArray[Any]
+#: Factors by column or by name, or a function that finds them from a training set's X and y.
+PenaltyFactor: TypeAlias = ArrayLike | Mapping[Any, float] | Callable[[Any, Any], Any] | None
 Self = TypeVar("Self", bound="Parameters")
 
 
@@ -52,7 +54,9 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
     screen: int | Sequence[int] | NDArray[Any] | None = None
     screen_by: Literal["association", "variance"] = "association"
     preprocess: Any = None
-    penalty_factor: ArrayLike | Mapping[Any, float] | None = None
+    penalty_factor: PenaltyFactor | Sequence[PenaltyFactor] = None
+    adaptive: bool = False
+    max_features: int | None = None
     bounds: Sequence[Any] | Mapping[Any, Any] | NDArray[Any] | None = None
     relax: Tunable | None = None
     convention: Literal["glmnet", "sklearn", "textbook"] = "glmnet"
@@ -94,7 +98,7 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
         state = self._parameters()
         for name, value in state.items():
             if not (value is None or isinstance(value, str | int | float) or callable(value)):
-                state[name] = clone(value) if name == "preprocess" else deepcopy(value)
+                state[name] = clone(value, safe=False) if name == "preprocess" else deepcopy(value)
         return self._with(state)
 
 

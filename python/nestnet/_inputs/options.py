@@ -1,17 +1,17 @@
 """A model's parameters, checked and put in one form."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from nestnet._bridge import resources
+from nestnet._bridge import RIDGE_MIXING, resources
 from nestnet._columns import vectors
 from nestnet._common.arguments import array_of, choice, count, draw_seed, positive
 from nestnet._families.base import Family
 from nestnet._families.metrics import Metric, find_metric
-from nestnet._inputs.candidates import Candidates
+from nestnet._inputs.candidates import Candidates, listed_factors, listed_preprocess
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class Options:
     impute: str | None
     screen_by: str
     preprocess: Any
+    #: None, an array or a dict. It is None too if they come from a function or from a list.
     penalty_factor: Any
+    factor_function: Callable[[Any, Any], Any] | None
+    adaptive: bool
+    max_features: int | None
     bounds: tuple[Any, Any] | None
     convention: str
     tol: float
@@ -39,23 +43,23 @@ class Options:
     progress: bool | str
     #: Whether the automatic grid may stop early. A lone path has no held-out rows to stop it.
     stops_early: bool = True
+    #: With a list of `preprocess` or of `penalty_factor`, the options for each pair of them.
+    variants: tuple["Options", ...] = ()
+    #: Whether these are one of several variants, and so are tuned even at a single candidate.
+    has_rivals: bool = False
 
     @classmethod
     def of(cls, model: Any, family: Family) -> "Options":
-        preprocess = model.preprocess
-        if preprocess is not None and not all(
-            hasattr(preprocess, m) for m in ("fit_transform", "transform")
-        ):
-            raise TypeError(
-                f"preprocess must be a scikit-learn transformer such as PCA(), not {preprocess!r}."
-            )
+        steps = {k: _preprocess(v) for k, v in listed_preprocess(model.preprocess).items()}
+        factors = {k: _factors(v) for k, v in listed_factors(model.penalty_factor).items()}
+        candidates = Candidates.of(model)
         if isinstance(model.cv, Iterator):
             raise TypeError("cv is an iterator, which can be read only once. Pass list(cv).")
-        return cls(
+        options = cls(
             name=type(model).__name__,
             family=family,
             class_weight=_class_weight(getattr(model, "class_weight", None)),
-            candidates=Candidates.of(model),
+            candidates=candidates,
             cv=model.cv,
             rule=model.rule if callable(model.rule) else choice("rule", model.rule, ("min", "1se")),
             scoring=find_metric(
@@ -66,8 +70,10 @@ class Options:
             fit_intercept=bool(choice("fit_intercept", model.fit_intercept, (True, False))),
             impute=choice("impute", model.impute, (None, "mean", "median")),
             screen_by=choice("screen_by", model.screen_by, ("association", "variance")),
-            preprocess=preprocess,
-            penalty_factor=per_column("penalty_factor", model.penalty_factor, 0, np.inf),
+            preprocess=model.preprocess,
+            **factors.get(None, _factors(None)),
+            adaptive=bool(choice("adaptive", model.adaptive, (True, False))),
+            max_features=_max_features(model.max_features, candidates),
             bounds=_bounds(model.bounds),
             convention=choice("convention", model.convention, ("glmnet", "sklearn", "textbook")),
             tol=positive("tol", model.tol),
@@ -76,12 +82,56 @@ class Options:
             seed=draw_seed(model.random_state),
             progress=choice("progress", model.progress, ("auto", True, False)),
         )
+        if None in steps and None in factors:
+            return options
+        variants = tuple(
+            replace(
+                options,
+                candidates=part,
+                preprocess=steps[part.paths[0].preprocess_index],
+                has_rivals=len(steps) * len(factors) > 1,
+                **factors[part.paths[0].penalty_factor_index],
+            )
+            for part in candidates.by_variant()
+        )
+        return replace(options, variants=variants)
 
     @property
     def tunes(self) -> bool:
         """Whether there is anything to choose among."""
         lambdas = self.candidates.lambdas
-        return lambdas is None or len(lambdas) > 1 or len(self.candidates.settings) > 1
+        several = self.has_rivals or len(self.candidates.settings) > 1
+        return lambdas is None or len(lambdas) > 1 or several
+
+
+def _preprocess(value: Any) -> Any:
+    if value is not None and not all(hasattr(value, m) for m in ("fit_transform", "transform")):
+        raise TypeError(
+            "preprocess must be a scikit-learn transformer such as PCA(), or a list of them to "
+            f"tune, not {value!r}. For steps in turn, use make_pipeline."
+        )
+    return value
+
+
+def _factors(value: Any) -> dict[str, Any]:
+    """The fields of `Options` for one candidate of `penalty_factor`."""
+    if callable(value):
+        return {"penalty_factor": None, "factor_function": value}
+    return {
+        "penalty_factor": per_column("penalty_factor", value, 0, np.inf),
+        "factor_function": None,
+    }
+
+
+def _max_features(value: Any, candidates: Candidates) -> int | None:
+    if value is None:
+        return None
+    if (least := min(path.l1_ratio for path in candidates.paths)) < RIDGE_MIXING:
+        raise ValueError(
+            f"max_features needs a penalty that selects columns, and l1_ratio {least:g} is ridge, "
+            "which keeps them all. Use the lasso or the elastic net, or give screen=."
+        )
+    return count("max_features", value)
 
 
 def per_column(name: str, value: Any, low: float, high: float) -> Any:

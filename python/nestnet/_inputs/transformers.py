@@ -14,7 +14,9 @@ from sklearn.utils.multiclass import type_of_target
 
 
 def _parts(transformer: Any) -> list[Any]:
-    """The transformer, and its parameters and steps at any depth."""
+    """The transformer, and its parameters and steps at any depth. Of a list, those of each."""
+    if isinstance(transformer, list | tuple):
+        return [part for each in transformer if each is not None for part in _parts(each)]
     return [transformer, *transformer.get_params().values()]
 
 
@@ -66,6 +68,8 @@ def names_before_selection(transformer: Any) -> Iterator[str]:
 
 def takes_nan(transformer: Any, imputes: bool) -> bool:
     """Whether some step can remove NaN, or all let it through to a model that `imputes`."""
+    if isinstance(transformer, list | tuple):
+        return all(takes_nan(each, imputes) for each in transformer)
     if not hasattr(transformer, "get_params"):
         return imputes
     through = imputes

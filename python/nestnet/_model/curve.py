@@ -33,6 +33,9 @@ class Curve(Stored):
     ----------
     lambdas, l1_ratios : (candidates,) arrays.
     screens, relax : (candidates,) arrays of the other settings, or None if they are not in use.
+    preprocess_index, penalty_factor_index : (candidates,) positions in those lists, or None.
+    n_selected : (candidates,) counts of the penalised columns in the fit on all the tuning rows.
+        None for a curve from predictions.
     mean, se : (candidates,) arrays: the pooled score, and its standard error over folds.
     fold_scores : (folds, candidates) array, NaN for a fold that could not be scored.
     scoring : the name of the score.
@@ -47,6 +50,7 @@ class Curve(Stored):
     fold_scores: Floats
     scoring: str
     greater_is_better: bool
+    n_selected: Positions | None
 
     @classmethod
     def from_predictions(
@@ -128,6 +132,14 @@ class Curve(Stored):
     def relax(self) -> Floats | None:
         return self._settings.get("relax")
 
+    @property
+    def preprocess_index(self) -> Positions | None:
+        return self._settings.get("preprocess_index")
+
+    @property
+    def penalty_factor_index(self) -> Positions | None:
+        return self._settings.get("penalty_factor_index")
+
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         freeze(self._settings.values())
@@ -153,7 +165,7 @@ class Curve(Stored):
         """The index of the candidate that `rule` chooses.
 
         "min" is the best, with the largest λ on a tie. "1se" is the largest λ within one standard
-        error of it, at its `l1_ratio` and `screen`, and then the largest `relax`, as in glmnet. A
+        error of it, at its other settings, and then the largest `relax`, as in glmnet. A
         function is given the curve and returns an index.
         """
         if callable(rule):
@@ -216,6 +228,7 @@ class Scored(NamedTuple):
     #: The weight of each fold's rows, and the variance of their y.
     totals: Floats
     variance: float
+    selected: Positions | None = None
 
 
 def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[Curve]:
@@ -239,7 +252,14 @@ def _curve(run: Scored, metric: Metric, base: Floats, se: Floats) -> Curve:
         # The distance at which the MSE is one standard error worse, so "1se" chooses alike.
         se = np.abs(metric.from_base(base + se, variance) - mean)
     fold_scores = metric.from_base(run.scores, variance)
-    freeze([run.lambdas, *run.settings.values(), mean, se, fold_scores])
+    freeze([run.lambdas, *run.settings.values(), mean, se, fold_scores, run.selected])
     return Curve(
-        run.lambdas, run.settings, mean, se, fold_scores, metric.name, metric.greater_is_better
+        run.lambdas,
+        run.settings,
+        mean,
+        se,
+        fold_scores,
+        metric.name,
+        metric.greater_is_better,
+        run.selected,
     )

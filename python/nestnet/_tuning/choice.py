@@ -1,9 +1,10 @@
 """Builds the curve of each tuning run, and chooses a candidate from it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._common.types import Columns, Floats
 from nestnet._engine.dispatch import Engine
@@ -11,6 +12,7 @@ from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import response_variance
 from nestnet._inputs.candidates import Setting
 from nestnet._model.curve import Curve, Scored, make_curves
+from nestnet._tuning.limit import too_many_columns
 from nestnet._tuning.runs import Run
 
 
@@ -26,52 +28,64 @@ class Choice(NamedTuple):
     key: PathKey
     lambdas: Floats
     position: int
+    #: All the paths that it was chosen among.
+    among: Sequence[tuple[Run, PathKey]]
 
     @property
     def at(self) -> slice:
         return slice(self.position, self.position + 1)
 
 
-def choose(engine: Engine, runs: Sequence[Run], target: int) -> list[Choice]:
+def choose(engine: Engine, rivals: Sequence[Sequence[Run]], target: int) -> list[Choice]:
+    """A choice for each of `rivals`: runs on the same splits, one for each variant of the model."""
     options, candidates = engine.options, engine.options.candidates
     keys = [PathKey(target, setting) for setting in candidates.paths]
-    # The path, and the λ in each run, of each of the settings.
-    paths = [key for key in keys for _ in candidates.relax]
-    grids = [[run.lambdas(key, candidates.lambdas) for key in paths] for run in runs]
-    curves: Sequence[Curve | None] = [None] * len(runs)
+    each, relaxations = len(keys) // len(rivals[0]), len(candidates.relax)
+    solved = [[(runs[k // each], key) for k, key in enumerate(keys)] for runs in rivals]
+    # The λ of each path.
+    grids = [[run.lambdas(key, candidates.lambdas) for run, key in paths] for paths in solved]
+    if options.max_features and not all(any(map(len, grid)) for grid in grids):
+        raise too_many_columns(options.max_features)
+    curves: Sequence[Curve | None] = [None] * len(rivals)
     if options.tunes:
         by_setting = [setting.in_use() for setting in candidates.settings]
         values = {name: np.array([each[name] for each in by_setting]) for name in by_setting[0]}
-        scored = [
-            _scored(engine, run, keys, grid, values) for run, grid in zip(runs, grids, strict=True)
-        ]
+        scored = [_scored(engine, *pair, values) for pair in zip(solved, grids, strict=True)]
         curves = make_curves(scored, options.scoring, options.weighting)
     choices = []
-    for run, curve, grid in zip(runs, curves, grids, strict=True):
+    for paths, curve, grid in zip(solved, curves, grids, strict=True):
         position = index = 0 if curve is None else curve.select(options.rule)
-        for setting, key, lambdas in zip(candidates.settings, paths, grid, strict=True):
+        for k, setting in enumerate(candidates.settings):
+            (run, key), lambdas = paths[k // relaxations], grid[k // relaxations]
             if position < len(lambdas):
-                choices.append(Choice(run, curve, index, setting, key, lambdas, position))
+                choices.append(Choice(run, curve, index, setting, key, lambdas, position, paths))
                 break
             position -= len(lambdas)
     return choices
 
 
 def _scored(
-    engine: Engine, run: Run, keys: list[PathKey], grid: list[Floats], values: Columns
+    engine: Engine, paths: list[tuple[Run, PathKey]], grid: list[Floats], values: Columns
 ) -> Scored:
-    """`grid` has the λ of each setting, and `values` its fields by name."""
-    data, options, sizes = engine.data, engine.options, [len(lambdas) for lambdas in grid]
+    """`grid` has the λ of each path, and `values` the fields of each setting by name."""
+    data, options, (first, first_key) = engine.data, engine.options, paths[0]
+    relax = options.candidates.relax
     # The model's own score is the last of the metrics.
-    last = slice(-len(options.candidates.relax), None)
-    scores = [run.scores(key)[:, last].reshape(len(run.folds), -1) for key in keys]
+    scores = [run.scores(key)[:, -len(relax) :].reshape(len(run.folds), -1) for run, key in paths]
     variance = np.nan
     if options.scoring.name == "r2":
-        y = data.response.observed(slice(None), keys[0].target)
-        variance = response_variance(y, data.weights, run.splits.tests(), options.weighting)
+        y = data.response.observed(slice(None), first_key.target)
+        variance = response_variance(y, data.weights, first.splits.tests(), options.weighting)
+    counts = [
+        run.whole.paths[key].selected(run.stretches.get(key)) for run, key in paths for _ in relax
+    ]
+    sizes = [len(each) for each in counts]
     settings = {name: column.repeat(sizes) for name, column in values.items()}
-    return Scored(_joined(grid), settings, _joined(scores), run.totals(), variance)
+    lambdas, selected = _joined([each for each in grid for _ in relax]), _joined(counts)
+    return Scored(
+        lambdas, settings, _joined(scores), first.totals(), variance, selected.astype(np.intp)
+    )
 
 
-def _joined(parts: list[Floats]) -> Floats:
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)

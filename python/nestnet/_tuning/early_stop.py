@@ -13,7 +13,7 @@ import numpy as np
 from nestnet._bridge import DECADE, lattice
 from nestnet._common.types import Positions
 from nestnet._engine.dispatch import Engine, solve
-from nestnet._engine.requests import Job, PathKey, request
+from nestnet._engine.requests import Job, PathKey
 from nestnet._families.pooling import pool
 from nestnet._tuning.runs import Run, TrainingSet
 
@@ -46,7 +46,7 @@ def past_saving(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bo
 
 def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
     """The best candidate, if the run's curve has clearly turned up since."""
-    if run.whole.paths[key].selected(run.stretches[key]) < _FEWEST_COLUMNS:
+    if run.whole.paths[key].selected(run.stretches[key])[-1] < _FEWEST_COLUMNS:
         return None
     options, scores = engine.options, run.scores(key)
     weights, relaxations = run.weights(options), len(options.candidates.relax)
@@ -80,13 +80,14 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
     jobs = []
     for scout, tails in wanted.items():
         rows = np.count_nonzero(engine.data.weight_of(scout.splits.rows_without(scout.left_out)))
+        most = min(int(_SCOUT_COLUMNS * rows), engine.options.max_features or rows)
         requests = [
-            request(
+            scout.request(
                 key,
                 lattice(indices[0], indices[-1])[::_SCOUT_STEP].copy(),
                 _SCOUT_TOL,
                 scout.paths[key].end,
-                most_columns=int(_SCOUT_COLUMNS * rows),
+                most_columns=most,
             )
             for key, indices in tails.items()
         ]

@@ -10,6 +10,8 @@ from nestnet._families.pooling import pool
 
 #: A path is solved in whole legs of the lattice, and begins with these.
 FIRST_LEGS = range(1)
+#: Under `max_features`, a given grid is solved in legs of this many values.
+GIVEN_LEG = 10
 #: A decade that lowers the deviance by more than this share is worth another.
 GAIN = 1e-3
 #: The curve has clearly turned once it is this share above its least, and a standard error too.
@@ -19,7 +21,7 @@ _MOST_GROWTH = 6
 
 @dataclass
 class Stretch:
-    """The lattice indices from `high` down to `low`."""
+    """The lattice indices from `high` down to `low`. Those of a given grid go down from 0."""
 
     high: int
     low: int
@@ -31,6 +33,8 @@ class Stretch:
     #: It may stop after any leg on the way.
     ahead: int = 0
     stride: int = DECADE
+    #: Whether `max_features` ended it.
+    limited: bool = False
 
     @classmethod
     def first(cls, reach: Lattice | None, l1_ratio: float) -> "Stretch":
@@ -41,8 +45,22 @@ class Stretch:
         low = max(end, reach.first_low)
         return cls(reach.top, low, ridge, not ridge, ahead=low - end, stride=reach.stride)
 
-    def lambdas(self) -> Floats:
-        return lattice(self.high, self.low)
+    @classmethod
+    def given(cls, count: int) -> "Stretch":
+        return cls(0, 1 - count, ridge=False, opening=False, growth=_MOST_GROWTH)
+
+    @property
+    def settled(self) -> bool:
+        """Whether it can grow no more."""
+        return not self.opening and self.growth >= _MOST_GROWTH
+
+    def lambdas(self, given: Floats | None) -> Floats:
+        return lattice(self.high, self.low) if given is None else given[: 1 - self.low]
+
+    def cut(self, count: int) -> None:
+        """Ends it for good after its first `count` values."""
+        self.low, self.ahead, self.limited = self.high - count + 1, 0, True
+        self.opening, self.growth = False, _MOST_GROWTH
 
     def descend(self) -> None:
         """Goes down a leg of the steps `ahead`."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nestnet._bridge import DECADE, Coefficients, Fit, Leg
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Codes, Floats, Positions
 from nestnet._engine.features import Features
 from nestnet._tuning.grid import Stretch
 
@@ -15,12 +15,14 @@ from nestnet._tuning.grid import Stretch
 class PathCache:
     """The legs solved so far, which cover the lattice from `high` down to `low`.
 
-    A given grid is a single leg, and its stretch is None. If the training set has no `lattice`,
-    the one model that was solved holds at every λ.
+    A given grid is a single leg, and its stretch is None, unless it has a `stride`. Otherwise, if
+    the training set has no `lattice`, the one model that was solved holds at every λ.
     """
 
-    def __init__(self, fit: Fit, features: Features) -> None:
+    def __init__(self, fit: Fit, features: Features, stride: int = 0) -> None:
         self.lattice, self.end, self.screened = fit.lattice, fit.end, fit.screened
+        #: The values of λ in each further leg, or 0 if there can be none.
+        self.stride = stride or (self.lattice.stride if self.lattice else 0)
         #: The names of the columns that had no finite optimum.
         self.separated: list[str] = []
         if columns := fit.separated:
@@ -42,9 +44,9 @@ class PathCache:
 
     def shortfall(self, high: int, low: int) -> list[range]:
         """The legs that are still to be solved, for the lattice from `high` down to `low`."""
-        if self.lattice is None:
+        if not self.stride:
             return []
-        up, down = -((self.high - high) // DECADE), -((low - self.low) // self.lattice.stride)
+        up, down = -((self.high - high) // DECADE), -((low - self.low) // self.stride)
         first, end = -self._above, len(self._legs) - self._above
         return [legs for legs in (range(first - up, first), range(end, end + down)) if legs]
 
@@ -55,6 +57,8 @@ class PathCache:
             self._keep([*fit.legs, *self._legs])
         else:
             self.end = fit.end
+            # The core does not know where a leg of a given grid lies.
+            fit.legs[0].first = self.low - 1
             self._keep([*self._legs, *fit.legs])
 
     def scores(self, test: int, stretch: Stretch | None) -> Floats:
@@ -65,9 +69,9 @@ class PathCache:
     def violation(self, stretch: Stretch | None = None) -> Floats:
         return self._within([leg.violation for leg in self._legs], stretch)
 
-    def selected(self, stretch: Stretch) -> int:
-        """The penalised columns in use at the stretch's lowest λ."""
-        return int(self._within([leg.selected for leg in self._legs], stretch)[-1])
+    def selected(self, stretch: Stretch | None = None) -> Codes:
+        """The number of penalised columns in use at each λ."""
+        return self._within([leg.selected for leg in self._legs], stretch)
 
     def separated_in_refit(self) -> list[int]:
         """The columns with no finite optimum in the unpenalised refit at the first λ."""
@@ -78,7 +82,7 @@ class PathCache:
 
     def models(self, relax: float | None, stretch: Stretch | None = None) -> Coefficients:
         """The models in the stretch. Legs outside it, which other runs asked for, leave no mark."""
-        if stretch is None or self.lattice is None:
+        if stretch is None or not self.stride:
             models = relaxed(self._legs[0].models, relax)
             return models if stretch is None else take_models(models, self._index(stretch))
         parts = []
@@ -91,7 +95,7 @@ class PathCache:
 
     def _index(self, stretch: Stretch) -> slice | Positions:
         """Where a stretch's λ are among those of all the legs."""
-        if self.lattice is None:
+        if not self.stride:
             return np.zeros(stretch.high - stretch.low + 1, np.intp)
         return slice(self.high - stretch.high, self.high - stretch.low + 1)
 

@@ -10,7 +10,7 @@ from nestnet._bridge.coefficients import intercepts_of, take_models
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
-from nestnet._engine.requests import Job, PathKey, request
+from nestnet._engine.requests import Job
 from nestnet._families.classes import Classes
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -47,6 +47,17 @@ class Tuned:
     separated: tuple[str, ...]
     #: For a run on part of the rows, the model with only the unpenalised columns, if there are any.
     unpenalised: Path | None
+    #: The penalised columns that the model uses, and whether `max_features` ended its grid.
+    selected: int
+    limited: bool
+    #: The penalty factor of each encoded column, if they were learned or chosen from a list.
+    factors: Floats | None
+
+    def penalty_factors(self, options: Options) -> Floats | None:
+        """The factor of each encoded column, or None if the model has no factors."""
+        if self.factors is not None or options.penalty_factor is None:
+            return self.factors
+        return self.model.path.encoding.per_feature("penalty_factor", options.penalty_factor, 1.0)
 
 
 def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
@@ -85,10 +96,12 @@ def _uses_refit(choice: Choice) -> bool:
 def _needs(options: Options, choice: Choice) -> tuple[Request | None, Request | None]:
     """What is still to be solved: the choice, and the model with only the unpenalised columns."""
     run, key, factors = choice.run, choice.key, options.penalty_factor
+    if run.whole.learned:
+        factors = run.whole.learned[key.target].factors.values
     tol, unpenalised, warm, start = min(options.tol, _POLISH), None, None, None
     tested = factors is not None and run.splits.outside
     if tested and 0 in (factors.values() if isinstance(factors, dict) else factors.flat):
-        unpenalised = request(key, np.array([np.inf]), options.tol)
+        unpenalised = run.whole.request(key, np.array([np.inf]), options.tol)
     if options.tunes:
         path, stretch = run.whole.paths[key], run.stretches.get(key)
         warm = path.end
@@ -98,7 +111,7 @@ def _needs(options: Options, choice: Choice) -> tuple[Request | None, Request | 
                 return None, unpenalised
             penalised = None if choice.setting.relax is None else 1.0
             start = take_models(path.models(penalised, stretch), choice.at)
-    return request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised
+    return run.whole.request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised
 
 
 def _outcome(
@@ -113,24 +126,33 @@ def _outcome(
     iterations, kkt_ratio, behind = 0, 1.0, []
 
     def finished(solved: PathCache, lambdas: Floats, stretch: Stretch | None = None) -> Path:
-        return make_path(engine, run.whole, solved, lambdas, choice.setting.relax, stretch)
+        relax = choice.setting.relax
+        return make_path(engine, run.whole, key.target, solved, lambdas, relax, stretch)
 
     if options.tunes:
         behind = [each.paths[key] for each in run.sets]
         iterations = behind[0].iterations(stretch)
-        for setting in options.candidates.paths:
-            worst = run.worst(PathKey(key.target, setting), options.tol)
-            kkt_ratio = max(kkt_ratio, worst / options.tol)
+        for rival, rival_key in choice.among:
+            kkt_ratio = max(kkt_ratio, rival.worst(rival_key, options.tol) / options.tol)
     if polished is None:
         path = finished(behind[0], choice.lambdas, stretch)
-        chosen = path[choice.at]
+        chosen, selected = path[choice.at], behind[0].selected(stretch)[choice.position]
     else:
-        chosen = finished(polished, choice.lambdas[choice.at])
+        chosen, selected = finished(polished, choice.lambdas[choice.at]), polished.selected()[0]
         path = finished(behind[0], choice.lambdas, stretch) if keeps_path else chosen
         iterations += polished.iterations()
         kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, _POLISH))
         behind.insert(0, polished)
     separated = [name for each in behind for name in each.separated]
+    factors = None
+    if run.whole.learned:
+        factors = run.whole.learned[key.target].by_column()
+        for first in (each.learned[key.target] for each in run.sets):
+            kkt_ratio = max(kkt_ratio, first.kkt_ratio)
+            separated += first.separated
+    elif key.setting.penalty_factor_index is not None:
+        stated = 1.0 if options.penalty_factor is None else options.penalty_factor
+        factors = chosen.encoding.per_feature("penalty_factor", stated, 1.0)
     # The last refits of most wide paths separate. Only the chosen one is worth a warning.
     if polished is not None and _uses_refit(choice) and (columns := polished.separated_in_refit()):
         names = run.whole.features.encoding.feature_names()
@@ -148,6 +170,9 @@ def _outcome(
         kkt_ratio=kkt_ratio,
         separated=tuple(dict.fromkeys(separated)),
         unpenalised=None if unpenalised is None else finished(unpenalised, np.array([np.inf])),
+        selected=int(selected),
+        limited=stretch is not None and stretch.limited,
+        factors=factors,
     )
 
 
@@ -167,6 +192,7 @@ def _model(engine: Engine, run: Run, chosen: Path) -> Model:
 def make_path(
     engine: Engine,
     training: TrainingSet,
+    target: int,
     solved: PathCache,
     lambdas: Floats,
     relax: float | None,
@@ -188,7 +214,7 @@ def make_path(
         lambdas=lambdas,
         violation=solved.violation(stretch),
         family=data.family.name,
-        encoding=training.features.encoding,
+        encoding=training.encoding(target),
         uses_offset=data.offset is not None,
         columns=columns,
         center=models.center,

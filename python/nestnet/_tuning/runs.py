@@ -2,23 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nestnet._bridge import RIDGE_MIXING, Description
+from nestnet._bridge import RIDGE_MIXING, Description, Request
 from nestnet._common.types import Cells, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
-from nestnet._engine.requests import Answer, Job, PathKey, request
+from nestnet._engine.requests import Answer, Factors, Job, PathKey, request
 from nestnet._families.regression import Gaussian
 from nestnet._folds.splits import Splits
+from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.options import Options
-from nestnet._tuning.grid import FIRST_LEGS, Stretch
+from nestnet._tuning.grid import FIRST_LEGS, GIVEN_LEG, Stretch
 from nestnet._tuning.path_cache import PathCache
 
 #: Up to this size, two decades of least squares cost about as little as a second visit to the core.
 _FEW_COLUMNS, _FEW_ROWS = 29, 2000
+
+
+class LearnedFactors(NamedTuple):
+    """The penalty factors that a training set learned for one target."""
+
+    factors: Factors
+    #: It has the reference levels that go with them.
+    encoding: Encoding
+    #: Those of the first fit that they came from.
+    kkt_ratio: float = 1.0
+    separated: tuple[str, ...] = ()
+
+    def by_column(self) -> Floats:
+        values = np.full(self.encoding.sizes().sum(), np.inf)
+        values[self.factors.columns] = self.factors.values
+        return values
+
+    def without_references(self) -> Factors:
+        if not self.encoding.references:
+            return self.factors
+        kept = ~np.isin(self.factors.columns, self.encoding.references)
+        return Factors(self.factors.columns[kept], self.factors.values[kept])
 
 
 @dataclass(eq=False)
@@ -33,9 +56,20 @@ class TrainingSet:
     #: Whether its coefficients are wanted, and not only its scores.
     keep: bool = False
     paths: dict[PathKey, PathCache] = field(default_factory=dict)
+    #: For each target, if the penalty factors are not those of the call.
+    learned: list[LearnedFactors] = field(default_factory=list)
     #: Its matrix and the centres, scales and fills of its columns, once they have been asked for.
     features: Features = field(init=False)
     description: Description = field(init=False)
+
+    def request(self, key: PathKey, *arguments: Any, **named: Any) -> Request:
+        """A `request` under this set's own penalty factors."""
+        if self.learned:
+            named["factors"] = self.learned[key.target].without_references()
+        return request(key, *arguments, **named)
+
+    def encoding(self, target: int) -> Encoding:
+        return self.learned[target].encoding if self.learned else self.features.encoding
 
     def note(self, answer: Answer) -> None:
         if answer.description is not None:
@@ -61,11 +95,13 @@ class Run:
             (inner, inner.tests.setdefault(test, len(inner.tests)))
             for inner, (_, test) in zip(self.sets[1:], splits.pairs, strict=True)
         ]
-        #: How far each path goes along the lattice. It is empty for a given grid.
+        #: How far each path goes along the lattice. It is empty for a grid that is given whole.
         self.stretches: dict[PathKey, Stretch] = {}
 
     def lambdas(self, key: PathKey, given: Floats | None) -> Floats:
-        return self.stretches[key].lambdas() if given is None else given
+        if given is None or self.stretches:
+            return self.stretches[key].lambdas(given)
+        return given
 
     def scores(self, key: PathKey) -> Floats:
         """folds × metrics·relax × λ."""
@@ -75,9 +111,8 @@ class Run:
     def worst(self, key: PathKey, tol: float) -> float:
         """The worst violation of any path behind this run, or `tol` if none is above it."""
         missed = [path for each in self.sets if not (path := each.paths[key]).worst <= tol]
-        return max(
-            [tol, *(float(path.violation(self.stretches.get(key)).max()) for path in missed)]
-        )
+        violations = [path.violation(self.stretches.get(key)) for path in missed]
+        return max([tol, *(float(each.max(initial=0)) for each in violations)])
 
     def totals(self) -> Floats:
         return np.array([inner.test_weights[test] for inner, test in self.folds])
@@ -106,22 +141,30 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
     candidates, targets = engine.options.candidates, range(engine.data.response.targets)
     keys = [PathKey(target, setting) for target in targets for setting in candidates.paths]
     given, tol = candidates.lambdas, engine.options.tol
-    requests = [
-        request(key, _first_legs(engine, key) if given is None else given, tol) for key in keys
-    ]
-    jobs = [
-        Job(each.splits, each.left_out, [*each.tests], keys, requests, each.keep, each.keep)
-        for each in sets
-    ]
+    stride = 0 if given is None or engine.options.max_features is None else GIVEN_LEG
+    grids = [_first_legs(engine, key) if given is None else given[: stride or None] for key in keys]
+    jobs, requests = [], list[Request]()
+    for each in sets:
+        # Sets that have learned no factors all ask for the same.
+        if each.learned or not requests:
+            pairs = zip(keys, grids, strict=True)
+            requests = [each.request(*pair, tol, is_leg=stride > 0) for pair in pairs]
+        tests = [*each.tests]
+        jobs.append(Job(each.splits, each.left_out, tests, keys, requests, each.keep, each.keep))
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)
         each.test_weights = answer.test_weights
         each.paths = {
-            key: PathCache(fit, answer.features) for key, fit in zip(keys, answer.fits, strict=True)
+            key: PathCache(fit, answer.features, stride)
+            for key, fit in zip(keys, answer.fits, strict=True)
         }
-    for run in runs if given is None else ():
-        for key in keys:
-            run.stretches[key] = Stretch.first(run.whole.paths[key].lattice, key.setting.l1_ratio)
+    for run in runs if given is None or stride else ():
+        for key, path in run.whole.paths.items():
+            run.stretches[key] = (
+                Stretch.first(path.lattice, key.setting.l1_ratio)
+                if given is None
+                else Stretch.given(len(given))
+            )
 
 
 def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None:
@@ -134,13 +177,15 @@ def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> No
             if path.high < high or path.low > low:
                 known_high, known_low = spans.setdefault(each, {}).get(key, (high, low))
                 spans[each][key] = max(high, known_high), min(low, known_low)
-    jobs, gaps = [], []
+    jobs, gaps, given, tol = [], [], engine.options.candidates.lambdas, engine.options.tol
     for each, needs in spans.items():
         keys, requests = [], []
         for key, path in each.paths.items():
             for legs in path.shortfall(*needs[key]) if key in needs else ():
                 keys.append(key)
-                requests.append(request(key, legs, engine.options.tol, path.end))
+                # A given grid grows by one leg at a time.
+                grid = legs if given is None else given[1 - path.low :][: path.stride]
+                requests.append(each.request(key, grid, tol, path.end, is_leg=given is not None))
                 gaps.append((path, legs))
         if requests:
             tests = [*each.tests]

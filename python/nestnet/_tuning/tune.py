@@ -1,14 +1,18 @@
-"""The steps of tuning: solve the paths, grow the grid, choose, and refit."""
+"""The steps of tuning: learn the factors, solve the paths, grow the grid, choose, and refit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nestnet._engine.dispatch import Engine
+from nestnet._folds.policy import Policy
 from nestnet._folds.splits import Splits
 from nestnet._model.path import Path
 from nestnet._tuning.choice import choose
 from nestnet._tuning.early_stop import past_saving
+from nestnet._tuning.factors import adapted, call_factor_function, first_fit_splits
+from nestnet._tuning.limit import cover_within_limit, too_many_columns
 from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
-from nestnet._tuning.runs import Run, TrainingSet, TrainingSets, begin_paths, cover_stretches
+from nestnet._tuning.runs import Run, TrainingSet, TrainingSets, begin_paths
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
@@ -16,10 +20,17 @@ _GROUP = 256
 _LARGE = 8 << 20
 
 
-def tune(engine: Engine, runs: Sequence[Splits], *, fold_paths: bool = True) -> list[list[Tuned]]:
+def tune(
+    engine: Engine,
+    runs: Sequence[Splits],
+    *,
+    fold_paths: bool = True,
+    policy: Policy | None = None,
+) -> list[list[Tuned]]:
     """For each of `runs`, the outcome for each target.
 
     Without `fold_paths`, a model that is tuned on only some rows keeps no path but its own λ.
+    `policy` is that of the outer folds, if there are any.
     """
     by_labelling: dict[bytes, list[int]] = {}
     for at, splits in enumerate(runs):
@@ -30,23 +41,42 @@ def tune(engine: Engine, runs: Sequence[Splits], *, fold_paths: bool = True) -> 
         engine.progress.expect(paths * each)
     large = engine.source.fixed is not None and engine.source.fixed.size > _LARGE
     limit = 4 * engine.options.threads if large else _GROUP
+    engines = [engine.under(options) for options in engine.options.variants] or [engine]
     outcomes: dict[int, list[Tuned]] = {}
-    sets: TrainingSets = {}
-    group: dict[int, Run] = {}
+    sets: list[TrainingSets] = [{} for _ in engines]
+    group: dict[int, list[Run]] = {}
     for count, same in enumerate(by_labelling.values(), start=1):
-        group.update((at, Run(runs[at], sets)) for at in same)
-        if len(sets) >= limit or count == len(by_labelling):
-            tuned = _tune_together(engine, list(group.values()), list(sets.values()), fold_paths)
+        group.update((at, [Run(runs[at], known) for known in sets]) for at in same)
+        if len(sets[0]) >= limit or count == len(by_labelling):
+            for k, variant in enumerate(engines):
+                own = [rivals[k] for rivals in group.values()]
+                _solve_runs(variant, own, [*sets[k].values()], fold_paths, policy)
+                if large and len(engines) > 1:
+                    variant.source.forget()
+            tuned = _finish(engine, engines, [*group.values()], fold_paths)
             outcomes.update(zip(group, tuned, strict=True))
-            engine.source.forget()
-            sets, group = {}, {}
+            for variant in engines:
+                variant.source.forget()
+            sets, group = [{} for _ in engines], {}
     return [outcomes[at] for at in range(len(runs))]
 
 
-def _tune_together(
-    engine: Engine, runs: list[Run], sets: list[TrainingSet], fold_paths: bool
-) -> list[list[Tuned]]:
+def _solve_runs(
+    engine: Engine,
+    runs: list[Run],
+    sets: list[TrainingSet],
+    fold_paths: bool,
+    policy: Policy | None,
+) -> None:
+    """Does all that comes before the choice, for one variant of the model."""
     options = engine.options
+    if options.adaptive:
+        plain = engine.under(replace(options, adaptive=False))
+        splits = first_fit_splits(engine, policy or Policy.of_data(engine.data), runs, sets)
+        for each, firsts in zip(sets, tune(plain, splits, fold_paths=False), strict=True):
+            each.learned = [adapted(options, first) for first in firsts]
+    elif options.factor_function is not None:
+        call_factor_function(engine, sets)
     if options.tunes:
         for run in runs:
             # Only ridge can be refitted without its path, to the same bits.
@@ -54,8 +84,6 @@ def _tune_together(
             run.whole.keep |= needed or wants_path(options, run, fold_paths)
         begin_paths(engine, runs, sets)
         _grow_paths(engine, runs)
-    by_target = [choose(engine, runs, target) for target in range(engine.data.response.targets)]
-    return refit(engine, list(zip(*by_target, strict=True)), fold_paths)
 
 
 def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
@@ -63,12 +91,12 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
     options, separable = engine.options, engine.data.family.separable
     growing = [(run, key) for run in runs for key in run.stretches]
     while growing:
-        cover_stretches(engine, growing)
+        cover_within_limit(engine, growing)
         descending = [(run, key) for run, key in growing if run.stretches[key].ahead]
         growing = [
             (run, key)
             for run, key in growing
-            if not run.stretches[key].ahead
+            if not (run.stretches[key].ahead or run.stretches[key].settled)
             and run.stretches[key].grow(
                 run.scores(key)[:, : len(options.candidates.relax)], run.weights(options), separable
             )
@@ -79,18 +107,54 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
                 growing.append((run, key))
 
 
+def _finish(
+    engine: Engine, variants: Sequence[Engine], rivals: list[list[Run]], fold_paths: bool
+) -> list[list[Tuned]]:
+    """Chooses among each of `rivals`, which has a run for each of `variants`, and refits."""
+    by_target = [choose(engine, rivals, target) for target in range(engine.data.response.targets)]
+    choices = list(zip(*by_target, strict=True))
+    refitted = {}
+    for k, variant in enumerate(variants):
+        won = [
+            [choice for choice in of_run if choice.run is runs[k]]
+            for runs, of_run in zip(rivals, choices, strict=True)
+        ]
+        for runs, tuned in zip(rivals, refit(variant, won, fold_paths), strict=True):
+            refitted[runs[k]] = iter(tuned)
+    outcomes = [[next(refitted[choice.run]) for choice in of_run] for of_run in choices]
+    if (most := engine.options.max_features) is None:
+        return outcomes
+    # A column on the verge of entering may come in once the choice is solved to full accuracy.
+    for at, of_run in enumerate(choices):
+        over = [c for c, tuned in zip(of_run, outcomes[at], strict=True) if tuned.selected > most]
+        if over and not engine.options.tunes:
+            raise too_many_columns(most)
+        for choice in over:
+            choice.run.stretches[choice.key].cut(choice.position)
+        if over:
+            (outcomes[at],) = _finish(engine, variants, [rivals[at]], fold_paths)
+    return outcomes
+
+
 def solve_path(engine: Engine) -> tuple[Path, list[str]]:
     """The path on all rows for the one setting, and the columns that had no finite optimum.
 
     The automatic grid covers 4 decades if n > p.
     """
-    candidates, run = engine.options.candidates, Run(Splits.whole(engine.data.rows), {})
+    if engine.options.variants:
+        engine = engine.under(engine.options.variants[0])
+    options, run = engine.options, Run(Splits.whole(engine.data.rows), {})
     run.whole.keep = True
+    if options.factor_function is not None:
+        call_factor_function(engine, run.sets)
     begin_paths(engine, [run], run.sets)
     ((key, solved),) = run.whole.paths.items()
-    if (stretch := run.stretches.get(key)) and engine.data.rows > len(run.whole.description.center):
-        stretch.deepen()
-        cover_stretches(engine, [(run, key)])
-    lambdas = run.lambdas(key, candidates.lambdas)
-    path = make_path(engine, run.whole, solved, lambdas, candidates.relax[0], stretch)
+    if stretch := run.stretches.get(key):
+        stretch.low -= stretch.ahead
+        if engine.data.rows > len(run.whole.description.center):
+            stretch.deepen()
+        cover_within_limit(engine, [(run, key)])
+    if not len(lambdas := run.lambdas(key, options.candidates.lambdas)):
+        raise too_many_columns(options.max_features)
+    path = make_path(engine, run.whole, 0, solved, lambdas, options.candidates.relax[0], stretch)
     return path, solved.separated

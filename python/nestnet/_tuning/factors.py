@@ -1,0 +1,56 @@
+"""Penalty factors that each training set learns: from a function, or from a first fit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nestnet._common.types import Floats
+from nestnet._engine.dispatch import Engine
+from nestnet._engine.requests import Factors
+from nestnet._folds.policy import Policy
+from nestnet._folds.splits import Splits
+from nestnet._folds.within import splits_within
+from nestnet._inputs.options import Options
+from nestnet._tuning.refit import Tuned
+from nestnet._tuning.runs import LearnedFactors, Run, TrainingSet
+
+
+def call_factor_function(engine: Engine, sets: Sequence[TrainingSet]) -> None:
+    for each in sets:
+        for target in range(engine.data.response.targets):
+            values, encoding = engine.source.call_factor_function(
+                each.splits, each.left_out, [*each.tests], target
+            )
+            each.learned.append(LearnedFactors(_finite(values), encoding))
+        engine.progress.watch(0)
+
+
+def first_fit_splits(
+    engine: Engine, policy: Policy, runs: Sequence[Run], sets: Sequence[TrainingSet]
+) -> list[Splits]:
+    """What tunes the first fit of each of `sets`. A run's own rows are tuned by its own folds."""
+    own = {run.whole: run.splits for run in runs}
+    return [
+        own[each]
+        if each in own
+        else splits_within(engine.data, engine.options, policy, each.splits, each.left_out)
+        for each in sets
+    ]
+
+
+def adapted(options: Options, first: Tuned) -> LearnedFactors:
+    """Each factor v becomes v / |b|, with b the first fit's coefficient on the penalty's scale."""
+    model, factors = first.model.path, first.penalty_factors(options)
+    sizes = np.zeros(len(first.description.scale))
+    # With several classes, |b| is the length of the column's coefficients.
+    sizes[model.columns] = np.hypot.reduce(np.abs(model.values[0]))
+    if options.standardize:
+        sizes *= first.description.scale
+    with np.errstate(all="ignore"):
+        values = 1 / sizes if factors is None else np.where(factors > 0, factors / sizes, 0.0)
+    return LearnedFactors(_finite(values), model.encoding, first.kkt_ratio, first.separated)
+
+
+def _finite(values: Floats) -> Factors:
+    columns = np.flatnonzero(values < np.inf)
+    return Factors(columns.astype(np.uint32), values[columns])

@@ -1,6 +1,7 @@
-"""Targets and permutations run on a Dask cluster, which the tests start on loopback."""
+"""Targets, permutations and training sets on a Dask cluster, which the tests start on loopback."""
 
 import os
+import signal
 
 import joblib
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 import sklearn
 from sklearn.preprocessing import StandardScaler
 
-from nestnet import LassoCV, nested_cv_many, permutation_test
+from nestnet import LassoCV, RidgeCV, compare, nested_cv_many, permutation_test
 from nestnet._api import batches as _batches
+from nestnet._engine import workers
 from tests.api.test_many import assert_same_result, targets
+from tests.api.test_spread import assert_same_run, fits_in, logging_scaler
 from tests.support.problems import LAMBDAS, simulate
 
 distributed = pytest.importorskip("distributed")
@@ -108,3 +111,66 @@ def test_a_cluster_of_one_core_works(client, monkeypatch):
     with joblib.parallel_config(backend="dask"):
         remote = nested_cv_many(*call, cv=4)
     assert_same_result(remote[2], nested_cv_many(*call, cv=4)[2])
+
+
+def received_bytes(client):
+    return sum(
+        client.run(
+            lambda dask_worker: sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
+        ).values()
+    )
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_run_sends_a_large_x_once_and_in_no_graph(client, monkeypatch):
+    client.wait_for_workers(2, timeout=120)
+    problem, sent, scatter = simulate(shape=(30_000, 50)), [], client.scatter
+    monkeypatch.setattr(client, "scatter", lambda *a, **k: sent.append(a) or scatter(*a, **k))
+    models, before = {"lasso": LassoCV(), "ridge": RidgeCV()}, received_bytes(client)
+    with joblib.parallel_config(backend="dask"):
+        remote = compare(models, problem.X, problem.y, cv=4)
+    assert len(sent) == 1
+    assert received_bytes(client) - before < 1.5 * problem.X.nbytes
+    assert not any(client.run(lambda: len(workers._OPEN)).values())
+    for name, result in compare(models, problem.X, problem.y, cv=4).items():
+        assert_same_run(remote[name], result)
+
+
+@pytest.mark.parametrize("family", ["binomial", "efron"])
+@pytest.mark.usefixtures("client")
+def test_a_run_learns_preprocess_on_the_cluster(family, tmp_path):
+    problem, settings = simulate(family), {"preprocess": logging_scaler(tmp_path)}
+    with joblib.parallel_config(backend="dask"):
+        remote = problem.assess(settings, cv=4)
+    assert fits_in(tmp_path)
+    assert os.getpid() not in fits_in(tmp_path)
+    assert_same_run(remote, problem.assess(settings, cv=4))
+
+
+@pytest.mark.parametrize(("lost", "solves"), [(1, 1), (1, 2), (2, 2)])
+def test_a_run_survives_workers_that_are_killed_between_its_rounds(
+    client, monkeypatch, lost, solves
+):
+    """With both gone, so is every copy of X, and all that the workers had cached."""
+    client.wait_for_workers(2, timeout=120)
+    problem, rounds, deal = simulate("binomial", "wide"), [], workers._Cluster.map
+
+    def killing(self, function, tasks):
+        rounds.append(len(tasks))
+        for count, result in enumerate(deal(self, function, tasks)):
+            if len(rounds) == solves and count == 0:
+                for pid in list(client.run(os.getpid).values())[:lost]:
+                    os.kill(pid, signal.SIGKILL)
+            yield result
+
+    monkeypatch.setattr(workers._Cluster, "map", killing)
+    with joblib.parallel_config(backend="dask"):
+        remote = problem.assess(cv=6)
+    assert len(rounds) > solves
+    assert_same_run(remote, problem.assess(cv=6))
+
+
+@pytest.mark.usefixtures("client")
+def test_an_error_on_the_cluster_is_raised():
+    with joblib.parallel_config(backend="dask"), pytest.raises(AttributeError, match="misspelt"):
+        simulate().assess({"scoring": lambda y, _: y.misspelt})

@@ -12,7 +12,7 @@ from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
 from nestnet._common.types import Seed
 from nestnet._display.progress import Progress
-from nestnet._engine.dispatch import Engine
+from nestnet._engine.dispatch import Engine, Solver
 from nestnet._estimators.base import Estimator, PenalisedCV
 from nestnet._families.metrics import METRICS, Metric, find_metric
 from nestnet._folds.plan import Plan, make_plan
@@ -43,10 +43,16 @@ class Call(Generic[Estimator]):
         return make_plan(data, self.options, self.cv, self.repeats, self.seed)
 
     def assess(
-        self, data: Data, plan: Plan, progress: Progress, *, fold_paths: bool
+        self,
+        data: Data,
+        plan: Plan,
+        progress: Progress,
+        *,
+        fold_paths: bool,
+        remote: Solver | None = None,
     ) -> list[Assessment[Estimator]]:
         """An assessment for each target."""
-        engine = Engine(data, self.options, progress)
+        engine = Engine(data, self.options, progress, remote)
         level = self.interval
         pending = None if level is None else Interval(engine, plan, level, self.seed)
         results = assess(self.model, engine, plan, self.metrics, fold_paths)
@@ -54,9 +60,11 @@ class Call(Generic[Estimator]):
             pending.add_to(results)
         return results
 
-    def assess_one(self, data: Data, plan: Plan) -> Assessment[Estimator]:
+    def assess_one(
+        self, data: Data, plan: Plan, remote: Solver | None = None
+    ) -> Assessment[Estimator]:
         with Progress(self.options.progress) as progress:
-            return self.assess(data, plan, progress, fold_paths=True)[0]
+            return self.assess(data, plan, progress, fold_paths=True, remote=remote)[0]
 
 
 def read_calls(

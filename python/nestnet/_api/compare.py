@@ -6,6 +6,7 @@ from typing import Any
 from nestnet._api.call import read_calls
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
+from nestnet._engine.spread import Inputs, spread
 from nestnet._estimators.base import PenalisedCV
 from nestnet._folds.plan import plan_like
 from nestnet._inputs.data import Data, PerRow
@@ -28,6 +29,7 @@ def compare(
     repeats: int = 1,
     interval: float | None = None,
     random_state: Seed = 0,
+    n_jobs: int | None = None,
 ) -> Comparison:
     """Runs `nested_cv` for each of `models`, by name, on one set of outer folds, and ranks them.
 
@@ -42,12 +44,15 @@ def compare(
     calls = read_calls(list(models.values()), cv, metrics, repeats, interval, random_state)
     _check_comparable(list(models), [call.options for call in calls])
     results: dict[str, Assessment] = {}
-    plan = None
-    for name, call in zip(models, calls, strict=True):
-        data = Data.read(call.options, X, y, PerRow(sample_weight, groups, time, offset))
-        # cv may not give the same splits twice.
-        plan = call.plan(data) if plan is None else plan_like(plan, data, call.options)
-        results[str(name)] = call.assess_one(data, plan)
+    plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset))
+    with spread(
+        inputs, [(call.options, call.model.n_threads) for call in calls], n_jobs
+    ) as remotes:
+        for name, call, remote in zip(models, calls, remotes, strict=True):
+            data = Data.read(call.options, *inputs)
+            # cv may not give the same splits twice.
+            plan = call.plan(data) if plan is None else plan_like(plan, data, call.options)
+            results[str(name)] = call.assess_one(data, plan, remote)
     warn_of([found for result in results.values() for found in result.diagnostics])
     return Comparison(results)
 

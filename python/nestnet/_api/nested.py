@@ -5,6 +5,7 @@ from typing import Any
 from nestnet._api.call import read_calls
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
+from nestnet._engine.spread import Inputs, spread
 from nestnet._estimators.base import Estimator
 from nestnet._inputs.data import Data, PerRow
 from nestnet._results.assessment import Assessment
@@ -24,6 +25,7 @@ def nested_cv(
     repeats: int = 1,
     interval: float | None = None,
     random_state: Seed = 0,
+    n_jobs: int | None = None,
 ) -> Assessment[Estimator]:
     """Assesses a model's whole procedure, tuning included, on rows that no part of it saw.
 
@@ -38,9 +40,14 @@ def nested_cv(
     interval : a level such as 0.95, for a confidence interval for the final model's score on new
         data. It reruns the procedure on shuffled folds of its own, at about five times the cost.
     random_state : the seed of the outer folds, and of the interval's.
+    n_jobs : the joblib workers that the training sets go to, with the same result. By default there
+        are none, unless `joblib.parallel_config` gives some, as its Dask backend does.
     """
     (call,) = read_calls([model], cv, metrics, repeats, interval, random_state)
-    data = Data.read(call.options, X, y, PerRow(sample_weight, groups, time, offset))
-    result = call.assess_one(data, call.plan(data))
+    inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset))
+    data = Data.read(call.options, *inputs)
+    plan = call.plan(data)
+    with spread(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):
+        result = call.assess_one(data, plan, remote)
     warn_of(result.diagnostics)
     return result

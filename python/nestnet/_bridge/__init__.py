@@ -1,4 +1,4 @@
-"""The one door to the Rust core. Its objects cannot be pickled, so no job or result holds one."""
+"""The one door to the Rust core. Its objects pickle only for workers, so no result holds one."""
 
 from nestnet._core import (
     DECADE,

@@ -1,8 +1,9 @@
 """Sends jobs to the core, in batches that fit in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,12 +25,17 @@ from nestnet._inputs.table import Table
 #: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
 
+#: Has some jobs answered elsewhere, in order.
+Solver: TypeAlias = Callable[["Engine", Sequence[Job]], Iterator[Answer]]
+
 
 class Engine:
     """The data and the options of one call, with the matrices that are made from them."""
 
-    def __init__(self, data: Data, options: Options, progress: Progress) -> None:
-        self.data, self.options, self.progress = data, options, progress
+    def __init__(
+        self, data: Data, options: Options, progress: Progress, remote: Solver | None = None
+    ) -> None:
+        self.data, self.options, self.progress, self.remote = data, options, progress, remote
         self.source = FeatureSource(data, options)
 
     def under(self, options: Options) -> "Engine":
@@ -47,6 +53,9 @@ class Engine:
 def solve(engine: Engine, jobs: Sequence[Job]) -> Iterator[Answer]:
     """The answer to each job, in order."""
     engine.progress.expect(sum([len(job.requests) for job in jobs]))
+    if engine.remote is not None and jobs:
+        yield from engine.remote(engine, jobs)
+        return
     batch: list[tuple[Job, Features]] = []
     held: dict[Features, int] = {}
     for count, job in enumerate(jobs, start=1):

@@ -1,11 +1,14 @@
 """The matrix that a training set is fitted on, after the steps that are learned in Python."""
 
+import itertools
+import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._bridge import Coefficients, Matrix, Problem
@@ -24,6 +27,7 @@ from nestnet._inputs.table import Table
 
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
 CACHE = 1 << 30
+_ERAS = itertools.count()
 
 
 @dataclass(eq=False)
@@ -39,6 +43,18 @@ class Features:
     #: The order of each category's levels, where X declares one.
     declared: Levels
     problems: dict[bytes, Problem] = field(default_factory=dict)
+    #: What identifies it in a cache.
+    key: Hashable = None
+    #: The output of `preprocess`, if that is what the matrix reads, and the time that it took.
+    table: Table | None = None
+    seconds: float = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the output of `preprocess` is sent between processes."""
+        return vars(self) | {"matrix": None, "problems": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, matrix=state["table"].matrix(state["encoding"].levels))
 
     def problem(self, data: Data, splits: Splits) -> Problem:
         """The core's problem for these cells, which keeps what their training sets share."""
@@ -63,6 +79,8 @@ class FeatureSource:
         self.data, self.options = data, options
         self._settings = call_settings(data, options)
         self._cache: dict[Hashable, Features] = {}
+        #: Changes whenever the cache is dropped, so that workers can drop theirs.
+        self.era = next(_ERAS)
         #: For the latest labelling, the cells that each level of each category occurs in.
         self._tallies: dict[bytes, list[NDArray[np.bool_]]] = {}
         #: The features that serve every training set, if none learns its own.
@@ -92,8 +110,8 @@ class FeatureSource:
             features = self._transform(np.flatnonzero(seen), np.flatnonzero(needed & ~seen))
         else:
             features = self._build(table, levels)
-        if features.size + sum(kept.size for kept in self._cache.values()) <= CACHE:
-            self._cache[key] = features
+        features.key = key
+        self.keep(features)
         return features
 
     def call_factor_function(
@@ -120,8 +138,18 @@ class FeatureSource:
         _, references = column_settings(options, encoding, features.declared)
         return values, replace(encoding, references=references)
 
+    def keep(self, features: Features) -> None:
+        """Caches features that were made here or in another process, if there is room."""
+        if features.size + sum(kept.size for kept in self._cache.values()) <= CACHE:
+            self._cache.setdefault(features.key, features)
+
+    def transformed(self, splits: Splits, left_out: Cells) -> Features | None:
+        """What `preprocess` made for a training set, if that is in the cache."""
+        return self._cache.get((splits.labelling, left_out))
+
     def forget(self) -> None:
         """Drops what was kept for training sets that are finished."""
+        self.era = next(_ERAS)
         for features in self._cache.values():
             features.problems.clear()
         if self.data.table is None:
@@ -166,13 +194,19 @@ class FeatureSource:
         return any(name == column or name.endswith(f"__{column}") for column in names)
 
     def _transform(self, train: Positions, others: Positions) -> Features:
+        began = time.perf_counter()
         table, encoding = self._fit_transformer(train)
         self._check_names(self.options, encoding)
         if len(others):
             table = table.append(encoding.read(self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
         order = np.argsort(rows)
-        return self._finish(table.take(order), rows[order], encoding)
+        table = table.take(order)
+        # In the core's layout, so that the table and the matrix share their memory.
+        table.numeric = [part.tocsc() if sp.issparse(part) else part for part in table.numeric]
+        features = self._finish(table, rows[order], encoding)
+        features.table, features.seconds = table, time.perf_counter() - began
+        return features
 
     def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:
         """The levels that occur in a training set."""

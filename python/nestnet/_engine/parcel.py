@@ -14,6 +14,8 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from nestnet._bridge.pickling import REDUCERS
+
 #: The pickle, and then the memory of each of its arrays.
 Frames: TypeAlias = Sequence[NDArray[np.uint8]]
 
@@ -30,6 +32,13 @@ def pack(value: Any) -> Frames:
     _Pickler(stream, protocol=5, buffer_callback=buffers.append).dump(value)
     parts = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
     return [np.frombuffer(part, np.uint8) for part in parts]
+
+
+def dumps(value: Any) -> bytes:
+    """As `pack`, in one piece that `pickle.loads` reads."""
+    stream = io.BytesIO()
+    _Pickler(stream, protocol=5).dump(value)
+    return stream.getvalue()
 
 
 def unpack(frames: Frames) -> Any:
@@ -57,6 +66,8 @@ def read(path: Path, ends: Sequence[int]) -> Frames:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if (reducer := REDUCERS.get(type(value))) is not None:
+            return reducer(value)
         if type(value) in (np.ndarray, np.memmap) and value.size:
             if (mapped := _shared_map(value)) is not None:
                 mapped.flush()

@@ -12,7 +12,6 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import cloudpickle
 import joblib
 import sklearn
 
@@ -91,7 +90,7 @@ class _Processes(Workers[_Payload]):
         self, function: Callable[[_Payload, _Task], _Result], tasks: Sequence[_Task]
     ) -> Iterator[tuple[int, _Result]]:
         run, source = self._source
-        calls = ((source, cloudpickle.dumps((self._config, function, task))) for task in tasks)
+        calls = ((source, parcel.dumps((self._config, function, task))) for task in tasks)
         for position, result in self._through_joblib(run, calls):
             yield position, pickle.loads(result)
 
@@ -129,7 +128,7 @@ class _Cluster(Workers[_Payload]):
                     f"The cluster lost the data of a task {_ATTEMPTS} times. Its workers may be "
                     "running out of memory: see their logs."
                 )
-            call = cloudpickle.dumps((self._config, function, tasks[position]))
+            call = parcel.dumps((self._config, function, tasks[position]))
             future = self._client.submit(
                 _run_on_cluster,
                 self._token,
@@ -211,7 +210,7 @@ def _call(payload: Any, config: dict[str, Any], function: Any, task: Any) -> Any
 
 
 def _run(payload: Any, call: bytes) -> bytes:
-    return bytes(cloudpickle.dumps(_call(payload, *pickle.loads(call))))
+    return parcel.dumps(_call(payload, *pickle.loads(call)))
 
 
 def _run_alone(frames: parcel.Frames, call: bytes) -> bytes:

@@ -1,0 +1,31 @@
+"""How the core's requests and answers are pickled, on their way to and from workers."""
+
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from nestnet._core import Coefficients, Description, Fit, Lattice, Leg, Request, WarmStart
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    members = vars(type(record)).items()
+    return {name: getattr(record, name) for name, kind in members if inspect.isdatadescriptor(kind)}
+
+
+def _build(kind: type, fields: dict[str, Any]) -> Any:
+    return kind(**fields)
+
+
+def _read(kind: Any, data: bytes) -> Any:
+    return kind.from_bytes(data)
+
+
+#: Records that only Python reads arrive as plain objects with the same attributes.
+REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    Coefficients: lambda models: (_build, (Coefficients, _fields(models))),
+    **dict.fromkeys((Request, WarmStart), lambda value: (_read, (type(value), value.to_bytes()))),
+    **dict.fromkeys(
+        (Description, Fit, Lattice, Leg), lambda value: (_build, (SimpleNamespace, _fields(value)))
+    ),
+}

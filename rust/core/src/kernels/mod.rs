@@ -16,7 +16,7 @@ mod triangular;
 use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{exp, ln, ln_1p};
-pub use packed::{Packed, PackedColumn};
+pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};
 use pulp::Arch;
 pub use scan::{PANEL, Pair, SCAN_GROUP, scan_panel};

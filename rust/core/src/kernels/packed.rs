@@ -8,7 +8,7 @@ use pulp::Simd;
 use super::{Buffer, Entries, zeros};
 
 /// Dense columns are padded to a multiple of this.
-const WIDTH: usize = 32;
+pub const WIDTH: usize = 32;
 /// A sparse column with a value in over one row in this many is quicker to treat as dense.
 const SPARSEST_DENSE: usize = 12;
 /// With more rows than this, dense columns come from memory and gain nothing, so each column takes
@@ -143,13 +143,37 @@ impl Packed {
 
     #[inline(always)]
     fn dense_column<S: Simd>(&self, column: &PackedColumn) -> &[[S::f32s; 2]] {
-        let n = self.roots.len();
-        S::as_simd_f32s(&self.dense[column.start as usize * n..][..n]).0.as_chunks().0
+        S::as_simd_f32s(self.values(column)).0.as_chunks().0
     }
 
     #[inline(always)]
     fn sparse_column(&self, column: &PackedColumn) -> &[Four] {
         &self.sparse[column.start as usize..][..column.fours as usize]
+    }
+
+    /// The values of a dense column.
+    #[inline(always)]
+    pub fn values(&self, column: &PackedColumn) -> &[f32] {
+        &self.dense[column.start as usize * self.roots.len()..][..self.roots.len()]
+    }
+
+    /// The rows in which a sparse column has values, the last perhaps repeated. None if it is dense.
+    #[inline(always)]
+    pub fn rows(&self, column: &PackedColumn) -> impl Iterator<Item = usize> + use<'_> {
+        let fours = if column.is_dense() { &[] } else { self.sparse_column(column) };
+        fours.iter().flat_map(|four| four.rows).map(|row| row as usize)
+    }
+
+    /// Writes `weights × column` to `out`, which is 0.
+    #[inline(always)]
+    pub fn weigh(&self, column: &PackedColumn, weights: &[f32], out: &mut [f32]) {
+        if column.is_dense() {
+            let terms = self.values(column).iter().zip(weights);
+            return out.iter_mut().zip(terms).for_each(|(out, (x, weight))| *out = x * weight);
+        }
+        for Four { rows, values } in self.sparse_column(column) {
+            (0..4).for_each(|k| out[rows[k] as usize] += values[k] * weights[rows[k] as usize]);
+        }
     }
 
     /// `column · vector`.

@@ -242,6 +242,38 @@ impl Objective for Likelihood<'_, '_> {
         }
     }
 
+    fn hessian_product(&self, vector: &[f64], out: &mut [f64]) {
+        let term = |(&slot, &j): (&u32, &u32)| (slot, vector[j as usize]);
+        let terms = |span: &Range<usize>| -> Vec<(u32, f64)> {
+            let terms = self.visited[span.clone()].iter().zip(&self.visits[span.clone()]).map(term);
+            terms.filter(|term| term.1 != 0.0).collect()
+        };
+        let terms: Vec<_> = self.spans.iter().map(terms).collect();
+        let parts = map_spans(self.tiles.len(), 1, self.costs.evaluation, |tiles| {
+            let (t, tile) = (tiles.start, &self.tiles[tiles.start]);
+            let (len, mut part) = (tile.rows.len(), vec![0.0; vector.len()]);
+            let (mut etas, mut curved, mut spare) = (zeros(terms.len() * len), zeros(len), zeros(len));
+            for (eta, terms) in etas.chunks_exact_mut(len).zip(&terms) {
+                self.design.predict(t, terms, eta);
+            }
+            for (to, span) in self.spans.iter().enumerate() {
+                curved.fill(0.0);
+                for (from, eta) in etas.chunks_exact(len).enumerate() {
+                    self.loss.hessian_vector(tile.rows.clone(), &tile.frozen, (from, to), eta, &mut spare);
+                    axpy(1.0, &spare, &mut curved);
+                }
+                let slots = &self.visited[span.clone()];
+                self.design.cross(t, slots, Strided::single(&curved), &mut part[span.clone()]);
+            }
+            part
+        });
+        out.fill(0.0);
+        for part in parts {
+            self.visits.iter().zip(part).for_each(|(&j, value)| out[j as usize] += value);
+        }
+        self.ridge_at.iter().for_each(|&(j, ridge)| out[j] += ridge * vector[j]);
+    }
+
     fn diagonal(&self, out: &mut [f64]) {
         out.fill(0.0);
         self.ridge_at.iter().for_each(|&(j, ridge)| out[j] = ridge);

@@ -61,6 +61,9 @@ pub trait Objective {
     /// Writes a block of the Hessian, with `stride` from one of its columns to the next.
     fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize);
 
+    /// Writes the Hessian times `vector`.
+    fn hessian_product(&self, vector: &[f64], out: &mut [f64]);
+
     /// Writes the diagonal of the Hessian.
     fn diagonal(&self, out: &mut [f64]);
 

@@ -1,9 +1,11 @@
 //! Reads a scan: which solutions hold for all columns, and which columns to work on next.
+//!
+//! Under a penalty on blocks, whole blocks take the place of coordinates.
 
 use crate::design::Scan;
 use crate::kernels::{larger, max_of, vectorized};
 use crate::objective::Coordinate;
-use crate::penalty::Penalty;
+use crate::penalty::{Groups, Penalty};
 use crate::solver::Point;
 
 /// The fewest columns that a working set takes in beside the nonzero ones.
@@ -13,7 +15,8 @@ const LIKELY: f64 = 0.96;
 /// A member this close to its penalty stays, since it would fail the next scan from outside.
 const TIED: f64 = 0.99;
 
-pub struct Candidates {
+pub struct Candidates<'a> {
+    groups: Option<&'a Groups>,
     width: usize,
     outputs: usize,
     /// For each column, 1 / (its L1 factor) if it may become positive, and else 0.
@@ -25,6 +28,8 @@ pub struct Candidates {
     /// solution on.
     score: Vec<f64>,
     ratio: Vec<f64>,
+    /// With groups, each column's part in the square of a block's ratio.
+    squares: Vec<f64>,
 }
 
 /// `coordinates` and those of `point`, sorted.
@@ -36,8 +41,8 @@ pub fn union(coordinates: &[Coordinate], point: &Point) -> Vec<Coordinate> {
     all
 }
 
-impl Candidates {
-    pub fn new(penalty: &Penalty, outputs: usize) -> Self {
+impl<'a> Candidates<'a> {
+    pub fn new(penalty: &'a Penalty, outputs: usize) -> Self {
         let width = penalty.columns.len();
         let (mut rising, mut falling, mut doubt) =
             (vec![0.0; width], vec![0.0; width], vec![0.0; width]);
@@ -49,38 +54,62 @@ impl Candidates {
             falling[j] = if column.lower < 0.0 { inverse } else { 0.0 };
             doubt[j] = column.norm * inverse;
         }
-        let (score, ratio) = (vec![0.0; width * outputs], vec![0.0; width * outputs]);
-        Self { width, outputs, rising, falling, doubt, score, ratio }
+        let groups = penalty.groups.as_ref();
+        let count = groups.map_or(width * outputs, |groups| groups.blocks(outputs));
+        let (score, ratio) = (vec![0.0; count], vec![0.0; count]);
+        let squares = vec![0.0; groups.map_or(0, |_| width)];
+        Self { groups, width, outputs, rising, falling, doubt, score, ratio, squares }
     }
 
     fn index(&self, coordinate: Coordinate) -> Option<usize> {
+        if let Some(groups) = self.groups {
+            return groups.block_of(coordinate);
+        }
         let column = coordinate.column as usize;
         (column < self.width).then_some(coordinate.output as usize * self.width + column)
     }
 
     /// Writes to `ratio` an upper bound on each gradient as a share of the penalty `l1`. The gradients
     /// are those of scanned point `m`, carried on by `reach` times their change since point `base`.
-    fn write_ratios(&mut self, scan: &Scan, m: usize, (base, reach): (usize, f64), l1: f64) {
+    /// With a `side` of -1 in place of 1, it is a lower bound.
+    fn write_ratios(&mut self, scan: &Scan, m: usize, (base, reach): (usize, f64), (l1, side): (f64, f64)) {
         let p = self.width;
         let (rising, falling, doubt) = (&self.rising[..p], &self.falling[..p], &self.doubt[..p]);
-        for (output, ratio) in self.ratio.chunks_exact_mut(p).enumerate() {
+        for output in 0..self.outputs {
             let [(now, scale), (before, base_scale)] = [m, base].map(|point| {
                 let vector = point * self.outputs + output;
                 (&scan.products[vector * scan.stride..][..p], scan.scales[vector] / l1)
             });
             let (forward, back, error) =
-                (scale * (1.0 + reach), base_scale * reach, scale * scan.error);
+                (scale * (1.0 + reach), base_scale * reach, side * scale * scan.error);
+            let out = match self.groups {
+                Some(_) => &mut self.squares[..p],
+                None => &mut self.ratio[output * p..][..p],
+            };
             vectorized(
                 #[inline(always)]
                 || {
                     for j in 0..p {
                         let neg_gradient =
                             forward * f64::from(now[j]) - back * f64::from(before[j]);
-                        ratio[j] = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
+                        let ratio = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
                             + error * doubt[j];
+                        out[j] = match self.groups {
+                            Some(_) => out[j] + larger(ratio, 0.0) * ratio,
+                            None => ratio,
+                        };
                     }
                 },
             );
+            if let Some(groups) = self.groups.filter(|all| !all.joint || output + 1 == self.outputs) {
+                let ratios = &mut self.ratio[groups.first_block(output)..][..groups.count()];
+                groups.add_up(&self.squares, ratios);
+                vectorized(
+                    #[inline(always)]
+                    || ratios.iter_mut().for_each(|ratio| *ratio = ratio.sqrt()),
+                );
+                self.squares.fill(0.0);
+            }
         }
     }
 
@@ -95,35 +124,43 @@ impl Candidates {
         );
     }
 
-    /// The coordinates that may have the steepest gradient, for their penalty, at the one point scanned.
-    pub fn contenders(&mut self, scan: &Scan) -> Vec<Coordinate> {
-        self.write_ratios(scan, 0, (0, 0.0), 1.0);
-        let error =
-            |j: usize| scan.error * scan.scales[j / self.width] * self.doubt[j % self.width];
-        let most = max_of(&self.ratio);
-        let certain = self
-            .ratio
-            .iter()
-            .position(|&ratio| ratio == most)
-            .map_or(0.0, |j| most - 2.0 * error(j));
-        (0..self.ratio.len())
-            .filter(|&j| self.ratio[j] >= certain)
-            .map(|j| self.coordinate(j))
-            .collect()
+    /// The coordinates that may have the steepest gradient, for their penalty, at the one point
+    /// scanned; or `None` if there are many.
+    pub fn contenders(&mut self, scan: &Scan) -> Option<Vec<Coordinate>> {
+        self.write_ratios(scan, 0, (0, 0.0), (1.0, -1.0));
+        let certain = max_of(&self.ratio);
+        self.write_ratios(scan, 0, (0, 0.0), (1.0, 1.0));
+        let found: Vec<usize> = (0..self.ratio.len()).filter(|&j| self.ratio[j] >= certain).collect();
+        (found.len() <= FEWEST).then(|| self.coordinates(&found))
     }
 
-    fn coordinate(&self, index: usize) -> Coordinate {
-        Coordinate { output: (index / self.width) as u32, column: (index % self.width) as u32 }
+    /// The coordinates at `indices`, which ascend.
+    fn coordinates(&self, indices: &[usize]) -> Vec<Coordinate> {
+        let Some(groups) = self.groups else {
+            let coordinate = |&j: &usize| Coordinate { output: (j / self.width) as u32, column: (j % self.width) as u32 };
+            return indices.iter().map(coordinate).collect();
+        };
+        groups.sorted_coordinates(indices, self.outputs)
+    }
+
+    /// The indices of sorted `coordinates`, each once.
+    fn indices(&self, coordinates: &[Coordinate]) -> Vec<usize> {
+        let indices = coordinates.iter().filter_map(|&at| self.index(at));
+        if self.groups.is_none() {
+            return indices.collect();
+        }
+        let mut seen = vec![false; self.score.len()];
+        indices.filter(|&j| !std::mem::replace(&mut seen[j], true)).collect()
     }
 
     /// Counts the scanned solutions, at the strengths `l1`, before the first at which a coordinate
     /// outside `members` may violate the optimality conditions.
     pub fn review(&mut self, scan: &Scan, l1: &[f64], members: &[Coordinate]) -> usize {
-        let members: Vec<usize> = members.iter().filter_map(|&member| self.index(member)).collect();
+        let members = self.indices(members);
         let mut sound = l1.len();
         self.score.fill(0.0);
         for m in 0..l1.len() {
-            self.write_ratios(scan, m, (m, 0.0), l1[m]);
+            self.write_ratios(scan, m, (m, 0.0), (l1[m], 1.0));
             if m < sound {
                 let inside: Vec<f64> =
                     members.iter().map(|&j| std::mem::take(&mut self.ratio[j])).collect();
@@ -149,19 +186,16 @@ impl Candidates {
         members: &[Coordinate],
         retries: usize,
     ) -> Vec<Coordinate> {
-        let room = FEWEST.max(2 * required.len()).max(self.score.len() / 64) << retries.min(16);
-        let tied =
-            |member: &&Coordinate| self.index(**member).is_some_and(|j| self.score[j] > TIED);
-        required.extend(members.iter().filter(|member| retries > 0 || tied(member)));
+        let mut chosen = self.indices(&required);
+        let room = FEWEST.max(2 * chosen.len()).max(self.score.len() / 64) << retries.min(16);
+        chosen.extend(self.indices(members).into_iter().filter(|&j| retries > 0 || self.score[j] > TIED));
 
         let (last, base) = (l1.len() - 1, l1.len().saturating_sub(5));
         let reach =
             if l1[base] > l1[last] { (l1[last] - goal) / (l1[base] - l1[last]) } else { 0.0 };
-        self.write_ratios(scan, last, (base, reach.clamp(0.0, 2.0)), goal);
+        self.write_ratios(scan, last, (base, reach.clamp(0.0, 2.0)), (goal, 1.0));
         self.raise_scores(1.0);
-        for &coordinate in &required {
-            self.index(coordinate).into_iter().for_each(|j| self.score[j] = 0.0);
-        }
+        chosen.iter().for_each(|&j| self.score[j] = 0.0);
 
         let mut likely: Vec<usize> =
             (0..self.score.len()).filter(|&j| self.score[j] > LIKELY).collect();
@@ -171,9 +205,12 @@ impl Candidates {
             });
             likely.truncate(room);
         }
-        required.extend(likely.into_iter().map(|j| self.coordinate(j)));
+        chosen.append(&mut likely);
+        chosen.sort_unstable();
+        chosen.dedup();
+        required.retain(|at| at.column as usize == self.width);
+        required.extend(self.coordinates(&chosen));
         required.sort();
-        required.dedup();
         required
     }
 }

@@ -1,6 +1,6 @@
 //! What λ means on a training set, and which values of it a path visits.
 
-use crate::penalty::{Penalty, Strength};
+use crate::penalty::{ColumnPenalty, Penalty, Strength};
 use crate::settings::Convention;
 
 /// Lattice points per decade.
@@ -45,16 +45,30 @@ pub struct Lattice {
     pub stride: i32,
 }
 
-/// The gradient of each penalised coordinate at the null model, if its bounds let it move that way.
-fn null_gradients<'a>(
-    neg_gradients: &'a [f64],
-    penalty: &'a Penalty,
-) -> impl Iterator<Item = (f64, f64, f64)> + 'a {
-    let columns = neg_gradients.iter().zip(penalty.columns.iter().cycle());
-    columns.filter(|(_, column)| column.factor > 0.0).map(|(&neg_gradient, column)| {
+/// For each penalised coordinate: its gradient at the null model, if its bounds let it move that
+/// way, its unit and its factor. A block is stood for by a typical column that would enter with it.
+fn null_gradients(neg_gradients: &[f64], penalty: &Penalty) -> Vec<(f64, f64, f64)> {
+    let of = |neg_gradient: f64, column: &ColumnPenalty| {
         let room = if neg_gradient > 0.0 { column.upper } else { column.lower };
         (if room == 0.0 { 0.0 } else { neg_gradient.abs() }, column.unit, column.factor)
-    })
+    };
+    let (p, is_penalised) = (penalty.columns.len(), |term: &(f64, f64, f64)| term.2 > 0.0);
+    let Some(groups) = penalty.groups.as_ref().filter(|_| !neg_gradients.is_empty()) else {
+        let columns = neg_gradients.iter().zip(penalty.columns.iter().cycle());
+        return columns.map(|(&gradient, column)| of(gradient, column)).filter(is_penalised).collect();
+    };
+    let outputs = neg_gradients.len() / p;
+    let block = |block: usize| {
+        let columns = groups.columns(block % groups.count());
+        let (mut square, root) = (0.0, (columns.len() as f64).sqrt());
+        for at in groups.coordinates(block, outputs) {
+            let (gradient, unit, _) = of(neg_gradients[at.output as usize * p + at.column as usize], penalty.of(at));
+            square += (gradient * unit).powi(2);
+        }
+        let units = columns.iter().map(|&j| penalty.columns[j as usize].unit.powi(2)).sum::<f64>();
+        ((square / units).sqrt(), units.sqrt() / root, penalty.columns[columns[0] as usize].factor / root)
+    };
+    (0..groups.blocks(outputs)).map(block).filter(is_penalised).collect()
 }
 
 impl Scale {
@@ -69,7 +83,7 @@ impl Scale {
             Convention::Sklearn => (1.0, 1.0),
             Convention::Textbook => (0.5 / total_weight, 1.0 / total_weight),
         };
-        let entry = null_gradients(neg_gradients, penalty)
+        let entry = null_gradients(neg_gradients, penalty).into_iter()
             .map(|(gradient, unit, factor)| gradient * unit / factor)
             .fold(0.0, f64::max);
         Self {
@@ -96,8 +110,8 @@ impl Scale {
         standardized: bool,
         stride: Option<i32>,
     ) -> Option<Lattice> {
-        let steepest = null_gradients(neg_gradients, penalty)
-            .map(|(gradient, ..)| gradient)
+        let gradients = null_gradients(neg_gradients, penalty);
+        let steepest = gradients.iter().map(|term| term.0)
             .fold(0.0, f64::max);
         if steepest <= floor {
             return None;
@@ -111,9 +125,9 @@ impl Scale {
         let by_l2 =
             |gradient: f64, unit: f64, factor: f64| gradient * unit * unit / factor * l2_reach;
         let largest_unit =
-            null_gradients(neg_gradients, penalty).map(|(_, unit, _)| unit).fold(0.0, f64::max);
+            gradients.iter().map(|term| term.1).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
-        for (gradient, unit, factor) in null_gradients(neg_gradients, penalty) {
+        for (gradient, unit, factor) in gradients {
             highest = highest.max(if ridge {
                 by_l2(gradient, unit, factor)
             } else {

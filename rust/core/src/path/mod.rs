@@ -35,7 +35,7 @@ pub struct PathSolver<'a> {
     /// Whether the intercept is a coordinate. Least squares centres the response instead.
     pub intercept: bool,
     pub max_iter: usize,
-    /// A path ends at the first solution with more penalised columns than this.
+    /// A path ends at the first solution with more penalised columns, or groups, than this.
     pub most_columns: usize,
     pub control: &'a Control,
 }
@@ -77,9 +77,14 @@ impl PathSolver<'_> {
         coordinates_of(columns, self.penalty.columns.len(), (self.outputs, self.intercept))
     }
 
-    /// The penalised columns that `point` uses.
+    /// The penalised columns that `point` uses, or its groups if there are any.
     pub fn selected(penalty: &Penalty, point: &Point) -> usize {
         let penalised = point.iter().filter(|term| penalty.of(term.0).factor > 0.0);
+        if let Some(groups) = &penalty.groups {
+            let mut used = vec![false; groups.count()];
+            penalised.for_each(|term| used[groups.of_column[term.0.column as usize] as usize] = true);
+            return used.iter().filter(|&&used| used).count();
+        }
         if point.last().is_none_or(|last| last.0.output == 0) {
             return penalised.count();
         }
@@ -146,10 +151,9 @@ impl PathSolver<'_> {
         let (mut scan, p) = (Scan::default(), self.penalty.columns.len());
         scanner.remember();
         scanner.scan(&mut scan);
-        let contenders = Candidates::new(self.penalty, self.outputs).contenders(&scan);
-        if contenders.len() > candidates::FEWEST {
+        let Some(contenders) = Candidates::new(self.penalty, self.outputs).contenders(&scan) else {
             return self.objective.full_neg_gradient();
-        }
+        };
         let coordinates = candidates::union(&contenders, point);
         let mut neg_gradient = vec![0.0; p * self.outputs];
         for (at, value) in coordinates.iter().zip(self.evaluate_at(&coordinates, point)) {
@@ -170,6 +174,7 @@ impl PathSolver<'_> {
 
     /// Adding one number to a column's coefficients in every class changes no probability. As in
     /// glmnet, an unpenalised column gets mean 0, and the other columns of a `refit` median 0.
+    /// Under a joint penalty those get mean 0 too, as it would give them.
     pub fn balance(&self, point: &mut Point, refit: bool) {
         let loose = |&(coordinate, _): &(Coordinate, f64)| {
             let column = self.penalty.columns.get(coordinate.column as usize);
@@ -178,6 +183,7 @@ impl PathSolver<'_> {
         if self.outputs == 1 {
             return;
         }
+        let joint = self.penalty.groups.as_ref().is_some_and(|groups| groups.joint);
         let mut columns = BTreeMap::new();
         for (coordinate, b) in point.extract_if(.., |term| loose(term)) {
             columns.entry(coordinate.column).or_insert_with(|| vec![0.0; self.outputs])
@@ -186,7 +192,7 @@ impl PathSolver<'_> {
         for (column, values) in columns {
             let mut sorted = values.clone();
             sorted.sort_by(f64::total_cmp);
-            let middle = if self.penalty.columns[column as usize].factor == 0.0 {
+            let middle = if joint || self.penalty.columns[column as usize].factor == 0.0 {
                 sorted.iter().sum::<f64>() / self.outputs as f64
             } else {
                 sorted[(self.outputs - 1) / 2].midpoint(sorted[self.outputs / 2])

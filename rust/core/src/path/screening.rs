@@ -8,11 +8,22 @@ use crate::linalg::inverse_root;
 use crate::parallel::spans;
 use crate::penalty::Penalty;
 
-/// The positions of the unpenalised columns and of the `count` best others, ascending. The first
-/// column wins a tie.
+/// The positions of the unpenalised columns and of the `count` best others, ascending. With groups
+/// it is the `count` groups whose columns have the best mean merit. The first wins a tie.
 pub fn top_columns(merit: &[f64], penalty: &Penalty, count: usize) -> Vec<usize> {
-    let (mut kept, mut others): (Vec<_>, Vec<_>) =
-        (0..merit.len()).partition(|&j| penalty.columns[j].factor == 0.0);
+    let Some(groups) = &penalty.groups else {
+        return top(merit, |j| penalty.columns[j].factor == 0.0, count);
+    };
+    let mean = |columns: &[u32]| columns.iter().map(|&j| merit[j as usize]).sum::<f64>() / columns.len() as f64;
+    let means: Vec<f64> = (0..groups.count()).map(|group| mean(groups.columns(group))).collect();
+    let best = top(&means, |group| penalty.columns[groups.columns(group)[0] as usize].factor == 0.0, count);
+    let mut kept: Vec<usize> = best.into_iter().flat_map(|group| groups.columns(group)).map(|&j| j as usize).collect();
+    kept.sort_unstable();
+    kept
+}
+
+fn top(merit: &[f64], is_kept: impl Fn(usize) -> bool, count: usize) -> Vec<usize> {
+    let (mut kept, mut others): (Vec<_>, Vec<_>) = (0..merit.len()).partition(|&j| is_kept(j));
     if others.len() > count {
         // Rounding to f32 makes ties of values that differ only by the order of a sum.
         let scale = 1.0 / merit.iter().fold(f64::MIN_POSITIVE, |most, &value| most.max(value));

@@ -15,7 +15,7 @@ use crate::{Control, Family, Method};
 const TOL: f64 = 1e-4;
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn every_solution_is_optimal(
@@ -26,6 +26,9 @@ proptest! {
         l1_ratio in prop::sample::select(vec![0.0, 0.3, 1.0]),
         bound in prop::sample::select(vec![0.2, f64::INFINITY]),
         method in prop::sample::select(vec![None, Some(Method::Descent), Some(Method::Newton), Some(Method::Blocks)]),
+        // Column j is in group j modulo this, so the last makes groups of one.
+        groups in prop::sample::select(vec![2usize, 40, 200, 200]),
+        joint: bool,
         seed: u64,
     ) {
         let mut draws = Draws(seed);
@@ -39,8 +42,9 @@ proptest! {
         let weights = loss.weights().to_vec();
         let norms: Vec<f64> = x.chunks(n).map(|z| (0..n).map(|i| weights[i] * z[i] * z[i]).sum::<f64>().sqrt()).collect();
         let factors = draws.vector(p, 0.5, 2.0);
-        let column = |j: usize| ColumnPenalty { factor: factors[j], unit: 1.0, lower: -bound, upper: 2.0 * bound, norm: norms[j] };
-        let penalty = Penalty::new((0..p).map(column).collect(), 0.5);
+        let column = |j: usize| ColumnPenalty { factor: factors[j % groups], unit: 1.0, lower: -bound, upper: 2.0 * bound, norm: norms[j] };
+        let labels: Vec<u32> = (0..p).map(|j| (j % groups) as u32).collect();
+        let penalty = Penalty::new((0..p).map(column).collect(), 0.5).grouped(&labels, joint && outputs > 1);
 
         let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
         let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), ..Lengths::default() };
@@ -50,7 +54,7 @@ proptest! {
         let (control, intercept) = (Control::default(), !family.is_cox());
         let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, count: n, most_columns: usize::MAX, max_iter: 1000, control: &control };
         let strength = |lambda: f64| Strength { l1: lambda * l1_ratio, l2: lambda * (1.0 - l1_ratio) };
-        let strengths: Vec<_> = (0..16).map(|k| strength(0.8f64.powi(k))).collect();
+        let strengths: Vec<_> = (0..16).map(|k| strength(0.75f64.powi(k))).collect();
         let accuracy = Accuracy { tol: TOL, floor: 1e-12, noise: 0.0, max_iter: 1000, sharpen: false };
         let start = solver.null(0.0).unwrap().solution.point;
         let mut position = Position::new(start, strength(2.0), Pace::new(method));
@@ -65,14 +69,20 @@ proptest! {
             loss.evaluate(0..len, &mut residual, &mut vec![0.0; len * loss.state_width()]);
             let largest = b.iter().flat_map(|b| &b[..p]).fold(0.0, |most: f64, b| most.max(b.abs()));
             let limit = 1.001 * TOL * (l1 + l2 * largest);
-            for (b, residual) in b.iter().zip(residual.chunks(len)) {
-                prop_assert!(residual.iter().sum::<f64>().abs() <= limit);
-                for j in 0..p {
-                    let descent = (0..n).map(|i| x[j * n + i] * residual[i]).sum::<f64>() / factors[j] - l2 * b[j];
-                    let (rise, fall) = (descent - l1.copysign(b[j]), -descent + l1.copysign(b[j] - 1e-300));
-                    prop_assert!(b[j] >= 2.0 * bound || rise <= limit);
-                    prop_assert!(b[j] <= -bound || fall <= limit);
-                }
+            prop_assert!(residual.chunks(len).all(|residual| residual.iter().sum::<f64>().abs() <= limit));
+            // Ridge ties nothing together.
+            let (count, together) = if l1 == 0.0 { (p, 1) } else { (groups, if joint { outputs } else { 1 }) };
+            for (first, group) in (0..outputs).step_by(together).flat_map(|k| (0..count.min(p)).map(move |g| (k, g))) {
+                let block = || (first..first + together).flat_map(|k| (group..p).step_by(count).map(move |j| (k, j)));
+                let norm = block().map(|(k, j)| b[k][j] * b[k][j]).sum::<f64>().sqrt();
+                let descent = |(k, j): (usize, usize)| {
+                    let gradient = (0..n).map(|i| x[j * n + i] * residual[k * len + i]).sum::<f64>() / factors[j % groups];
+                    let descent = gradient - if norm > 0.0 { (l2 + l1 / norm) * b[k][j] } else { 0.0 };
+                    let held = if descent > 0.0 { b[k][j] >= 2.0 * bound } else { b[k][j] <= -bound };
+                    if held { 0.0 } else { descent }
+                };
+                let length = block().map(|at| descent(at).powi(2)).sum::<f64>().sqrt();
+                prop_assert!(length <= limit + if norm > 0.0 { 0.0 } else { l1 });
             }
         }
     }

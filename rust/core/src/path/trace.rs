@@ -85,7 +85,9 @@ impl<'a> PathSolver<'a> {
         let mut solutions = Vec::with_capacity(strengths.len());
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
         let (mut detour, endless) = (DETOUR, self.most_columns >= self.penalty.columns.len());
+        let plain = self.penalty.groups.is_none() || strengths.iter().all(|at| at.l1 == 0.0);
         while endless
+            && plain
             && self.suits_blocks(
                 penalised.saturating_sub(solutions.len()) > 2 || accuracy.sharpen,
                 &position.pace,

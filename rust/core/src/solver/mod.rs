@@ -2,14 +2,16 @@
 //!
 //! Coordinate [descent] is the base solver. [Newton](newton) steps take over where a factor of the
 //! Hessian is cheap, or where descent crawls. Both start from the solution before, and both stop on
-//! the same test of exact gradients.
+//! the same test of exact gradients. A penalty on blocks of coefficients has [its own](grouped) pair.
 
 mod descent;
+mod grouped;
 mod newton;
 mod pace;
 mod working_set;
 
 use descent::Descent;
+use grouped::BlockDescent;
 pub use newton::LARGEST_FACTOR;
 use newton::Newton;
 pub use pace::Pace;
@@ -18,6 +20,7 @@ use working_set::{Extrapolation, Iterate, WorkingSet};
 use crate::kernels::axpy;
 use crate::objective::{Coordinate, Objective};
 use crate::penalty::{Accuracy, Penalty, Strength, Terms};
+use crate::settings::Method;
 use crate::{Control, Result};
 
 /// The rounding of the coefficients excuses a violation only up to this share of the penalty.
@@ -55,6 +58,7 @@ pub struct Solver<'a> {
     descent: Descent,
     /// Made when it is first needed, and dropped while descent runs.
     newton: Option<Newton>,
+    grouped: Option<BlockDescent>,
 }
 
 impl<'a> Solver<'a> {
@@ -65,7 +69,7 @@ impl<'a> Solver<'a> {
         control: &'a Control,
     ) -> Self {
         let set = WorkingSet::new(objective, control);
-        Self { set, penalty, pace, descent: Descent::default(), newton: None }
+        Self { set, penalty, pace, descent: Descent::default(), newton: None, grouped: None }
     }
 
     pub fn coordinates(&self) -> &[Coordinate] {
@@ -100,6 +104,7 @@ impl<'a> Solver<'a> {
         (set.coordinates, set.earlier, set.strength) = (coordinates, earlier, strength);
         set.evaluate_current();
         self.descent.renumber(set, &moved);
+        self.grouped.iter_mut().for_each(|grouped| grouped.renumber(set, &moved));
         self.newton.iter_mut().for_each(|newton| newton.renumber(set, &moved));
     }
 
@@ -127,7 +132,8 @@ impl<'a> Solver<'a> {
     pub fn solve(&mut self, strength: Strength, accuracy: Accuracy) -> Result<Solution> {
         let set = &mut self.set;
         let (mut ahead, mut iterations) = (set.advance(strength), 0);
-        if let Some(budget) = self.pace.budget_for_descent(set) {
+        let is_grouped = set.terms.blocks(strength).is_some();
+        if !is_grouped && let Some(budget) = self.pace.budget_for_descent(set) {
             self.newton = None;
             self.descent.budget = budget;
             let (kkt_ratio, rounds) = self.descent.minimise(set, ahead.take(), accuracy)?;
@@ -137,9 +143,14 @@ impl<'a> Solver<'a> {
             }
             (self.descent, iterations) = (Descent::default(), rounds);
         }
-        let newton = self.newton.get_or_insert_with(|| Newton::new(set));
+        let minimiser: &mut dyn Minimiser = if is_grouped {
+            let forced = self.pace.forced() == Some(Method::Newton);
+            self.grouped.get_or_insert_with(|| BlockDescent::new(set, forced))
+        } else {
+            self.newton.get_or_insert_with(|| Newton::new(set))
+        };
         let rest = Accuracy { max_iter: accuracy.max_iter - iterations, ..accuracy };
-        let (mut kkt_ratio, rounds) = newton.minimise(set, ahead, rest)?;
+        let (mut kkt_ratio, rounds) = minimiser.minimise(set, ahead, rest)?;
         let rounded = 16.0 * set.rounding_error() > accuracy.noise.max(1e-4 * accuracy.floor);
         if rounded && strength != Strength::default() {
             let excusable = Accuracy { tol: accuracy.tol.max(EXCUSABLE), ..accuracy };

@@ -88,6 +88,30 @@ impl<'a> WorkingSet<'a> {
         self.trial.loss + self.terms.value(self.strength, &self.trial.b, &mut self.spare)
     }
 
+    /// Puts `trial` at `current`.
+    pub fn stay(&mut self) {
+        self.trial.b.copy_from_slice(&self.current.b);
+        self.trial.neg_gradient.copy_from_slice(&self.current.neg_gradient);
+    }
+
+/// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
+/// If it moves, returns whether the objective fell by more than rounding error.
+pub fn settle(&mut self, tries: usize) -> Option<bool> {
+    let start = self.current_value();
+    let noise = 64.0 * f64::EPSILON * self.loss_scale.max(start.abs());
+    for _ in 0..tries {
+        let fall = start - self.evaluate_trial();
+        if fall >= -noise {
+            std::mem::swap(&mut self.current, &mut self.trial);
+            return Some(fall > noise);
+        }
+        self.trial.b.iter_mut().for_each(|b| *b *= 0.5);
+        axpy(0.5, &self.current.b, &mut self.trial.b);
+    }
+    self.evaluate_current();
+    None
+}
+
     /// The stopping test. Writes each coordinate's violation of the optimality conditions at
     /// `current`, as a multiple of its limit, and returns the worst.
     pub fn test(&mut self, accuracy: Accuracy) -> f64 {
@@ -130,7 +154,10 @@ impl<'a> WorkingSet<'a> {
     /// bound. An unknown gradient is taken to `shrink` with the penalty. Returns whether all were
     /// known and no coordinate was stopped.
     fn extrapolate(&mut self, reach: Option<f64>, shrink: f64) -> bool {
-        let (n, l1, terms) = (self.coordinates.len(), self.strength.l1, &self.terms);
+        let (n, terms) = (self.coordinates.len(), &self.terms);
+        // A block has its kink only where all its coordinates are zero.
+        let blocks = terms.blocks(self.strength);
+        let l1 = if blocks.is_some() { 0.0 } else { self.strength.l1 };
         let (b, gradient) = (&self.current.b[..n], &self.current.neg_gradient[..n]);
         let (old_b, old_gradient) = (&mut self.earlier.b[..n], &mut self.earlier.neg_gradient[..n]);
         let (new_b, new_gradient) = (&mut self.trial.b[..n], &mut self.trial.neg_gradient[..n]);
@@ -157,6 +184,12 @@ impl<'a> WorkingSet<'a> {
                 }
             },
         );
+        for (block, partition) in blocks.iter().flat_map(|all| all.blocks.iter().zip(std::iter::repeat(all))) {
+            let each = || partition.positions(block).iter().map(|&j| j as usize);
+            if block.factor > 0.0 && each().map(|j| b[j] * new_b[j]).sum::<f64>() <= 0.0 {
+                each().for_each(|j| new_b[j] = 0.0);
+            }
+        }
         old_b.copy_from_slice(b);
         old_gradient.copy_from_slice(gradient);
         straight

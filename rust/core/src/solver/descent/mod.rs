@@ -18,7 +18,7 @@ use risk_sets::RiskSets;
 
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
-use crate::kernels::{axpy, larger};
+use crate::kernels::larger;
 use crate::objective::Hessian;
 use crate::penalty::Accuracy;
 
@@ -53,7 +53,7 @@ impl Minimiser for Descent {
         // Least squares has the same model everywhere, so its sweeps can just start further on.
         let mut leaps = ahead.is_some_and(|ahead| ahead.moved);
         if varies && std::mem::take(&mut leaps) {
-            settle(set, 1);
+            set.settle(1);
         }
         let (mut rounds, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, 0.0);
         loop {
@@ -71,8 +71,7 @@ impl Minimiser for Descent {
                 self.packed.clear();
             }
             if !std::mem::take(&mut leaps) {
-                set.trial.b.copy_from_slice(&set.current.b);
-                set.trial.neg_gradient.copy_from_slice(&set.current.neg_gradient);
+                set.stay();
             }
             self.pack(set, NEAR);
             // Single precision, and a model of a loss that is not quadratic, are only so good.
@@ -80,7 +79,7 @@ impl Minimiser for Descent {
             let least = if rounds < 2 { 1.0 } else { 0.5 };
             let target = (kkt_ratio * if varies { 3e-3 } else { 1e-4 }).max(least);
             self.minimise_model(set, accuracy, (kkt_ratio, target))?;
-            idle = match settle(set, 12) {
+            idle = match set.settle(12) {
                 Some(true) => 0,
                 Some(false) => idle,
                 None => idle + PATIENCE / 2,
@@ -88,24 +87,6 @@ impl Minimiser for Descent {
             (rounds, best, before) = (rounds + 1, best.min(kkt_ratio), kkt_ratio);
         }
     }
-}
-
-/// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
-/// If it moves, returns whether the objective fell by more than rounding error.
-fn settle(set: &mut WorkingSet, tries: usize) -> Option<bool> {
-    let start = set.current_value();
-    let noise = 64.0 * f64::EPSILON * set.loss_scale.max(start.abs());
-    for _ in 0..tries {
-        let fall = start - set.evaluate_trial();
-        if fall >= -noise {
-            std::mem::swap(&mut set.current, &mut set.trial);
-            return Some(fall > noise);
-        }
-        set.trial.b.iter_mut().for_each(|b| *b *= 0.5);
-        axpy(0.5, &set.current.b, &mut set.trial.b);
-    }
-    set.evaluate_current();
-    None
 }
 
 impl Descent {

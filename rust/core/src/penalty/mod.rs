@@ -1,9 +1,13 @@
 //! The penalty and the bounds in the solver's units, where every column has variance 1.
 
+mod groups;
+
+pub use groups::{Block, Groups, Partition};
+
 use crate::kernels::{elementwise, larger, max_of, smaller};
 use crate::objective::Coordinate;
 
-/// The penalty is Σ v (`l1` |b| + `l2` b² / 2).
+/// The penalty is Σ v (`l1` |b| + `l2` b² / 2). With [groups], |b| is the norm of a block.
 #[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Strength {
     pub l1: f64,
@@ -40,6 +44,8 @@ impl ColumnPenalty {
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Penalty {
     pub columns: Vec<ColumnPenalty>,
+    /// `None` if each coefficient is penalised by itself.
+    pub groups: Option<Groups>,
     /// The least positive penalty factor. Unpenalised columns meet that column's accuracy.
     least_factor: f64,
     least_l1: f64,
@@ -49,7 +55,14 @@ impl Penalty {
     pub fn new(columns: Vec<ColumnPenalty>, least_factor: f64) -> Self {
         let penalised = columns.iter().filter(|column| column.factor > 0.0);
         let least_l1 = penalised.fold(least_factor, |least, column| smaller(column.l1(), least));
-        Self { columns, least_factor, least_l1 }
+        Self { columns, groups: None, least_factor, least_l1 }
+    }
+
+    /// Ties the columns that have the same label together, and if `joint` their outputs too. A
+    /// group's columns must have one factor.
+    #[must_use]
+    pub fn grouped(self, labels: &[u32], joint: bool) -> Self {
+        Self { groups: Groups::new(labels, &self.columns, joint), ..self }
     }
 
     pub fn of(&self, coordinate: Coordinate) -> &ColumnPenalty {
@@ -83,6 +96,9 @@ pub struct Terms {
     /// The coordinate's share of the tolerance and of the floor.
     slack: Vec<f64>,
     floor: Vec<f64>,
+    /// With groups, the blocks, and each coordinate's unit: 1 if it is unpenalised.
+    partition: Option<Partition>,
+    pub unit: Vec<f64>,
 }
 
 impl Terms {
@@ -95,7 +111,11 @@ impl Terms {
             };
         }
         let unpenalised = |per_unit: f64| penalty.least_l1.min(penalty.least_factor * per_unit);
+        let partition = penalty.groups.as_ref().map(|all| Partition::new(all, coordinates, &columns));
+        let unit = |column: &&ColumnPenalty| if column.factor > 0.0 { column.unit } else { 1.0 };
         Self {
+            unit: partition.as_ref().map_or_else(Vec::new, |_| columns.iter().map(unit).collect()),
+            partition,
             l1: each!(|column, per_unit| column.factor * per_unit),
             l2: each!(|column, per_unit| column.factor * per_unit * per_unit),
             lower: each!(|column, _unit| column.lower),
@@ -111,6 +131,9 @@ impl Terms {
     }
 
     pub fn value(&self, strength: Strength, b: &[f64], spare: &mut [f64]) -> f64 {
+        if let Some(blocks) = self.blocks(strength) {
+            return self.value_of_blocks(blocks, strength, b);
+        }
         let n = b.len();
         let (l1, l2, spare) = (&self.l1[..n], &self.l2[..n], &mut spare[..n]);
         elementwise(
@@ -149,7 +172,7 @@ impl Terms {
     }
 
     /// Writes each coordinate's violation of the optimality conditions as a multiple of its limit.
-    /// The sign is the way the coordinate wants to move.
+    /// The sign is the way the coordinate wants to move. A block's has no sign.
     pub fn violations(
         &self,
         strength: Strength,
@@ -158,6 +181,9 @@ impl Terms {
         out: &mut [f64],
     ) {
         self.limits(strength, accuracy, b, out);
+        if let Some(blocks) = self.blocks(strength) {
+            return self.violations_of_blocks((blocks, strength), (b, neg_gradient), out);
+        }
         let n = b.len();
         let (l1, l2, lower, upper) =
             (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);

@@ -1,0 +1,141 @@
+//! A basis for each block in which the penalty is a plain norm, and the loss's Hessian diagonal.
+//!
+//! A step to the minimum over such a block is exact however collinear its columns are. Blocks that
+//! are too wide to rotate, or have bounds, keep their axes and only the Hessian's diagonal.
+
+use faer::{Mat, Side};
+
+use super::lanes::{Lanes, ZERO, combine, update};
+use super::model::Model;
+use crate::kernels::{LANES, larger, padded};
+use crate::penalty::Block;
+
+/// With more columns, an eigendecomposition costs more than the sweeps that it saves.
+const WIDEST_ROTATED: usize = 96;
+
+pub struct Metric {
+    width: usize,
+    /// The block's coefficients are b = B u. If it is rotated these hold B and Bᵀ by rows, and
+    /// each output starts on a new set of lanes. Otherwise they hold B's diagonal, and nothing.
+    basis: Vec<Lanes>,
+    transposed: Vec<Lanes>,
+    /// 1 / unit² of each column, which turns Bᵀ into B⁻¹.
+    weights: Vec<f64>,
+    /// The curvature in each element of u, as a multiple of the model's weight.
+    pub curvature: Vec<Lanes>,
+    /// The model's `epoch` when it was taken.
+    epoch: usize,
+}
+
+impl Metric {
+    /// For the block that is the model's `member`, whose columns have these `units`.
+    fn new(model: &mut dyn Model, member: usize, block: &Block, units: &[f64]) -> Self {
+        let (m, epoch) = (block.width, model.epoch());
+        let mut diagonal = model.diagonal(member);
+        for of_output in diagonal.chunks_exact_mut(m) {
+            of_output.iter_mut().zip(units).for_each(|(value, unit)| *value *= unit * unit);
+        }
+        let weights = units.iter().map(|unit| 1.0 / (unit * unit)).collect();
+        let eigen = ((2..=WIDEST_ROTATED).contains(&m) && !block.is_bounded).then(|| {
+            let gram = model.gram(member);
+            // The model is in single precision, and cannot tell less curvature than this from none.
+            let entry = |i: usize, j: usize| {
+                gram[j * m + i] * units[i] * units[j] * if i == j { 1.0 + 1e-5 } else { 1.0 }
+            };
+            Mat::from_fn(m, m, entry).self_adjoint_eigen(Side::Lower).ok()
+        });
+        let Some(eigen) = eigen.flatten() else {
+            let basis = in_lanes(1, diagonal.len(), 0.0, |_, j| units[j % m]);
+            let curvature = in_lanes(1, diagonal.len(), 1.0, |_, j| larger(diagonal[j], 1e-200));
+            return Self { width: m, basis, transposed: Vec::new(), weights, curvature, epoch };
+        };
+        let (vectors, values) = (eigen.U(), eigen.S().column_vector());
+        let least = 1e-5 * diagonal.iter().fold(f64::INFINITY, |least, value| least.min(*value));
+        // The outputs share the basis, and differ by their traces.
+        let shares: Vec<f64> =
+            diagonal.chunks_exact(m).map(|part| part.iter().sum::<f64>() / values.sum()).collect();
+        let curvature = |k: usize, j: usize| larger(larger(values[j] * shares[k], least), 1e-200);
+        Self {
+            width: m,
+            basis: in_lanes(m, m, 0.0, |i, j| units[i] * vectors[(i, j)]),
+            transposed: in_lanes(m, m, 0.0, |j, i| units[i] * vectors[(i, j)]),
+            weights,
+            curvature: in_lanes(shares.len(), m, 1.0, curvature),
+            epoch,
+        }
+    }
+
+    /// Bᵀ times `values`, which turns a gradient in b into one in u. `values` is padded.
+    #[inline(always)]
+    pub fn gradient_in_u(&self, values: &[f64], out: &mut [Lanes]) {
+        if self.transposed.is_empty() {
+            let (values, basis) = (&values.as_chunks::<LANES>().0[..out.len()], &self.basis[..out.len()]);
+            return update(out, |i, k, _| values[i][k] * basis[i][k]);
+        }
+        let outputs = out.chunks_exact_mut(self.width.div_ceil(LANES));
+        for (out, values) in outputs.zip(values.chunks_exact(self.width)) {
+            combine(&self.basis, values, out);
+        }
+    }
+
+    /// u from b, which it spoils.
+    #[inline(always)]
+    pub fn coefficients_in_u(&self, values: &mut [f64], out: &mut [Lanes]) {
+        for of_output in values.chunks_exact_mut(self.width) {
+            of_output.iter_mut().zip(&self.weights).for_each(|(b, weight)| *b *= weight);
+        }
+        self.gradient_in_u(values, out);
+    }
+
+    /// B u. `out` has room for a set of lanes beyond the block.
+    #[inline(always)]
+    pub fn coefficients_in_b(&self, u: &[Lanes], out: &mut [f64]) {
+        if self.transposed.is_empty() {
+            let (out, basis) = (&mut out.as_chunks_mut::<LANES>().0[..u.len()], &self.basis[..u.len()]);
+            return update(out, |i, k, _| u[i][k] * basis[i][k]);
+        }
+        let len = self.width.div_ceil(LANES);
+        for (output, u) in u.chunks_exact(len).enumerate() {
+            let out = &mut out[output * self.width..].as_chunks_mut::<LANES>().0[..len];
+            combine(&self.transposed, &u.as_flattened()[..self.width], out);
+        }
+    }
+}
+
+/// A matrix by rows, each filled up with `padding`.
+fn in_lanes(rows: usize, len: usize, padding: f64, entry: impl Fn(usize, usize) -> f64) -> Vec<Lanes> {
+    let mut matrix = vec![ZERO; rows * len.div_ceil(LANES)];
+    for (i, row) in matrix.as_flattened_mut().chunks_exact_mut(padded(len)).enumerate() {
+        (0..len).for_each(|j| row[j] = entry(i, j));
+        row[len..].fill(padding);
+    }
+    matrix
+}
+
+/// The metrics of the blocks that have been swept, by number.
+#[derive(Default)]
+pub struct Metrics {
+    places: Vec<Option<u32>>,
+    pub all: Vec<Metric>,
+}
+
+impl Metrics {
+    /// Where in `all` a block's metric is, once it is up to date.
+    pub fn place(
+        &mut self,
+        (model, member): (&mut dyn Model, usize),
+        block: &Block,
+        units: impl Iterator<Item = f64>,
+    ) -> usize {
+        self.places.resize(self.places.len().max(block.number + 1), None);
+        let place = *self.places[block.number].get_or_insert(self.all.len() as u32) as usize;
+        if self.all.get(place).is_none_or(|metric| metric.epoch != model.epoch()) {
+            let metric = Metric::new(model, member, block, &units.collect::<Vec<_>>());
+            match self.all.get_mut(place) {
+                Some(stale) => *stale = metric,
+                None => self.all.push(metric),
+            }
+        }
+        place
+    }
+}

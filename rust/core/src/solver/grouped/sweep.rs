@@ -1,0 +1,142 @@
+//! The inner loop: each block in turn moves to the minimum of the model plus its penalty.
+
+use super::frame::{Frame, Member};
+use super::lanes::{Lanes, total, update};
+use super::metric::Metrics;
+use super::model::Model;
+use crate::kernels::{larger, smaller, vectorized};
+
+/// Descent converges while a step meets under twice the curvature that its metric expected. Past
+/// this multiple the metric is raised, and the block steps again.
+const OVERSHOOT: f64 = 1.7;
+
+impl Frame {
+    /// Steps once in every member. Returns the worst violation met, as a multiple of its limit.
+    pub fn sweep(&mut self, model: &mut dyn Model, metrics: &mut Metrics) -> f64 {
+        // Groups that share a strong factor take several times as many sweeps in a fixed order.
+        for k in 1..self.order.len() {
+            self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            self.order.swap(k, (((self.seed >> 32) * (k as u64 + 1)) >> 32) as usize);
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut worst = 0.0;
+                for at in 0..self.order.len() {
+                    for _ in 0..4 {
+                        let (ratio, overshot) = self.visit(self.order[at] as usize, model, metrics);
+                        worst = larger(ratio, worst);
+                        if !overshot {
+                            break;
+                        }
+                    }
+                }
+                worst
+            },
+        )
+    }
+
+    /// Returns the member's violation before its step, and whether that step went too far.
+    #[inline(always)]
+    fn visit(&mut self, index: usize, model: &mut dyn Model, metrics: &mut Metrics) -> (f64, bool) {
+        let member = &mut self.members[index];
+        let (metric, u) = (&mut metrics.all[member.metric], &mut self.u[member.lanes.clone()]);
+        let (len, count, weight) = (u.len(), member.span.len(), self.weight);
+        let [gradient, curvature, step] = &mut self.spare;
+        let (gradient, curvature, step) = (&mut gradient[..len], &mut curvature[..len], &mut step[..len]);
+        self.values[..count].copy_from_slice(&self.neg_gradient[member.span.clone()]);
+        model.subtract(index, &mut self.values[..count]);
+        metric.gradient_in_u(&self.values, gradient);
+        let ratio = violation(member, u, gradient) * member.gauge;
+        if ratio == 0.0 {
+            return (0.0, false);
+        }
+
+        let (expected, l2) = (&metric.curvature[..len], member.l2);
+        update(gradient, |i, k, gradient| gradient + weight * expected[i][k] * u[i][k]);
+        update(curvature, |i, k, _| weight * expected[i][k] + l2);
+        step.copy_from_slice(u);
+        minimise(member, gradient, curvature, u);
+        update(step, |i, k, old| u[i][k] - old);
+        let foreseen = total(len, |i, k| expected[i][k] * step[i][k] * step[i][k]);
+        metric.coefficients_in_b(step, &mut self.values);
+        let met = model.step(index, &self.values[..count]);
+        let overshot = met > OVERSHOOT * foreseen && foreseen > 0.0;
+        if overshot {
+            update(&mut metric.curvature, |_, _, value| value * (met / foreseen));
+        }
+        (ratio, overshot)
+    }
+}
+
+/// The length of the least subgradient at `u`.
+#[inline(always)]
+fn violation(member: &Member, u: &[Lanes], neg_gradient: &[Lanes]) -> f64 {
+    let pull = if member.norm > 0.0 { member.l2 + member.l1 / member.norm } else { 0.0 };
+    let descent = |i: usize, k: usize| neg_gradient[i][k] - pull * u[i][k];
+    let square = match member.bounds.as_deref() {
+        None => total(u.len(), |i, k| descent(i, k) * descent(i, k)),
+        Some([lower, upper]) => total(u.len(), |i, k| {
+            let held = if descent(i, k) > 0.0 { u[i][k] >= upper[i][k] } else { u[i][k] <= lower[i][k] };
+            if held { 0.0 } else { descent(i, k) * descent(i, k) }
+        }),
+    };
+    larger(square.sqrt() - if member.norm > 0.0 { 0.0 } else { member.l1 }, 0.0)
+}
+
+/// Minimises Σ (d u² / 2 - c u) + l1 ‖u‖ within the member's bounds, and updates its norm.
+///
+/// If the minimum has the norm t > 0, it is u = c t / (d t + l1), clipped to the bounds.
+#[inline(always)]
+fn minimise(member: &mut Member, c: &mut [Lanes], d: &[Lanes], u: &mut [Lanes]) {
+    let (len, l1) = (u.len(), member.l1);
+    let bounds = member.bounds.as_deref();
+    if let Some([lower, upper]) = bounds {
+        update(c, |i, k, c| if (if c > 0.0 { upper } else { lower })[i][k] == 0.0 { 0.0 } else { c });
+    }
+    let (c, d) = (&c[..len], &d[..len]);
+    let mut t = 1.0;
+    if l1 > 0.0 {
+        if !total(len, |i, k| c[i][k] * c[i][k]).gt(&(l1 * l1)) {
+            member.norm = 0.0;
+            return update(u, |_, _, _| 0.0);
+        }
+        t = norm_of_minimum((c, d), l1, member.norm, u);
+    }
+    let free = |t: f64, i: usize, k: usize| c[i][k] * t / (d[i][k] * t + l1);
+    if let Some([lower, upper]) = bounds {
+        let clipped = |t: f64, i: usize, k: usize| larger(smaller(free(t, i, k), upper[i][k]), lower[i][k]);
+        if l1 > 0.0 && total(len, |i, k| (free(t, i, k) - clipped(t, i, k)).abs()) > 0.0 {
+            // ‖u‖ / t falls as t grows, and clipping has only lowered its root.
+            let mut low = 0.0;
+            while t - low > 1e-14 * t {
+                let middle = low.midpoint(t);
+                let longer = total(len, |i, k| clipped(middle, i, k).powi(2)) > middle * middle;
+                (low, t) = if longer { (middle, t) } else { (low, middle) };
+            }
+        }
+        update(u, |i, k, _| clipped(t, i, k));
+    } else {
+        update(u, |i, k, _| free(t, i, k));
+    }
+    member.norm = total(len, |i, k| u[i][k] * u[i][k]).sqrt();
+}
+
+/// The root of (Σ c² / (d t + l1)²)^-½ = 1, by Newton's method from `t`. The left side is concave,
+/// and a straight line if all d are equal, so one or two steps usually do.
+#[inline(always)]
+fn norm_of_minimum((c, d): (&[Lanes], &[Lanes]), l1: f64, mut t: f64, spare: &mut [Lanes]) -> f64 {
+    for _ in 0..50 {
+        update(spare, |i, k, _| 1.0 / (d[i][k] * t + l1));
+        let term = |i: usize, k: usize| (c[i][k] * spare[i][k]).powi(2);
+        let square = total(spare.len(), term);
+        let slope = total(spare.len(), |i, k| term(i, k) * (d[i][k] * spare[i][k]));
+        let step = (square.sqrt() - 1.0) * square / slope;
+        t = larger(t + step, 0.0);
+        // The error that is left is about the square of the step.
+        if step.abs() < 0.05 * t {
+            break;
+        }
+    }
+    t
+}

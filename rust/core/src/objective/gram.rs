@@ -116,6 +116,14 @@ impl Objective for LeastSquares<'_> {
         }
     }
 
+    fn hessian_product(&self, vector: &[f64], out: &mut [f64]) {
+        let terms = self.chosen.iter().zip(vector).filter(|(_, value)| **value != 0.0);
+        let terms: Vec<_> = terms.map(|(&j, &value)| (j as u32, value)).collect();
+        let mut product = zeros(self.products.len());
+        combine(self.gram.columns(), &terms, &mut product);
+        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = product[j]);
+    }
+
     fn diagonal(&self, out: &mut [f64]) {
         out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = self.gram.columns().get(j)[j]);
     }

@@ -82,7 +82,7 @@ proptest! {
                     if held { 0.0 } else { descent }
                 };
                 let length = block().map(|at| descent(at).powi(2)).sum::<f64>().sqrt();
-                prop_assert!(length <= limit + if norm > 0.0 { 0.0 } else { l1 });
+                prop_assert!(length <= limit + l1 * f64::from(norm == 0.0));
             }
         }
     }

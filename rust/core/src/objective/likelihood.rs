@@ -252,14 +252,21 @@ impl Objective for Likelihood<'_, '_> {
         let parts = map_spans(self.tiles.len(), 1, self.costs.evaluation, |tiles| {
             let (t, tile) = (tiles.start, &self.tiles[tiles.start]);
             let (len, mut part) = (tile.rows.len(), vec![0.0; vector.len()]);
-            let (mut etas, mut curved, mut spare) = (zeros(terms.len() * len), zeros(len), zeros(len));
+            let (mut etas, mut curved, mut spare) =
+                (zeros(terms.len() * len), zeros(len), zeros(len));
             for (eta, terms) in etas.chunks_exact_mut(len).zip(&terms) {
                 self.design.predict(t, terms, eta);
             }
             for (to, span) in self.spans.iter().enumerate() {
                 curved.fill(0.0);
                 for (from, eta) in etas.chunks_exact(len).enumerate() {
-                    self.loss.hessian_vector(tile.rows.clone(), &tile.frozen, (from, to), eta, &mut spare);
+                    self.loss.hessian_vector(
+                        tile.rows.clone(),
+                        &tile.frozen,
+                        (from, to),
+                        eta,
+                        &mut spare,
+                    );
                     axpy(1.0, &spare, &mut curved);
                 }
                 let slots = &self.visited[span.clone()];

@@ -72,7 +72,13 @@ impl<'a> Candidates<'a> {
     /// Writes to `ratio` an upper bound on each gradient as a share of the penalty `l1`. The gradients
     /// are those of scanned point `m`, carried on by `reach` times their change since point `base`.
     /// With a `side` of -1 in place of 1, it is a lower bound.
-    fn write_ratios(&mut self, scan: &Scan, m: usize, (base, reach): (usize, f64), (l1, side): (f64, f64)) {
+    fn write_ratios(
+        &mut self,
+        scan: &Scan,
+        m: usize,
+        (base, reach): (usize, f64),
+        (l1, side): (f64, f64),
+    ) {
         let p = self.width;
         let (rising, falling, doubt) = (&self.rising[..p], &self.falling[..p], &self.doubt[..p]);
         for output in 0..self.outputs {
@@ -101,7 +107,8 @@ impl<'a> Candidates<'a> {
                     }
                 },
             );
-            if let Some(groups) = self.groups.filter(|all| !all.joint || output + 1 == self.outputs) {
+            if let Some(groups) = self.groups.filter(|all| !all.joint || output + 1 == self.outputs)
+            {
                 let ratios = &mut self.ratio[groups.first_block(output)..][..groups.count()];
                 groups.add_up(&self.squares, ratios);
                 vectorized(
@@ -130,14 +137,18 @@ impl<'a> Candidates<'a> {
         self.write_ratios(scan, 0, (0, 0.0), (1.0, -1.0));
         let certain = max_of(&self.ratio);
         self.write_ratios(scan, 0, (0, 0.0), (1.0, 1.0));
-        let found: Vec<usize> = (0..self.ratio.len()).filter(|&j| self.ratio[j] >= certain).collect();
+        let found: Vec<usize> =
+            (0..self.ratio.len()).filter(|&j| self.ratio[j] >= certain).collect();
         (found.len() <= FEWEST).then(|| self.coordinates(&found))
     }
 
     /// The coordinates at `indices`, which ascend.
     fn coordinates(&self, indices: &[usize]) -> Vec<Coordinate> {
         let Some(groups) = self.groups else {
-            let coordinate = |&j: &usize| Coordinate { output: (j / self.width) as u32, column: (j % self.width) as u32 };
+            let coordinate = |&j: &usize| Coordinate {
+                output: (j / self.width) as u32,
+                column: (j % self.width) as u32,
+            };
             return indices.iter().map(coordinate).collect();
         };
         groups.sorted_coordinates(indices, self.outputs)
@@ -188,7 +199,9 @@ impl<'a> Candidates<'a> {
     ) -> Vec<Coordinate> {
         let mut chosen = self.indices(&required);
         let room = FEWEST.max(2 * chosen.len()).max(self.score.len() / 64) << retries.min(16);
-        chosen.extend(self.indices(members).into_iter().filter(|&j| retries > 0 || self.score[j] > TIED));
+        chosen.extend(
+            self.indices(members).into_iter().filter(|&j| retries > 0 || self.score[j] > TIED),
+        );
 
         let (last, base) = (l1.len() - 1, l1.len().saturating_sub(5));
         let reach =

@@ -55,18 +55,26 @@ fn null_gradients(neg_gradients: &[f64], penalty: &Penalty) -> Vec<(f64, f64, f6
     let (p, is_penalised) = (penalty.columns.len(), |term: &(f64, f64, f64)| term.2 > 0.0);
     let Some(groups) = penalty.groups.as_ref().filter(|_| !neg_gradients.is_empty()) else {
         let columns = neg_gradients.iter().zip(penalty.columns.iter().cycle());
-        return columns.map(|(&gradient, column)| of(gradient, column)).filter(is_penalised).collect();
+        return columns
+            .map(|(&gradient, column)| of(gradient, column))
+            .filter(is_penalised)
+            .collect();
     };
     let outputs = neg_gradients.len() / p;
     let block = |block: usize| {
         let columns = groups.columns(block % groups.count());
         let (mut square, root) = (0.0, (columns.len() as f64).sqrt());
         for at in groups.coordinates(block, outputs) {
-            let (gradient, unit, _) = of(neg_gradients[at.output as usize * p + at.column as usize], penalty.of(at));
+            let (gradient, unit, _) =
+                of(neg_gradients[at.output as usize * p + at.column as usize], penalty.of(at));
             square += (gradient * unit).powi(2);
         }
         let units = columns.iter().map(|&j| penalty.columns[j as usize].unit.powi(2)).sum::<f64>();
-        ((square / units).sqrt(), units.sqrt() / root, penalty.columns[columns[0] as usize].factor / root)
+        (
+            (square / units).sqrt(),
+            units.sqrt() / root,
+            penalty.columns[columns[0] as usize].factor / root,
+        )
     };
     (0..groups.blocks(outputs)).map(block).filter(is_penalised).collect()
 }
@@ -83,7 +91,8 @@ impl Scale {
             Convention::Sklearn => (1.0, 1.0),
             Convention::Textbook => (0.5 / total_weight, 1.0 / total_weight),
         };
-        let entry = null_gradients(neg_gradients, penalty).into_iter()
+        let entry = null_gradients(neg_gradients, penalty)
+            .into_iter()
             .map(|(gradient, unit, factor)| gradient * unit / factor)
             .fold(0.0, f64::max);
         Self {
@@ -111,8 +120,7 @@ impl Scale {
         stride: Option<i32>,
     ) -> Option<Lattice> {
         let gradients = null_gradients(neg_gradients, penalty);
-        let steepest = gradients.iter().map(|term| term.0)
-            .fold(0.0, f64::max);
+        let steepest = gradients.iter().map(|term| term.0).fold(0.0, f64::max);
         if steepest <= floor {
             return None;
         }
@@ -124,8 +132,7 @@ impl Scale {
             |gradient: f64, unit: f64, factor: f64| gradient * unit / (factor * self.per_lambda.l1);
         let by_l2 =
             |gradient: f64, unit: f64, factor: f64| gradient * unit * unit / factor * l2_reach;
-        let largest_unit =
-            gradients.iter().map(|term| term.1).fold(0.0, f64::max);
+        let largest_unit = gradients.iter().map(|term| term.1).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
         for (gradient, unit, factor) in gradients {
             highest = highest.max(if ridge {

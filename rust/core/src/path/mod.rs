@@ -82,7 +82,8 @@ impl PathSolver<'_> {
         let penalised = point.iter().filter(|term| penalty.of(term.0).factor > 0.0);
         if let Some(groups) = &penalty.groups {
             let mut used = vec![false; groups.count()];
-            penalised.for_each(|term| used[groups.of_column[term.0.column as usize] as usize] = true);
+            penalised
+                .for_each(|term| used[groups.of_column[term.0.column as usize] as usize] = true);
             return used.iter().filter(|&&used| used).count();
         }
         if point.last().is_none_or(|last| last.0.output == 0) {

@@ -14,10 +14,17 @@ pub fn top_columns(merit: &[f64], penalty: &Penalty, count: usize) -> Vec<usize>
     let Some(groups) = &penalty.groups else {
         return top(merit, |j| penalty.columns[j].factor == 0.0, count);
     };
-    let mean = |columns: &[u32]| columns.iter().map(|&j| merit[j as usize]).sum::<f64>() / columns.len() as f64;
+    let mean = |columns: &[u32]| {
+        columns.iter().map(|&j| merit[j as usize]).sum::<f64>() / columns.len() as f64
+    };
     let means: Vec<f64> = (0..groups.count()).map(|group| mean(groups.columns(group))).collect();
-    let best = top(&means, |group| penalty.columns[groups.columns(group)[0] as usize].factor == 0.0, count);
-    let mut kept: Vec<usize> = best.into_iter().flat_map(|group| groups.columns(group)).map(|&j| j as usize).collect();
+    let best = top(
+        &means,
+        |group| penalty.columns[groups.columns(group)[0] as usize].factor == 0.0,
+        count,
+    );
+    let mut kept: Vec<usize> =
+        best.into_iter().flat_map(|group| groups.columns(group)).map(|&j| j as usize).collect();
     kept.sort_unstable();
     kept
 }

@@ -69,8 +69,11 @@ impl Groups {
                 count - 1
             }));
         }
-        (shared || joint)
-            .then(|| Self { columns: Lists::of(&of_column, count as usize), of_column, joint })
+        (shared || joint).then(|| Self {
+            columns: Lists::of(&of_column, count as usize),
+            of_column,
+            joint,
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -111,7 +114,8 @@ impl Groups {
     /// The coordinates of `blocks`, which ascend.
     pub fn sorted_coordinates(&self, blocks: &[usize], outputs: usize) -> Vec<Coordinate> {
         let each = if self.joint { 1 } else { outputs };
-        let mut all: Vec<_> = blocks.iter().flat_map(|&block| self.coordinates(block, each)).collect();
+        let mut all: Vec<_> =
+            blocks.iter().flat_map(|&block| self.coordinates(block, each)).collect();
         all.sort();
         let first = all.len();
         for output in each..outputs {

@@ -60,7 +60,7 @@ impl Penalty {
 
     /// Ties the columns that have the same label together, and if `joint` their outputs too. A
     /// group's columns must have one factor.
-    #[must_use]
+    #[allow(dead_code)]
     pub fn grouped(self, labels: &[u32], joint: bool) -> Self {
         Self { groups: Groups::new(labels, &self.columns, joint), ..self }
     }
@@ -111,7 +111,8 @@ impl Terms {
             };
         }
         let unpenalised = |per_unit: f64| penalty.least_l1.min(penalty.least_factor * per_unit);
-        let partition = penalty.groups.as_ref().map(|all| Partition::new(all, coordinates, &columns));
+        let partition =
+            penalty.groups.as_ref().map(|all| Partition::new(all, coordinates, &columns));
         let unit = |column: &&ColumnPenalty| if column.factor > 0.0 { column.unit } else { 1.0 };
         Self {
             unit: partition.as_ref().map_or_else(Vec::new, |_| columns.iter().map(unit).collect()),

@@ -94,23 +94,23 @@ impl<'a> WorkingSet<'a> {
         self.trial.neg_gradient.copy_from_slice(&self.current.neg_gradient);
     }
 
-/// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
-/// If it moves, returns whether the objective fell by more than rounding error.
-pub fn settle(&mut self, tries: usize) -> Option<bool> {
-    let start = self.current_value();
-    let noise = 64.0 * f64::EPSILON * self.loss_scale.max(start.abs());
-    for _ in 0..tries {
-        let fall = start - self.evaluate_trial();
-        if fall >= -noise {
-            std::mem::swap(&mut self.current, &mut self.trial);
-            return Some(fall > noise);
+    /// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
+    /// If it moves, returns whether the objective fell by more than rounding error.
+    pub fn settle(&mut self, tries: usize) -> Option<bool> {
+        let start = self.current_value();
+        let noise = 64.0 * f64::EPSILON * self.loss_scale.max(start.abs());
+        for _ in 0..tries {
+            let fall = start - self.evaluate_trial();
+            if fall >= -noise {
+                std::mem::swap(&mut self.current, &mut self.trial);
+                return Some(fall > noise);
+            }
+            self.trial.b.iter_mut().for_each(|b| *b *= 0.5);
+            axpy(0.5, &self.current.b, &mut self.trial.b);
         }
-        self.trial.b.iter_mut().for_each(|b| *b *= 0.5);
-        axpy(0.5, &self.current.b, &mut self.trial.b);
+        self.evaluate_current();
+        None
     }
-    self.evaluate_current();
-    None
-}
 
     /// The stopping test. Writes each coordinate's violation of the optimality conditions at
     /// `current`, as a multiple of its limit, and returns the worst.
@@ -184,7 +184,9 @@ pub fn settle(&mut self, tries: usize) -> Option<bool> {
                 }
             },
         );
-        for (block, partition) in blocks.iter().flat_map(|all| all.blocks.iter().zip(std::iter::repeat(all))) {
+        for (block, partition) in
+            blocks.iter().flat_map(|all| all.blocks.iter().zip(std::iter::repeat(all)))
+        {
             let each = || partition.positions(block).iter().map(|&j| j as usize);
             if block.factor > 0.0 && each().map(|j| b[j] * new_b[j]).sum::<f64>() <= 0.0 {
                 each().for_each(|j| new_b[j] = 0.0);

@@ -73,7 +73,8 @@ impl Curvature {
         let couplings: Vec<_> = (0..self.outputs).map_while(|k| loss.coupling(k)).collect();
         let diagonals: Vec<_> = (0..couplings.len().max(1)).map(|k| loss.weights(k)).collect();
         self.shares = diagonals.iter().map(|diagonal| sum(diagonal)).collect();
-        self.weight = self.shares.iter().fold(f64::MIN_POSITIVE, |most, &total| larger(total, most));
+        self.weight =
+            self.shares.iter().fold(f64::MIN_POSITIVE, |most, &total| larger(total, most));
         self.shares.iter_mut().for_each(|share| *share = larger(*share / self.weight, 1e-30));
         let (scale, room) = (self.rows as f64 / self.weight, self.len.next_power_of_two());
         let narrow = |values: &mut dyn Iterator<Item = f64>| {
@@ -84,11 +85,18 @@ impl Curvature {
         self.diagonals =
             diagonals.iter().map(|h| Arc::new(narrow(&mut h.iter().map(|h| h * scale)))).collect();
         let class = |(p, w): &(Vec<f64>, &[f64])| {
-            [narrow(&mut p.iter().copied()), narrow(&mut p.iter().zip(*w).map(|(p, w)| p * w * scale))]
+            [
+                narrow(&mut p.iter().copied()),
+                narrow(&mut p.iter().zip(*w).map(|(p, w)| p * w * scale)),
+            ]
         };
         self.classes = couplings.iter().map(class).collect();
 
-        let pairs = self.diagonals.iter().zip(&self.earlier).flat_map(|(now, then)| now.iter().zip(then.iter()));
+        let pairs = self
+            .diagonals
+            .iter()
+            .zip(&self.earlier)
+            .flat_map(|(now, then)| now.iter().zip(then.iter()));
         let moved: f32 = pairs.map(|(now, then)| (now - then).abs()).sum();
         let all = self.rows as f32 * self.shares.iter().sum::<f64>() as f32;
         if self.earlier.is_empty() || moved > 2.0 * STALE * all {
@@ -112,7 +120,9 @@ impl Curvature {
         }
         let (mut mean, share) = (zeros(self.diagonals[0].len()), 1.0 / outputs.len() as f32);
         for diagonal in &self.diagonals[outputs] {
-            mean.iter_mut().zip(diagonal.iter()).for_each(|(mean, h): (&mut f32, _)| *mean += share * h);
+            mean.iter_mut()
+                .zip(diagonal.iter())
+                .for_each(|(mean, h): (&mut f32, _)| *mean += share * h);
         }
         Arc::new(mean)
     }
@@ -140,16 +150,19 @@ impl Curvature {
         let mean = &mut S::as_mut_simd_f32s(&mut self.mean).0[..count];
         for k in outputs.clone().filter(|_| coupled) {
             let (vector, factor) = step(k);
-            let (x, p, factor) = (read!(vector), read!(self.classes[k][0]), simd.splat_f32s(factor));
+            let (x, p, factor) =
+                (read!(vector), read!(self.classes[k][0]), simd.splat_f32s(factor));
             for i in 0..count {
                 let before = if k == outputs.start { zero } else { mean[i] };
                 mean[i] = simd.mul_add_e_f32s(simd.mul_f32s(x[i], factor), p[i], before);
             }
         }
         for k in if coupled { 0..self.outputs } else { outputs.clone() } {
-            let product = &mut S::as_mut_simd_f32s(&mut self.products[k * self.stride..][..len]).0[..count];
+            let product =
+                &mut S::as_mut_simd_f32s(&mut self.products[k * self.stride..][..len]).0[..count];
             let (vector, factor) = step(k.clamp(outputs.start, outputs.end - 1));
-            let (x, factor) = (read!(vector), simd.splat_f32s(if outputs.contains(&k) { factor } else { 0.0 }));
+            let (x, factor) =
+                (read!(vector), simd.splat_f32s(if outputs.contains(&k) { factor } else { 0.0 }));
             let h = if coupled { read!(self.classes[k][1]) } else { read!(self.diagonals[0]) };
             // Each output has a sum of its own, so that their loops can overlap.
             let mut square = zero;
@@ -167,14 +180,20 @@ impl Curvature {
 
     /// As `add`, for a step that is 0 outside `rows`, which may repeat. Leaves `eta` at 0.
     #[inline(always)]
-    pub fn take_rows(&mut self, rows: impl Iterator<Item = usize>, outputs: Range<usize>, eta: &mut [f32]) -> f32 {
+    pub fn take_rows(
+        &mut self,
+        rows: impl Iterator<Item = usize>,
+        outputs: Range<usize>,
+        eta: &mut [f32],
+    ) -> f32 {
         let (stride, coupled, mut square) = (self.stride, self.is_coupled(), 0.0);
         for i in rows {
             let terms = outputs.clone().filter(|_| coupled);
             let mean: f32 = terms.map(|k| self.classes[k][0][i] * eta[k * stride + i]).sum();
             for k in if coupled { 0..self.outputs } else { outputs.clone() } {
                 let eta = std::mem::take(&mut eta[k * stride + i]) - mean;
-                let change = eta * if coupled { self.classes[k][1][i] } else { self.diagonals[0][i] };
+                let change =
+                    eta * if coupled { self.classes[k][1][i] } else { self.diagonals[0][i] };
                 self.products[k * stride + i] += change;
                 square += change * eta;
             }
@@ -190,7 +209,8 @@ impl Curvature {
         }
         self.eta.resize(self.rows, 0.0);
         self.left.resize(self.rows, 0.0);
-        for (i, &h) in self.diagonals[0][..self.rows].iter().enumerate().filter(|(_, h)| **h > 0.0) {
+        for (i, &h) in self.diagonals[0][..self.rows].iter().enumerate().filter(|(_, h)| **h > 0.0)
+        {
             self.eta[i] += (f64::from(self.products[i]) - f64::from(self.left[i])) / f64::from(h);
         }
         let scale = self.rows as f64 / self.weight;

@@ -67,7 +67,8 @@ impl Frame {
             let (positions, l1) = (blocks.positions(block), strength.l1 * block.factor);
             let each = || positions.iter().map(|&j| j as usize);
             let is_steep = |gradient: &[f64]| {
-                each().map(|j| (gradient[j] * terms.unit[j]).powi(2)).sum::<f64>().sqrt() >= NEAR * l1
+                each().map(|j| (gradient[j] * terms.unit[j]).powi(2)).sum::<f64>().sqrt()
+                    >= NEAR * l1
             };
             if !(each().any(|j| at.b[j] != 0.0)
                 || is_steep(&at.neg_gradient)
@@ -116,7 +117,9 @@ impl Frame {
             let (u, values) = (&mut self.u[member.lanes.clone()], &mut self.values);
             if leaps {
                 let step = &mut values[..member.span.len()];
-                step.iter_mut().zip(positions.clone()).for_each(|(step, j)| *step = b[j] - set.current.b[j]);
+                step.iter_mut()
+                    .zip(positions.clone())
+                    .for_each(|(step, j)| *step = b[j] - set.current.b[j]);
                 model.step(index, step);
             }
             if member.bounds.is_some() {
@@ -143,7 +146,8 @@ impl Frame {
             #[inline(always)]
             || {
                 for member in &self.members {
-                    metrics.all[member.metric].coefficients_in_b(&u[member.lanes.clone()], &mut values);
+                    metrics.all[member.metric]
+                        .coefficients_in_b(&u[member.lanes.clone()], &mut values);
                     let positions = &self.positions[member.span.clone()];
                     positions.iter().zip(&values).for_each(|(&j, &value)| out[j as usize] = value);
                 }
@@ -159,8 +163,12 @@ impl Frame {
             || {
                 for member in &self.members {
                     let positions = &self.positions[member.span.clone()];
-                    values.iter_mut().zip(positions).for_each(|(value, &j)| *value = gradient[j as usize]);
-                    metrics.all[member.metric].gradient_in_u(&values, &mut out[member.lanes.clone()]);
+                    values
+                        .iter_mut()
+                        .zip(positions)
+                        .for_each(|(value, &j)| *value = gradient[j as usize]);
+                    metrics.all[member.metric]
+                        .gradient_in_u(&values, &mut out[member.lanes.clone()]);
                 }
             },
         );
@@ -173,7 +181,9 @@ impl Frame {
         for member in &self.members {
             let Some([lower, upper]) = member.bounds.as_deref() else { continue };
             let u = self.u[member.lanes.clone()].as_flattened();
-            for (at, j) in self.positions[member.span.clone()].iter().map(|&j| j as usize).enumerate() {
+            for (at, j) in
+                self.positions[member.span.clone()].iter().map(|&j| j as usize).enumerate()
+            {
                 let (low, high) = (set.terms.lower[j], set.terms.upper[j]);
                 set.trial.b[j] = match u[at] {
                     u if u <= lower.as_flattened()[at] => low,

@@ -69,7 +69,8 @@ impl Metric {
     #[inline(always)]
     pub fn gradient_in_u(&self, values: &[f64], out: &mut [Lanes]) {
         if self.transposed.is_empty() {
-            let (values, basis) = (&values.as_chunks::<LANES>().0[..out.len()], &self.basis[..out.len()]);
+            let (values, basis) =
+                (&values.as_chunks::<LANES>().0[..out.len()], &self.basis[..out.len()]);
             return update(out, |i, k, _| values[i][k] * basis[i][k]);
         }
         let outputs = out.chunks_exact_mut(self.width.div_ceil(LANES));
@@ -91,7 +92,8 @@ impl Metric {
     #[inline(always)]
     pub fn coefficients_in_b(&self, u: &[Lanes], out: &mut [f64]) {
         if self.transposed.is_empty() {
-            let (out, basis) = (&mut out.as_chunks_mut::<LANES>().0[..u.len()], &self.basis[..u.len()]);
+            let (out, basis) =
+                (&mut out.as_chunks_mut::<LANES>().0[..u.len()], &self.basis[..u.len()]);
             return update(out, |i, k, _| u[i][k] * basis[i][k]);
         }
         let len = self.width.div_ceil(LANES);
@@ -103,7 +105,12 @@ impl Metric {
 }
 
 /// A matrix by rows, each filled up with `padding`.
-fn in_lanes(rows: usize, len: usize, padding: f64, entry: impl Fn(usize, usize) -> f64) -> Vec<Lanes> {
+fn in_lanes(
+    rows: usize,
+    len: usize,
+    padding: f64,
+    entry: impl Fn(usize, usize) -> f64,
+) -> Vec<Lanes> {
     let mut matrix = vec![ZERO; rows * len.div_ceil(LANES)];
     for (i, row) in matrix.as_flattened_mut().chunks_exact_mut(padded(len)).enumerate() {
         (0..len).for_each(|j| row[j] = entry(i, j));

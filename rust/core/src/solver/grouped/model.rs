@@ -100,7 +100,9 @@ impl Model for CrossProducts {
     }
 
     fn subtract(&self, member: usize, neg_gradient: &mut [f64]) {
-        for (value, &j) in neg_gradient.iter_mut().zip(&self.positions[self.members[member].1.clone()]) {
+        for (value, &j) in
+            neg_gradient.iter_mut().zip(&self.positions[self.members[member].1.clone()])
+        {
             *value -= self.product[j as usize];
         }
     }
@@ -108,7 +110,11 @@ impl Model for CrossProducts {
     fn step(&mut self, member: usize, step: &[f64]) -> f64 {
         let (first, span) = self.members[member].clone();
         let along = |product: &[f64]| -> f64 {
-            self.positions[span.clone()].iter().zip(step).map(|(&j, step)| step * product[j as usize]).sum()
+            self.positions[span.clone()]
+                .iter()
+                .zip(step)
+                .map(|(&j, step)| step * product[j as usize])
+                .sum()
         };
         let (before, len) = (along(&self.product), self.product.len());
         self.terms.clear();

@@ -35,7 +35,9 @@ struct Obstacle {
 
 impl Quadratic<'_> {
     /// Each member's span, and the curvature of its norm across s.
-    fn members(&self) -> impl Iterator<Item = (&super::frame::Member, std::ops::Range<usize>, f64)> {
+    fn members(
+        &self,
+    ) -> impl Iterator<Item = (&super::frame::Member, std::ops::Range<usize>, f64)> {
         self.frame.members.iter().map(|member| {
             let across = if member.norm > 0.0 { member.l1 / member.norm } else { 0.0 };
             (member, LANES * member.lanes.start..LANES * member.lanes.end, across)
@@ -61,7 +63,8 @@ impl Quadratic<'_> {
         let mut product = self.gathered(&set.spare);
         for (member, span, across) in self.members() {
             let (u, vector) = (&self.u[span.clone()], &vector[span.clone()]);
-            let along = if across > 0.0 { dot(u, vector) / (member.norm * member.norm) } else { 0.0 };
+            let along =
+                if across > 0.0 { dot(u, vector) / (member.norm * member.norm) } else { 0.0 };
             for ((out, value), u) in product[span].iter_mut().zip(vector).zip(u) {
                 *out += member.l2 * value + across * (value - along * u);
             }
@@ -84,7 +87,8 @@ impl Quadratic<'_> {
                 room += u[j] * u[j] * plain(j) / (plain(j) + across);
             }
             if across > 0.0 {
-                (0..u.len()).for_each(|j| out[j] += u[j] / (plain(j) + across) * (across * along / room));
+                (0..u.len())
+                    .for_each(|j| out[j] += u[j] / (plain(j) + across) * (across * along / room));
             }
         }
         self.mask(&mut out);

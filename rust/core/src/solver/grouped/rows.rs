@@ -76,10 +76,15 @@ impl Rows {
     }
 
     fn pack(&mut self, set: &WorkingSet, positions: &[u32]) -> Group {
-        let (rows, first) = (set.objective.rows().expect("it is chosen only with rows"), self.columns.len());
+        let (rows, first) =
+            (set.objective.rows().expect("it is chosen only with rows"), self.columns.len());
         for j in positions.iter().map(|&j| j as usize) {
             let is_intercept = rows.is_intercept(set.coordinates[j]);
-            self.columns.push(if is_intercept { self.ones } else { rows.pack(j, &mut self.packed) });
+            self.columns.push(if is_intercept {
+                self.ones
+            } else {
+                rows.pack(j, &mut self.packed)
+            });
         }
         let columns = &self.columns[first..];
         let entries: usize = columns.iter().map(|column| self.packed.rows(column).count()).sum();
@@ -106,7 +111,13 @@ impl Rows {
 
     /// Σ c z z' for the `pairs` of a group's columns, where `weights` holds c.
     #[inline(always)]
-    fn products<S: Simd>(&mut self, simd: S, group: &Group, weights: &[f32], whole: bool) -> Vec<f64> {
+    fn products<S: Simd>(
+        &mut self,
+        simd: S,
+        group: &Group,
+        weights: &[f32],
+        whole: bool,
+    ) -> Vec<f64> {
         let (packed, columns) = (&self.packed, &self.columns[group.columns.clone()]);
         let (m, spare) = (columns.len(), &mut self.eta[..weights.len()]);
         let (centred, root) = (group.shifted && !group.light, packed.roots()[0]);
@@ -138,14 +149,19 @@ impl Rows {
 #[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(products = arch())]
 #[inline(always)]
-fn products_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, group: &'a Group, weights: &'a [f32], whole: bool) -> Vec<f64> {
+fn products_with<'a, S: Simd>(
+    simd: S,
+    rows: &'a mut Rows,
+    group: &'a Group,
+    weights: &'a [f32],
+    whole: bool,
+) -> Vec<f64> {
     rows.products(simd, group, weights, whole)
 }
 
-#[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(recentre = arch())]
 #[inline(always)]
-fn recentre_with<'a, S: Simd>(simd: S, rows: &'a mut Rows) {
+fn recentre_with<S: Simd>(simd: S, rows: &mut Rows) {
     rows.recentre(simd);
 }
 
@@ -163,7 +179,8 @@ fn subtract_with<'a, S: Simd>(simd: S, rows: &'a Rows, member: &'a Member, out: 
             (true, false) => scale * f64::from(packed.dot(simd, &rows.ones, product)),
         };
         for (out, column) in out.iter_mut().zip(columns) {
-            *out -= scale * f64::from(packed.dot(simd, column, product)) + column.constant * of_constant;
+            *out -= scale * f64::from(packed.dot(simd, column, product))
+                + column.constant * of_constant;
         }
     }
     out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
@@ -177,7 +194,9 @@ fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step:
     let Member { group, outputs, ridges } = &mut members[member];
     let (columns, per_unit) = (&rows.columns[group.columns.clone()], 1.0 / rows.unit);
     let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
-    let square = if let ([column], false) = (columns, group.shifted) && column.is_dense() {
+    let square = if let ([column], false) = (columns, group.shifted)
+        && column.is_dense()
+    {
         let values = packed.values(column);
         curvature.add(simd, outputs.clone(), |k| (values, (step[k - first] * per_unit) as f32))
     } else {

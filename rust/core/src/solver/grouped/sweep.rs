@@ -43,7 +43,8 @@ impl Frame {
         let (metric, u) = (&mut metrics.all[member.metric], &mut self.u[member.lanes.clone()]);
         let (len, count, weight) = (u.len(), member.span.len(), self.weight);
         let [gradient, curvature, step] = &mut self.spare;
-        let (gradient, curvature, step) = (&mut gradient[..len], &mut curvature[..len], &mut step[..len]);
+        let (gradient, curvature, step) =
+            (&mut gradient[..len], &mut curvature[..len], &mut step[..len]);
         self.values[..count].copy_from_slice(&self.neg_gradient[member.span.clone()]);
         model.subtract(index, &mut self.values[..count]);
         metric.gradient_in_u(&self.values, gradient);
@@ -77,7 +78,8 @@ fn violation(member: &Member, u: &[Lanes], neg_gradient: &[Lanes]) -> f64 {
     let square = match member.bounds.as_deref() {
         None => total(u.len(), |i, k| descent(i, k) * descent(i, k)),
         Some([lower, upper]) => total(u.len(), |i, k| {
-            let held = if descent(i, k) > 0.0 { u[i][k] >= upper[i][k] } else { u[i][k] <= lower[i][k] };
+            let held =
+                if descent(i, k) > 0.0 { u[i][k] >= upper[i][k] } else { u[i][k] <= lower[i][k] };
             if held { 0.0 } else { descent(i, k) * descent(i, k) }
         }),
     };
@@ -92,7 +94,10 @@ fn minimise(member: &mut Member, c: &mut [Lanes], d: &[Lanes], u: &mut [Lanes]) 
     let (len, l1) = (u.len(), member.l1);
     let bounds = member.bounds.as_deref();
     if let Some([lower, upper]) = bounds {
-        update(c, |i, k, c| if (if c > 0.0 { upper } else { lower })[i][k] == 0.0 { 0.0 } else { c });
+        update(
+            c,
+            |i, k, c| if (if c > 0.0 { upper } else { lower })[i][k] == 0.0 { 0.0 } else { c },
+        );
     }
     let (c, d) = (&c[..len], &d[..len]);
     let mut t = 1.0;
@@ -105,7 +110,8 @@ fn minimise(member: &mut Member, c: &mut [Lanes], d: &[Lanes], u: &mut [Lanes]) 
     }
     let free = |t: f64, i: usize, k: usize| c[i][k] * t / (d[i][k] * t + l1);
     if let Some([lower, upper]) = bounds {
-        let clipped = |t: f64, i: usize, k: usize| larger(smaller(free(t, i, k), upper[i][k]), lower[i][k]);
+        let clipped =
+            |t: f64, i: usize, k: usize| larger(smaller(free(t, i, k), upper[i][k]), lower[i][k]);
         if l1 > 0.0 && total(len, |i, k| (free(t, i, k) - clipped(t, i, k)).abs()) > 0.0 {
             // ‖u‖ / t falls as t grows, and clipping has only lowered its root.
             let mut low = 0.0;

@@ -17,6 +17,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
 from nestnet import LassoCV, LogisticNetCV, RidgeCV, load
+from nestnet._families.hazard import Hazard
+from nestnet._model.file import VERSION
 from tests.stored.cases import FRAME, X
 from tests.support.comparisons import bits
 from tests.support.problems import FAMILIES, LAMBDAS, simulate, with_holes
@@ -201,7 +203,7 @@ def test_a_damaged_foreign_or_newer_file_is_named_as_such(file, document):
         (pickle.dumps(LassoCV()), "joblib.load"),
         (b"[1, 2]", "not a nestnet model"),
         (b'{"learner": {}}', "not a nestnet model"),
-        (json.dumps(document | {"version": 2}).encode(), "newer nestnet.*Upgrade"),
+        (json.dumps(document | {"version": VERSION + 1}).encode(), "newer nestnet.*Upgrade"),
         (intact.replace(b"north", b"nirth"), "damaged or was edited"),
     ]:
         file.write_bytes(content)
@@ -211,7 +213,7 @@ def test_a_damaged_foreign_or_newer_file_is_named_as_such(file, document):
 
 def test_no_wrong_field_gets_past_loading_even_with_a_right_checksum(file, document):
     wrong = [None, "x", -1, [], [[1], 2], {"a": 1}, [10**30]]
-    free = {"format", "checksum", "uses_offset", "imputes", "event_times", "log_hazard"}
+    free = {"format", "checksum", "uses_offset", "imputes", *Hazard._fields}
     cases = [
         {**document, name: value} for name in sorted(document.keys() - free) for value in wrong
     ]

@@ -7,6 +7,7 @@ from typing import Any, Generic
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from nestnet._assess.horizons import check_horizons, read_horizons
 from nestnet._assess.interval import Interval
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
@@ -38,6 +39,7 @@ class Call(Generic[Estimator]):
     interval: float | None
     #: Draws the outer folds, and those of the interval.
     seed: int
+    horizons: tuple[float, ...]
 
     def plan(self, data: Data) -> Plan:
         return make_plan(data, self.options, self.cv, self.repeats, self.seed)
@@ -52,10 +54,11 @@ class Call(Generic[Estimator]):
         remote: Solver | None = None,
     ) -> list[Assessment[Estimator]]:
         """An assessment for each target."""
+        check_horizons(self.horizons, data)
         engine = Engine(data, self.options, progress, remote)
         level = self.interval
         pending = None if level is None else Interval(engine, plan, level, self.seed)
-        results = assess(self.model, engine, plan, self.metrics, fold_paths)
+        results = assess(self.model, engine, plan, self.metrics, fold_paths, self.horizons)
         if pending is not None:
             pending.add_to(results)
         return results
@@ -74,12 +77,20 @@ def read_calls(
     repeats: int,
     interval: float | None,
     random_state: Seed,
+    horizons: Any = None,
 ) -> list[Call[Estimator]]:
     """A call for each model, all with one seed."""
     every, seed = [_read_options(model) for model in models], draw_seed(random_state)
     return [
         Call(
-            model._unfitted(), options, cv, _read_metrics(metrics, options), repeats, interval, seed
+            model._unfitted(),
+            options,
+            cv,
+            _read_metrics(metrics, options),
+            repeats,
+            interval,
+            seed,
+            read_horizons(horizons, options.family),
         )
         for model, options in zip(models, every, strict=True)
     ]

@@ -25,7 +25,9 @@ def compare(
     time: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    strata: Any = None,
     metrics: Any = None,
+    horizons: Any = None,
     repeats: int = 1,
     interval: float | None = None,
     random_state: Seed = 0,
@@ -41,10 +43,12 @@ def compare(
             'models must map at least two names to models, as in {"ridge": RidgeCV(), "lasso": '
             f"LassoCV()}}, not {models!r}."
         )
-    calls = read_calls(list(models.values()), cv, metrics, repeats, interval, random_state)
+    calls = read_calls(
+        list(models.values()), cv, metrics, repeats, interval, random_state, horizons
+    )
     _check_comparable(list(models), [call.options for call in calls])
     results: dict[str, Assessment] = {}
-    plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset))
+    plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
     with spread(
         inputs, [(call.options, call.model.n_threads) for call in calls], n_jobs
     ) as remotes:

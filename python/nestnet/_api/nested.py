@@ -21,7 +21,9 @@ def nested_cv(
     time: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    strata: Any = None,
     metrics: Any = None,
+    horizons: Any = None,
     repeats: int = 1,
     interval: float | None = None,
     random_state: Seed = 0,
@@ -32,10 +34,12 @@ def nested_cv(
     Parameters
     ----------
     model : a nestnet estimator. It is not changed.
-    X, y, groups, time, sample_weight, offset : as in `fit`. Groups and time govern both levels.
+    X, y, groups, time, sample_weight, offset, strata : as in `fit`. Groups and time govern both
+        levels.
     cv : the outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
     metrics : names or loss functions to report beside the model's `scoring`. By default, all that
         suit the family.
+    horizons : for Cox models, times t at which to add the scores "auc@t", "brier@t" and "uno@t".
     repeats : how many times to draw shuffled outer folds.
     interval : a level such as 0.95, for a confidence interval for the final model's score on new
         data. It reruns the procedure on shuffled folds of its own, at about five times the cost.
@@ -43,8 +47,8 @@ def nested_cv(
     n_jobs : the joblib workers that the training sets go to, with the same result. By default there
         are none, unless `joblib.parallel_config` gives some, as its Dask backend does.
     """
-    (call,) = read_calls([model], cv, metrics, repeats, interval, random_state)
-    inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset))
+    (call,) = read_calls([model], cv, metrics, repeats, interval, random_state, horizons)
+    inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
     data = Data.read(call.options, *inputs)
     plan = call.plan(data)
     with spread(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):

@@ -7,6 +7,7 @@ import numpy as np
 
 from nestnet._assess.checks import Checks
 from nestnet._assess.held_out import HeldOutScorer, scored_rows
+from nestnet._assess.horizons import add_horizon_scores
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
@@ -16,6 +17,7 @@ from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
+from nestnet._families.survival import Survival
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -44,7 +46,12 @@ class _Tested(NamedTuple):
 
 
 def assess(
-    model: Estimator, engine: Engine, plan: Plan, metrics: Sequence[Metric], fold_paths: bool
+    model: Estimator,
+    engine: Engine,
+    plan: Plan,
+    metrics: Sequence[Metric],
+    fold_paths: bool,
+    horizons: Sequence[float] = (),
 ) -> list[Assessment[Estimator]]:
     """An assessment for each target. The fitted models share the parameters of `model`."""
     runs = [inner for inners in plan.inner for inner in inners]
@@ -54,7 +61,7 @@ def assess(
     tested = _test(engine, plan, outcomes[: len(runs)], unseen)
     checks = Checks(engine, plan, unseen)
     return [
-        _assessment(model, engine, tested, tuned, target, metrics, checks)
+        _assessment(model, engine, tested, tuned, target, metrics, checks, horizons)
         for target, tuned in enumerate(outcomes[-1])
     ]
 
@@ -87,6 +94,7 @@ def _assessment(
     target: int,
     metrics: Sequence[Metric],
     checks: Checks,
+    horizons: Sequence[float],
 ) -> Assessment[Estimator]:
     data, options = engine.data, engine.options
     by_fold, by_repeat, weights = _scores(data, options, tested, target, metrics)
@@ -131,7 +139,21 @@ def _assessment(
     )
     runs = [*(split.tuned[target] for split in tested), final]
     result.diagnostics = checks.of_assessment(result, runs, weights[0], target)
+    if isinstance(data.response, Survival):
+        result.strata = data.response.strata
+    if horizons:
+        references = [_linear_predictors(split, target)[1:, 0] for split in tested]
+        add_horizon_scores(result, data, horizons, references)
     return read_only(result)
+
+
+def _linear_predictors(split: _Tested, target: int) -> Floats:
+    """Those of the tuned model, the baseline, and any model with only the unpenalised columns."""
+    eta = np.empty((2 + (split.unpenalised is not None), *split.eta.shape[1:]))
+    eta[0], eta[1] = split.eta[target], split.intercepts[target, :, None]
+    if split.unpenalised is not None:
+        eta[2] = split.unpenalised[target]
+    return eta
 
 
 def _scores(
@@ -147,10 +169,7 @@ def _scores(
     for repeat in range(tested[-1].repeat + 1):
         folds, bases = [split for split in tested if split.repeat == repeat], []
         for split in folds:
-            eta = np.empty((2 + (split.unpenalised is not None), *split.eta.shape[1:]))
-            eta[0], eta[1] = split.eta[target], split.intercepts[target, :, None]
-            if split.unpenalised is not None:
-                eta[2] = split.unpenalised[target]
+            eta = _linear_predictors(split, target)
             bases.append(scorer.scores(split.rows, len(split.test), eta))
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]

@@ -38,9 +38,10 @@ def check_aligned(first: RowIndex | None = None, /, **arguments: Any) -> RowInde
     Every index must equal the `first`, or else the first among `arguments`, which is returned.
     """
     for argument, value in arguments.items():
-        # A Cox model's y may be a pair of columns.
-        pair = isinstance(value, tuple) and len(value) == 2
-        columns = {f"{argument}[{k}]": value[k] for k in (0, 1)} if pair else {argument: value}
+        # A Cox model's y may be a tuple of columns.
+        columns = {argument: value}
+        if isinstance(value, tuple) and len(value) in (2, 3):
+            columns = {f"{argument}[{k}]": column for k, column in enumerate(value)}
         for name, column in columns.items():
             if (index := pandas_index(column)) is None:
                 continue

@@ -61,20 +61,22 @@ class PenalisedCV(Attributes):
         groups: Any = None,
         time: Any = None,
         offset: Any = None,
+        strata: Any = None,
     ) -> Estimator:
         """Tunes by cross-validation, then refits on all rows.
 
         Parameters
         ----------
         X : (rows, columns) array, sparse matrix or data frame; anything that `preprocess` takes.
-        y : (rows,) responses or labels, or (rows, 2) times and events.
+        y : (rows,) responses or labels, or columns (time, event) or (start, stop, event).
         sample_weight : (rows,) weights. Integer weights equal repeated rows.
         groups : (rows,) labels. Folds hold out whole groups.
         time : (rows,) numbers or datetimes. Folds go forward in time.
         offset : (rows,) terms added to the linear predictor, or (rows, classes) for multinomial.
+        strata : (rows,) labels, for Cox models. Each stratum has its own baseline hazard.
         """
         options = self._options()
-        data = Data.read(options, X, y, PerRow(sample_weight, groups, time, offset))
+        data = Data.read(options, X, y, PerRow(sample_weight, groups, time, offset, strata))
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
             ((tuned,),) = tune(engine, [tuning_splits(data, options)])
@@ -85,7 +87,9 @@ class PenalisedCV(Attributes):
         self.__dict__ = self._parameters() | state
         return self
 
-    def path(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Path:
+    def path(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None
+    ) -> Path:
         """Fits every λ on all rows, to `tol`, without tuning or changing the estimator."""
         options = replace(self._options(), stops_early=False)
         if len(options.candidates.settings) > 1:
@@ -97,7 +101,7 @@ class PenalisedCV(Attributes):
             raise ValueError(
                 "adaptive=True tunes a first fit, and path tunes nothing. Call fit, and read path_."
             )
-        data = Data.read(options, X, y, PerRow(sample_weight, offset=offset))
+        data = Data.read(options, X, y, PerRow(sample_weight, offset=offset, strata=strata))
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
             path, separated = solve_path(engine)

@@ -16,6 +16,7 @@ from nestnet._estimators.coefficients import (
     variable_names,
 )
 from nestnet._families.classes import class_words
+from nestnet._families.hazard import strata_words
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.candidates import Setting, listed_factors, listed_preprocess
 
@@ -150,6 +151,8 @@ def summarise(model: Attributes) -> Document:
         names = [*map(class_words, fitted.classes.tolist())]
         two = f"Models the probability of class {names[1]}, against {names[0]}."
         sections["Response"] = [two if len(names) == 2 else f"Classes {', '.join(names)}."]
+    if fitted.strata is not None:
+        sections["Response"] = [*strata_words(fitted.strata)]
     if not loaded and (curve := model.curve_) is not None:
         same = [values == getattr(model, f"{name}_") for name, values in curve._settings.items()]
         (at,) = np.flatnonzero(np.all([curve.lambdas == model.lambda_, *same], axis=0))

@@ -131,6 +131,15 @@ class Response(ABC):
         """A code for each row, on which shuffled folds are balanced."""
         return None
 
+    def within(self, strata: Any) -> "Response":
+        """The same y, with a baseline hazard for each of the `strata` that the user gave."""
+        if strata is not None:
+            raise ValueError(
+                "strata gives each stratum its own baseline hazard, which only CoxNetCV has. Leave "
+                "it out: pass groups= to hold out whole groups, or put the column in X."
+            )
+        return self
+
     def outcomes(self, weights: Floats | None = None, offset: Floats | None = None) -> Outcomes:
         return Outcomes(self.family.core(self.outputs), self.matrix, weights, offset)
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -84,6 +84,13 @@ METRICS = {
     )
 }
 
+#: The scores that `horizons` adds, by what comes before the "@" in their names.
+_AT_HORIZON = {
+    "auc": METRICS["auc"],
+    "brier": replace(METRICS["brier"], needs="row with a prediction"),
+    "uno": _ranking("concordance", "Uno's C"),
+}
+
 
 MetricName: TypeAlias = Literal[
     "mse",
@@ -102,6 +109,9 @@ MetricName: TypeAlias = Literal[
 
 def metric_named(name: str) -> Metric:
     """The metric that a result was scored by. Of a user's loss, only the name is kept."""
+    kind, at, horizon = name.partition("@")
+    if at and (metric := _AT_HORIZON.get(kind)):
+        return replace(metric, name=name, label=f"{metric.label} at {horizon}")
     return METRICS.get(name) or Metric(name, None, name)
 
 

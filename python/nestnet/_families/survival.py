@@ -1,4 +1,4 @@
-"""Right-censored times: the Cox model."""
+"""Censored times, with late entry and strata: the Cox model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._columns import frames, vectors
+from nestnet._bridge import Outcomes
+from nestnet._columns import vectors
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._display.layout import counted
 from nestnet._families.base import Family, Giveaway, Response
+from nestnet._families.event_times import rounded, times_and_events
+from nestnet._families.hazard import Hazard
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,22 +21,46 @@ class Survival(Response):
     time: Floats
     #: 1 for an event, and 0 for censoring.
     event: Floats
+    #: A row is at risk on (start, time].
+    start: Floats | None = None
+    #: Each row's stratum as it was given, and as a code.
+    strata: NDArray[Any] | None = None
+    stratum_codes: Positions | None = None
 
     scarce_words = "with an event"
 
     @cached_property
     def matrix(self) -> Floats:
-        return np.stack([self.time, self.event])
+        parts = [rounded(self.time), self.event]
+        if self.start is not None or self.strata is not None:
+            start = np.full(len(self.time), -np.inf) if self.start is None else rounded(self.start)
+            parts += [start, self._codes.astype(np.float64)]
+        return np.stack(parts)
+
+    @property
+    def _codes(self) -> Positions:
+        codes = self.stratum_codes
+        return np.zeros(len(self.time), np.intp) if codes is None else codes
 
     @property
     def stratify_by(self) -> Positions:
         return self.event.astype(np.intp)
 
+    def within(self, strata: Any) -> "Survival":
+        if strata is None:
+            return self
+        rows = len(self.time)
+        codes = vectors.labels("strata", strata, rows)[1]
+        return replace(self, strata=read_strata(strata, rows), stratum_codes=codes)
+
     def take(self, rows: Positions) -> "Survival":
-        return replace(self, time=self.time[rows], event=self.event[rows])
+        parts = (self.start, self.strata, self.stratum_codes)
+        taken: list[Any] = [None if part is None else part[rows] for part in parts]
+        return Survival(self.family, self.time[rows], self.event[rows], *taken)
 
     def observed(self, rows: Rows, target: int = 0) -> Floats:
-        return self.matrix.T[rows]
+        parts = (self.start, self.time, self.event)
+        return np.column_stack([part[rows] for part in parts if part is not None])
 
     def for_splitter(self, rows: Positions) -> Floats:
         return self.event[rows]
@@ -52,10 +79,25 @@ class Survival(Response):
         ]
 
     def null_residuals(self, rows: Positions, target: int) -> Floats:
-        """Each row's event, less the Nelson-Aalen hazard up to its time."""
-        order, residuals = np.argsort(self.time[rows], kind="stable"), self.event[rows]
-        residuals[order] -= np.cumsum(residuals[order] / np.arange(len(rows), 0, -1))
-        return residuals[None]
+        """Each row's event, less the hazard of its stratum while it was at risk."""
+        hazard = self.hazard(self.outcomes(), rows, np.zeros(len(rows)))
+        codes = np.unique(self._codes[rows], return_inverse=True)[1]
+        residuals = self.event[rows] - np.exp(hazard.log_cumulative(codes, self.time[rows]))
+        if self.start is not None:
+            residuals += np.exp(hazard.log_cumulative(codes, self.start[rows]))
+        return np.asarray(residuals[None])
+
+    def hazard(self, outcomes: Outcomes, rows: Positions, log_risks: Floats) -> Hazard:
+        """The baseline hazards of `rows`, which all have weight. `log_risks` has no offsets."""
+        found = outcomes.baseline_hazard(rows.astype(np.uint32), log_risks)
+        times = self.time[found.rows]
+        if self.strata is None:
+            return Hazard(times, found.log_hazard, self.time[rows].max(keepdims=True), None, None)
+        seen, first, codes = np.unique(self._codes[rows], return_index=True, return_inverse=True)
+        follow_up = np.zeros(len(seen))
+        np.maximum.at(follow_up, codes, self.time[rows])
+        of_events = np.searchsorted(seen, self._codes[found.rows])
+        return Hazard(times, found.log_hazard, follow_up, self.strata[rows[first]], of_events)
 
 
 @dataclass(frozen=True)
@@ -80,61 +122,18 @@ class Cox(Family):
         return [f"{self.ties.title()} ties"]
 
     def describe(self, y: NDArray[Any], classes: Any) -> list[str]:
-        events = int(np.count_nonzero(y[:, 1]))
-        return [f"{counted(events, 'event')} and {counted(len(y) - events, 'censored row')}."]
+        events = int(np.count_nonzero(y[:, -1]))
+        counts = f"{counted(events, 'event')} and {counted(len(y) - events, 'censored row')}"
+        return [counts + (", each at risk from its start." if y.shape[1] == 3 else ".")]
 
     def prediction_table(
         self, y: NDArray[Any], predictions: Floats, classes: Any
     ) -> dict[str, Any]:
-        time, event = y.T
-        return {"time": time, "event": event > 0, "log_risk": predictions}
+        times = {"start": y[:, 0], "stop": y[:, 1]} if y.shape[1] == 3 else {"time": y[:, 0]}
+        return {**times, "event": y[:, -1] > 0, "log_risk": predictions}
 
 
-def times_and_events(y: Any, rows: int) -> tuple[Floats, Floats]:
-    if getattr(getattr(y, "dtype", None), "names", None) and len(y.dtype.names) == 2:
-        columns = [y[name] for name in y.dtype.names]
-    elif isinstance(y, tuple) and len(y) == 2 and rows != 2:
-        columns = list(y)
-    elif frames.is_frame(y) and y.shape[1] == 2:
-        columns = [vectors.as_array(frames.select(y, [j])) for j in range(2)]
-    else:
-        array = vectors.as_array(y)
-        if array.ndim != 2 or array.shape[1] != 2:
-            raise ValueError(
-                f"y has shape {array.shape}. CoxNetCV needs two columns, (time, event), or a "
-                "scikit-survival array."
-            )
-        columns = list(array.T)
-    if np.asarray(columns[0]).dtype == bool:
-        columns.reverse()
-    event = _events(columns[1], rows)
-    time = vectors.durations("The time column of y", columns[0], rows)
-    if time.min() < 0:
-        raise ValueError(f"y has a negative time in row {time.argmin()}. Times must be 0 or more.")
-    return time, event
-
-
-def _events(column: Any, rows: int) -> Floats:
-    rule = "The second column of y must be 1 for an event and 0 for censoring, but"
-    array = vectors.as_array(column)
-    items = array.ravel().tolist() if array.dtype.kind in "UO" else []
-    if words := sorted({item for item in items if isinstance(item, str)}):
-        raise ValueError(
-            f"{rule} it holds text: {', '.join(map(repr, words[:4]))}. Pass "
-            "(time, status == word), with the word that marks an event."
-        )
-    timed = array.dtype.kind == "m"
-    event = (vectors.durations if timed else vectors.numbers)("The event column of y", array, rows)
-    if (wrong := (event != 0) & (event != 1)).any():
-        codes = set(np.unique(event).tolist())
-        if codes <= {1, 2}:
-            found = "it is coded 1 and 2"
-            fix = "If 2 is an event, as in R, pass (time, status == 2)."
-        elif codes <= set(range(-1, 5)):
-            found = f"it has the codes {', '.join(f'{code:g}' for code in sorted(codes))}"
-            fix = "Pass (time, status == code), with the code of the event of interest."
-        else:
-            found = f"row {wrong.argmax()} has {event[wrong.argmax()]:g}"
-            fix = "Pass the columns as (time, event)."
-        raise ValueError(f"{rule} {found}. {fix}")
-    return event
+def read_strata(strata: Any, rows: int) -> NDArray[Any]:
+    """Each row's label, spelled as it was given."""
+    distinct, codes = vectors.labels("strata", strata, rows, spell=str)
+    return np.asarray(distinct[codes])

@@ -11,6 +11,7 @@ from nestnet._common.types import Cells, Positions
 from nestnet._folds import memory, supplied
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
 from nestnet._folds.splits import Splits
+from nestnet._folds.subjects import require_subjects
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -61,6 +62,8 @@ def plan_like(other: Plan, data: Data, options: Options) -> Plan:
 
 
 def _plan(data: Data, options: Options, cv: Any, outer: list[Splits], policy: Policy) -> Plan:
+    if policy.time is None and not policy.keeps_parts:
+        require_subjects(data)
     shared = [options.cv is None and _can_tune(splits, policy, len(outer)) for splits in outer]
     memory.require(data, options, len(outer[0]), len(outer), shared=shared[0])
     inner = [
@@ -97,8 +100,13 @@ def tuning_splits(data: Data, options: Options, policy: Policy | None = None) ->
     if not options.tunes:
         return Splits.whole(data.rows)
     memory.require_tuning(data, options)
+    cv = options.cv
+    # Labels and pairs are the user's own word on which rows belong together.
+    blind = follows_policy(cv) or is_leave_one_out(cv) or supplied.is_splitter(cv)
+    if policy is None and data.time is None and blind:
+        require_subjects(data)
     policy = policy or Policy.of_data(data)
-    return split_rows(data, policy, np.arange(data.rows), options.cv, options.seed)
+    return split_rows(data, policy, np.arange(data.rows), cv, options.seed)
 
 
 def split_rows(data: Data, policy: Policy, rows: Positions, cv: Any, seed: Any) -> Splits:

@@ -23,6 +23,7 @@ class PerRow(NamedTuple):
     groups: Any = None
     time: Any = None
     offset: Any = None
+    strata: Any = None
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Data:
         if rows < 2:
             raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
         weights, groups = vectors.weights(given.sample_weight, rows), given.groups
-        response = options.family.read(y, rows, weights)
+        response = options.family.read(y, rows, weights).within(given.strata)
         return cls(
             X=X,
             table=table,

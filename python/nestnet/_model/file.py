@@ -9,17 +9,19 @@ import uuid
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._common.stored import freeze, read_only
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._families import FAMILIES
 from nestnet._families.classes import Classification, family_of_classes
+from nestnet._families.hazard import Hazard
 from nestnet._inputs.blocks import column_names
 from nestnet._inputs.encoding import Encoding
 from nestnet._model.labels import read_labels, write_labels
 from nestnet._model.path import Model, Path
 
-_FORMAT, VERSION = "nestnet model", 1
+_FORMAT, VERSION = "nestnet model", 2
 #: JSON has no such numbers, so they are written as the text that `float` reads.
 _NOT_FINITE = {np.inf: "Infinity", -np.inf: "-Infinity"}
 
@@ -121,6 +123,9 @@ def _document(saved: Saved) -> dict[str, Any]:
         "classes": None if model.classes is None else write_labels(model.classes),
         "event_times": None if model.event_times is None else _listed(model.event_times),
         "log_hazard": None if model.log_hazard is None else _listed(model.log_hazard),
+        "follow_up": None if model.follow_up is None else _listed(model.follow_up),
+        "strata": None if model.strata is None else write_labels(model.strata, "strata"),
+        "event_strata": None if model.event_strata is None else model.event_strata.tolist(),
     }
 
 
@@ -141,7 +146,7 @@ def _model(document: dict[str, Any]) -> Model:
         _require(valid.all(), f"{name} is not finite")
         return values
 
-    _require(document["version"] == VERSION, "its version is unknown")
+    _require(document["version"] in range(1, VERSION + 1), "its version is unknown")
     family, encoding = FAMILIES[document["family"]], _encoding(document)
     classes, outputs = None, 1
     if isinstance(family, Classification):
@@ -168,10 +173,27 @@ def _model(document: dict[str, Any]) -> Model:
     model = Model(read_only(path), classes)
     if family.has_hazard:
         times = floats("event_times", len(document["event_times"]))
-        _require((np.diff(times) > 0).all(), "event_times does not ascend")
-        model = Model(path, None, times, floats("log_hazard", len(times), finite=False))
+        strata, codes = _strata(document, len(times))
+        steps = np.zeros(max(len(times) - 1, 0)) if codes is None else np.diff(codes)
+        _require(((np.diff(times) > 0) | (steps > 0)).all(), "event_times does not ascend")
+        # Version 1 has no follow-up.
+        known = strata is not None or document.get("follow_up") is not None
+        follow_up = floats("follow_up", 1 if strata is None else len(strata)) if known else None
+        log_hazard = floats("log_hazard", len(times), finite=False)
+        model = model._replace(**Hazard(times, log_hazard, follow_up, strata, codes)._asdict())
     freeze(model)
     return model
+
+
+def _strata(document: dict[str, Any], events: int) -> tuple[NDArray[Any] | None, Positions | None]:
+    if document.get("strata") is None:
+        return None, None
+    strata, codes = read_labels(document["strata"]), document["event_strata"]
+    _require(strata.ndim == 1 and len(set(strata.tolist())) == len(strata) > 0, "strata repeats")
+    in_range = all(type(k) is int and 0 <= k < len(strata) for k in codes)
+    _require(in_range and len(codes) == events, "event_strata does not give each event a stratum")
+    _require(codes == sorted(codes), "event_strata does not ascend")
+    return strata, np.array(codes, np.intp)
 
 
 def _encoding(document: dict[str, Any]) -> Encoding:

@@ -1,4 +1,4 @@
-"""Class labels as JSON, and back to the same type."""
+"""The labels of classes and strata as JSON, and back to the same type."""
 
 import contextlib
 import datetime
@@ -50,7 +50,7 @@ _OBJECTS = {
 }
 
 
-def write_labels(classes: NDArray[Any]) -> dict[str, Any]:
+def write_labels(classes: NDArray[Any], what: str = "class labels") -> dict[str, Any]:
     """The labels' `values`, in the first `type` from which they read back equal."""
     for name in _OBJECTS if classes.dtype.kind == "O" else [classes.dtype.str]:
         with contextlib.suppress(ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
@@ -59,7 +59,7 @@ def write_labels(classes: NDArray[Any]) -> dict[str, Any]:
             if np.array_equal(again, classes):
                 return written
     raise ValueError(
-        f"A model file cannot hold class labels such as {classes[0]!r}. Fit on their text, or "
+        f"A model file cannot hold {what} such as {classes[0]!r}. Fit on their text, or "
         "store the model with joblib.dump."
     )
 

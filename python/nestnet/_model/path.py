@@ -12,11 +12,12 @@ from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import vectors
 from nestnet._common.stored import Stored, freeze
-from nestnet._common.types import Codes, Floats
+from nestnet._common.types import Codes, Floats, Positions
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._families import FAMILIES
 from nestnet._families.base import Family
+from nestnet._families.hazard import Hazard
 from nestnet._inputs.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -120,22 +121,20 @@ class Model(NamedTuple):
     #: The encoding, the fills, the link and the coefficients, as a path of one λ.
     path: Path
     classes: NDArray[Any] | None = None
-    #: The log cumulative hazard at each event time, for a log risk of 0.
+    #: For Cox, the fields of a `Hazard`.
     event_times: Floats | None = None
     log_hazard: Floats | None = None
+    follow_up: Floats | None = None
+    strata: NDArray[Any] | None = None
+    event_strata: Positions | None = None
 
     @property
     def family(self) -> Family:
         return FAMILIES[self.path.family]
 
-    def survival(self, log_risk: Floats, times: Floats) -> Floats:
-        """The probability of surviving past each of `times`, as rows × times."""
-        assert self.event_times is not None
-        assert self.log_hazard is not None
-        at = np.searchsorted(self.event_times, times, "right")
-        with np.errstate(over="ignore"):
-            hazard = np.exp(log_risk[:, None] + np.r_[-np.inf, self.log_hazard][at])
-        return np.asarray(np.exp(-hazard))
+    @property
+    def hazard(self) -> Hazard:
+        return Hazard(*(getattr(self, name) for name in Hazard._fields))
 
 
 def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:

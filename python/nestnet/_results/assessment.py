@@ -46,7 +46,8 @@ class Assessment(AssessmentRecord[Estimator_co]):
     interval, interval_level, interval_method : (low, high) for the final model's error on new
         data, with its level and method, if it was asked for.
     diagnostics : a list of `Diagnostic`.
-    y : the responses: numbers, labels, or (time, event) columns.
+    y : the responses: numbers, labels, or the columns (time, event) or (start, stop, event).
+    strata, horizons : for Cox models, each row's stratum or None, and the times that were scored.
     n_groups, sample_weight : the number of groups, and the rows' weights, or None.
     """
 

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_curve
 
 from nestnet._common.types import Floats
 from nestnet._display.canvas import BLUE, COLOURS, GREY, ORANGE, class_name, finish
+from nestnet._families.event_times import rounded
 from nestnet._results.record import AssessmentRecord
 
 if TYPE_CHECKING:
@@ -94,10 +95,15 @@ def _survival(result: AssessmentRecord, ax: "Axes") -> None:
     for third, (name, colour) in enumerate({"low": BLUE, "middle": GREY, "high": ORANGE}.items()):
         if not (rows := thirds == third).any():
             continue
-        (time, event), weight = y[rows].T, weights[rows]
-        times, which = np.unique(time, return_inverse=True)
+        (*start, time, event), weight = y[rows].T, weights[rows]
+        times, which = np.unique(rounded(time), return_inverse=True)
+        # Rows that end at or after each time, less those that have not yet started.
         at_risk = np.bincount(which, weight)[::-1].cumsum()[::-1]
-        alive = np.cumprod(1 - np.bincount(which, weight * event) / at_risk)
+        if start:
+            waits = np.searchsorted(times, rounded(start[0]), "right")
+            at_risk -= np.bincount(waits, weight, len(times) + 1)[:0:-1].cumsum()[::-1]
+        ending = np.bincount(which, weight)
+        alive = np.cumprod(1 - np.bincount(which, weight * event) / np.maximum(at_risk, ending))
         label = f"{name} (n = {rows.sum():,})"
         ax.step(
             np.r_[min(0, times[0]), times], np.r_[1, alive], color=colour, where="post", label=label
@@ -106,7 +112,8 @@ def _survival(result: AssessmentRecord, ax: "Axes") -> None:
         if len(censored) <= 100:
             ax.plot(times[censored], alive[censored], "|", color=colour, markersize=5)
     ax.set_ylim(-0.02, 1.03)
-    finish(ax, "Survival by held-out risk", "Time", "Share without the event")
+    pooled = "" if result.strata is None else ", strata pooled"
+    finish(ax, f"Survival by held-out risk{pooled}", "Time", "Share without the event")
 
 
 #: The views that a family can name.

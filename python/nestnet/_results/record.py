@@ -1,6 +1,7 @@
 """The numbers of a nested run, from which its report, tables and plots are made."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -13,6 +14,7 @@ from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._families.classes import Classes
+from nestnet._families.event_times import read_times
 from nestnet._folds.splits import Splits
 from nestnet._model.path import used_columns
 
@@ -84,6 +86,8 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
     interval: tuple[float, float] | None = None
     interval_level: float | None = None
     interval_method: str | None = None
+    strata: NDArray[Any] | None = None
+    horizons: tuple[float, ...] = ()
 
     @property
     def gain(self) -> float:
@@ -122,11 +126,26 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
         They are averaged where a row was held out more than once, and NaN where it never was.
         """
-        total = np.zeros((len(self.y), *self.folds[0].predictions.shape[1:]))
+        return self._by_row(lambda fold: fold.predictions)
+
+    def survival(self, times: Any) -> Floats:
+        """For a Cox model, held-out probabilities of surviving past `times`, as (rows, times).
+
+        Each row's come from the fold that held it out, and are averaged as `predictions` are. They
+        are NaN where no training row of its stratum was followed that long.
+        """
+        if not (family := self.model._fitted.family).has_hazard:
+            raise ValueError(f"survival needs a CoxNetCV, and this is a {family.title} model.")
+        at = read_times("times", times)
+        return self._by_row(lambda fold: fold_survival(self, fold, at))
+
+    def _by_row(self, predict: Callable[[Fold], Floats]) -> Floats:
+        """The mean of each row's predictions, over the folds that hold it out."""
+        total = np.zeros((len(self.y), *predict(self.folds[0]).shape[1:]))
         counts = np.zeros(len(self.y))
         for fold in self.folds:
             test = fold.test
-            total[test] += fold.predictions
+            total[test] += predict(fold)
             counts[test] += 1
         return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
 
@@ -152,6 +171,12 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
             used = variable_names(fold.model)[used_columns(fold.model._fitted.path)]
             counts.update(dict.fromkeys(used.tolist(), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
+
+
+def fold_survival(result: AssessmentRecord, fold: Fold, times: Floats) -> Floats:
+    """What a fold's Cox model predicts for its test rows, as rows × times."""
+    labels = None if result.strata is None else result.strata[fold.test]
+    return fold.model._fitted.hazard.survival(fold.predictions, times, labels)
 
 
 def adds_to_unpenalised(result: AssessmentRecord) -> bool:

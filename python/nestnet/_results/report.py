@@ -9,6 +9,8 @@ from nestnet._common.types import Columns
 from nestnet._display.layout import Document, Grid, counted, number, shortened
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._estimators.description import candidate_words, printed_columns, procedure, usage_words
+from nestnet._families.hazard import strata_words
+from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
 from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
@@ -46,7 +48,8 @@ def describe(result: AssessmentRecord) -> Document:
 def _response(result: AssessmentRecord) -> list[str]:
     """What the family says of y, among the rows that have weight."""
     y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
-    return result.model._fitted.family.describe(y, result.model._fitted.classes)
+    model = result.model._fitted
+    return model.family.describe(y, model.classes) + strata_words(model.strata)
 
 
 def summary_table(result: AssessmentRecord) -> Columns:
@@ -101,14 +104,15 @@ def _score(result: AssessmentRecord) -> Iterator[str | Grid]:
         f"{metric_named(scoring).title} {number(result.score)} on held-out rows, against {against}."
         + _gain(result)
     )
-    if len(result.scores) > 1:
-        rows = {"nested": result.scores, "unpenalised": forced, "baseline": result.baseline}
-        yield Grid(
-            [
-                ["", *(metric_named(name).label for name in result.scores)],
-                *([name, *map(number, scores.values())] for name, scores in rows.items() if scores),
-            ]
-        )
+    rows = {"nested": result.scores, "unpenalised": forced, "baseline": result.baseline}
+    # Each horizon has a table of its own.
+    timed = [[score_name(kind, t) for kind in HORIZON_SCORES] for t in result.horizons]
+    others = [name for name in result.scores if not any(name in names for names in timed)]
+    for names in (others, *timed):
+        if len(names) > 1:
+            header = ["", *(metric_named(name).label for name in names)]
+            body = ([row, *(number(of[name]) for name in names)] for row, of in rows.items() if of)
+            yield Grid([header, *body])
     total = len(result.folds)
     for name, count in (result.scored_folds or {}).items():
         if count < total and (metric := metric_named(name)).whole_fold:

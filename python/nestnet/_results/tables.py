@@ -9,6 +9,7 @@ from nestnet._estimators.coefficients import (
     selected_columns,
     with_intercepts,
 )
+from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting
 from nestnet._results.record import AssessmentRecord
 
@@ -60,7 +61,13 @@ def coefficient_table(result: AssessmentRecord) -> Columns:
 
 def prediction_table(result: AssessmentRecord) -> Columns:
     model = result.model._fitted
-    return model.family.prediction_table(result.y, result.predictions, model.classes)
+    table = model.family.prediction_table(result.y, result.predictions, model.classes)
+    if result.strata is not None:
+        table["stratum"] = result.strata
+    if result.horizons:
+        names = (score_name("survival", horizon) for horizon in result.horizons)
+        table |= zip(names, result.survival(result.horizons).T, strict=True)
+    return table
 
 
 def diagnostic_table(result: AssessmentRecord) -> Columns:

@@ -12,6 +12,7 @@ from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.requests import Job
 from nestnet._families.classes import Classes
+from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
@@ -181,12 +182,13 @@ def _model(engine: Engine, run: Run, chosen: Path) -> Model:
     data, splits = engine.data, run.splits
     if isinstance(data.response, Classes):
         return Model(chosen, classes=data.response.spelled_in(~splits.mask(splits.outside)))
-    if not data.family.has_hazard:
+    if not isinstance(data.response, Survival):
         return Model(chosen)
     rows = splits.rows_without(splits.outside)
+    rows = rows if data.weights is None else rows[data.weights[rows] > 0]
     log_risks = run.whole.features.predict(core_form(chosen), rows, engine.options.threads)
-    hazard = data.outcomes().baseline_hazard(rows.astype(np.uint32), log_risks)
-    return Model(chosen, event_times=hazard.times, log_hazard=hazard.log_hazard)
+    hazard = data.response.hazard(data.outcomes(), rows, log_risks)
+    return Model(chosen, **hazard._asdict())
 
 
 def make_path(

@@ -1,0 +1,128 @@
+"""The scores of a nested Cox run at its horizons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nestnet._common.types import Floats
+from nestnet._diagnostics.diagnostic import findings
+from nestnet._display.layout import counted
+from nestnet._families.base import Family
+from nestnet._families.event_times import read_times, rounded
+from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, score_name
+from nestnet._families.pooling import pool
+from nestnet._families.survival import Survival
+from nestnet._inputs.data import Data
+from nestnet._results.record import AssessmentRecord, Fold, fold_survival
+
+
+def read_horizons(horizons: Any, family: Family) -> tuple[float, ...]:
+    """The distinct horizons, ascending."""
+    if horizons is None:
+        return ()
+    if not family.has_hazard:
+        raise ValueError(
+            f"horizons are times at which survival is scored, and a {family.title} model predicts "
+            "none. Leave horizons out, or use CoxNetCV."
+        )
+    return tuple(np.unique(rounded(read_times("horizons", horizons))).tolist())
+
+
+def check_horizons(horizons: Sequence[float], data: Data) -> None:
+    """Refuses, before any fit, the horizons at which nothing could be scored."""
+    if not horizons or not isinstance(response := data.response, Survival):
+        return
+    rows = data.weighted_rows()
+    time, event = response.matrix[:2, rows]
+    first, last = time[event > 0].min(initial=np.inf), time.max()
+    if response.start is not None and response.start[rows].max() > 0:
+        raise ValueError(
+            "horizons needs every row to be followed from time 0, but y has later starts. Leave "
+            "horizons out; or choose a landmark time, and pass the rows at risk then, with (time "
+            "since the landmark, event) as y."
+        )
+    for horizon in horizons:
+        if not first <= horizon <= last:
+            fault = "beyond the last follow-up" if horizon > last else "before the first event"
+            raise ValueError(
+                f"horizons has {horizon:g}, which is {fault}. Give horizons from {first:g} to "
+                f"{last:g}, in the units of the times in y."
+            )
+
+
+def add_horizon_scores(
+    result: AssessmentRecord,
+    data: Data,
+    horizons: Sequence[float],
+    references: Sequence[Floats],
+) -> None:
+    """Scores each fold, and pools the folds as the other scores are pooled.
+
+    `references` has, for each fold, the log risks of the baseline and of any model with only the
+    unpenalised columns: on the test rows and then the training rows, without offsets.
+    """
+    assert result.scored_folds is not None
+    times, pairs = np.array(horizons), zip(result.folds, references, strict=True)
+    by_fold = [_score(result, data, *pair, times) for pair in pairs]
+    scores, totals, missed = map(np.array, zip(*by_fold, strict=True))
+    if result.model.weighting == "fold":
+        totals = np.sign(totals)
+    repeats = np.array([fold.repeat for fold in result.folds])
+    for at, horizon in enumerate(horizons):
+        for k, kind in enumerate(HORIZON_SCORES):
+            name, table = score_name(kind, horizon), scores[:, at, k]
+            counts = np.where(np.isnan(table[:, 0]), 0.0, totals[:, at])
+            parts = (repeats == repeat for repeat in range(repeats[-1] + 1))
+            means = np.mean(
+                [pool(table[part], counts[part], se=False)[0] for part in parts], axis=0
+            )
+            for kept, mean in zip(
+                filter(None, (result.scores, result.baseline, result.unpenalised_scores)),
+                means.tolist(),
+                strict=True,
+            ):
+                kept[name] = mean
+            result.scored_folds[name] = int(np.count_nonzero(counts))
+    result.horizons = tuple(horizons)
+    result.diagnostics += findings(no_hazard=_unpredicted(horizons, missed[repeats == 0].sum(0)))
+
+
+def _score(
+    result: AssessmentRecord, data: Data, fold: Fold, references: Floats, times: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """horizons × kinds × models; and by horizon, the weight scored and the rows left out."""
+    response, test, train = data.response, fold.test, fold.train
+    assert isinstance(response, Survival)
+    weights, used = data.weight_of(test), data.weight_of(train) > 0
+    censoring = Censoring.of(response.observed(train)[:, -2:], data.weight_of(train))
+    labels = None if response.strata is None else response.strata[test]
+    curves = [fold_survival(result, fold, times)]
+    for eta in references:
+        hazard = response.hazard(data.outcomes(), train[used], eta[len(test) :][used])
+        curves.append(
+            hazard.survival(data.predictions(test, eta[None, : len(test)]), times, labels)
+        )
+    y, known = response.observed(test)[:, -2:], ~np.isnan(curves[0])
+    scores = np.full((len(times), len(HORIZON_SCORES), len(curves)), np.nan)
+    for at, horizon in enumerate(times.tolist()):
+        if (rows := known[:, at] & (weights > 0)).any():
+            scores[at] = [
+                [
+                    score(censoring, y[rows], weights[rows], each[rows, at], horizon)
+                    for each in curves
+                ]
+                for score in HORIZON_SCORES.values()
+            ]
+    return scores, (weights[:, None] * known).sum(axis=0), (~known[weights > 0]).sum(axis=0)
+
+
+def _unpredicted(horizons: Sequence[float], missed: Floats) -> str | None:
+    pairs = zip(horizons, missed.tolist(), strict=True)
+    if not (counts := [f"{counted(count, 'row')} at {t:g}" for t, count in pairs if count]):
+        return None
+    return (
+        f"The scores at the horizons leave out {', '.join(counts)}: no training row, or none of "
+        "the same stratum, was followed that long. Use earlier horizons, or strata that are larger "
+        "and that the folds do not hold out whole."
+    )

@@ -1,0 +1,87 @@
+"""Scores of predicted survival at a horizon t, weighted by the inverse probability of censoring.
+
+A *case* has the event by t. A *control* is known to be free of it through t: it was followed for
+longer, or was censored at t exactly. Other rows' fates are unknown, and the rest stand in for them.
+Where an event ties with a censoring, the event comes first.
+
+Each function takes y as (time, event) columns, weights, and each row's probability of surviving t.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nestnet._bridge import Outcomes
+from nestnet._common.types import Floats
+from nestnet._families.classes import Binomial
+from nestnet._families.event_times import rounded
+from nestnet._families.metrics import weighted_mean
+from nestnet._families.survival import Cox
+
+
+class Censoring(NamedTuple):
+    """The Kaplan-Meier estimate G of the chance of not yet being censored, after each time."""
+
+    times: Floats
+    followed: Floats
+
+    @classmethod
+    def of(cls, y: Floats, weights: Floats) -> "Censoring":
+        (time, event), weights = y[weights > 0].T, weights[weights > 0]
+        times, which = np.unique(rounded(time), return_inverse=True)
+        censored = np.bincount(which, weights * (1 - event))
+        later = np.r_[np.bincount(which, weights)[:0:-1].cumsum()[::-1], 0.0]
+        lost = np.divide(censored, censored + later, np.zeros(len(times)), where=censored > 0)
+        return cls(times, np.cumprod(1 - lost))
+
+    def before(self, times: Floats) -> Floats:
+        """G(t−): the chance of being followed up to each of `times`."""
+        return np.asarray(np.r_[1.0, self.followed][np.searchsorted(self.times, rounded(times))])
+
+
+def fates(censoring: Censoring, y: Floats, horizon: float) -> tuple[Floats, Floats]:
+    """For each row: 1 for a case, else 0; and 1 / G for a case or a control, else 0.
+
+    The horizon must be within the follow-up that `censoring` comes from.
+    """
+    time, end = rounded(y[:, 0]), rounded(np.array([horizon]))
+    case = y[:, 1] * (time <= end)
+    return case, ((case > 0) | (time >= end)) / censoring.before(np.minimum(time, end))
+
+
+def brier(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+    """The mean squared error of the probabilities, after Graf and others."""
+    case, inverse = fates(censoring, y, t)
+    return float(weighted_mean(inverse * (1 - case - survival) ** 2, weights))
+
+
+def auc(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+    """The cumulative/dynamic AUC: the chance that a case outranks a control. NaN with no pair."""
+    case, inverse = fates(censoring, y, t)
+    return _rank(Outcomes(Binomial().core(), case[None], weights * inverse), survival, "auc")
+
+
+def uno(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+    """Uno's concordance: Harrell's among the events up to t, with each pair weighted by 1 / G²."""
+    case, inverse = fates(censoring, y, t)
+    # The core multiplies a pair's weight by its event's indicator.
+    truth = np.stack([rounded(y[:, 0]), case * inverse**2])
+    return _rank(Outcomes(Cox().core(), truth, np.array(weights)), survival, "concordance")
+
+
+def _rank(truth: Outcomes, survival: Floats, metric: str) -> float:
+    rows = np.arange(len(survival), dtype=np.uint32)
+    return float(truth.score(rows, -survival[None], [metric])[0, 0])
+
+
+HORIZON_SCORES: dict[str, Callable[[Censoring, Floats, Floats, Floats, float], float]] = {
+    "auc": auc,
+    "brier": brier,
+    "uno": uno,
+}
+
+
+def score_name(kind: str, horizon: float) -> str:
+    """As in "auc@5"."""
+    return f"{kind}@{np.format_float_positional(rounded(np.array([horizon]))[0], trim='-')}"

@@ -30,11 +30,14 @@ __all__ = [
     "Problem",
     "Report",
     "Request",
+    "RidgeReport",
     "WarmStart",
     "idle_threads",
     "lattice",
     "predict",
     "run",
+    "run_ridge",
+    "score_targets",
     "usable_cores",
 ]
 
@@ -297,3 +300,48 @@ def run(
 
 def predict(jobs: Sequence[_Prediction], threads: int) -> list[Floats]:
     """The linear predictors of some rows, without offsets: models × outputs × rows."""
+
+@type_check_only
+class _RidgeTask(Protocol):
+    @property
+    def problem(self) -> Problem: ...
+    @property
+    def left_out(self) -> Cells: ...
+    @property
+    def tests(self) -> Sequence[Cells]: ...
+    @property
+    def targets(self) -> Codes: ...
+    @property
+    def lambdas(self) -> Floats: ...
+    @property
+    def tol(self) -> float: ...
+    @property
+    def warm(self) -> WarmStart | None: ...
+    @property
+    def coefficients(self) -> bool: ...
+
+@final
+class RidgeReport:
+    """Arrays by target. One that is not `solved` has no accurate closed form."""
+
+    solved: NDArray[np.bool_]
+    #: targets × tests × metrics × λ.
+    scores: Floats
+    #: If no λ was given, each target's `Lattice`, or zeros if it has none.
+    tops: NDArray[np.int32]
+    depths: NDArray[np.int32]
+    models: Coefficients | None
+    description: Description | None
+    test_weights: list[float]
+    end: WarmStart
+
+def run_ridge(
+    tasks: Sequence[_RidgeTask],
+    threads: int,
+    lanes: Callable[[Demand], int],
+    watch: Callable[[int], object] | None,
+) -> list[RidgeReport]:
+    """As `run`, for Gaussian ridge with a row of `lambdas` for each of the `targets`."""
+
+def score_targets(outcomes: Outcomes, rows: Codes, eta: Floats, metrics: Sequence[str]) -> Floats:
+    """From targets × models × `rows` without offsets, the scores as targets × models × metrics."""

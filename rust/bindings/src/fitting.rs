@@ -106,6 +106,27 @@ pub struct Demand {
     threads_each: usize,
 }
 
+/// Runs as many tasks at a time as `lanes` allows.
+pub fn answer(
+    py: Python,
+    plain: &[(&nestnet_core::Problem, nestnet_core::Task)],
+    threads: usize,
+    lanes: &Bound<PyAny>,
+    watch: Option<&Bound<PyAny>>,
+) -> PyResult<Vec<nestnet_core::Report>> {
+    let nestnet_core::Demand { kept, running, threads_each } = nestnet_core::demand(plain);
+    let lanes: usize = lanes.call1((Demand { kept, running, threads_each },))?.extract()?;
+    let efforts = plain.iter().map(|(problem, task)| problem.effort(task));
+    let elements = efforts.fold(0, usize::saturating_add);
+    let small = plain.iter().all(|(problem, task)| problem.keeps_to_one_thread(task));
+    if small && (WORTH_SHARING..BRIEF).contains(&elements) {
+        execute_here(py, threads, |pool, control| nestnet_core::run(plain, (lanes, pool), control))
+    } else {
+        let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
+        execute(py, (threads, elements), watch, |control| nestnet_core::run(plain, lanes, control))
+    }
+}
+
 #[pyfunction]
 pub fn run(
     py: Python,
@@ -115,19 +136,7 @@ pub fn run(
     watch: Option<Bound<PyAny>>,
 ) -> PyResult<Vec<Report>> {
     let plain: Vec<_> = tasks.iter().map(Task::import).collect();
-    let nestnet_core::Demand { kept, running, threads_each } = nestnet_core::demand(&plain);
-    let lanes: usize = lanes.call1((Demand { kept, running, threads_each },))?.extract()?;
-    let efforts = plain.iter().map(|(problem, task)| problem.effort(task));
-    let elements = efforts.fold(0, usize::saturating_add);
-    let small = plain.iter().all(|(problem, task)| problem.keeps_to_one_thread(task));
-    let reports = if small && (WORTH_SHARING..BRIEF).contains(&elements) {
-        execute_here(py, threads, |pool, control| nestnet_core::run(&plain, (lanes, pool), control))
-    } else {
-        let lanes = if elements < WORTH_SHARING { 1 } else { lanes };
-        execute(py, (threads, elements), watch.as_ref(), |control| {
-            nestnet_core::run(&plain, lanes, control)
-        })
-    }?;
+    let reports = answer(py, &plain, threads, &lanes, watch.as_ref())?;
     let export =
         |(report, task): (_, &Task)| Report::export(py, report, task.problem.get().outputs);
     reports.into_iter().zip(&tasks).map(export).collect()

@@ -13,6 +13,7 @@ mod fitting;
 mod models;
 mod outcomes;
 mod reports;
+mod ridge;
 mod settings;
 
 use pyo3::prelude::*;
@@ -27,6 +28,7 @@ mod _core {
         models::{Coefficients, predict},
         outcomes::{Family, Hazard, Outcomes},
         reports::{Description, Fit, Lattice, Leg, Report, WarmStart},
+        ridge::{RidgeReport, run_ridge, score_targets},
     };
 
     #[pymodule_export]

@@ -96,6 +96,13 @@ pub struct Description {
     fill: Py<PyArray1<f64>>,
 }
 
+impl Description {
+    pub fn export(py: Python, set: nestnet_core::Description) -> PyResult<Py<Self>> {
+        let [center, scale, fill] = [set.center, set.scale, set.fill].map(|v| array(py, v));
+        Py::new(py, Self { center, scale, fill })
+    }
+}
+
 #[pyclass(frozen, get_all, module = "nestnet._core")]
 pub struct Report {
     fits: Vec<Py<Fit>>,
@@ -108,10 +115,7 @@ pub struct Report {
 impl Report {
     pub fn export(py: Python, report: nestnet_core::Report, outputs: usize) -> PyResult<Self> {
         let fit = |fit| Py::new(py, Fit::export(py, fit, report.test_weights.len(), outputs)?);
-        let description = |set: nestnet_core::Description| {
-            let [center, scale, fill] = [set.center, set.scale, set.fill].map(|v| array(py, v));
-            Py::new(py, Description { center, scale, fill })
-        };
+        let description = |set| Description::export(py, set);
         Ok(Self {
             fits: report.fits.into_iter().map(fit).collect::<PyResult<_>>()?,
             description: report.description.map(description).transpose()?,

@@ -1,10 +1,19 @@
 //! Small pieces of linear algebra that several layers use.
 
+mod table;
+
+use faer::diag::Diag;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::evd::{
+    ComputeEigenvectors, SelfAdjointEvdParams, self_adjoint_evd, self_adjoint_evd_scratch,
+};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::traits::RealField;
-use faer::{Accum, Mat, MatRef, Par, Side};
+use faer::{Accum, Auto, Mat, MatRef, Par, Side};
+pub use table::Table;
 
 use crate::kernels::dot;
+use crate::{Error, Result};
 
 /// Subtracts the weighted mean from `values`, and returns it. A constant leaves exact zeros.
 pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
@@ -24,6 +33,26 @@ pub fn is_constant(mean: f64, sd: f64) -> bool {
 pub fn add_squares<T: RealField>(lower: &mut Mat<T>, a: MatRef<T>, factor: T) {
     let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
     matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
+}
+
+/// The ascending eigenvalues and the eigenvectors of a lower triangle that has none below 0.
+pub fn eigen(lower: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
+    let n = lower.nrows();
+    // Divide and conquer is quicker than QR steps down to this size, on orders of 100 to 1,200.
+    let params = SelfAdjointEvdParams { recursion_threshold: 24, ..Auto::<f64>::auto() }.into();
+    let (mut values, mut vectors) = (Diag::<f64>::zeros(n), Mat::zeros(n, n));
+    let scratch = self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, params);
+    let failure =
+        |_| Error::Invalid("X has values too large or too small for ridge; rescale it".to_owned());
+    // Scaled to a size of 1, so that nothing overflows in any units.
+    let size = lower.diagonal().column_vector().norm_max();
+    let (scaled, mut memory) = (lower * faer::Scale(size.recip()), MemBuffer::new(scratch));
+    let (out, stack) = (Some(vectors.as_mut()), MemStack::new(&mut memory));
+    self_adjoint_evd(scaled.as_ref(), values.as_mut(), out, Par::Seq, stack, params)
+        .map_err(failure)?;
+    // Raising an eigenvalue that is lost in rounding keeps its direction, harmlessly.
+    let least = f64::EPSILON * values[n - 1];
+    Ok(((0..n).map(|k| values[k].max(least) * size).collect(), vectors))
 }
 
 /// R with R Rᵀ the pseudo-inverse of `matrix`. Eigenvalues far below `size` count as 0.

@@ -5,15 +5,14 @@
 //! path runs on those. The unpenalised columns come along unchanged.
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use faer::{Accum, Mat, MatRef, Par};
 
 use crate::data::{Columns, Rows};
 use crate::error::zeroed;
-use crate::kernels::{padded, zeros};
-use crate::linalg::add_squares;
-use crate::parallel::{for_each, map_spans, spans};
+use crate::linalg::{Table, add_squares, eigen};
+use crate::parallel::{map_spans, spans};
 use crate::penalty::{ColumnPenalty, Penalty};
-use crate::{Coefficients, Control, Error, Matrix, Order, Result, Values};
+use crate::{Coefficients, Control, Matrix, Order, Result, Values};
 
 /// The columns that are read at once.
 const PANEL: usize = 256;
@@ -29,35 +28,59 @@ pub struct Spectrum {
     /// For each row of X that is in use, the components and then the unpenalised columns.
     values: Vec<f64>,
     pub penalty: Penalty,
-    /// The largest eigenvalue.
-    pub largest: f64,
+    /// Ascending.
+    pub eigenvalues: Vec<f64>,
     /// √(least / (greatest × p)), of the p penalty factors: the least that the largest coefficient
     /// can be, as a share of the length of them all.
     pub evenness: f64,
 }
 
-/// Calls `visit` with the span and the values of each panel of `columns[span]`.
+/// Calls `visit` with the first column, the values and the width of each panel of `columns[span]`.
 fn for_each_panel(
     rows: &Rows,
     columns: &Columns,
     span: std::ops::Range<usize>,
-    mut visit: impl FnMut(usize, MatRef<f64>),
+    mut visit: impl FnMut(usize, &Table, usize),
 ) {
-    let stride = padded(PANEL + 1);
-    let mut tile = zeros(rows.len() * stride);
+    let mut tile = Table::zeros(rows.len(), PANEL);
     for part in spans(span.len(), PANEL) {
+        let (values, stride) = tile.strided_mut();
         rows.read_tile(
             0..rows.len(),
             columns,
             span.start + part.start..span.start + part.end,
-            &mut tile,
+            values,
             stride,
         );
-        visit(
-            span.start + part.start,
-            MatRef::from_row_major_slice(&tile, rows.len(), stride).subcols(0, part.len()),
-        );
+        visit(span.start + part.start, &tile, part.len());
     }
+}
+
+/// Multiplies `vectors`, which have a value for each of `rows`, with `columns`. `put` is given a
+/// vector's position, a column's, and the products from that column on.
+pub fn column_products(
+    vectors: &Table,
+    rows: &Rows,
+    columns: &Columns,
+    mut put: impl FnMut(usize, usize, &[f64]),
+) {
+    for stretch in spans(columns.len(), 64 * PANEL) {
+        let parts = map_spans(stretch.len(), 4 * PANEL, rows.len() * stretch.len(), |part| {
+            let (mut found, first) = (Vec::new(), stretch.start);
+            for_each_panel(rows, columns, first + part.start..first + part.end, |at, tile, len| {
+                found.push((at, vectors.times_rows(len, |i| tile.row(i))));
+            });
+            found
+        });
+        for (first, products) in parts.iter().flatten() {
+            (0..vectors.count()).for_each(|m| put(m, *first, products.row(m)));
+        }
+    }
+}
+
+/// The error in the ascending `eigenvalues`, which are only good to ε times the largest.
+pub fn rounding(eigenvalues: &[f64]) -> f64 {
+    16.0 * f64::EPSILON * eigenvalues[eigenvalues.len() - 1]
 }
 
 /// Serialises a matrix as its shape and its columns.
@@ -107,14 +130,7 @@ impl Spectrum {
         let total: f64 = weights.iter().sum();
         let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
         let weighted = Mat::from_fn(n, n, |i, j| kernel[(i, j)] * roots[i] * roots[j]);
-        let failure = |_| {
-            Error::Invalid("X has values too large or too small for ridge; rescale it".to_owned())
-        };
-        let eigen = weighted.self_adjoint_eigen(Side::Lower).map_err(failure)?;
-        let (values, vectors) = (eigen.S(), eigen.U());
-        let largest = values[n - 1];
-        // Raising an eigenvalue that is lost in rounding keeps its direction, harmlessly.
-        let eigenvalues: Vec<f64> = (0..n).map(|k| values[k].max(f64::EPSILON * largest)).collect();
+        let (eigenvalues, vectors) = eigen(weighted.as_ref())?;
         let dual = Mat::from_fn(n, n, |i, k| vectors[(i, k)] * roots[i] / eigenvalues[k]);
 
         let width = n + kept.len();
@@ -147,19 +163,26 @@ impl Spectrum {
             |value: &f64| ColumnPenalty { factor: 1.0, unit: value.sqrt(), ..ColumnPenalty::FREE };
         let reduced =
             eigenvalues.iter().map(component).chain(kept.iter().map(|&j| penalty.columns[j]));
+        let penalty = Penalty::new(reduced.collect(), 1.0);
         Ok(Self {
             penalised,
             unpenalised,
             dual,
             values,
-            penalty: Penalty::new(reduced.collect(), 1.0),
-            largest,
+            penalty,
+            eigenvalues,
             evenness: (least / most / p as f64).sqrt(),
         })
     }
 
     pub fn bytes(&self) -> usize {
         size_of::<f64>() * (self.values.len() + self.dual.nrows().pow(2) + 4 * self.penalised.len())
+    }
+
+    /// The rotated values of a row of X.
+    pub fn row(&self, row: u32) -> &[f64] {
+        let width = self.penalty.columns.len();
+        &self.values[row as usize * width..][..width]
     }
 
     /// The rotated data, with rows numbered as in X.
@@ -180,41 +203,19 @@ impl Spectrum {
             (if compact { &rotated.basis } else { &rotated.values }, rotated.columns.len());
         let (n, count, p) = (train.len(), vectors.len() / width, self.penalised.len());
         let small = MatRef::from_column_major_slice(vectors, width, count);
-        let row_weights = &self.dual * small.subrows(0, n);
+        let row_weights = Table::from_fn(count, n, |m, k| small[(k, m)])
+            .times_rows(n, |k| self.dual.col_as_slice(k));
         let place = |column: &u32| columns.index.partition_point(|other| other < column);
         let places: Vec<usize> = if self.unpenalised.len() == 0 {
             (0..p).collect()
         } else {
             self.penalised.index.iter().map(place).collect()
         };
-
         let mut values = zeroed(count * columns.len())?;
-        let mut rest = MatMut::from_column_major_slice_mut(&mut values, columns.len(), count);
-        let mut parts = Vec::new();
-        for span in spans(p, 8 * PANEL) {
-            let first = columns.len() - rest.nrows();
-            let (part, later) = rest.split_at_row_mut(places[span.end - 1] + 1 - first);
-            parts.push((span, first, part));
-            rest = later;
-        }
-        for_each(&mut parts, n * p, |_, (span, first, out)| {
-            let mut products = Mat::zeros(PANEL, count);
-            for_each_panel(train, &self.penalised, span.clone(), |start, panel| {
-                let len = panel.ncols();
-                matmul(
-                    products.subrows_mut(0, len),
-                    Accum::Replace,
-                    panel.transpose(),
-                    &row_weights,
-                    1.0,
-                    Par::Seq,
-                );
-                for m in 0..count {
-                    for (j, product) in (start..).zip(&products.col_as_slice(m)[..len]) {
-                        out[(places[j] - *first, m)] = product * self.penalised.factor[j];
-                    }
-                }
-            });
+        column_products(&row_weights, train, &self.penalised, |m, first, products| {
+            for (j, product) in (first..).zip(products) {
+                values[m * columns.len() + places[j]] = product * self.penalised.factor[j];
+            }
         });
         for (k, j) in self.unpenalised.index.iter().map(place).enumerate() {
             (0..count).for_each(|m| {
@@ -242,11 +243,13 @@ fn kernels(
         let mut kernel = Mat::zeros(n, n);
         let mut crossed: Vec<Mat<f64>> =
             tests.iter().map(|rows| Mat::zeros(rows.len(), n)).collect();
-        for_each_panel(train, columns, span, |start, panel| {
+        for_each_panel(train, columns, span, |start, panel, len| {
+            let panel = panel.view().subcols(0, len);
             if control.check().is_ok() {
                 add_squares(&mut kernel, panel.transpose(), 1.0);
                 for (rows, crossed) in tests.iter().zip(&mut crossed) {
-                    for_each_panel(rows, columns, start..start + panel.ncols(), |_, test| {
+                    for_each_panel(rows, columns, start..start + len, |_, test, _| {
+                        let test = test.view().subcols(0, len);
                         matmul(&mut *crossed, Accum::Add, test, panel.transpose(), 1.0, Par::Seq);
                     });
                 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::coefficients::Coefficients;
+use crate::fit::Decomposition;
 use crate::path::{Lattice, Position, Setup};
 use crate::spectrum::Spectrum;
 use crate::summary::Scaling;
@@ -87,9 +88,22 @@ pub struct WarmStart {
     pub(crate) model: Option<Coefficients>,
     /// For wide ridge, the rotation, and the test sets whose rows it covers.
     pub(crate) rotation: Option<(Arc<Spectrum>, Vec<Vec<u32>>)>,
+    /// For Gaussian ridge, whether the path was found in closed form, and its decomposition if kept.
+    pub(crate) decomposed: bool,
+    #[serde(skip)]
+    pub(crate) decomposition: Option<Arc<Decomposition>>,
+    pub(crate) only_closed: bool,
 }
 
 impl WarmStart {
+    /// The work that serves Gaussian ridge for any target on the same rows. A request from it gets
+    /// only the legs that have an accurate closed form, and its end keeps that work whatever its size.
+    #[must_use]
+    pub fn for_closed_forms(self) -> Self {
+        let Self { scaling, decomposition, .. } = self;
+        Self { scaling, decomposition, decomposed: true, only_closed: true, ..Self::default() }
+    }
+
     /// The same work, but beginning from `model`, or from the null model.
     #[must_use]
     pub fn at(self, model: Option<Coefficients>) -> Self {

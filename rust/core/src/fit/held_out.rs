@@ -61,6 +61,10 @@ impl<'a> HeldOut<'a> {
         self.rows.get_or_init(|| Rows::new(&self.problem.x, self.set.ordered(self.cells)))
     }
 
+    pub(super) fn moments(&self) -> Option<&Moments> {
+        self.moments.as_deref()
+    }
+
     pub fn weight(&self) -> f64 {
         self.moments.as_ref().map_or_else(
             || sum(&self.set.weighted(0, self.rows().list()).weight),
@@ -86,15 +90,18 @@ impl<'a> HeldOut<'a> {
         let quick =
             |moments: &Cow<Moments>| from_moments(moments, target, models, &settings.metrics);
         let scores = self.moments.as_ref().and_then(quick);
-        out.extend(scores.unwrap_or_else(|| self.score_rows(target, models, count, rotated)));
+        out.extend(
+            scores.unwrap_or_else(|| self.score_rows(target, (models, count), rotated, false)),
+        );
     }
 
-    fn score_rows(
+    /// With `separable`, a model's scores do not depend on the models that come with it.
+    pub(super) fn score_rows(
         &self,
         target: usize,
-        models: &Coefficients,
-        count: usize,
+        (models, count): (&Coefficients, usize),
         rotated: Option<&Matrix>,
+        separable: bool,
     ) -> Vec<f64> {
         let (settings, test) = (&self.problem.settings, self.rows().list());
         let (family, outputs) = (settings.family, settings.family.outputs());
@@ -113,7 +120,12 @@ impl<'a> HeldOut<'a> {
         let mut etas = Vec::new();
         for part in spans(count, (PREDICTIONS / len.max(1)).max(8)).filter(|_| !test.is_empty()) {
             etas.clear();
-            models.predict_rows(rows, part.start * outputs..part.end * outputs, false, &mut etas);
+            models.predict_rows(
+                rows,
+                part.start * outputs..part.end * outputs,
+                separable,
+                &mut etas,
+            );
             for (m, eta) in part.zip(etas.chunks_exact(len)) {
                 for (k, &metric) in settings.metrics.iter().enumerate() {
                     table[k * count + m] = scorer.score(metric, eta);

@@ -3,6 +3,7 @@
 mod compact;
 mod held_out;
 mod path_fit;
+mod ridge;
 mod rotated;
 mod selection;
 mod units;
@@ -12,6 +13,7 @@ use std::time::Instant;
 
 pub use held_out::HeldOut;
 use path_fit::PathFit;
+pub use ridge::Decomposition;
 use selection::Selection;
 
 use crate::path::lattice_value;
@@ -96,10 +98,23 @@ impl<'a> Fitter<'a> {
     /// Screens and fits `requests`, which all have the same factors.
     fn fit_each(&self, requests: &'a [Request], fits: &mut Vec<Fit>) -> Result<()> {
         let mut all = Selection::all(self.set, requests[0].factors.as_deref());
+        let decomposes =
+            requests.iter().any(|request| self.is_plain_ridge(request)) && all.can_decompose();
+        let is_closed = |request: &Request| decomposes && self.is_closed(request);
+        if requests.iter().all(is_closed) {
+            return self.fit_closed(&mut all, requests, fits);
+        }
         let mut screened = None::<Selection>;
         for requests in requests.chunk_by(|a, b| a.target == b.target) {
             let mut merit = Vec::new();
             for request in requests {
+                if is_closed(request) {
+                    self.fit_closed(&mut all, std::slice::from_ref(request), fits)?;
+                    continue;
+                } else if request.start.as_ref().is_some_and(|start| start.only_closed) {
+                    fits.push(Fit::default());
+                    continue;
+                }
                 let selection = if let Some(count) = request.screen {
                     let known = request.start.as_ref().and_then(|start| start.screened.clone());
                     if known.is_none() && merit.is_empty() {
@@ -188,7 +203,8 @@ impl<'a> Fitter<'a> {
             (continued && !self.problem.is_tall(self.set.cells)).then(|| self.set.scaling.clone());
         let (setup, position) =
             (Some(setup), position.filter(|_| request.may_continue()).map(Arc::new));
-        fit.end = WarmStart { setup, screened, scaling, position, model: None, rotation };
+        fit.end =
+            WarmStart { setup, screened, scaling, position, rotation, ..WarmStart::default() };
         fit.separated = path.separated.iter().map(|&j| columns.index[j as usize]).collect();
         fit.separated.sort_unstable();
         fit.separated.dedup();

@@ -8,7 +8,7 @@ use crate::design::{self, Lengths};
 use crate::objective::Hessian;
 use crate::path::{Null, Scale};
 use crate::penalty::Penalty;
-use crate::spectrum::Spectrum;
+use crate::spectrum::{Spectrum, rounding};
 use crate::{Coefficients, Detail, Leg, Request, Result};
 
 impl Fitter<'_> {
@@ -16,6 +16,45 @@ impl Fitter<'_> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
         let train = (self.set.rows(), &self.set.weights()[..]);
         Spectrum::new(train, &tests, (columns, penalty), self.control)
+    }
+
+    /// Calls `work` with a target's problem on the components.
+    pub(super) fn on_components<T>(
+        &self,
+        spectrum: &Spectrum,
+        target: usize,
+        work: impl FnOnce(&mut PathFit) -> Result<T>,
+    ) -> Result<T> {
+        let (matrix, family) = (spectrum.matrix()?, self.problem.settings.family);
+        let rows = Rows::new(&matrix, self.set.rows().list().to_vec());
+        let columns = Columns::raw((0..matrix.columns() as u32).collect());
+        let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
+        let orthogonal = matrix.columns() == rows.len();
+        let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
+        let (mut objective, start) = likelihood(self.set, design.as_mut(), target, hessian);
+        let mut small = PathFit::new(
+            self.set,
+            objective.as_mut(),
+            (&columns, &spectrum.penalty),
+            &start,
+            self.control,
+        );
+        small.units.whole = true;
+        work(&mut small)
+    }
+
+    /// A path's `models` on the components, on a basis if that is allowed and saves space.
+    pub(super) fn compacted(
+        &self,
+        small: &mut PathFit,
+        spectrum: &Spectrum,
+        (scale, lambdas): (&Scale, &[f64]),
+        models: Coefficients,
+        (tol, leg): (f64, &mut Leg),
+    ) -> Result<Coefficients> {
+        let compact = (self.problem.settings.compact && lambdas.len() > 1)
+            .then(|| compress(small, spectrum, (scale, lambdas), &models, tol, leg));
+        Ok(compact.transpose()?.flatten().unwrap_or(models))
     }
 
     /// Fits and scores one leg. Returns its models on the original columns, if they are wanted.
@@ -27,64 +66,59 @@ impl Fitter<'_> {
         request: &Request,
         leg: &mut Leg,
     ) -> Result<Option<Coefficients>> {
-        let (matrix, family) = (spectrum.matrix()?, self.problem.settings.family);
-        let rows = Rows::new(&matrix, self.set.rows().list().to_vec());
-        let columns = Columns::raw((0..matrix.columns() as u32).collect());
-        let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
-        let orthogonal = matrix.columns() == rows.len();
-        let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
-        let (mut objective, start) = likelihood(self.set, design.as_mut(), request.target, hessian);
-        let mut small = PathFit::new(
-            self.set,
-            objective.as_mut(),
-            (&columns, &spectrum.penalty),
-            &start,
-            self.control,
-        );
-        small.units.whole = true;
-        // The unpenalised columns follow the components, in their own order.
-        let unpenalised = path.solver.unpenalised();
-        let moved = |&(j, ridge): &(u32, f64)| {
-            ((rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32, ridge)
-        };
-        let ridge = path.null.ridge.iter().map(moved).collect();
-        small.adopt(Null { ridge, floor: path.null.floor / 16.0, ..Null::default() });
-        // A vector's largest entry and its length are within √len of each other.
-        let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
-        let solutions =
-            small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?;
-        let models = small.models(solutions, request.tol, leg)?;
-        // Every penalised column has a share in the components.
-        leg.selected.fill((path.units.columns.len() - unpenalised.len()) as u32);
-        let original = path.units.columns;
-        let expand = |models| spectrum.expand(models, self.set.rows(), original);
+        let (rows, family) = (self.set.rows(), self.problem.settings.family);
+        self.on_components(spectrum, request.target, |small| {
+            // The unpenalised columns follow the components, in their own order.
+            let unpenalised = path.solver.unpenalised();
+            let moved = |&(j, ridge): &(u32, f64)| {
+                (
+                    (rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32,
+                    ridge,
+                )
+            };
+            let ridge = path.null.ridge.iter().map(moved).collect();
+            small.adopt(Null { ridge, floor: path.null.floor / 16.0, ..Null::default() });
+            // A vector's largest entry and its length are within √len of each other.
+            let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
+            let solutions =
+                small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?;
+            let models = small.models(solutions, request.tol, leg)?;
+            // Every penalised column has a share in the components.
+            leg.selected.fill((path.units.columns.len() - unpenalised.len()) as u32);
+            let original = path.units.columns;
+            let expand = |models: &Coefficients| spectrum.expand(models, rows, original);
 
-        // The eigenvalues are only good to ε times the largest. Where the penalty does not cover
-        // that, the solutions are checked, and finished if need be, on the original columns.
-        let doubt =
-            |lambda: f64| 16.0 * f64::EPSILON * spectrum.largest / scale.strength(lambda).l2;
-        if doubt(lambdas[lambdas.len() - 1]) > request.tol {
-            let (expanded, mut solutions) = (expand(&models)?, Vec::new());
-            for m in 0..lambdas.len() {
-                let mut start =
-                    path.position(scale, Some((&expanded.model(m, family.outputs()), lambdas[m])));
-                solutions.extend(path.solve(
-                    &mut start,
-                    (scale, &lambdas[m..=m], None),
-                    request.tol,
-                )?);
+            // Where the penalty does not cover the eigenvalues' rounding, the solutions are
+            // checked, and finished if need be, on the original columns.
+            let doubt = |lambda: f64| rounding(&spectrum.eigenvalues) / scale.strength(lambda).l2;
+            if doubt(lambdas[lambdas.len() - 1]) > request.tol {
+                let (expanded, mut solutions) = (expand(&models)?, Vec::new());
+                for m in 0..lambdas.len() {
+                    let mut start = path
+                        .position(scale, Some((&expanded.model(m, family.outputs()), lambdas[m])));
+                    solutions.extend(path.solve(
+                        &mut start,
+                        (scale, &lambdas[m..=m], None),
+                        request.tol,
+                    )?);
+                }
+                return self.finish(path, solutions, request, leg).map(Some);
             }
-            return self.finish(path, solutions, request, leg).map(Some);
-        }
-        for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
-            *worst = worst.max(doubt(lambda));
-        }
-        self.score(request.target, &models, Some(&matrix), leg);
-        if self.task.detail == Detail::Scores {
-            return Ok(None);
-        }
-        let compact = (self.problem.settings.compact && lambdas.len() > 1)
-            .then(|| compress(&mut small, spectrum, (scale, lambdas), &models, request.tol, leg));
-        expand(compact.transpose()?.flatten().as_ref().unwrap_or(&models)).map(Some)
+            for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
+                *worst = worst.max(doubt(lambda));
+            }
+            self.score(request.target, &models, Some(&spectrum.matrix()?), leg);
+            if self.task.detail == Detail::Scores {
+                return Ok(None);
+            }
+            expand(&self.compacted(
+                small,
+                spectrum,
+                (scale, lambdas),
+                models,
+                (request.tol, leg),
+            )?)
+            .map(Some)
+        })
     }
 }

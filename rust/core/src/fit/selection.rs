@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::Decomposition;
 use super::path_fit::PathFit;
 use crate::data::Columns;
 use crate::design::{self, Design, Lengths};
 use crate::family::Start;
 use crate::objective::{Gram, Hessian, Likelihood, Objective};
 use crate::path::{association, top_columns};
-use crate::penalty::Penalty;
+use crate::penalty::{ColumnPenalty, Penalty};
 use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
 use crate::{Control, Factors, Family, Result, ScreenBy};
@@ -20,6 +21,7 @@ pub struct Selection<'a> {
     pub penalty: Penalty,
     pub storage: Storage<'a>,
     pub spectrum: Option<Arc<Spectrum>>,
+    pub decomposition: Option<Arc<Decomposition>>,
 }
 
 pub struct Storage<'a> {
@@ -91,6 +93,7 @@ impl<'a> Selection<'a> {
             penalty,
             storage: Storage { positions, form },
             spectrum: None,
+            decomposition: None,
         }
     }
 
@@ -98,6 +101,13 @@ impl<'a> Selection<'a> {
     pub fn is_worth_rotating(&self) -> bool {
         matches!(self.storage.form, Form::Design(_))
             && Spectrum::pays(self.set.count, &self.penalty, self.set.rows().stored(&self.columns))
+    }
+
+    /// Whether least squares with an L2 penalty on these columns has a closed form that pays.
+    pub fn can_decompose(&self) -> bool {
+        let is_plain = |column: &ColumnPenalty| column.factor > 0.0 && column.is_unbounded();
+        let is_tall = self.set.tall_gram().is_some() && self.columns.len() > 0;
+        self.penalty.columns.iter().all(is_plain) && (is_tall || self.is_worth_rotating())
     }
 
     /// What screening ranks the columns by.

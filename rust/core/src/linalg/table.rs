@@ -1,0 +1,184 @@
+//! Matrix products in which a row of the result has the same bits whatever rows come with it.
+
+// The dispatch macro needs every lifetime named.
+#![allow(clippy::elidable_lifetime_names)]
+
+use std::array::from_fn;
+
+use pulp::Simd;
+
+use crate::kernels::{Buffer, arch, zeros};
+
+/// The columns of the right factor that are multiplied at once: three of the widest registers.
+const PANEL: usize = 24;
+/// Its rows that are multiplied at once, so that a panel stays near the processor.
+const DEPTH: usize = 192;
+
+/// Rows of numbers, each padded with zeros to whole panels.
+pub struct Table {
+    data: Buffer,
+    count: usize,
+    width: usize,
+}
+
+impl Table {
+    pub fn zeros(count: usize, width: usize) -> Self {
+        Self { data: zeros(count * width.next_multiple_of(PANEL)), count, width }
+    }
+
+    pub fn from_fn(count: usize, width: usize, value: impl Fn(usize, usize) -> f64) -> Self {
+        let mut table = Self::zeros(count, width);
+        for i in 0..count {
+            table.row_mut(i).iter_mut().enumerate().for_each(|(j, out)| *out = value(i, j));
+        }
+        table
+    }
+
+    /// From rows of `width` numbers that lie one after another.
+    pub fn of_rows(values: &[f64], width: usize) -> Self {
+        let mut table = Self::zeros(values.len() / width, width);
+        values
+            .chunks_exact(width)
+            .enumerate()
+            .for_each(|(i, row)| table.row_mut(i).copy_from_slice(row));
+        table
+    }
+
+    pub fn to_vec(&self) -> Vec<f64> {
+        (0..self.count).map(|i| self.row(i)).collect::<Vec<_>>().concat()
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.data[..])
+    }
+
+    fn stride(&self) -> usize {
+        self.width.next_multiple_of(PANEL)
+    }
+
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.data[i * self.stride()..][..self.width]
+    }
+
+    pub fn row_mut(&mut self, i: usize) -> &mut [f64] {
+        let stride = self.stride();
+        &mut self.data[i * stride..][..self.width]
+    }
+
+    /// The numbers, with the distance between rows.
+    pub fn strided_mut(&mut self) -> (&mut [f64], usize) {
+        let stride = self.stride();
+        (&mut self.data, stride)
+    }
+
+    pub fn view(&self) -> faer::MatRef<'_, f64> {
+        faer::MatRef::from_row_major_slice(&self.data, self.count, self.stride())
+            .subcols(0, self.width)
+    }
+
+    pub fn times(&self, right: &Self) -> Self {
+        self.times_rows(right.width, |k| right.row(k))
+    }
+
+    /// The product with the matrix whose row k begins with the `width` numbers of `right(k)`.
+    /// Each entry is summed in the order of k.
+    pub fn times_rows<'a>(&self, width: usize, right: impl Fn(usize) -> &'a [f64]) -> Self {
+        let (mut out, mut panel) = (Self::zeros(self.count, width), zeros(DEPTH * PANEL));
+        for top in (0..self.width).step_by(DEPTH).filter(|_| self.count > 0) {
+            let rows: Vec<&[f64]> = (top..self.width.min(top + DEPTH)).map(&right).collect();
+            for first in (0..width).step_by(PANEL) {
+                let sides = (&rows[..], first, PANEL.min(width - first));
+                add_panel(self, top, sides, &mut panel, &mut out);
+            }
+        }
+        out
+    }
+}
+
+/// Adds the product of `left`, from its column `top`, with `len` columns of `rows` from `first`.
+#[pulp::with_simd(add_panel = arch())]
+#[inline(always)]
+fn add_panel_with<'a, S: Simd>(
+    simd: S,
+    left: &'a Table,
+    top: usize,
+    right: (&'a [&'a [f64]], usize, usize),
+    panel: &'a mut [f64],
+    out: &'a mut Table,
+) {
+    let (rows, first, len) = right;
+    for (packed, row) in panel.as_chunks_mut::<PANEL>().0.iter_mut().zip(rows) {
+        if len == PANEL {
+            packed.copy_from_slice(&row[first..first + PANEL]);
+        } else {
+            *packed = [0.0; PANEL];
+            packed[..len].copy_from_slice(&row[first..first + len]);
+        }
+    }
+    let (panel, mut i) = (S::as_simd_f64s(&panel[..rows.len() * PANEL]).0, 0);
+    while S::REGISTER_COUNT >= 32 && i + 8 <= left.count {
+        add_tile::<S, 8>(simd, left, panel, (i, top, first), out);
+        i += 8;
+    }
+    while i + 4 <= left.count {
+        add_tile::<S, 4>(simd, left, panel, (i, top, first), out);
+        i += 4;
+    }
+    for i in i..left.count {
+        add_tile::<S, 1>(simd, left, panel, (i, top, first), out);
+    }
+}
+
+#[inline(always)]
+fn add_tile<S: Simd, const M: usize>(
+    simd: S,
+    left: &Table,
+    panel: &[S::f64s],
+    (i, top, first): (usize, usize, usize),
+    out: &mut Table,
+) {
+    let (across, stride) = (PANEL / S::F64_LANES, out.stride() / S::F64_LANES);
+    let depth = panel.len() / across;
+    let mut factors: [&[f64]; M] = [&[]; M];
+    for m in 0..M {
+        factors[m] = &left.row(i + m)[top..][..depth];
+    }
+    let out = &mut S::as_mut_simd_f64s(&mut out.data).0[i * stride + first / S::F64_LANES..];
+    for part in (0..across).step_by(3) {
+        let mut sums: [[S::f64s; 3]; M] = from_fn(|m| from_fn(|r| out[m * stride + part + r]));
+        for k in 0..depth {
+            let row = &panel[k * across + part..][..3];
+            for m in 0..M {
+                let factor = simd.splat_f64s(factors[m][k]);
+                for r in 0..3 {
+                    sums[m][r] = simd.mul_add_e_f64s(row[r], factor, sums[m][r]);
+                }
+            }
+        }
+        for m in 0..M {
+            out[m * stride + part..][..3].copy_from_slice(&sums[m]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Table;
+
+    #[test]
+    fn a_row_of_a_product_is_right_and_does_not_depend_on_the_others() {
+        let value = |i: usize, j: usize| ((i * 131 + j * 17) as f64).sin();
+        let (left, right) = (Table::from_fn(13, 401, value), Table::from_fn(401, 53, value));
+        let (product, expected) = (left.times(&right), left.view() * right.view());
+        assert!((product.view() - expected).norm_max() < 1e-11);
+        for i in 0..left.count() {
+            let alone = Table::from_fn(1, 401, |_, j| value(i, j)).times(&right);
+            assert_eq!(alone.row(0), product.row(i));
+        }
+    }
+}

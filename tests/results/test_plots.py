@@ -129,10 +129,10 @@ def test_selection_bars_are_the_share_of_folds():
     ("family", "settings", "panels"),
     [
         ("poisson", GRID, 5),
-        ("multinomial", GRID, 6),
+        ("multinomial", GRID, 8),
         ("efron", {"lambdas": [0.1]}, 3),
         ("gaussian", {"l1_ratio": 0}, 4),
-        ("binomial", {"lambdas": [100, 50]}, 6),
+        ("binomial", {"lambdas": [100, 50]}, 8),
     ],
 )
 def test_the_overview_has_each_view_that_applies(family, settings, panels):

@@ -7,7 +7,6 @@ from typing import Any, Generic
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from nestnet._assess.horizons import check_horizons, read_horizons
 from nestnet._assess.interval import Interval
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
@@ -15,6 +14,7 @@ from nestnet._common.types import Seed
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver
 from nestnet._estimators.base import Estimator, PenalisedCV
+from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import METRICS, Metric, find_metric
 from nestnet._folds.plan import Plan, make_plan
 from nestnet._inputs.data import Data
@@ -54,7 +54,8 @@ class Call(Generic[Estimator]):
         remote: Solver | None = None,
     ) -> list[Assessment[Estimator]]:
         """An assessment for each target."""
-        check_horizons(self.horizons, data)
+        if self.horizons:
+            check_horizons(self.horizons, data.response.observed(data.weighted_rows()))
         engine = Engine(data, self.options, progress, remote)
         level = self.interval
         pending = None if level is None else Interval(engine, plan, level, self.seed)

@@ -1,54 +1,17 @@
 """The scores of a nested Cox run at its horizons."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import findings
 from nestnet._display.layout import counted
-from nestnet._families.base import Family
-from nestnet._families.event_times import read_times, rounded
 from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, score_name
 from nestnet._families.pooling import pool
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._results.record import AssessmentRecord, Fold, fold_survival
-
-
-def read_horizons(horizons: Any, family: Family) -> tuple[float, ...]:
-    """The distinct horizons, ascending."""
-    if horizons is None:
-        return ()
-    if not family.has_hazard:
-        raise ValueError(
-            f"horizons are times at which survival is scored, and a {family.title} model predicts "
-            "none. Leave horizons out, or use CoxNetCV."
-        )
-    return tuple(np.unique(rounded(read_times("horizons", horizons))).tolist())
-
-
-def check_horizons(horizons: Sequence[float], data: Data) -> None:
-    """Refuses, before any fit, the horizons at which nothing could be scored."""
-    if not horizons or not isinstance(response := data.response, Survival):
-        return
-    rows = data.weighted_rows()
-    time, event = response.matrix[:2, rows]
-    first, last = time[event > 0].min(initial=np.inf), time.max()
-    if response.start is not None and response.start[rows].max() > 0:
-        raise ValueError(
-            "horizons needs every row to be followed from time 0, but y has later starts. Leave "
-            "horizons out; or choose a landmark time, and pass the rows at risk then, with (time "
-            "since the landmark, event) as y."
-        )
-    for horizon in horizons:
-        if not first <= horizon <= last:
-            fault = "beyond the last follow-up" if horizon > last else "before the first event"
-            raise ValueError(
-                f"horizons has {horizon:g}, which is {fault}. Give horizons from {first:g} to "
-                f"{last:g}, in the units of the times in y."
-            )
 
 
 def add_horizon_scores(

@@ -1,5 +1,6 @@
 """Names for the kinds of array that pass between modules."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,5 +15,6 @@ Loss: TypeAlias = Callable[[Any, Any], Any]
 #: Rows as positions, as a mask or as a slice.
 Rows: TypeAlias = Positions | NDArray[np.bool_] | slice
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | np.random.RandomState | None
+FilePath: TypeAlias = str | os.PathLike[str]
 #: A table, as its columns by name.
 Columns: TypeAlias = dict[str, Any]

@@ -37,7 +37,7 @@ class Document:
     def html(self) -> str:
         style = 'style="text-align:left;vertical-align:top"'
         rows = "".join(
-            f"<tr><th {style}>{escape(heading)}</th><td {style}>{''.join(map(_markup, blocks))}"
+            f"<tr><th {style}>{escape(heading)}</th><td {style}>{''.join(map(markup, blocks))}"
             "</td></tr>"
             for heading, blocks in self.sections.items()
         )
@@ -93,12 +93,16 @@ def shortened(name: str, length: int = _LONGEST_NAME) -> str:
     return name if len(name) <= length else f"{name[:half]}...{name[-half:]}"
 
 
+def visible(words: str) -> str:
+    """With control characters and the like spelled out, as in a Python string."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)
+
+
 def _printable(words: str) -> str:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if not "²".encode(encoding, "ignore"):
         words = words.replace("²", "^2")
-    words = "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)
-    return words.encode(encoding, "backslashreplace").decode(encoding)
+    return visible(words).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _lines(block: str | Grid, width: int) -> Iterator[str]:
@@ -111,14 +115,14 @@ def _lines(block: str | Grid, width: int) -> Iterator[str]:
         yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
 
 
-def _markup(block: str | Grid) -> str:
+def markup(block: str | Grid) -> str:
     if isinstance(block, str):
-        return f"<div>{escape(block)}</div>"
+        return f"<div>{escape(visible(block))}</div>"
     rows = ""
     for at, row in enumerate(block.rows):
         tag = "td" if at else "th"
         cells = (
-            f'<{tag} style="text-align:{"right" if k else "left"}">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{"right" if k else "left"}">{escape(visible(cell))}</{tag}>'
             for k, cell in enumerate(row)
         )
         rows += f"<tr>{''.join(cells)}</tr>"

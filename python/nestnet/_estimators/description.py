@@ -20,8 +20,8 @@ from nestnet._families.hazard import strata_words
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.candidates import Setting, listed_factors, listed_preprocess
 
-#: The most coefficients in a summary.
-_SHOWN = 20
+#: The most coefficients in a summary, and on a page.
+_SHOWN, _ON_A_PAGE = 20, 50
 _RULES = {"min": 'the best score ("min")', "1se": 'the one-standard-error rule ("1se")'}
 
 
@@ -161,17 +161,25 @@ def summarise(model: Attributes) -> Document:
             f"{counted(len(model.folds_), 'fold')} ({model.folds_.design}). It is optimistic, "
             "since it chose the model: use nested_cv for a score to report."
         ]
-    sections["Model"] = [f"{candidate_words(model)}. {usage_words(model)}", *_coefficients(model)]
+    sections["Model"] = [
+        f"{candidate_words(model)}. {usage_words(model)}",
+        *_coefficients(model, _SHOWN),
+    ]
     if not loaded:
         sections["Diagnostics"] = [*map(str, model.diagnostics_)] or ["None."]
     return Document(f"A fitted {type(model).__name__}", sections)
 
 
-def _coefficients(model: Attributes) -> Iterator[str | Grid]:
+def with_coefficients(report: Document, model: Attributes) -> Document:
+    table = list(_coefficients(model._as_fitted(), _ON_A_PAGE))
+    return Document(report.title, report.sections | {"Coefficients": table})
+
+
+def _coefficients(model: Attributes, most: int) -> Iterator[str | Grid]:
     table = largest_first(coefficient_columns(model))
     if used := int(np.count_nonzero(table["coefficient"])):
-        yield Grid(list(zip(*printed_columns(table, min(used, _SHOWN)), strict=True)))
-    if used > _SHOWN:
+        yield Grid(list(zip(*printed_columns(table, min(used, most)), strict=True)))
+    if used > most:
         yield f"These are the largest of {used:,}; to_frame() has them all."
     intercepts = [*map(number, np.ravel(model.intercept_).tolist())]
     yield f"Intercept{'s' * (len(intercepts) > 1)} {', '.join(intercepts)}."

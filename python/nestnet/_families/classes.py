@@ -73,7 +73,7 @@ class Classification(Family):
     predicts = "classes"
     metrics = ("log_loss", "error", "brier", "auc", "deviance")
     default_scoring = same_as_deviance = "log_loss"
-    views = ("roc", "calibration")
+    views = ("roc", "precision_recall", "calibration", "decision")
     fixed_outputs, separable = False, True
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Classes:

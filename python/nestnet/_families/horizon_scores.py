@@ -7,15 +7,16 @@ Where an event ties with a censoring, the event comes first.
 Each function takes y as (time, event) columns, weights, and each row's probability of surviving t.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nestnet._bridge import Outcomes
 from nestnet._common.types import Floats
+from nestnet._families.base import Family
 from nestnet._families.classes import Binomial
-from nestnet._families.event_times import rounded
+from nestnet._families.event_times import read_times, rounded
 from nestnet._families.metrics import weighted_mean
 from nestnet._families.survival import Cox
 
@@ -85,3 +86,34 @@ HORIZON_SCORES: dict[str, Callable[[Censoring, Floats, Floats, Floats, float], f
 def score_name(kind: str, horizon: float) -> str:
     """As in "auc@5"."""
     return f"{kind}@{np.format_float_positional(rounded(np.array([horizon]))[0], trim='-')}"
+
+
+def read_horizons(horizons: Any, family: Family, name: str = "horizons") -> tuple[float, ...]:
+    """The distinct horizons, ascending. `name` is the argument's."""
+    if horizons is None:
+        return ()
+    if not family.has_hazard:
+        raise ValueError(
+            f"horizons are times at which survival is scored, and a {family.title} model predicts "
+            f"none. Leave {name} out, or use CoxNetCV."
+        )
+    return tuple(np.unique(rounded(read_times(name, horizons))).tolist())
+
+
+def check_horizons(horizons: Sequence[float], y: Floats, name: str = "horizons") -> None:
+    """Refuses the horizons at which nothing could be scored. `y` has the rows with weight."""
+    time, event = rounded(y[:, -2]), y[:, -1]
+    first, last = time[event > 0].min(initial=np.inf), time.max()
+    if y.shape[1] == 3 and y[:, 0].max() > 0:
+        raise ValueError(
+            f"{name} needs every row to be followed from time 0, but y has later starts. Leave "
+            f"{name} out; or choose a landmark time, and pass the rows at risk then, with (time "
+            "since the landmark, event) as y."
+        )
+    for horizon in horizons:
+        if not first <= horizon <= last:
+            fault = "beyond the last follow-up" if horizon > last else "before the first event"
+            raise ValueError(
+                f"{name} has {horizon:g}, which is {fault}. Give horizons from {first:g} to "
+                f"{last:g}, in the units of the times in y."
+            )

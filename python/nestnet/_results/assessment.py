@@ -4,16 +4,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from nestnet._common.arguments import choice
-from nestnet._common.types import Columns
+from nestnet._common.types import Columns, FilePath
 from nestnet._display.layout import data_frame
-from nestnet._results.plots import plot_assessment
+from nestnet._display.page import write_page
+from nestnet._display.views import draw
+from nestnet._estimators.description import with_coefficients
+from nestnet._results.plots import assessment_views
 from nestnet._results.record import AssessmentRecord, Estimator_co
 from nestnet._results.report import describe, summary_table
 from nestnet._results.tables import (
     coefficient_table,
     diagnostic_table,
     fold_table,
-    prediction_table,
+    held_out_table,
     score_table,
 )
 
@@ -25,7 +28,7 @@ _TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
     "folds": fold_table,
     "scores": score_table,
     "coefficients": coefficient_table,
-    "predictions": prediction_table,
+    "predictions": held_out_table,
     "diagnostics": diagnostic_table,
     "summary": summary_table,
 }
@@ -48,7 +51,7 @@ class Assessment(AssessmentRecord[Estimator_co]):
     diagnostics : a list of `Diagnostic`.
     y : the responses: numbers, labels, or the columns (time, event) or (start, stop, event).
     strata, horizons : for Cox models, each row's stratum or None, and the times that were scored.
-    n_groups, sample_weight : the number of groups, and the rows' weights, or None.
+    groups, n_groups, sample_weight : the rows' groups, their number, and the weights, or None.
     """
 
     def to_frame(self, table: str = "folds") -> Any:
@@ -58,14 +61,23 @@ class Assessment(AssessmentRecord[Estimator_co]):
         """
         return data_frame(_TABLES[choice("table", table, tuple(_TABLES))](self))
 
-    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> Any:
+    def plot(
+        self, kind: str | None = None, ax: "Axes | None" = None, *, horizon: Any = None
+    ) -> Any:
         """Draws one view and returns its axes, or all that apply and returns their figure.
 
         `kind` is "folds", "selection", "curve", "path", or a view of the held-out predictions:
-        "predictions" for numbers, "roc" and "calibration" for classes, "survival" for Cox models.
-        With `ax` alone, it is "folds".
+        "predictions" for numbers; "roc", "precision_recall", "calibration" and "decision" for
+        classes; and for Cox models "survival", or those four at `horizon`, which is a time or
+        several, and by default `horizons`. With `ax` alone, it is "folds".
         """
-        return plot_assessment(self, kind, ax)
+        return draw(assessment_views(self, kind, horizon), kind, ax)
+
+    def to_html(self, path: FilePath) -> None:
+        """Writes the report, the coefficients and every figure as one self-contained page."""
+        write_page(
+            with_coefficients(describe(self), self.model), assessment_views(self).values(), path
+        )
 
     def __repr__(self) -> str:
         return describe(self).text()

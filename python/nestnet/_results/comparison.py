@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nestnet._common.stored import Stored
-from nestnet._common.types import Floats
+from nestnet._common.types import FilePath, Floats
 from nestnet._display.layout import Document, Grid, counted, data_frame, number
+from nestnet._display.page import write_page
+from nestnet._display.views import View, draw
 from nestnet._estimators.coefficients import selected_columns
 from nestnet._families.metrics import metric_named
 from nestnet._results.assessment import Assessment
+from nestnet._results.comparison_plots import comparison_views
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +78,25 @@ class Comparison(Stored, Mapping[str, Assessment]):
     def to_frame(self) -> Any:
         """A row for each model, the best first, with its paired differences from the best."""
         return data_frame(self._columns())
+
+    def plot(
+        self, kind: str | None = None, ax: "Axes | None" = None, *, horizon: Any = None
+    ) -> Any:
+        """Draws one view and returns its axes, or all that apply and returns their figure.
+
+        `kind` is "differences" (the default with `ax`) or "scores". For two classes, or for Cox
+        models at `horizon` (by default the last of `horizons`), "roc", "precision_recall",
+        "calibration" and "decision" have a line for each model.
+        """
+        return draw(self._views(kind, horizon), kind, ax)
+
+    def to_html(self, path: FilePath) -> None:
+        """Writes the report and every figure as one self-contained page."""
+        write_page(self._describe(), self._views(None, None).values(), path)
+
+    def _views(self, kind: str | None, horizon: Any) -> dict[str, View]:
+        ranked = {name: self[name] for name in self.ranking}
+        return comparison_views(ranked, self.differences, {}, kind, horizon)
 
     def _describe(self) -> Document:
         best = self[self.best]

@@ -1,17 +1,19 @@
 """Pictures of an assessment."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nestnet._common.arguments import choice
-from nestnet._display.canvas import BLUE, GREY, ORANGE, axes, class_name, figure, finish, literal
+from nestnet._display.canvas import BLUE, GREY, ORANGE, class_name, finish, literal
 from nestnet._display.layout import number
 from nestnet._display.penalty_plots import draw_coefficients
+from nestnet._display.views import View
 from nestnet._estimators.coefficients import unpenalised_mask
 from nestnet._families.metrics import metric_named
-from nestnet._results.prediction_plots import PREDICTION_VIEWS
+from nestnet._model.curve import Curve
+from nestnet._results.predicted import held_out
+from nestnet._results.prediction_plots import prediction_views
 from nestnet._results.record import AssessmentRecord
 from nestnet._results.tables import ranked_coefficients
 
@@ -23,17 +25,17 @@ if TYPE_CHECKING:
 _BARS = 12
 
 
-def _path(result: AssessmentRecord, ax: "Axes") -> None:
-    """The final model's path, on the penalty's scale, with its choice marked."""
+def _path(result: AssessmentRecord, ax: "Axes") -> str:
     model, path, classes = result.model, result.model.path_, result.model._fitted.classes
     values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
     outputs = [] if classes is None or values.shape[1] == 1 else [*map(class_name, classes)]
     kind = "Standardized coefficient" if model.standardize else "Coefficient"
     names = model.feature_names_[path.columns].tolist()
     draw_coefficients(ax, path.lambdas, values, names, outputs, model.lambda_, kind)
+    return "The final model's coefficients by λ. The largest at the chosen λ are named."
 
 
-def _folds(result: AssessmentRecord, ax: "Axes") -> None:
+def _folds(result: AssessmentRecord, ax: "Axes") -> str:
     scores, baselines = np.array([(fold.score, fold.baseline) for fold in result.folds]).T
     at, size = np.arange(len(scores)), 5 if len(scores) <= 30 else 2
     if result.interval is not None:
@@ -54,9 +56,13 @@ def _folds(result: AssessmentRecord, ax: "Axes") -> None:
         ax.axhline(mean, color=colour, linewidth=0.9, linestyle="--")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     finish(ax, "Held-out score", "Outer fold", metric_named(result.scoring).title, "above")
+    return (
+        "The score on each outer fold, beside that of a baseline with no predictors. Dashed lines "
+        "pool the folds. Training sets overlap, so the spread is no confidence interval."
+    )
 
 
-def _selection(result: AssessmentRecord, ax: "Axes") -> None:
+def _selection(result: AssessmentRecord, ax: "Axes") -> str:
     frequency = result.selection_frequency
     # Among columns that are selected equally often, the final model's largest come first.
     ranked = dict.fromkeys([*ranked_coefficients(result)["column"], *frequency])
@@ -74,29 +80,25 @@ def _selection(result: AssessmentRecord, ax: "Axes") -> None:
     ax.tick_params(axis="y", length=0)
     part = f", top {len(shown)} of {len(names):,}" if len(names) > len(shown) else ""
     finish(ax, f"Selection{part}", "Outer folds (%)", "Penalised columns" if forced else "")
+    if not shown:
+        ax.text(0.5, 0.5, "No column was selected", ha="center", transform=ax.transAxes)
+    return "How often the outer folds' models use each penalised column. This is not a finding."
 
 
-def _views(result: AssessmentRecord) -> dict[str, Callable[[AssessmentRecord, "Axes"], object]]:
-    """The views that apply to this family."""
-    views: dict[str, Callable[[AssessmentRecord, Axes], object]] = {"folds": _folds}
-    views |= {kind: PREDICTION_VIEWS[kind] for kind in result.model._fitted.family.views}
-    views["selection"] = _selection
-    if (curve := result.model.curve_) is not None:
-        views["curve"] = lambda _, ax: curve.plot(ax)
-        views["path"] = _path
-    return views
+def _curve(curve: Curve, ax: "Axes") -> str:
+    curve.plot(ax)
+    return "The final model's tuning score by λ. Its best value is optimistic, since it chose λ."
 
 
-def plot_assessment(result: AssessmentRecord, kind: str | None, ax: "Axes | None") -> Any:
-    views = _views(result)
-    if kind is not None or ax is not None:
-        view = views[choice("kind", "folds" if kind is None else kind, tuple(views))]
-        view(result, ax := axes(ax))
-        return ax
+def assessment_views(
+    result: AssessmentRecord, kind: str | None = None, horizon: Any = None
+) -> dict[str, View]:
+    """The views that apply. `kind` is the one that was asked for, if any."""
+    views: dict[str, View] = {"folds": partial(_folds, result)}
+    views |= prediction_views(held_out(result), kind, horizon)
     # Ridge selects every column.
-    if result.model.l1_ratio_ == 0 and result.model.screen is None:
-        del views["selection"]
-    whole, panels = figure(len(views))
-    for view, panel in zip(views.values(), panels, strict=True):
-        view(result, panel)
-    return whole
+    if kind is not None or result.model.l1_ratio_ > 0 or result.model.screen is not None:
+        views["selection"] = partial(_selection, result)
+    if (curve := result.model.curve_) is not None:
+        views |= {"curve": partial(_curve, curve), "path": partial(_path, result)}
+    return views

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +88,7 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
     interval_method: str | None = None
     strata: NDArray[Any] | None = None
     horizons: tuple[float, ...] = ()
+    groups: ClassVar[NDArray[Any] | None] = None
 
     @property
     def gain(self) -> float:

@@ -62,12 +62,23 @@ def coefficient_table(result: AssessmentRecord) -> Columns:
 def prediction_table(result: AssessmentRecord) -> Columns:
     model = result.model._fitted
     table = model.family.prediction_table(result.y, result.predictions, model.classes)
+    if result.groups is not None:
+        table["group"] = result.groups.tolist() if result.groups.dtype == object else result.groups
     if result.strata is not None:
         table["stratum"] = result.strata
     if result.horizons:
         names = (score_name("survival", horizon) for horizon in result.horizons)
         table |= zip(names, result.survival(result.horizons).T, strict=True)
     return table
+
+
+def held_out_table(result: AssessmentRecord) -> Columns:
+    """With the first fold that holds each row out, or −1; a column for each repeat, if several."""
+    folds = np.full((len(result.repeat_scores), len(result.y)), -1)
+    for fold in reversed(result.folds):
+        folds[fold.repeat, fold.test] = fold.index
+    names = ["fold", *(f"fold_{repeat}" for repeat in range(1, len(folds)))]
+    return prediction_table(result) | dict(zip(names, folds, strict=True))
 
 
 def diagnostic_table(result: AssessmentRecord) -> Columns:

@@ -1,0 +1,132 @@
+"""Predictions beside what was observed: all that their plots know of a result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._columns import vectors
+from nestnet._common.types import Floats, Positions
+from nestnet._display.canvas import class_name
+from nestnet._families.risk_groups import cut_points, risk_groups
+from nestnet._model.path import Model
+from nestnet._results.curves import Forecast
+from nestnet._results.record import AssessmentRecord, fold_survival
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """The rows that have weight and a prediction, of a nested run or of an external cohort."""
+
+    model: Model
+    y: NDArray[Any]
+    predictions: Floats
+    weights: Floats
+    #: A code for each row's group, or None.
+    units: Positions | None
+    scores: dict[str, float]
+    #: Where the predictions come from, as in "external cohort".
+    source: str
+    #: Why curves that rank the rows against one another may mislead.
+    caution: str | None
+    #: For Cox: the horizons that were scored, each row's survival past some times (rows × times),
+    #: each row's position in `RISK_GROUPS`, and where those groups were cut.
+    horizons: Sequence[float]
+    survival: Callable[[Floats], Floats]
+    risk_groups: Positions | None
+    grouped_by: str
+
+    @property
+    def weighted(self) -> bool:
+        return bool(np.ptp(self.weights) > 0)
+
+    def forecasts(self, horizons: Sequence[float]) -> list[Forecast]:
+        """One for each horizon; or for each class against the rest, or the modelled one of two."""
+        if (classes := self.model.classes) is None:
+            return [self._at(horizon) for horizon in horizons]
+        shown = [1] if len(classes) == 2 else range(len(classes))
+        return [
+            Forecast.of_class(
+                class_name(classes[k]),
+                self.predictions[:, k],
+                1.0 * (self.y == classes[k : k + 1]),
+                self.weights,
+                self.units,
+            )
+            for k in shown
+        ]
+
+    def _at(self, horizon: float) -> Forecast:
+        risk = 1 - self.survival(np.array([horizon]))[:, 0]
+        known = ~np.isnan(risk)
+        if not (self.y[known, -2] >= horizon * (1 - 1e-12)).any():
+            raise ValueError(
+                f"horizon is {horizon:g}, and the model predicts no row that was followed so long. "
+                "Give an earlier horizon."
+            )
+        units = None if self.units is None else self.units[known]
+        return Forecast.at_horizon(
+            horizon, risk[known], self.y[known, -2:], self.weights[known], units
+        )
+
+
+def group_codes(groups: NDArray[Any] | None, rows: Positions) -> Positions | None:
+    return None if groups is None else vectors.labels("groups", groups, len(groups))[1][rows]
+
+
+def held_out(result: AssessmentRecord) -> Predicted:
+    """Each fold's predictions in the first repeat. Averaging repeats would flatter a model."""
+    model, folds = result.model._fitted, [fold for fold in result.folds if fold.repeat == 0]
+    weights = np.ones(len(result.y)) if result.sample_weight is None else result.sample_weight
+    tests = [fold.test for fold in folds]
+    rows = np.concatenate(tests)
+    fold_of = np.repeat(np.arange(len(folds)), [*map(len, tests)])
+    used = weights[rows] > 0
+    rows, fold_of = rows[used], fold_of[used]
+    predictions = np.concatenate([fold.predictions for fold in folds])[used]
+    parts = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(fold_of)) + 1)
+    y, weights, thirds, tiny = result.y[rows], weights[rows], None, min(map(len, parts)) < 3
+    source, caution = "held-out rows" if len(folds) == 1 else "held-out folds pooled", None
+    if model.family.has_hazard:
+        # Each fold's model has its own scale of risk, so rows are ranked within folds..
+        ranked = [slice(None)] if tiny else parts
+        thirds = np.concatenate(
+            [
+                risk_groups(predictions[at], cut_points(predictions[at], weights[at]))
+                for at in ranked
+            ]
+        )
+    if model.classes is not None or model.family.has_hazard:
+        kinds = y[:, -1] if model.family.has_hazard else y
+        caution = _caution(parts, sum(len(set(kinds[at].tolist())) > 1 for at in parts))
+    return Predicted(
+        model=model,
+        y=y,
+        predictions=predictions,
+        weights=weights,
+        units=group_codes(result.groups, rows),
+        scores=result.scores,
+        source=source + ", first repeat" * (len(folds) < len(result.folds)),
+        caution=caution,
+        horizons=result.horizons,
+        survival=lambda times: np.concatenate([fold_survival(result, f, times) for f in folds])[
+            used
+        ],
+        risk_groups=thirds,
+        grouped_by="thirds of held-out risk"
+        + ("" if tiny or len(folds) == 1 else " within each fold"),
+    )
+
+
+def _caution(parts: list[Positions], mixed: int) -> str | None:
+    """Holding out a case leaves fewer to train on, which lowers its prediction, and so on.
+
+    Pooled, a model with no signal then ranks every case below every control.
+    """
+    if len(parts) == 1 or 2 * mixed > len(parts):
+        return None
+    if max(map(len, parts)) == 1:
+        return "pooled leave-one-out predictions understate performance"
+    return "most folds have one outcome, so pooling understates performance"

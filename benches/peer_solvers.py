@@ -7,6 +7,7 @@ lay their own, and may leave it early.
 
 from __future__ import annotations
 
+import tempfile
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
@@ -61,7 +62,9 @@ def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid
     """Fit with `grpnet`, one column a group."""
     import adelie as ad
 
-    if sparse.issparse(X):
+    if X.dtype == np.int8:
+        X, center, scale = _snp_matrix(X)
+    elif sparse.issparse(X):
         center, scale = center_and_scale(X)
         X = ad.matrix.standardize(ad.matrix.sparse(sparse.csc_matrix(X)), center, scale)
     else:
@@ -82,6 +85,17 @@ def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid
     )
     fit = Fit(state.intercepts * spread, [state.betas.T.toarray()], state.lmdas * spread)
     return _in_data_units(fit, center, scale / spread)
+
+
+def _snp_matrix(calls: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Return adelie's standardized SNP matrix, which is read from a file, and its scaling."""
+    import adelie as ad
+
+    with tempfile.NamedTemporaryFile() as file:
+        stored = ad.io.snp_unphased(file.name)
+        stored.write(calls)
+        X = ad.matrix.standardize(ad.matrix.snp_unphased(stored))
+    return X, X._centers, X._scales
 
 
 def glum(X: Any, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid) -> Fit:

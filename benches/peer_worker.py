@@ -30,8 +30,9 @@ class Worker:
             arrays = self._read("X"), *(self._read(a).astype(np.int32) for a in ("rows", "starts"))
             self.X = sparse.csc_array(arrays, shape=header["shape"])
         else:
+            dtype = np.int8 if header["calls"] else float
             self.X = self._read("X").reshape(header["shape"], order="F")
-            self.X = np.asarray(self.X, order=best_order(peer, *self.X.shape))
+            self.X = np.asarray(self.X, dtype, best_order(peer, *self.X.shape))
         if header["categories"]:
             self.X = _frame(self.X, header["categories"])
 

@@ -200,4 +200,5 @@ def _write_problem(directory: Path, spec: Spec, problem: Problem) -> None:
         np.ascontiguousarray(array.T, dtype=float).tofile(directory / name)
     header = {"family": spec.family, "l1_ratio": spec.l1_ratio, "shape": problem.X.shape}
     header |= {"sparse": is_sparse, "categories": len(spec.levels)}
+    header["calls"] = getattr(problem.X, "dtype", None) == np.int8
     (directory / "problem.json").write_text(json.dumps(header))

@@ -18,6 +18,7 @@ from nestnet._folds.splits import Splits
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.genotypes import Genotypes
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment
@@ -39,6 +40,7 @@ __all__ = [
     "ElasticNetCV",
     "Encoding",
     "Fold",
+    "Genotypes",
     "LassoCV",
     "LogisticNetCV",
     "Path",

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 
-from nestnet import Blocks, LogisticNetCV, nested_cv
+from nestnet import Blocks, Genotypes, LogisticNetCV, nested_cv
 from tests.support.comparisons import assert_same_bits, assert_same_model, bits, fingerprint
 from tests.support.problems import (
     CLASSIFIERS,
@@ -31,6 +31,12 @@ spoils_rows = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Convergence
 def spoiled_columns(X, held_out, scale):
     if isinstance(X, Blocks):
         return Blocks(**{name: spoiled_columns(X[name], held_out, scale) for name in X.names})
+    if isinstance(X, Genotypes):
+        calls = np.asarray(X)
+        calls[held_out] = 2 - calls[held_out][:, ::-1]
+        if np.isnan(calls).any():
+            calls[held_out, ::7] = np.nan
+        return Genotypes.from_array(calls)
     if isinstance(X, pd.DataFrame):
         X = X.copy()
         X[X.select_dtypes("number").columns] *= scale[:, None]

@@ -1,5 +1,6 @@
 """The storages in which the core reads X."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ class Span(NamedTuple):
     stop: int
 
 
+class Packed(ABC):
+    """A block in a storage of its own, whose cells take only a few values."""
+
+    @abstractmethod
+    def _lend(self) -> Matrix: ...
+
+
 def core_matrix(*blocks: Any) -> Matrix:
     """Blocks of numbers side by side."""
     if len(blocks) == 1:
@@ -25,6 +33,8 @@ def core_matrix(*blocks: Any) -> Matrix:
 
 def _lend(block: Any) -> Matrix:
     """Lends a block of numbers to the core, copying it only if its layout requires that."""
+    if isinstance(block, Packed):
+        return block._lend()
     if sp.issparse(block):
         block = sp.csc_array(block, dtype=np.float64)
         if not (block.has_canonical_format and block.data.all() and block.data.flags.carray):

@@ -14,9 +14,12 @@ from nestnet._display.layout import counted
 from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
 from nestnet._inputs.blocks import each_block
+from nestnet._inputs.genotypes import Genotypes
 
 #: The random pairs of rows that measure how often a column's values match.
 _PAIRS = 128
+#: The variants that are compared in those pairs. Leaving some out can only overstate the rate.
+_VARIANTS = 4096
 #: Copies must be this many times commoner than independent columns would make them.
 _MARGIN = 100
 #: An odd multiplier that mixes the bits of y.
@@ -79,9 +82,18 @@ class Duplicates:
         rng = np.random.default_rng(0)
         first = rng.integers(rows, size=_PAIRS)
         second = (first + rng.integers(1, rows, size=_PAIRS)) % rows
-        blocks = map(frames.indexable, self._parts)
-        differing = (np.asarray((part[first] != part[second]).sum(axis=0)) for part in blocks)
+        differing = (_differences(part, first, second) for part in self._parts)
         return float(np.prod([np.prod(1 - count / _PAIRS) for count in differing]))
+
+
+def _differences(part: Any, first: Any, second: Any) -> Any:
+    """For each column, in how many of the pairs of rows it differs."""
+    if isinstance(part, Genotypes):
+        return (np.asarray(part[first, :_VARIANTS]) != np.asarray(part[second, :_VARIANTS])).sum(
+            axis=0
+        )
+    part = frames.indexable(part)
+    return np.asarray((part[first] != part[second]).sum(axis=0))
 
 
 def _equal_pairs(values: Any) -> float:
@@ -97,6 +109,8 @@ def _equal_pairs(values: Any) -> float:
 
 def _numbers(X: Any) -> Any:
     """What `preprocess` is given as a matrix of numbers, or None if it is something else."""
+    if isinstance(X, Genotypes):
+        return X
     if sp.issparse(X):
         return X.astype(np.float64, copy=False)
     if not (frames.is_frame(X) or hasattr(X, "dtype")):

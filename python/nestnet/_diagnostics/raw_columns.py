@@ -14,6 +14,7 @@ from nestnet._common.types import Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.data import Data
+from nestnet._inputs.genotypes import Genotypes
 from nestnet._inputs.table import Table
 from nestnet._model.path import Path, predict_linear
 
@@ -45,23 +46,32 @@ class RawColumns:
         for k, part in enumerate(self._parts):
             yield part, self._starts[k], columns[cuts[k] : cuts[k + 1]]
 
+    def _unbounded(self, columns: Positions) -> Positions:
+        """`columns` without the genotypes, which can neither lie far out nor count the rows."""
+        for part, start in zip(self._parts, self._starts, strict=False):
+            if isinstance(part, Genotypes):
+                columns = columns[(columns < start) | (columns >= start + part.shape[1])]
+        return columns
+
     def name(self, place: int) -> str:
         """The name of the column at this position in X."""
         X = self.data.X
         if isinstance(X, Blocks):
             return blocks.column_names(blocks.layout_of(X))[place]
-        return frames.column_names(X)[place] if frames.is_frame(X) else f"x{place}"
+        return f"x{place}" if (names := blocks.names_of(X)) is None else names[place]
 
     def sample(self, count: int) -> Positions:
         """At least `count` of the rows, if there are so many, evenly spaced."""
         return self.rows[:: max(1, len(self.rows) // count)]
 
     def stored_in(self, rows: Positions) -> Positions:
-        """The columns, less the sparse ones that are 0 in all these rows."""
+        """The columns, less genotypes and the sparse ones that are 0 in all these rows."""
         return np.concatenate(
             [
                 start + np.unique(part[rows].nonzero()[1]) if sp.issparse(part) else columns
-                for part, start, columns in self._split(np.arange(len(self.places)))
+                for part, start, columns in self._split(
+                    self._unbounded(np.arange(len(self.places)))
+                )
             ],
             dtype=np.intp,
         )
@@ -79,6 +89,8 @@ class RawColumns:
         if sp.issparse(block):
             cells = block[rows][:, columns] if block.format == "csr" else block[:, columns][rows]
             cells = cells.toarray()
+        elif isinstance(block, Genotypes):
+            cells = block[rows, columns]
         elif len(columns) == block.shape[1]:
             cells = block[rows]
         elif rows is self.rows and len(rows) == len(block):
@@ -110,7 +122,7 @@ class RawColumns:
     def sift_sparse(self, columns: Positions, test: Any) -> Positions:
         """The dense columns, and the others that pass `test`, which gets them as a CSC array."""
         kept = []
-        for part, start, inside in self._split(columns):
+        for part, start, inside in self._split(self._unbounded(columns)):
             if sp.issparse(part) and len(inside):
                 block = part[:, inside - start]
                 block = block if self.data.weights is None else block[self.rows]
@@ -154,6 +166,8 @@ def _numbers_by_block(X: Any, rows: int) -> tuple[list[Any], Positions]:
 
 def _numbers(X: Any, rows: int) -> tuple[Any, Positions]:
     """The numeric columns of what `preprocess` is given, and their positions."""
+    if isinstance(X, Genotypes):
+        return X, np.arange(X.shape[1])
     if nw.dependencies.is_pandas_dataframe(X):
         places = np.flatnonzero([dtype.kind in "biuf" for dtype in X.dtypes])
     elif frames.is_frame(X):
@@ -185,6 +199,8 @@ def _reversed(X: Any, place: int) -> Any:
         frame = nw.from_native(X, eager_only=True)
         order = list(range(len(frame)))[::-1]
         return frame.with_columns(frame[frame.columns[place]][order]).to_native()
-    cells = X.toarray() if sp.issparse(X) else X.copy()
+    cells = X.toarray() if sp.issparse(X) else np.array(X, subok=True)
     cells[:, place] = cells[::-1, place].copy()
+    if isinstance(X, Genotypes):
+        return Genotypes.from_array(cells, variants=X.variants, alleles=X.alleles)
     return type(X)(cells) if sp.issparse(X) else cells

@@ -244,7 +244,9 @@ class FeatureSource:
 
 
 def _encoding(table: Table, levels: Levels, transformer: Any = None) -> Encoding:
-    return Encoding(table.width, table.names, levels, transformer, layout=table.layout)
+    return Encoding(
+        table.width, table.names, levels, transformer, layout=table.layout, alleles=table.alleles
+    )
 
 
 def _names(encoding: Encoding) -> tuple[str, ...]:

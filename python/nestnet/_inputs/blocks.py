@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from nestnet._columns import frames, vectors
 from nestnet._common.stored import Stored
+from nestnet._inputs.genotypes import Genotypes, variant_names
 
-#: For each block in order, the names of a frame's columns or the width of a matrix.
+#: For each block in order, the names of its columns, or else its width.
 Layout = Mapping[str, Sequence[str] | int]
 
 
@@ -25,7 +26,7 @@ class Blocks(Stored, vectors.Indexed):
 
     Parameters
     ----------
-    **blocks : arrays, sparse matrices or data frames. A vector is a block of one column.
+    **blocks : arrays, sparse matrices, data frames or `Genotypes`. A vector is one column.
 
     Attributes
     ----------
@@ -104,6 +105,7 @@ class Blocks(Stored, vectors.Indexed):
             f"{name}: {block.shape[0]:,} × {block.shape[1]:,} "
             + ("frame" if frames.is_frame(block) else "sparse" if sp.issparse(block) else "")
             + (str(block.dtype) if isinstance(block, np.ndarray) else "")
+            + ("genotypes" if isinstance(block, Genotypes) else "")
             for name, block in self._blocks.items()
         )
         return f"Blocks({', '.join(parts)})"
@@ -117,7 +119,7 @@ def _two_dimensional(name: str, block: Any) -> Any:
     if nw.dependencies.is_into_series(block):
         series = nw.from_native(block, series_only=True)
         block = series.alias(series.name or name).to_frame().to_native()
-    elif not (frames.is_frame(block) or sp.issparse(block)):
+    elif not (frames.is_frame(block) or sp.issparse(block) or isinstance(block, Genotypes)):
         is_array = isinstance(block, list | tuple) or hasattr(block, "dtype")
         if not is_array:
             raise TypeError(
@@ -155,11 +157,16 @@ def each_block(X: Any) -> list[Any]:
     return [X[name] for name in X.names] if isinstance(X, Blocks) else [X]
 
 
+def names_of(block: Any, argument: str = "X") -> list[str] | None:
+    """The names of a block's columns, if it has any."""
+    if isinstance(block, Genotypes):
+        return variant_names(block, argument)
+    return frames.column_names(block, argument) if frames.is_frame(block) else None
+
+
 def layout_of(X: Blocks) -> Layout:
     return {
-        name: frames.column_names(block, f"Block {name!r}")
-        if frames.is_frame(block)
-        else int(block.shape[1])
+        name: names_of(block, f"Block {name!r}") or int(block.shape[1])
         for name, block in zip(X.names, each_block(X), strict=True)
     }
 

@@ -16,6 +16,7 @@ from nestnet._common.stored import Stored
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
+from nestnet._inputs.genotypes import Genotypes, counting
 from nestnet._inputs.table import Table, count_rows, encoded_sizes
 
 
@@ -27,11 +28,13 @@ class Encoding(Stored):
     ----------
     transformer : the fitted `preprocess`, or None.
     width, names : the number of columns of X (of the transformer's output, if there is one), and
-        their names if it was a data frame.
+        their names if it had any.
     levels : the training levels of each categorical column, by position. None stands for missing.
     imputes : whether missing values are allowed.
     references : the positions, among the encoded columns, of the reference levels.
-    layout : if X was `Blocks`, the column names of each frame and the width of each other block.
+    layout : if X was `Blocks`, the column names of each block, or else its width.
+    alleles : if X had `Genotypes` with alleles, for each column the allele that is counted and the
+        other, as in "A G", or "" if it is no variant.
     """
 
     width: int
@@ -41,6 +44,7 @@ class Encoding(Stored):
     imputes: bool = False
     references: tuple[int, ...] = ()
     layout: Layout | None = None
+    alleles: Sequence[str] | None = None
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
@@ -145,11 +149,13 @@ class Encoding(Stored):
             return self._read_blocks(X, self.layout, owner)
         if isinstance(X, Blocks):
             raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
-        is_frame = frames.is_frame(X)
-        if self.names is not None and is_frame:
-            X = self._in_order(X)
-        elif self.levels:
+        if self.levels and not frames.is_frame(X):
             raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
+        names = None if self.names is None else blocks.names_of(X)
+        if names is not None:
+            X = self._in_order(X, names)
+        if self.alleles is not None and isinstance(X, Genotypes):
+            X = counting(X, self.alleles)
         table = Table.read(X, self.levels)
         if table.width != self.width:
             flipped = table.rows == self.width
@@ -159,7 +165,7 @@ class Encoding(Stored):
                 + (", or X.T if its features are in rows." if flipped else ".")
             )
         # The words are scikit-learn's, so that the same warning filters apply.
-        if frames.are_names(self.names) and not is_frame:
+        if frames.are_names(self.names) and names is None:
             warn_caller(
                 f"X does not have valid feature names, but {owner} was fitted with feature names. "
                 "Its columns are matched by position. Pass a data frame to match them by name."
@@ -183,7 +189,9 @@ class Encoding(Stored):
                     "block that the model was fitted on."
                 )
             levels = {j - start: v for j, v in self.levels.items() if 0 <= j - start < width}
-            part = Encoding(width, None if isinstance(columns, int) else columns, levels)
+            names = None if isinstance(columns, int) else columns
+            alleles = None if self.alleles is None else self.alleles[start : start + width]
+            part = Encoding(width, names, levels, alleles=alleles)
             with blocks.in_block(name):
                 tables.append(part.read(X[name], owner))
             start += width
@@ -200,8 +208,8 @@ class Encoding(Stored):
         if missing.any() or infinite.any():
             _check_finite(missing, infinite, self.feature_names(), self.imputes)
 
-    def _in_order(self, X: Any) -> Any:
-        names, wanted = frames.column_names(X), self.input_names()
+    def _in_order(self, X: Any, names: list[str]) -> Any:
+        wanted = self.input_names()
         if names == wanted:
             return X
         position = {name: j for j, name in enumerate(names)}
@@ -213,7 +221,8 @@ class Encoding(Stored):
                 + ("" if near is None else f" (it has {near!r})")
                 + ". Pass every column that the model was fitted on."
             )
-        return frames.select(X, [position[name] for name in wanted])
+        places = [position[name] for name in wanted]
+        return X[:, places] if isinstance(X, Genotypes) else frames.select(X, places)
 
 
 def _numbered(width: int) -> list[str]:

@@ -16,6 +16,7 @@ from nestnet._columns.frames import Levels
 from nestnet._common.types import Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
+from nestnet._inputs.genotypes import Genotypes, allele_pairs, stacked, variant_names
 
 #: The dtypes that the core reads in place.
 _IN_PLACE = (np.float64, np.float32, np.int8, np.uint8, np.bool_)
@@ -55,6 +56,7 @@ class Table:
     categories: dict[int, frames.Category] = field(default_factory=dict)
     declared: Levels = field(default_factory=dict)
     layout: Layout | None = None
+    alleles: Sequence[str] | None = None
 
     @staticmethod
     def check_output(X: Any, rows: int) -> None:
@@ -80,6 +82,10 @@ class Table:
                 with blocks.in_block(name):
                     tables.append(cls.read(X[name]))
             return cls.beside(tables, blocks.column_names(layout), layout)
+        if isinstance(X, Genotypes):
+            if not all(X.shape):
+                raise ValueError(f"X has shape {X.shape}. Give it rows and columns.")
+            return cls([X], variant_names(X), alleles=allele_pairs(X))
         if frames.is_frame(X):
             names = frames.column_names(X)
             block, categories, declared = frames.read_frame(X, names, known)
@@ -110,7 +116,10 @@ class Table:
             declared |= {start + j: levels for j, levels in table.declared.items()}
             start += table.width
         numeric = [part for table in tables for part in table.numeric]
-        return cls(numeric, names, categories, declared, layout)
+        alleles = None
+        if any(table.alleles for table in tables):
+            alleles = [pair for table in tables for pair in table.alleles or [""] * table.width]
+        return cls(numeric, names, categories, declared, layout, alleles)
 
     @property
     def rows(self) -> int:
@@ -179,6 +188,8 @@ class Table:
 
 
 def _stacked(top: Any, bottom: Any) -> Any:
+    if isinstance(top, Genotypes) and isinstance(bottom, Genotypes):
+        return stacked(top, bottom)
     if sp.issparse(top):
         return sp.vstack([sp.csr_array(top), sp.csr_array(bottom)], format="csr")
     return np.concatenate([top, bottom.toarray() if sp.issparse(bottom) else bottom])

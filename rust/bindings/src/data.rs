@@ -1,6 +1,6 @@
 //! Python objects that lend `NumPy` arrays to the core without copying them.
 
-use nestnet_core::{Order, Values};
+use nestnet_core::{Calls, Order, Values};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -84,6 +84,24 @@ impl Matrix {
             owners.lend(&indices)?,
             owners.lend(&values)?,
         );
+        Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
+    }
+
+    #[staticmethod]
+    fn calls(
+        packed: Bound<PyArray2<u8>>,
+        samples: Bound<PyArray1<u32>>,
+        variants: Bound<PyArray1<u32>>,
+        flipped: Bound<PyArray1<bool>>,
+    ) -> PyResult<Self> {
+        let mut owners = Owners::default();
+        let inner = nestnet_core::Matrix::calls(Calls {
+            bytes: owners.lend(&packed)?,
+            height: packed.shape()[1],
+            samples: owners.lend(&samples)?,
+            variants: owners.lend(&variants)?,
+            flipped: owners.lend(&flipped)?,
+        });
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
     }
 

@@ -159,8 +159,8 @@ impl Coefficients {
             let mut runs: Vec<(Range<usize>, bool)> = Vec::new();
             for (run, kind) in rows.runs(&self.columns) {
                 match runs.last_mut() {
-                    Some((last, tiled)) if *tiled == kind.is_read_whole() => last.end = run.end,
-                    _ => runs.push((run, kind.is_read_whole())),
+                    Some((last, tiled)) if *tiled == kind.is_tiled() => last.end = run.end,
+                    _ => runs.push((run, kind.is_tiled())),
                 }
             }
             for (run, tiled) in runs {

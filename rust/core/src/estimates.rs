@@ -111,7 +111,9 @@ impl Problem<'_> {
                 active.min(2 * n) * outputs
             };
             let newton = factor(if l1_ratio > 0.0 { size.min(USUAL_FACTOR) } else { size });
-            rounded + columns + sparse + newton + 24 * n * outputs
+            // Calls in use are copied as they are packed.
+            let calls = n * active.min(self.x.packed()) / 32;
+            rounded + columns + calls + sparse + newton + 24 * n * outputs
         };
         let dense = !self.x.is_sparse() && self.settings.bounds.is_empty();
         let compact = self.settings.compact && l1_ratio == 0.0 && p > n && dense;

@@ -21,6 +21,8 @@ mod error;
 mod kernels;
 mod parallel;
 
+mod calls;
+
 mod data;
 mod linalg;
 
@@ -56,7 +58,7 @@ mod testing;
 
 pub use coefficients::Coefficients;
 pub use control::Control;
-pub use data::{Audit, Category, Matrix, Order, Values};
+pub use data::{Audit, Calls, Category, Matrix, Order, Values};
 pub use error::{Error, Result};
 pub use estimates::{Demand, Footprint, demand};
 pub use family::{Family, Outcomes, Sample, log_cumulative_hazard};

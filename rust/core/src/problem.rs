@@ -12,6 +12,8 @@ use crate::summary::{Moments, Need, Summary, Sums};
 
 /// The most columns of sparse data for which a Gram matrix is quicker than the rows.
 const SPARSE_GRAM: usize = 1200;
+/// The same for packed calls.
+const CALLS_GRAM: usize = 1000;
 
 /// Data whose rows are divided into *cells*. Every training and test set is a union of cells.
 pub struct Problem<'a> {
@@ -163,6 +165,7 @@ impl<'a> Problem<'a> {
     pub(crate) fn is_tall(&self, cells: &[u32]) -> bool {
         let p = self.x.columns();
         let suits = !self.x.is_sparse() || (p <= SPARSE_GRAM && self.settings.impute.is_none());
+        let suits = suits && self.x.packed() <= CALLS_GRAM;
         self.settings.family == Family::Gaussian && p <= self.size(cells) && suits
     }
 
@@ -180,7 +183,7 @@ impl<'a> Problem<'a> {
     /// Fills differ between training sets, and small cells would cost more in centres than in rows.
     pub(crate) fn shares_rounded(&self, cells: &[u32]) -> bool {
         let (p, n) = (self.x.columns(), self.size(cells));
-        let wide = p > 128 && n < 12 * p && !self.is_tall(cells);
+        let wide = p > 128 && n < 12 * p && !self.is_tall(cells) && self.x.packed() == 0;
         wide && self.settings.impute.is_none() && self.merges(cells) && n >= 16 * cells.len()
     }
 

@@ -174,6 +174,7 @@ impl<'a> TrainingSet<'a> {
         Some(match () {
             () if self.tall.is_some() => 25,
             () if size < 5_000_000 || width < problem.x.columns() / 2 => 10,
+            () if 2 * problem.x.packed() > problem.x.columns() => 5,
             // Each start makes a rounded copy of its own.
             () if !problem.x.is_sparse() && !problem.shares_rounded(self.cells) => 15,
             () => 5,

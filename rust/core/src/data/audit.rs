@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::matrix::{Block, Matrix, Storage, with_values};
-use crate::kernels::vectorized;
+use crate::calls::{Coded, add_coded_integers};
+use crate::kernels::{padded, vectorized};
 use crate::parallel::map_spans;
 
 /// What one pass over a matrix found.
@@ -79,6 +80,31 @@ impl Audit {
 }
 
 impl Audit {
+    fn add_calls(&mut self, block: &Block) {
+        let (n, span) = (self.hashes.len(), &block.columns);
+        let rows = block.call_rows(&(0..n as u32).collect::<Vec<_>>());
+        let parts =
+            map_spans(span.len(), span.len().div_ceil(16).max(64), n * span.len() / 8, |part| {
+                let (mut codes, mut hashes) = (vec![0; rows.height()], vec![0; padded(n)]);
+                let of_column = |j: usize| {
+                    rows.pick(j as u32, &mut codes);
+                    let values = rows.values(j as u32).map(|value| hash_term(value, j));
+                    add_coded_integers(Coded { codes: &codes, values }, &mut hashes);
+                    rows.count(&codes)[1]
+                };
+                let missing: Vec<u32> = part.map(|at| span.start + at).map(of_column).collect();
+                (missing, hashes)
+            });
+        let missing = parts.iter().flat_map(|part| &part.0);
+        self.missing[span.clone()].iter_mut().zip(missing).for_each(|(out, &count)| *out = count);
+        for (_, hashes) in parts {
+            self.hashes
+                .iter_mut()
+                .zip(hashes)
+                .for_each(|(hash, more)| *hash = hash.wrapping_add(more));
+        }
+    }
+
     fn add(&mut self, block: &Block) {
         let (n, span) = (self.hashes.len(), &block.columns);
         let mut note = |row: u32, value: f64, column: usize| {
@@ -93,6 +119,7 @@ impl Audit {
                     entries.for_each(|k| note(rows[k], values[k], j));
                 }
             }
+            Storage::Calls(_) => self.add_calls(block),
             Storage::Codes(levels) => {
                 for j in span.clone() {
                     levels.rows_in(block.local(j)).iter().for_each(|&row| note(row, 1.0, j));

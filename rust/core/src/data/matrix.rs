@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::calls::{CallRows, Calls};
 use super::category::{Category, Levels};
 use crate::error::{Result, require};
 
@@ -46,6 +47,7 @@ pub(super) enum Storage<'a> {
     Dense { values: Values<'a>, row_step: usize, column_step: usize },
     Sparse { starts: &'a [usize], rows: &'a [u32], values: &'a [f64] },
     Codes(Arc<Levels>),
+    Calls(Calls<'a>),
 }
 
 /// How a column is stored.
@@ -55,6 +57,8 @@ pub enum Kind {
     Sparse,
     /// One of this many levels of a category.
     Level(usize),
+    /// Genotype calls, at 2 bits each.
+    Calls,
 }
 
 impl Kind {
@@ -62,6 +66,11 @@ impl Kind {
     /// category of a few levels, vector instructions make up for the zeros.
     pub fn is_read_whole(self) -> bool {
         matches!(self, Self::Dense | Self::Level(..8))
+    }
+
+    /// Whether predictions read it by tiles of rows.
+    pub fn is_tiled(self) -> bool {
+        self.is_read_whole() || self == Self::Calls
     }
 }
 
@@ -74,11 +83,17 @@ pub(super) struct Block<'a> {
     pub columns: Range<usize>,
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
     /// The storage's number for a column of the matrix.
     #[inline(always)]
     pub fn local(&self, column: usize) -> usize {
         column - self.columns.start + self.skip
+    }
+
+    /// Some rows of a block of calls.
+    pub fn call_rows(&self, rows: &[u32]) -> CallRows<'a> {
+        let Storage::Calls(calls) = self.storage else { unreachable!("it holds calls") };
+        CallRows::new(calls, self.columns.start.wrapping_sub(self.skip), rows)
     }
 
     pub fn kind(&self) -> Kind {
@@ -86,6 +101,7 @@ impl Block<'_> {
             Storage::Dense { .. } => Kind::Dense,
             Storage::Sparse { .. } => Kind::Sparse,
             Storage::Codes(_) => Kind::Level(self.columns.len()),
+            Storage::Calls(_) => Kind::Calls,
         }
     }
 }
@@ -146,6 +162,15 @@ impl<'a> Matrix<'a> {
     pub fn levels(category: Arc<Category>, levels: Vec<u32>) -> Result<Self> {
         let (rows, columns) = (category.codes.len(), levels.len());
         Self::single(Storage::Codes(Arc::new(Levels::new(category, levels)?)), rows, columns)
+    }
+
+    /// Genotype calls, which stay packed.
+    ///
+    /// # Errors
+    /// If a sample or a variant is out of range.
+    pub fn calls(calls: Calls<'a>) -> Result<Self> {
+        calls.validate()?;
+        Self::single(Storage::Calls(calls), calls.samples.len(), calls.variants.len())
     }
 
     /// The columns `span` of each of `parts`, side by side.
@@ -224,7 +249,12 @@ impl<'a> Matrix<'a> {
         self.sparse
     }
 
-    /// The number of columns that are read whole, and of entries in the others. It counts every
+    /// The number of columns that hold packed calls.
+    pub(crate) fn packed(&self) -> usize {
+        self.layout().filter(|block| block.1 == Kind::Calls).map(|block| block.0.len()).sum()
+    }
+
+    /// The number of columns that are read whole, and of entries in the sparse or coded ones. It counts every
     /// row, so it is for estimates only.
     pub(crate) fn sizes(&self) -> (usize, usize) {
         let (mut whole, mut entries) = (0, 0);
@@ -235,6 +265,7 @@ impl<'a> Matrix<'a> {
                 Storage::Sparse { starts, .. } => {
                     entries += starts[block.skip + width] - starts[block.skip];
                 }
+                Storage::Calls(_) => {}
                 _ => entries += self.rows,
             }
         }
@@ -255,6 +286,8 @@ impl<'a> Matrix<'a> {
                 starts[block.local(block.columns.end)] - starts[block.skip]
             }
             Storage::Codes(_) => self.rows,
+            // 32 calls take the room of one value.
+            Storage::Calls(_) => self.rows * block.columns.len() / 32,
             _ => self.rows * block.columns.len(),
         };
         self.blocks.iter().map(stored).sum()

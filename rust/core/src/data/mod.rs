@@ -2,14 +2,17 @@
 
 mod audit;
 mod cache;
+mod calls;
 mod category;
 mod columns;
 mod matrix;
+mod picker;
 mod rows;
 mod tiles;
 
 pub use audit::Audit;
 pub use cache::ColumnCache;
+pub use calls::{CallRows, Calls};
 pub use category::Category;
 pub use columns::Columns;
 pub use matrix::{Kind, Matrix, Order, Values};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::calls::CallRows;
 use super::category::UNSEEN;
 use super::columns::Columns;
 use super::matrix::{Kind, Matrix, Storage, with_values};
@@ -13,14 +14,14 @@ const ABSENT: u32 = u32::MAX;
 pub struct Rows<'a> {
     matrix: Matrix<'a>,
     list: Vec<u32>,
-    /// Unless all storage is dense, the new number of each row of the matrix.
+    /// If some storage is sparse or coded, the new number of each row of the matrix.
     position: Vec<u32>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(matrix: &Matrix<'a>, list: Vec<u32>) -> Self {
         let mut position = Vec::new();
-        if matrix.layout().any(|(_, kind)| kind != Kind::Dense) {
+        if matrix.layout().any(|(_, kind)| !matches!(kind, Kind::Dense | Kind::Calls)) {
             position.resize(matrix.rows(), ABSENT);
             (0..).zip(&list).for_each(|(i, &row)| position[row as usize] = i);
         }
@@ -63,6 +64,8 @@ impl<'a> Rows<'a> {
         for (run, kind) in self.runs(&columns.index) {
             match kind {
                 Kind::Dense => count += self.len() * run.len(),
+                // A pass over calls is about four times as quick.
+                Kind::Calls => count += self.len() * run.len() / 4,
                 _ => columns.index[run].iter().for_each(|&j| self.entries(j, |_, _| count += 1)),
             }
         }
@@ -73,7 +76,7 @@ impl<'a> Rows<'a> {
     pub fn is_mostly_full(&self, column: u32) -> bool {
         let block = self.matrix.block_of(column as usize);
         let Storage::Sparse { starts, .. } = block.storage else {
-            return block.kind() == Kind::Dense;
+            return matches!(block.kind(), Kind::Dense | Kind::Calls);
         };
         let (j, mut count) = (block.local(column as usize), 0);
         if 2 * (starts[j + 1] - starts[j]) > self.len() {
@@ -103,7 +106,7 @@ impl<'a> Rows<'a> {
             Storage::Codes(levels) => {
                 levels.rows_in(j).iter().for_each(|&row| visit_stored(row, 1.0));
             }
-            Storage::Dense { .. } => self.values(0..self.len(), column, visit),
+            Storage::Dense { .. } | Storage::Calls(_) => self.values(0..self.len(), column, visit),
         }
     }
 
@@ -112,15 +115,21 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn values(&self, rows: Range<usize>, column: u32, mut visit: impl FnMut(usize, f64)) {
         let block = self.matrix.block_of(column as usize);
-        let (j, list) = (block.local(column as usize), self.list[rows].iter().enumerate());
+        let (j, list) = (block.local(column as usize), self.list[rows.clone()].iter().enumerate());
         match &block.storage {
             Storage::Dense { values, row_step, column_step } => with_values!(values, values => {
                 let values = &values[j * column_step..];
                 list.for_each(|(i, &row)| visit(i, values[row as usize * row_step].into()));
             }),
             Storage::Codes(levels) => list.for_each(|(i, &row)| visit(i, levels.value(row, j))),
+            Storage::Calls(calls) => calls.visit(&self.list[rows], j, visit),
             Storage::Sparse { .. } => unreachable!("sparse columns are read by their entries"),
         }
+    }
+
+    /// These rows of the block of calls that has `column`.
+    pub fn calls(&self, column: u32) -> CallRows<'a> {
+        self.matrix.block_of(column as usize).call_rows(&self.list)
     }
 
     /// For the category that has the level `column`: its first column, and how far past that each
@@ -184,6 +193,10 @@ impl<'a> Rows<'a> {
                             *out = columns.read(j, if is_own { 1.0 } else { other });
                         }
                     }
+                }
+                Storage::Calls(calls) => {
+                    let list = &self.list[rows.clone()];
+                    calls.read_tile(list, (columns, run), |j| block.local(j), (out, stride));
                 }
                 &Storage::Sparse { starts, rows: stored, values } => {
                     let list = &self.list[rows.clone()];

@@ -17,6 +17,8 @@ pub struct Joined<'a> {
     parts: Vec<(Box<dyn Design + 'a>, Vec<usize>)>,
     /// For each column, its part and its number there, as in a slot. The first part has the ones.
     homes: Vec<u32>,
+    /// Whether the first part is scanned by its exact products.
+    exact_first: bool,
 }
 
 /// Of `slots`, those in `part`: where they stand, and the part's own slots.
@@ -32,14 +34,23 @@ fn terms_of<T: Copy>(part: usize, terms: &[(u32, T)]) -> Vec<(u32, T)> {
     local
 }
 
+fn scan_exactly(design: &dyn Design, residuals: Strided, scan: &mut Scan) {
+    (scan.stride, scan.error) = (design.width(), f32::EPSILON.into());
+    let scaled = |(m, scale): (usize, &f64)| {
+        let scale = *scale;
+        design.correlate(residuals.get(m)).into_iter().map(move |product| (product / scale) as f32)
+    };
+    scan.products = scan.scales.iter().enumerate().flat_map(scaled).collect();
+}
+
 impl<'a> Joined<'a> {
-    pub fn new(parts: Vec<(Box<dyn Design + 'a>, Vec<usize>)>) -> Self {
+    pub fn new(parts: Vec<(Box<dyn Design + 'a>, Vec<usize>)>, exact_first: bool) -> Self {
         let width: usize = parts.iter().map(|part| part.1.len()).sum();
         let mut homes = vec![parts[0].1.len() as u32; width + 1];
         for (part, (_, positions)) in (0u32..).zip(&parts) {
             (0..).zip(positions).for_each(|(local, &j)| homes[j] = part << SHIFT | local);
         }
-        Self { parts, homes }
+        Self { parts, homes, exact_first }
     }
 
     fn designs(&self) -> impl Iterator<Item = (usize, &(dyn Design + 'a))> {
@@ -148,8 +159,12 @@ impl Design for Joined<'_> {
         (scan.stride, scan.error) = (self.width(), 0.0);
         scan.products.resize(residuals.count() * scan.stride, 0.0);
         let mut part = Scan { scales: scan.scales.clone(), ..Scan::default() };
-        for (design, positions) in &mut self.parts {
-            design.scan(residuals, &mut part);
+        for (k, (design, positions)) in self.parts.iter_mut().enumerate() {
+            if k == 0 && self.exact_first {
+                scan_exactly(design.as_ref(), residuals, &mut part);
+            } else {
+                design.scan(residuals, &mut part);
+            }
             scan.error = scan.error.max(part.error);
             for (out, products) in
                 scan.products.chunks_mut(scan.stride).zip(part.products.chunks(part.stride))

@@ -1,7 +1,9 @@
 //! The standardized columns Z of a training set. Only a design knows how they are stored.
 
+mod calls;
 mod codes;
 mod dense;
+mod integers;
 mod joined;
 mod rounded;
 mod sparse;
@@ -19,6 +21,11 @@ use crate::parallel::spans;
 
 /// Not a power of two, so that the columns of a tile fall in different cache sets.
 const TILE_ROWS: usize = 504;
+/// Packed calls need longer tiles to repay the start of each column.
+const CALL_TILE_ROWS: usize = 8 * TILE_ROWS;
+/// A rounded copy's margin grows as √n, and λ falls as 1 / √n. With more rows than this it would let
+/// many calls through, since a scan has one margin, so dense columns beside calls are scanned exactly.
+const ROUNDED_BESIDE_CALLS: usize = 2048;
 
 /// Approximate products of every column with some residual vectors.
 #[derive(Default)]
@@ -129,6 +136,7 @@ enum Part {
     Dense,
     Codes,
     Sparse,
+    Calls,
 }
 
 impl Part {
@@ -137,6 +145,7 @@ impl Part {
             _ if kind.is_read_whole() => Self::Dense,
             // With more levels than a tile has rows, a table of them would cost more than the rows.
             Kind::Level(..=TILE_ROWS) => Self::Codes,
+            Kind::Calls => Self::Calls,
             _ => Self::Sparse,
         }
     }
@@ -152,16 +161,18 @@ pub fn new<'a>(
     let runs: Vec<_> = rows.runs(&columns.index).map(|(run, kind)| (run, Part::of(kind))).collect();
     let has = |part: &Part| runs.iter().any(|run| run.1 == *part);
     let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse));
-    let tiles: Vec<_> = spans(n, if whole { n } else { TILE_ROWS }).collect();
+    let height = if has(&Part::Calls) { CALL_TILE_ROWS } else { TILE_ROWS };
+    let tiles: Vec<_> = spans(n, if whole { n } else { height }).collect();
     let make = |part: Part, columns: Columns, lengths: Lengths<'a>| -> Box<dyn Design + 'a> {
         match part {
             Part::Dense => Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone())),
             Part::Codes => Box::new(codes::Codes::new(rows, columns, tiles.clone())),
+            Part::Calls => Box::new(calls::Calls::new(rows, columns, lengths.roots, tiles.clone())),
             Part::Sparse => Box::new(sparse::Sparse::new(rows, columns)),
         }
     };
     let mut parts: Vec<_> =
-        [Part::Dense, Part::Codes, Part::Sparse].into_iter().filter(has).collect();
+        [Part::Dense, Part::Codes, Part::Sparse, Part::Calls].into_iter().filter(has).collect();
     if parts.len() < 2 {
         return make(parts.pop().unwrap_or(Part::Dense), columns, lengths);
     }
@@ -177,5 +188,6 @@ pub fn new<'a>(
         };
         (make(part, columns.subset(&positions), lengths), positions)
     };
-    Box::new(joined::Joined::new(parts.into_iter().map(member).collect()))
+    let exact_first = has(&Part::Dense) && has(&Part::Calls) && n > ROUNDED_BESIDE_CALLS;
+    Box::new(joined::Joined::new(parts.into_iter().map(member).collect(), exact_first))
 }

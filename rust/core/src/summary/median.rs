@@ -1,6 +1,6 @@
 //! Weighted medians of the observed values.
 
-use crate::data::Rows;
+use crate::data::{Kind, Rows};
 use crate::kernels::sum;
 use crate::parallel::map_spans;
 
@@ -11,7 +11,7 @@ pub fn medians(rows: &Rows, weights: &[f64], wanted: impl Fn(usize) -> bool + Sy
         let mut entries = Vec::new();
         let of_column = |j: usize| {
             entries.clear();
-            if wanted(j) {
+            if wanted(j) && rows.kind(j as u32) != Kind::Calls {
                 rows.entries(j as u32, |i, value| entries.push((value, weights[i])));
                 if entries.len() < rows.len() {
                     entries.push((0.0, total - entries.iter().map(|entry| entry.1).sum::<f64>()));
@@ -22,7 +22,16 @@ pub fn medians(rows: &Rows, weights: &[f64], wanted: impl Fn(usize) -> bool + Sy
         };
         span.map(of_column).collect::<Vec<_>>()
     });
-    parts.concat()
+    let (mut medians, all): (_, Vec<u32>) = (parts.concat(), (0..rows.width() as u32).collect());
+    for (run, _) in rows.runs(&all).filter(|run| run.1 == Kind::Calls) {
+        let chosen: Vec<u32> = run.clone().filter(|&j| wanted(j)).map(|j| j as u32).collect();
+        for (&j, tally) in chosen.iter().zip(rows.calls(all[run.start]).tally(&chosen, weights)) {
+            let mut entries = tally.to_vec();
+            entries.retain(|&(value, weight)| !value.is_nan() && weight > 0.0);
+            medians[j as usize] = weighted_median(&mut entries);
+        }
+    }
+    medians
 }
 
 /// The value with half of the weight on each side, or the midpoint of two that share the honour.

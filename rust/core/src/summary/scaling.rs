@@ -47,6 +47,7 @@ impl Sums {
         for (run, kind) in rows.runs(&columns.index) {
             match kind {
                 Kind::Dense => sums.add_dense(rows, weights, &columns, run),
+                Kind::Calls => sums.add_calls(rows, weights, &columns.index[run]),
                 _ => sums.add_sparse(rows, weights, run),
             }
         }
@@ -62,7 +63,7 @@ impl Sums {
         let mut whole = Vec::new();
         let of_column = |j: u32| {
             let mut value = f64::NAN;
-            if rows.kind(j) == Kind::Dense && n > 0 {
+            if matches!(rows.kind(j), Kind::Dense | Kind::Calls) && n > 0 {
                 rows.values(heaviest..heaviest + 1, j, |_, found| value = found);
             } else if !rows.is_mostly_full(j) {
                 value = 0.0;
@@ -145,23 +146,31 @@ impl Sums {
         });
     }
 
+    fn add_calls(&mut self, rows: &Rows, weights: &[f64], columns: &[u32]) {
+        let tallies = rows.calls(columns[0]).tally(columns, weights);
+        for (&j, tally) in columns.iter().zip(tallies) {
+            tally.into_iter().for_each(|(value, weight)| self.add(j as usize, weight, value));
+        }
+    }
+
+    fn add(&mut self, j: usize, weight: f64, value: f64) {
+        if value.is_nan() {
+            self.missing[j] += weight;
+        } else if weight != 0.0 {
+            self.first[j] += weight * (value - self.origin[j]);
+            self.second[j] += weight * (value - self.origin[j]).powi(2);
+        }
+    }
+
     fn add_sparse(&mut self, rows: &Rows, weights: &[f64], run: Range<usize>) {
-        for (j, &origin) in run.clone().zip(&self.origin[run]) {
+        for j in run {
             let (mut zeros, mut stored) = (self.total, 0);
-            let mut add = |weight: f64, value: f64| {
-                if value.is_nan() {
-                    self.missing[j] += weight;
-                } else {
-                    self.first[j] += weight * (value - origin);
-                    self.second[j] += weight * (value - origin).powi(2);
-                }
-            };
             rows.entries(j as u32, |i, value| {
                 (zeros, stored) = (zeros - weights[i], stored + 1);
-                add(weights[i], value);
+                self.add(j, weights[i], value);
             });
             if stored < rows.len() {
-                add(zeros, 0.0);
+                self.add(j, zeros, 0.0);
             }
         }
     }

@@ -1,0 +1,194 @@
+//! Products of columns of PLINK's 2-bit codes with vectors of 16-bit integers.
+//!
+//! The sums are exact, so they do not depend on the order of the rows, nor on the calls in rows
+//! where a vector is 0.
+
+use std::array::from_fn;
+
+use pulp::bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use pulp::{Arch, Simd};
+
+use crate::kernels::arch;
+use crate::parallel::spans;
+
+/// The rows in a block, which take 64 bytes of a column.
+pub const BLOCK_ROWS: usize = 256;
+/// The blocks whose sum is sure to fit in 32 bits.
+const SAFE_BLOCKS: usize = 64;
+
+/// A block of a vector. Row `8 × lane + k` is at `[k][lane]`, where a shift puts its code.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct CallBlock([[i16; 32]; 8]);
+
+impl CallBlock {
+    pub fn set(blocks: &mut [Self], row: usize, value: i16) {
+        blocks[row / BLOCK_ROWS].0[row % 8][row % BLOCK_ROWS / 8] = value;
+    }
+}
+
+/// A vector's sums over a column: times the count of allele A1, and over the missing calls.
+#[derive(Clone, Copy, Default, Debug, PartialEq)]
+pub struct CallSums {
+    pub alleles: i64,
+    pub missing: i64,
+}
+
+/// Fills `out[r × vectors.len() + m]` for `columns[r]` and `vectors[m]`, which have equally many blocks.
+pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [CallSums]) {
+    out.fill(CallSums::default());
+    match arch() {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(simd) => simd.vectorize(
+            #[inline(always)]
+            || {
+                scan::<_, 4>(
+                    simd,
+                    columns,
+                    vectors,
+                    out,
+                    #[inline(always)]
+                    |a, b| {
+                        pulp::cast(simd.avx512bw._mm512_madd_epi16(pulp::cast(a), pulp::cast(b)))
+                    },
+                );
+            },
+        ),
+        #[cfg(target_arch = "x86_64")]
+        Arch::V3(simd) => simd.vectorize(
+            #[inline(always)]
+            || {
+                scan::<_, 2>(
+                    simd,
+                    columns,
+                    vectors,
+                    out,
+                    #[inline(always)]
+                    |a, b| pulp::cast(simd.avx2._mm256_madd_epi16(pulp::cast(a), pulp::cast(b))),
+                );
+            },
+        ),
+        _ => scan_anywhere(columns, vectors, out),
+    }
+}
+
+#[pulp::with_simd(scan_anywhere = arch())]
+#[inline(always)]
+fn scan_anywhere_with<'a, S: Simd>(
+    simd: S,
+    columns: &'a [&'a [u8]],
+    vectors: &'a [Vec<CallBlock>],
+    out: &'a mut [CallSums],
+) {
+    scan::<S, 2>(
+        simd,
+        columns,
+        vectors,
+        out,
+        #[inline(always)]
+        |a, b| {
+            let (mut sums, both) = ([a], [a, b]);
+            let (a, b) = cast_slice::<_, [i16; 2]>(&both).split_at(S::U32_LANES);
+            for ((sum, a), b) in cast_slice_mut::<_, i32>(&mut sums).iter_mut().zip(a).zip(b) {
+                *sum = i32::from(a[0]) * i32::from(b[0]) + i32::from(a[1]) * i32::from(b[1]);
+            }
+            sums[0]
+        },
+    );
+}
+
+/// `pairs` multiplies 16-bit lanes and adds each two neighbours. `C` columns share each load.
+#[inline(always)]
+fn scan<S: Simd, const C: usize>(
+    simd: S,
+    columns: &[&[u8]],
+    vectors: &[Vec<CallBlock>],
+    out: &mut [CallSums],
+    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
+) {
+    let count = vectors.len();
+    for (group, out) in columns.chunks(C).zip(out.chunks_mut(C * count)) {
+        for blocks in spans(vectors[0].len(), SAFE_BLOCKS) {
+            let columns: [&[[u8; 64]]; C] =
+                from_fn(|r| &group[r.min(group.len() - 1)].as_chunks().0[blocks.clone()]);
+            for some in spans(count, 4) {
+                let vector = |m: usize| &vectors[some.start + m][blocks.clone()];
+                let out = (&mut out[some.start..], count);
+                match some.len() {
+                    1 => add::<S, C, 1>(simd, columns, from_fn(vector), out, pairs),
+                    2 => add::<S, C, 2>(simd, columns, from_fn(vector), out, pairs),
+                    3 => add::<S, C, 3>(simd, columns, from_fn(vector), out, pairs),
+                    _ => add::<S, C, 4>(simd, columns, from_fn(vector), out, pairs),
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add<S: Simd, const C: usize, const M: usize>(
+    simd: S,
+    columns: [&[[u8; 64]]; C],
+    vectors: [&[CallBlock]; M],
+    (out, stride): (&mut [CallSums], usize),
+    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
+) {
+    let (alleles, has_missing) = pass::<S, C, M, false>(simd, columns, vectors, pairs);
+    let missing = if has_missing {
+        pass::<S, C, M, true>(simd, columns, vectors, pairs).0
+    } else {
+        [[0; M]; C]
+    };
+    for (r, out) in out.chunks_mut(stride).enumerate() {
+        for m in 0..M {
+            out[m].alleles += i64::from(alleles[r][m]);
+            out[m].missing += i64::from(missing[r][m]);
+        }
+    }
+}
+
+/// The products with the counts of A1, or with the marks of `MISSING` calls, and whether any is.
+#[inline(always)]
+fn pass<S: Simd, const C: usize, const M: usize, const MISSING: bool>(
+    simd: S,
+    columns: [&[[u8; 64]]; C],
+    vectors: [&[CallBlock]; M],
+    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s,
+) -> ([[i32; M]; C], bool) {
+    let (zero, one, two) = (simd.splat_u32s(0), simd.splat_u32s(1), simd.splat_u32s(2));
+    let (low_bits, first_codes) = (simd.splat_u32s(0x5555_5555), simd.splat_u32s(0x0003_0003));
+    let (mut sums, mut seen, width) = ([[zero; M]; C], zero, size_of::<S::u32s>());
+    for block in 0..vectors[0].len() {
+        for part in 0..64 / width {
+            let mut counts = [zero; C];
+            for r in 0..C {
+                // The codes 00, 01, 10 and 11 stand for 2, missing, 1 and 0.
+                let word = pod_read_unaligned(&columns[r][block][part * width..][..width]);
+                let low = simd.and_u32s(word, low_bits);
+                let high = simd.and_u32s(simd.wrapping_dyn_shr_u32s(word, one), low_bits);
+                let missing = simd.and_u32s(low, simd.not_u32s(high));
+                let alleles = simd.sub_u32s(simd.not_u32s(word), simd.xor_u32s(high, low_bits));
+                seen = simd.or_u32s(seen, missing);
+                counts[r] = if MISSING { missing } else { simd.sub_u32s(alleles, missing) };
+            }
+            for k in 0..8 {
+                for r in 0..C {
+                    let x = simd.and_u32s(counts[r], first_codes);
+                    counts[r] = simd.wrapping_dyn_shr_u32s(counts[r], two);
+                    for m in 0..M {
+                        let lanes: &[u8] = cast_slice(&vectors[m][block].0[k]);
+                        let lanes = pod_read_unaligned(&lanes[part * width..][..width]);
+                        sums[r][m] = simd.add_u32s(sums[r][m], pairs(x, lanes));
+                    }
+                }
+            }
+        }
+    }
+    let mut totals = [[0; M]; C];
+    for r in 0..C {
+        for m in 0..M {
+            totals[r][m] = cast_slice::<_, i32>(&[sums[r][m]]).iter().sum();
+        }
+    }
+    (totals, cast_slice::<_, u32>(&[seen]).iter().fold(0, |any, lane| any | lane) != 0)
+}

@@ -80,6 +80,11 @@ class Matrix:
     @staticmethod
     def sparse(rows: int, starts: NDArray[np.uintp], indices: Codes, values: Floats) -> Matrix: ...
     @staticmethod
+    def calls(
+        packed: NDArray[np.uint8], samples: Codes, variants: Codes, flipped: NDArray[np.bool_]
+    ) -> Matrix:
+        """Some samples and variants of `packed`: variants × bytes, in the codes of a .bed file."""
+    @staticmethod
     def levels(category: Category, levels: Sequence[int]) -> Matrix:
         """A 0/1 column for each of `levels`. Any other level gets their average effect."""
     @staticmethod

@@ -52,7 +52,7 @@ class Genotypes(Stored, Packed):
     _columns: Codes
     _flipped: NDArray[np.bool_]
 
-    def __init__(self, *_: object, **__: object) -> None:
+    def __init__(self, dosages: object = None) -> None:
         raise TypeError("Use Genotypes.from_bed(path) or Genotypes.from_array(dosages).")
 
     @classmethod

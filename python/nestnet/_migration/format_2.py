@@ -5,8 +5,14 @@ from typing import Any
 
 from nestnet._common.stored import from_format_2
 from nestnet._estimators.base import PenalisedCV
+from nestnet._inputs.encoding import Encoding
 from nestnet._model.curve import Curve
 from nestnet._results.assessment import Assessment
+
+
+@from_format_2.register
+def _encoding(blank: Encoding, state: dict[str, Any]) -> None:
+    state["alleles"] = None
 
 
 @from_format_2.register

@@ -114,6 +114,7 @@ def _document(saved: Saved) -> dict[str, Any]:
         "names": encoding.names,
         # A list, since the checksum does not cover the order of an object's members.
         **({} if encoding.layout is None else {"blocks": list(encoding.layout.items())}),
+        **({} if encoding.alleles is None else {"alleles": encoding.alleles}),
         "levels": {str(j): levels for j, levels in encoding.levels.items()},
         "columns": path.columns.tolist(),
         "center": _listed(path.center),
@@ -209,4 +210,12 @@ def _encoding(document: dict[str, Any]) -> Encoding:
         _require(all(isinstance(level, str | None) for level in known), "a level is not text")
     layout = None if (pairs := document.get("blocks")) is None else dict(pairs)
     _require(layout is None or column_names(layout) == names, "blocks does not match names")
-    return Encoding(width, names, levels, imputes=bool(document["imputes"]), layout=layout)
+    if (alleles := document.get("alleles")) is not None:
+        paired = isinstance(alleles, list) and all(
+            len(pair.split()) == 2 or pair == "" for pair in alleles
+        )
+        _require(
+            paired and named and len(alleles) == width, "alleles does not give each column a pair"
+        )
+    imputes = bool(document["imputes"])
+    return Encoding(width, names, levels, imputes=imputes, layout=layout, alleles=alleles)

@@ -21,8 +21,6 @@ mod error;
 mod kernels;
 mod parallel;
 
-mod calls;
-
 mod data;
 mod linalg;
 

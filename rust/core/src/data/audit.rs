@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matrix::{Block, Matrix, Storage, with_values};
-use crate::calls::{Coded, add_coded_integers};
+use crate::kernels::calls::{Coded, add_coded_integers};
 use crate::kernels::{padded, vectorized};
 use crate::parallel::map_spans;
 

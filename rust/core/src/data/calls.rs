@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::columns::Columns;
 use super::picker::{Picker, code_at};
-use crate::calls::{BLOCK_ROWS, CallBlock, CallSums, Coded, cross_coded, scan_calls};
 use crate::error::{Result, require};
+use crate::kernels::calls::{BLOCK_ROWS, CallBlock, CallSums, Coded, cross_coded, scan_calls};
 use crate::kernels::{Strided, padded, vectorized};
 use crate::parallel::{map_spans, spans};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::integers::Integers;
 use super::{Design, Scan};
-use crate::calls::{Coded, add_coded, cross_coded};
 use crate::data::{CallRows, Columns, Rows};
+use crate::kernels::calls::{Coded, add_coded, cross_coded};
 use crate::kernels::{self, Packed, PackedColumn, Strided};
 use crate::parallel::{for_each, map_spans};
 
@@ -126,9 +126,8 @@ impl Design for Calls<'_> {
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {
-        let mut column = vec![0.0; kernels::padded(self.count)];
-        add_coded(&[self.column(0, slot, |z| z)], &mut column);
-        packed.push_dense(std::iter::once(&column[..]))
+        let Loaded { codes, values } = self.get(slot);
+        packed.push_coded(codes.clone(), *values)
     }
 
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {

@@ -23,8 +23,8 @@ use crate::parallel::spans;
 const TILE_ROWS: usize = 504;
 /// Packed calls need longer tiles to repay the start of each column.
 const CALL_TILE_ROWS: usize = 8 * TILE_ROWS;
-/// A rounded copy's margin grows as √n, and λ falls as 1 / √n. With more rows than this it would let
-/// many calls through, since a scan has one margin, so dense columns beside calls are scanned exactly.
+/// A rounded copy's margin grows as √n, and λ falls as 1 / √n. With more rows than this it would
+/// let many calls through, since a scan has one margin. Dense columns are then scanned exactly.
 const ROUNDED_BESIDE_CALLS: usize = 2048;
 
 /// Approximate products of every column with some residual vectors.

@@ -3,6 +3,7 @@
 // The dispatch macro needs every lifetime named.
 #![allow(clippy::elidable_lifetime_names)]
 
+pub mod calls;
 mod coded;
 mod elementary;
 mod packed;

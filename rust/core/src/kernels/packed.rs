@@ -3,8 +3,11 @@
 //! Descent works on the change from a point whose gradient is known exactly, so rounding here only
 //! costs a share of that change.
 
+use std::sync::Arc;
+
 use pulp::Simd;
 
+use super::calls::CodedColumns;
 use super::{Buffer, Entries, zeros};
 
 /// Dense columns are padded to a multiple of this.
@@ -14,6 +17,8 @@ const SPARSEST_DENSE: usize = 12;
 /// With more rows than this, dense columns come from memory and gain nothing, so each column takes
 /// its smaller form. Measured on 50,000 rows of word counts.
 const CACHED_ROWS: usize = 1 << 15;
+/// The `start` of a column of 2-bit codes is this much more than its place among them.
+const CODED: u32 = 1 << 31;
 
 #[derive(Clone, Copy)]
 struct Four {
@@ -38,6 +43,11 @@ impl PackedColumn {
     pub fn is_dense(&self) -> bool {
         self.fours == 0
     }
+
+    /// Whether it is dense and not coded, so that [`Packed::values`] has it.
+    pub fn has_values(&self) -> bool {
+        self.is_dense() && self.start < CODED
+    }
 }
 
 /// Columns √h x.
@@ -46,11 +56,17 @@ pub struct Packed {
     roots: Vec<f64>,
     dense: Buffer<f32>,
     sparse: Vec<Four>,
+    coded: CodedColumns,
 }
 
 impl Packed {
     pub fn new() -> Self {
-        Self { roots: Vec::new(), dense: zeros(0), sparse: Vec::new() }
+        Self {
+            roots: Vec::new(),
+            dense: zeros(0),
+            sparse: Vec::new(),
+            coded: CodedColumns::default(),
+        }
     }
 
     /// Forgets the columns, and takes new weights that sum to `total`.
@@ -63,6 +79,7 @@ impl Packed {
         self.roots.resize(weights.len().next_multiple_of(WIDTH), 0.0);
         self.dense.clear();
         self.sparse.clear();
+        self.coded.clear();
     }
 
     pub fn roots(&self) -> &[f64] {
@@ -117,6 +134,12 @@ impl Packed {
         PackedColumn { mean: means.iter().sum(), square: squares.iter().sum(), ..column }
     }
 
+    /// Adds a column of 2-bit codes, which stays packed, and the value of each code.
+    pub fn push_coded(&mut self, codes: Arc<[u8]>, values: [f64; 4]) -> PackedColumn {
+        let (place, [mean, square]) = self.coded.push(codes, values, &self.roots);
+        PackedColumn { start: CODED + place, mean, square, ..PackedColumn::default() }
+    }
+
     pub fn push_sparse(&mut self, entries: &[Entries], constant: f64) -> PackedColumn {
         let (mut mean, mut square) = (0.0, 0.0);
         let mut weigh = |Entries { rows, values }: &Entries, roots: &[f64]| {
@@ -151,7 +174,7 @@ impl Packed {
         &self.sparse[column.start as usize..][..column.fours as usize]
     }
 
-    /// The values of a dense column.
+    /// The values of a column that [has them](PackedColumn::has_values).
     #[inline(always)]
     pub fn values(&self, column: &PackedColumn) -> &[f32] {
         &self.dense[column.start as usize * self.roots.len()..][..self.roots.len()]
@@ -167,6 +190,10 @@ impl Packed {
     /// Writes `weights × column` to `out`, which is 0.
     #[inline(always)]
     pub fn weigh(&self, column: &PackedColumn, weights: &[f32], out: &mut [f32]) {
+        if column.is_dense() && !column.has_values() {
+            self.coded.add(column.start - CODED, 1.0, out);
+            return out.iter_mut().zip(weights).for_each(|(out, weight)| *out *= weight);
+        }
         if column.is_dense() {
             let terms = self.values(column).iter().zip(weights);
             return out.iter_mut().zip(terms).for_each(|(out, (x, weight))| *out = x * weight);
@@ -180,6 +207,9 @@ impl Packed {
     #[inline(always)]
     pub fn dot<S: Simd>(&self, simd: S, column: &PackedColumn, vector: &[f32]) -> f32 {
         if column.fours == 0 {
+            if column.start >= CODED {
+                return self.coded.dot(column.start - CODED, vector);
+            }
             let mut sums = [simd.splat_f32s(0.0); 2];
             let vector = S::as_simd_f32s(vector).0.as_chunks::<2>().0;
             for (x, v) in self.dense_column::<S>(column).iter().zip(vector) {
@@ -216,6 +246,9 @@ impl Packed {
                 }
             }
         } else if factor != 0.0 {
+            if column.start >= CODED {
+                return self.coded.add(column.start - CODED, factor, vector);
+            }
             let (factor, vector) = (simd.splat_f32s(factor), S::as_mut_simd_f32s(vector).0);
             for (&x, v) in self.dense_column::<S>(column).as_flattened().iter().zip(vector) {
                 *v = simd.mul_add_e_f32s(x, factor, *v);

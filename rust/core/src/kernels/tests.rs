@@ -25,7 +25,7 @@ fn levels() -> Vec<Arch> {
     levels
 }
 
-fn at_each_level<T>(work: impl Fn() -> T) -> Vec<T> {
+pub fn at_each_level<T>(work: impl Fn() -> T) -> Vec<T> {
     let at = |level| {
         LEVEL.set(Some(level));
         work()

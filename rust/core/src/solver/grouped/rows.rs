@@ -195,7 +195,7 @@ fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step:
     let (columns, per_unit) = (&rows.columns[group.columns.clone()], 1.0 / rows.unit);
     let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
     let square = if let ([column], false) = (columns, group.shifted)
-        && column.is_dense()
+        && column.has_values()
     {
         let values = packed.values(column);
         curvature.add(simd, outputs.clone(), |k| (values, (step[k - first] * per_unit) as f32))

@@ -260,11 +260,13 @@ impl Design for Sparse<'_> {
 
     fn square(&self, _: usize, slot: u32, weights: &[f64], total: f64) -> f64 {
         let (column, constant) = self.loaded.column(slot);
-        let over_constant =
-            |(i, value): (u32, f64)| weights[i as usize] * value * (value + 2.0 * constant);
-        let of_four =
-            |four: &Entries| four.rows.into_iter().zip(four.values).map(over_constant).sum::<f64>();
-        column.iter().map(of_four).sum::<f64>() + constant * constant * total
+        let mut sums = [0.0; 4];
+        for Entries { rows, values } in column {
+            for k in 0..4 {
+                sums[k] += weights[rows[k] as usize] * values[k] * (values[k] + 2.0 * constant);
+            }
+        }
+        sums.iter().sum::<f64>() + constant * constant * total
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {

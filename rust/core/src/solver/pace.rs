@@ -12,6 +12,15 @@ use crate::settings::Method;
 const DIAGONAL_EVALUATIONS: f64 = 14.0;
 /// The share of a factor's cost that keeping it up takes at each penalty.
 const TURNOVER: f64 = 0.06;
+/// The evaluations that Newton steps with a factor, and descent, take at a penalty: on a quadratic,
+/// and on any other loss.
+const NEWTON_EVALUATIONS: [f64; 2] = [1.5, 2.5];
+const DESCENT_EVALUATIONS: [f64; 2] = [1.3, 2.7];
+/// What a step of descent costs beside its column. Those on dense columns wait for each other.
+const DENSE_STEP: f64 = 350.0;
+const SPARSE_STEP: f64 = 40.0;
+/// A sweep is in single precision and in cache, and costs this share of an evaluation.
+const SWEEP: f64 = 0.3;
 /// Descent gives up after this many sweeps at one penalty, however dear a factor is.
 const MOST_SWEEPS: f64 = 300.0;
 
@@ -42,11 +51,12 @@ impl Forecast {
         let all = set.coordinates.len() as f64;
         let k = set.current.b.iter().filter(|&&b| b != 0.0).count() as f64;
         let (evaluation, entry) = (set.costs.evaluation as f64, set.costs.hessian_entry as f64);
-        let varies = set.objective.hessian() == Hessian::Varying || set.strength.l2 > 0.0;
-        let steps = if varies { 2.5 } else { 1.5 };
-        let rounds = if set.objective.hessian() == Hessian::Varying { 2.7 } else { 1.3 };
-        // Steps on dense columns wait for each other, and those on sparse ones do not.
-        let latency = if evaluation > all * set.costs.rows as f64 { 350.0 } else { 40.0 };
+        let varies = set.objective.hessian() == Hessian::Varying;
+        // An L2 part changes the Hessian from one penalty to the next.
+        let steps = NEWTON_EVALUATIONS[usize::from(varies || set.strength.l2 > 0.0)];
+        let rounds = DESCENT_EVALUATIONS[usize::from(varies)];
+        let dense = evaluation > all * set.costs.rows as f64;
+        let latency = if dense { DENSE_STEP } else { SPARSE_STEP };
         let factor = k * k * entry / 2.0 + k.powi(3) / 6.0;
         let turnover = TURNOVER + 1.0 / horizon.max(4) as f64;
         let newton =
@@ -56,8 +66,8 @@ impl Forecast {
             // Newton's method goes without a factor that would cost more than this.
             factor: factor.min(2.0 * DIAGONAL_EVALUATIONS * evaluation),
             evaluations: rounds * evaluation,
-            // A sweep is in single precision, and over the nonzero coordinates and a few more.
-            sweep: 0.3 * evaluation * (k + 1.0) / (all + 1.0) + k * latency,
+            // A sweep is over the nonzero coordinates and a few more.
+            sweep: SWEEP * evaluation * (k + 1.0) / (all + 1.0) + k * latency,
         }
     }
 }

@@ -52,7 +52,7 @@ impl Cholesky {
         if size * self.stride <= self.data.len() && size <= self.stride {
             return;
         }
-        let capacity = (2 * size).max(32).min(most).max(size);
+        let capacity = (2 * size).clamp(32, size + 512).min(most).max(size);
         // An odd number of cache lines keeps the columns in different cache sets.
         let stride = padded(capacity) | LANES;
         let mut data = zeros(capacity * stride);

@@ -22,6 +22,9 @@ use crate::penalty::Accuracy;
 const PATIENCE: usize = 40;
 /// An extrapolation that is this far within the tolerance has followed a straight stretch.
 const STRAIGHT: f64 = 1e-5;
+/// After more rounds than this, ridge starts its next penalty from the extrapolated point. That
+/// costs an evaluation, and saves nine in ten of them on wide, sparse Poisson data.
+const SLOW: usize = 3;
 
 pub struct Newton {
     inverse: InverseHessian,
@@ -37,6 +40,8 @@ pub struct Newton {
     penalised_neg_gradient: Vec<f64>,
     /// Coordinates that were found to depend on the free ones, at this penalty.
     dependent: Vec<usize>,
+    /// The rounds that the last penalty took.
+    rounds: usize,
 }
 
 impl Minimiser for Newton {
@@ -61,6 +66,9 @@ impl Minimiser for Newton {
         let shift = set.strength.l2 - std::mem::replace(&mut self.ridge, set.strength.l2);
         if shift != 0.0 {
             self.inverse.lbfgs.shift_ridge(shift, &set.terms.l2);
+        }
+        if set.strength.l1 == 0.0 && self.rounds > SLOW && ahead.is_some_and(|ahead| ahead.moved) {
+            self.leap(set);
         }
         let ahead = ahead.filter(|_| set.strength.l1 > 0.0);
         if let Some(ahead) = ahead {
@@ -87,6 +95,7 @@ impl Minimiser for Newton {
                 continue;
             }
             if kkt_ratio <= 1.0 || iterations >= accuracy.max_iter || idle >= PATIENCE {
+                self.rounds = iterations;
                 return Ok((kkt_ratio, iterations));
             }
             let inside = worst_of_free(set, &inverse.free);
@@ -132,6 +141,7 @@ impl Newton {
             drift: Vec::new(),
             penalised_neg_gradient: Vec::new(),
             dependent: Vec::new(),
+            rounds: 0,
         };
         newton.renumber(set, &[]);
         newton

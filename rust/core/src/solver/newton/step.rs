@@ -72,6 +72,18 @@ impl Newton {
         Ok(gain > noise)
     }
 
+    /// Moves to the extrapolated point in `trial`, if it is better. Fixed coordinates stay put.
+    pub(super) fn leap(&mut self, set: &mut WorkingSet) {
+        for j in (0..set.trial.b.len()).filter(|&j| self.inverse.free[j] == 0.0) {
+            set.trial.b[j] = set.current.b[j];
+        }
+        if set.evaluate_trial() < set.current_value() {
+            self.accept(set, &[]);
+        } else {
+            set.evaluate_current();
+        }
+    }
+
     /// The gradient of the penalised objective, with each coordinate on its side of zero.
     fn write_penalised_neg_gradient(&mut self, set: &mut WorkingSet) {
         let (n, strength) = (self.penalised_neg_gradient.len(), set.strength);

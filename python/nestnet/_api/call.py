@@ -87,7 +87,7 @@ def read_calls(
             model._unfitted(),
             options,
             cv,
-            _read_metrics(metrics, options),
+            read_metrics(metrics, options),
             repeats,
             interval,
             seed,
@@ -126,7 +126,7 @@ def _read_options(model: Any) -> Options:
     return model._options()
 
 
-def _read_metrics(metrics: Any, options: Options) -> list[Metric]:
+def read_metrics(metrics: Any, options: Options) -> list[Metric]:
     family = options.family
     if metrics is None:
         repeated = "deviance" if family.same_as_deviance else None

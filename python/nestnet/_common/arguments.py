@@ -32,6 +32,12 @@ def count(name: str, value: Any, least: int = 1) -> int:
     raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def confidence_level(name: str, value: Any) -> float:
+    if isinstance(value, numbers.Real) and 0 < float(value) < 1:
+        return float(value)
+    raise ValueError(f"{name} must be between 0 and 1, such as 0.95, not {value!r}.")
+
+
 def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))

@@ -26,10 +26,10 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-
 th, td { padding: 0.1rem 1.2rem 0.1rem 0 }
 th { border-bottom: 1px solid #999 }
 td:first-child { overflow-wrap: anywhere; min-width: 7rem }
-.figures { display: grid; gap: 1.5rem 2rem; padding-top: 1.5rem; border-top: 1px solid #ddd;
-  grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)) }
-@media (min-width: 44rem) { .figures { grid-template-columns: 1fr 1fr } }
+.figures { display: grid; gap: 1.5rem 2rem; padding-top: 1.5rem; border-top: 1px solid #ddd; }
+@media print, (min-width: 44rem) { .figures { grid-template-columns: 1fr 1fr } }
 figure { margin: 0; break-inside: avoid }
+.wide { grid-column: 1 / -1 }
 img { width: 100% }
 figcaption { font-size: 0.87rem; color: #444 }
 @media print { body { font-size: 10pt; margin: 0 } tr { break-inside: avoid } }
@@ -62,9 +62,14 @@ def _figure(number: int, view: View) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         whole, stream = figures.Figure(SINGLE, layout="constrained"), io.BytesIO()
         caption = view(ax := whole.add_subplot())
+        # A legend beside the axes would squeeze them, so such a figure takes a whole row.
+        legend = ax.get_legend()
+        wide = legend is not None and legend.get_bbox_to_anchor().x0 > ax.bbox.x0
+        whole.set_figwidth(SINGLE[0] * (2 if wide else 1))
         whole.savefig(stream, format="svg", dpi=200, metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode('ascii')}"
     return (
-        f'<figure><img alt="{escape(ax.get_title("left"))}" src="{source}">'
+        f'<figure class="{"wide" if wide else "narrow"}">'
+        f'<img alt="{escape(ax.get_title("left"))}" src="{source}">'
         f"<figcaption><b>Figure {number}.</b> {escape(caption)}</figcaption></figure>"
     )

@@ -10,7 +10,7 @@ import numpy as np
 from nestnet._bridge import ColumnRangeError, Matrix, Problem
 from nestnet._bridge.calls import Task, run_tasks
 from nestnet._bridge.coefficients import relaxed
-from nestnet._common.types import Floats
+from nestnet._common.types import Cells, Floats
 from nestnet._display.progress import Progress
 from nestnet._engine.custom_loss import add_scores
 from nestnet._engine.features import CACHE, Features, FeatureSource
@@ -107,20 +107,25 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
 
 def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> Floats:
     """The intercept-only models, as splits × targets × outputs."""
-    data, options = engine.data, engine.options
+    sets = [(splits, left_out) for splits in outer for left_out, _ in splits.pairs]
+    return null_fits(engine.data, engine.options, sets)
+
+
+def null_fits(data: Data, options: Options, sets: Sequence[tuple[Splits, Cells]]) -> Floats:
+    """The intercepts alone of training sets, each given by the cells that it leaves out."""
     nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)
     keys = (PathKey(target, Setting(l1_ratio=1.0)) for target in range(data.response.targets))
     requests = [request(key, np.zeros(1), options.tol) for key in keys]
-    tasks = []
-    for splits in outer:
-        problem = Problem(nothing, data.outcomes(), splits.labels, settings)
-        tasks += [
-            Task(problem, left_out, (), requests, True, False) for left_out, _ in splits.pairs
-        ]
+    labels = {splits.labelling: splits.labels for splits, _ in sets}
+    problems = {key: Problem(nothing, data.outcomes(), labels[key], settings) for key in labels}
+    tasks = [
+        Task(problems[s.labelling], left_out, (), requests, True, False) for s, left_out in sets
+    ]
+    size = f"a baseline for {data.rows:,} rows"
     levels = [
         relaxed(fit.legs[0].models, None).levels
         for first in range(0, len(tasks), _BATCH)
-        for report in run_tasks(tasks[first : first + _BATCH], options.threads, _one_task(engine))
+        for report in run_tasks(tasks[first : first + _BATCH], options.threads, size)
         for fit in report.fits
     ]
     return np.concatenate(levels).reshape(len(tasks), len(requests), -1)

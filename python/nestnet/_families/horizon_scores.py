@@ -41,6 +41,11 @@ class Censoring(NamedTuple):
         return np.asarray(np.r_[1.0, self.followed][np.searchsorted(self.times, rounded(times))])
 
 
+def is_followed(y: Floats, horizon: float) -> bool:
+    """Whether some row was followed as far as the horizon, without which nothing is known of it."""
+    return bool(rounded(y[:, -2].max(initial=-1.0)) >= rounded(np.array(horizon)))
+
+
 def fates(censoring: Censoring, y: Floats, horizon: float) -> tuple[Floats, Floats]:
     """For each row: 1 for a case, else 0; and 1 / G for a case or a control, else 0.
 

@@ -53,8 +53,23 @@ class Data:
         index = vectors.check_aligned(X=X, y=y, **given._asdict())
         if rows < 2:
             raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
-        weights, groups = vectors.weights(given.sample_weight, rows), given.groups
-        response = options.family.read(y, rows, weights).within(given.strata)
+        weights = vectors.weights(given.sample_weight, rows)
+        response = options.family.read(y, rows, weights)
+        return cls.of(response, weights, given, X, table, index)
+
+    @classmethod
+    def of(
+        cls,
+        response: Response,
+        weights: Floats | None,
+        given: PerRow,
+        X: Any = None,
+        table: Table | None = None,
+        index: vectors.RowIndex | None = None,
+    ) -> "Data":
+        """Reads the rest of `given`. Rows that are only to be scored need no X."""
+        response, groups = response.within(given.strata), given.groups
+        rows = response.matrix.shape[1]
         return cls(
             X=X,
             table=table,

@@ -58,13 +58,11 @@ class Forecast:
     def _risk_sets(self, rows: Rows) -> tuple[Floats, Floats]:
         """By step, the weight of the events among `rows`, and of those that go on without one."""
         step, weights, case = self.step[rows], self.weights[rows], self.case[rows]
-        events, censored = (
-            np.bincount(step, weights * case),
-            np.bincount(step, weights * (1 - case)),
+        events, lost = (
+            np.bincount(step, weights * part).astype(float) for part in (case, 1 - case)
         )
-        return np.asarray(events, float), censored + np.r_[
-            (events + censored)[:0:-1].cumsum()[::-1], 0.0
-        ]
+        later = np.r_[(events + lost)[:0:-1].cumsum()[::-1], 0.0]
+        return events, lost + later
 
     def rate(self, rows: Rows = slice(None)) -> float:
         """The share of `rows` to which it happens, or NaN if their follow-up ends too soon."""

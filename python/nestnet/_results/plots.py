@@ -75,7 +75,7 @@ def _selection(result: AssessmentRecord, ax: "Axes") -> str:
     names.sort(key=lambda name: -frequency[name])
     shown = names[:_BARS]
     ax.barh(range(len(shown)), [100 * frequency[name] for name in shown], 0.7, color=BLUE)
-    ax.set_yticks(range(len(shown)), [*map(literal, shown)])
+    ax.set_yticks(range(len(shown)), [*map(literal, shown)], fontsize="small")
     ax.set(xlim=(0, 100), ylim=(max(len(shown), 4) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     part = f", top {len(shown)} of {len(names):,}" if len(names) > len(shown) else ""

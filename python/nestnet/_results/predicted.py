@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from nestnet._columns import vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._display.canvas import class_name
+from nestnet._families.horizon_scores import is_followed
 from nestnet._families.risk_groups import cut_points, risk_groups
 from nestnet._model.path import Model
 from nestnet._results.curves import Forecast
+from nestnet._results.evaluation_record import EvaluationRecord, risk_codes
 from nestnet._results.record import AssessmentRecord, fold_survival
 
 
@@ -27,8 +29,9 @@ class Predicted:
     #: A code for each row's group, or None.
     units: Positions | None
     scores: dict[str, float]
-    #: Where the predictions come from, as in "external cohort".
+    #: Where the predictions come from, as in "external cohort", and whether from several models.
     source: str
+    pooled: bool
     #: Why curves that rank the rows against one another may mislead.
     caution: str | None
     #: For Cox: the horizons that were scored, each row's survival past some times (rows × times),
@@ -61,7 +64,7 @@ class Predicted:
     def _at(self, horizon: float) -> Forecast:
         risk = 1 - self.survival(np.array([horizon]))[:, 0]
         known = ~np.isnan(risk)
-        if not (self.y[known, -2] >= horizon * (1 - 1e-12)).any():
+        if not is_followed(self.y[known], horizon):
             raise ValueError(
                 f"horizon is {horizon:g}, and the model predicts no row that was followed so long. "
                 "Give an earlier horizon."
@@ -74,6 +77,27 @@ class Predicted:
 
 def group_codes(groups: NDArray[Any] | None, rows: Positions) -> Positions | None:
     return None if groups is None else vectors.labels("groups", groups, len(groups))[1][rows]
+
+
+def external(result: EvaluationRecord) -> Predicted:
+    model, codes = result.model._fitted, risk_codes(result)
+    weights = np.ones(len(result.y)) if result.sample_weight is None else result.sample_weight
+    rows, own = np.flatnonzero(weights), getattr(model, "risk_cuts", None) is None
+    return Predicted(
+        model=model,
+        y=result.y[rows],
+        predictions=result.predictions[rows],
+        weights=weights[rows],
+        units=group_codes(result.groups, rows),
+        scores=result.scores,
+        source="external cohort",
+        pooled=False,
+        caution=None,
+        horizons=result.horizons,
+        survival=lambda times: result.survival(times)[rows],
+        risk_groups=None if codes is None else codes[rows],
+        grouped_by=f"thirds of risk in the {'external cohort' if own else 'training rows'}",
+    )
 
 
 def held_out(result: AssessmentRecord) -> Predicted:
@@ -109,6 +133,7 @@ def held_out(result: AssessmentRecord) -> Predicted:
         units=group_codes(result.groups, rows),
         scores=result.scores,
         source=source + ", first repeat" * (len(folds) < len(result.folds)),
+        pooled=len(folds) > 1,
         caution=caution,
         horizons=result.horizons,
         survival=lambda times: np.concatenate([fold_survival(result, f, times) for f in folds])[
@@ -128,5 +153,5 @@ def _caution(parts: list[Positions], mixed: int) -> str | None:
     if len(parts) == 1 or 2 * mixed > len(parts):
         return None
     if max(map(len, parts)) == 1:
-        return "pooled leave-one-out predictions understate performance"
-    return "most folds have one outcome, so pooling understates performance"
+        return "pooled leave-one-out predictions are biased, mostly to look worse"
+    return "most folds have one outcome, so the pooled curve is biased, mostly to look worse"

@@ -55,6 +55,8 @@ def plot_forecasts(
         caption += " The outcome is an event by the time named, allowing for censoring."
     elif len(classes) > 2:
         caption += " Each class is set against the rest."
+    if predicted.pooled and kind in ("roc", "precision_recall"):
+        caption += " The report's scores pair rows only within a fold, so they differ a little."
     return _described(predicted, ax, caption, predicted.caution)
 
 

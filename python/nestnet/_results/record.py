@@ -16,7 +16,7 @@ from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._families.classes import Classes
 from nestnet._families.event_times import read_times
 from nestnet._folds.splits import Splits
-from nestnet._model.path import used_columns
+from nestnet._model.path import Model, used_columns
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -97,10 +97,7 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         With unpenalised columns, it is the share of their model's loss that the others remove. The
         loss of R², AUC and concordance is their distance from 1.
         """
-        before, after = reference_score(self), self.score
-        if self.greater_is_better:
-            before, after = 1 - before, 1 - after
-        return 1 - after / before if 0 < before < np.inf and after >= 0 else np.nan
+        return float(gain_of(self.greater_is_better, reference_score(self), self.score))
 
     @property
     def pooled_auc(self) -> float | None:
@@ -135,8 +132,7 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         Each row's come from the fold that held it out, and are averaged as `predictions` are. They
         are NaN where no training row of its stratum was followed that long.
         """
-        if not (family := self.model._fitted.family).has_hazard:
-            raise ValueError(f"survival needs a CoxNetCV, and this is a {family.title} model.")
+        require_hazard(self.model._fitted)
         at = read_times("times", times)
         return self._by_row(lambda fold: fold_survival(self, fold, at))
 
@@ -172,6 +168,18 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
             used = variable_names(fold.model)[used_columns(fold.model._fitted.path)]
             counts.update(dict.fromkeys(used.tolist(), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
+
+
+def gain_of(greater_is_better: bool, before: Any, after: Any) -> Floats:
+    """The share of the loss `before` that is gone `after`, or NaN where there is none to lose."""
+    before, after = (np.asarray(1 - s if greater_is_better else s) for s in (before, after))
+    valid = (before > 0) & (before < np.inf) & (after >= 0)
+    return np.asarray(1 - after / np.where(valid, before, np.nan))
+
+
+def require_hazard(model: Model) -> None:
+    if not (family := model.family).has_hazard:
+        raise ValueError(f"survival needs a CoxNetCV, and this is a {family.title} model.")
 
 
 def fold_survival(result: AssessmentRecord, fold: Fold, times: Floats) -> Floats:

@@ -13,6 +13,7 @@ from nestnet._families.hazard import strata_words
 from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
+from nestnet._results.evaluation_record import Result
 from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
 from nestnet._results.tables import ranked_coefficients
 
@@ -26,7 +27,7 @@ def describe(result: AssessmentRecord) -> Document:
         inner = _design([fold.model.folds_ for fold in result.folds]) + "."
     sections: dict[str, list[str | Grid]] = {
         "Procedure": [procedure(model)],
-        "Response": list(_response(result)),
+        "Response": list(response_words(result)),
         "Outer folds": [_outer(result)],
         "Inner folds": [inner],
         "Loss": [_loss(result)],
@@ -45,7 +46,7 @@ def describe(result: AssessmentRecord) -> Document:
     return Document(f"Nested cross-validation of {type(model).__name__} on {rows}", sections)
 
 
-def _response(result: AssessmentRecord) -> list[str]:
+def response_words(result: Result) -> list[str]:
     """What the family says of y, among the rows that have weight."""
     y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
     model = result.model._fitted
@@ -53,7 +54,11 @@ def _response(result: AssessmentRecord) -> list[str]:
 
 
 def summary_table(result: AssessmentRecord) -> Columns:
-    sections = describe(result).sections
+    return section_table(describe(result))
+
+
+def section_table(report: Document) -> Columns:
+    sections = report.sections
     return {
         "section": list(sections),
         "text": [" ".join(b for b in blocks if isinstance(b, str)) for blocks in sections.values()],

@@ -11,6 +11,7 @@ from nestnet._estimators.coefficients import (
 )
 from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting
+from nestnet._results.evaluation_record import Result
 from nestnet._results.record import AssessmentRecord
 
 
@@ -59,7 +60,7 @@ def coefficient_table(result: AssessmentRecord) -> Columns:
     return with_intercepts(ranked_coefficients(result), result.model)
 
 
-def prediction_table(result: AssessmentRecord) -> Columns:
+def prediction_table(result: Result) -> Columns:
     model = result.model._fitted
     table = model.family.prediction_table(result.y, result.predictions, model.classes)
     if result.groups is not None:
@@ -81,7 +82,7 @@ def held_out_table(result: AssessmentRecord) -> Columns:
     return prediction_table(result) | dict(zip(names, folds, strict=True))
 
 
-def diagnostic_table(result: AssessmentRecord) -> Columns:
+def diagnostic_table(result: Result) -> Columns:
     return {
         "code": [found.code for found in result.diagnostics],
         "message": [found.message for found in result.diagnostics],

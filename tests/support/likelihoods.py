@@ -1,10 +1,10 @@
 """Each family's deviance and gradient in NumPy, and Newton's method on them."""
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax, xlogy
 from sklearn.metrics import mean_tweedie_deviance
 
-from .problems import POWER, SURVIVAL
+from .problems import LOG_LINKS, POWER, SURVIVAL, THETA
 
 POWERS = {"poisson": 1, "gamma": 2, "tweedie": POWER}
 
@@ -19,7 +19,7 @@ def response(family, eta):
         return expit(eta)
     if family == "multinomial":
         return softmax(eta, axis=-1)
-    return np.exp(eta) if family in POWERS else eta
+    return np.exp(eta) if family in LOG_LINKS else eta
 
 
 def deviance(problem, eta):
@@ -31,6 +31,9 @@ def deviance(problem, eta):
         return -2 * w @ log_expit(np.where(y == 1, eta, -eta))
     if family == "multinomial":
         return -2 * w @ log_softmax(eta, axis=1)[np.arange(len(y)), y]
+    if family == "negative_binomial":
+        mean = np.exp(eta)
+        return 2 * w @ (xlogy(y, y / mean) - (y + THETA) * np.log((y + THETA) / (mean + THETA)))
     if family in POWERS:
         power = POWERS[family]
         return w.sum() * mean_tweedie_deviance(y, np.exp(eta), sample_weight=w, power=power)
@@ -50,6 +53,8 @@ def residual(problem, eta):
     mean = response(family, eta)
     if family == "multinomial":
         return np.eye(eta.shape[1])[y] - mean
+    if family == "negative_binomial":
+        return (y - mean) / (1 + mean / THETA)
     return (y - mean) * mean ** (1 - POWERS.get(family, 1))
 
 

@@ -10,12 +10,12 @@ from sklearn.base import is_classifier
 from nestnet import Blocks, CoxNetCV, ElasticNetCV, LogisticNetCV, nested_cv
 
 CLASSIFIERS = ("binomial", "multinomial")
-LOG_LINKS = ("poisson", "gamma", "tweedie")
+LOG_LINKS = ("poisson", "negative_binomial", "gamma", "tweedie")
 SURVIVAL = ("efron", "breslow")
 FAMILIES = ("gaussian", *CLASSIFIERS, *LOG_LINKS, *SURVIVAL)
 CONVENTIONS = ("glmnet", "sklearn", "textbook")
 SHAPES = {"tall": (160, 6), "wide": (48, 90), "sparse": (96, 40)}
-POWER = 1.5
+POWER, THETA = 1.5, 2.0
 
 # From a nearly empty model to a nearly unpenalised one, on any simulated problem.
 LAMBDAS = (0.4, 0.15, 0.06, 0.02, 0.008)
@@ -61,8 +61,8 @@ class Problem:
             return LogisticNetCV(**settings)
         if self.family in SURVIVAL:
             return CoxNetCV(**{"ties": self.family} | settings)
-        power = {"power": POWER} if self.family == "tweedie" else {}
-        return ElasticNetCV(**{"family": self.family} | power | settings)
+        own = {"tweedie": {"power": POWER}, "negative_binomial": {"theta": THETA}}
+        return ElasticNetCV(**{"family": self.family} | own.get(self.family, {}) | settings)
 
     def fit(self, **settings):
         given = self._given("sample_weight", "offset", "groups", "time")
@@ -124,6 +124,8 @@ def _response(family, signal, rng):
     mean = np.exp(0.5 + 0.6 * signal)
     if family == "gamma":
         return rng.gamma(3, mean / 3)
+    if family == "negative_binomial":
+        return rng.negative_binomial(THETA, THETA / (THETA + mean)).astype(float)
     counts = rng.poisson(mean).astype(float)
     return counts if family == "poisson" else rng.gamma(2 * counts, 0.5)
 

@@ -133,6 +133,8 @@ class PenalisedCV(Attributes):
         names = inspect.signature(public).parameters
         given = vars(self._as_fitted())
         parameters = {name: np.asarray(given[name]).item() for name in _SAVED if name in names}
+        if given.get("theta") is not None:
+            parameters["theta"] = float(given["theta"])
         for name in Setting._fields:
             if name in names and hasattr(self, f"{name}_"):
                 parameters[name] = getattr(self, f"{name}_")

@@ -10,8 +10,10 @@ Documented = TypeVar("Documented", bound=type)
 
 _PARAMETERS = {
     "l1_ratio": "The mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.",
-    "family": '"gaussian"; or "poisson", "gamma" or "tweedie", which have the log link.',
+    "family": '"gaussian"; or with the log link "poisson", "negative_binomial", "gamma" or '
+    '"tweedie".',
     "power": 'For "tweedie" alone, the power of the mean in the variance: 1 or more.',
+    "theta": 'For "negative_binomial" alone, the θ in its variance μ + μ² / θ.',
     "class_weight": '"balanced", which is learned from each training set, or a mapping by label.',
     "ties": 'How tied event times are handled: "efron" or "breslow".',
     "lambdas": "The candidates for λ, in any order, or a single one. None is the automatic grid.",

@@ -21,9 +21,11 @@ from nestnet._families.base import Family
 class _Regressor(RegressorMixin, PenalisedCV):
     family: RegressionName = "gaussian"
     power: float | None = None
+    theta: float | None = None
 
     def _family(self) -> Family:
-        return REGRESSIONS[choice("family", self.family, tuple(REGRESSIONS))].of(self.power)
+        family = REGRESSIONS[choice("family", self.family, tuple(REGRESSIONS))]
+        return family.of(power=self.power, theta=self.theta)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The predicted mean of each row, as a (rows,) array."""

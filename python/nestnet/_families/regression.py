@@ -1,7 +1,7 @@
 """Numbers, counts and amounts: the Gaussian family, and those with a log link."""
 
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from nestnet._columns import vectors
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.base import Family, Response, one_column
+
+#: The family that each parameter belongs to.
+_OWNERS = {"power": "tweedie", "theta": "negative_binomial"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +44,15 @@ class Regression(Family):
     batches_targets = True
 
     @classmethod
-    def of(cls, power: Any) -> "Regression":
+    def of(cls, **parameters: Any) -> "Regression":
         """The family with an estimator's parameters."""
-        if power is not None:
-            raise ValueError(
-                f'power applies to family="tweedie", not {cls.name!r}. Leave it as None.'
-            )
-        return cls()
+        own = [field.name for field in fields(cls)]
+        for name, value in parameters.items():
+            if value is not None and name not in own:
+                raise ValueError(
+                    f'{name} applies to family="{_OWNERS[name]}", not {cls.name!r}. Leave it as None.'
+                )
+        return cls(*[parameters[name] for name in own])
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Numbers:
         values = vectors.numbers("y", one_column(y), rows)
@@ -64,22 +69,33 @@ class Gaussian(Regression):
     default_scoring = same_as_deviance = "mse"
 
 
-class _PowerVariance(Regression):
-    """The log link, and a variance that goes as the mean to a `power`."""
-
+class _LogLink(Regression):
     log_link = True
-    power: float
 
-    def core_arguments(self) -> dict[str, Any]:
-        return {"name": "tweedie", "power": self.power}
+    @property
+    def allows_zero(self) -> bool:
+        return True
 
     def check_range(self, y: Floats) -> None:
-        if (wrong := y <= 0 if self.power >= 2 else y < 0).any():
+        if (wrong := y < 0 if self.allows_zero else y <= 0).any():
             raise ValueError(
-                f"y must be {'positive' if self.power >= 2 else 'non-negative'} for "
+                f"y must be {'non-negative' if self.allows_zero else 'positive'} for "
                 f"family={self.name!r}, but row {wrong.argmax()} has {y[wrong.argmax()]:g}. Fix y, "
                 "or choose another family."
             )
+
+
+class _PowerVariance(_LogLink):
+    """A variance that goes as the mean to a `power`."""
+
+    power: float
+
+    @property
+    def allows_zero(self) -> bool:
+        return self.power < 2
+
+    def core_arguments(self) -> dict[str, Any]:
+        return {"name": "tweedie", "power": self.power}
 
 
 class Poisson(_PowerVariance):
@@ -95,13 +111,36 @@ class Tweedie(_PowerVariance):
     name, title = "tweedie", "Tweedie"
     power: float = 1.5
 
-    @classmethod
-    def of(cls, power: Any) -> "Tweedie":
-        if isinstance(power, numbers.Real) and 1 <= float(power) < np.inf:
-            return cls(float(power))
-        raise ValueError(
-            f'family="tweedie" needs a power of 1 or more, such as 1.5, not {power!r}.'
-        )
+    def __post_init__(self) -> None:
+        if not (_is_number(self.power) and 1 <= self.power < np.inf):
+            raise ValueError(
+                f'family="tweedie" needs a power of 1 or more, such as 1.5, not {self.power!r}.'
+            )
 
     def details(self) -> list[str]:
         return [f"power {self.power:g}"]
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(_LogLink):
+    """Counts with variance μ + μ² / `theta`."""
+
+    name, title = "negative_binomial", "Negative binomial"
+    theta: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (_is_number(self.theta) and 0 < self.theta < np.inf):
+            raise ValueError(
+                f'family="negative_binomial" needs a positive, finite theta, not {self.theta!r}. '
+                'The variance is mean + mean² / theta; for none extra, use family="poisson".'
+            )
+
+    def core_arguments(self) -> dict[str, Any]:
+        return {"name": self.name, "power": self.theta}
+
+    def details(self) -> list[str]:
+        return [f"theta {self.theta:g}"]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real)

@@ -14,7 +14,8 @@ pub fn families() -> impl Strategy<Value = Family> {
     let tweedie = [1.0, 1.5, 2.0].map(|power| Family::Tweedie { power });
     let cox = [true, false].map(|efron| Family::Cox { efron });
     let others = [Family::Gaussian, Family::Binomial, Family::Multinomial { classes: 3 }];
-    prop::sample::select([&others[..], &tweedie, &cox].concat())
+    let counts = [0.3, 20.0].map(|theta| Family::NegativeBinomial { theta });
+    prop::sample::select([&others[..], &tweedie, &counts, &cox].concat())
 }
 
 /// A stream of numbers that are uniform on (0, 1).

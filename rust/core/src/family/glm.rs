@@ -13,6 +13,8 @@ enum Kind {
     Poisson,
     Gamma,
     Tweedie(f64),
+    /// θ and its logarithm.
+    NegativeBinomial(f64, f64),
 }
 
 /// One row's loss, negative gradient and curvature.
@@ -30,14 +32,27 @@ fn gaussian(y: f64, eta: f64) -> Terms {
     (0.5 * (y - eta) * (y - eta), y - eta, 1.0)
 }
 
+/// The loss is -`successes` ln p - `failures` ln(1 - p), where p has the log odds η.
+#[inline(always)]
+fn trials(successes: f64, failures: f64, eta: f64) -> Terms {
+    let (odds, total) = (exp(-eta.abs()), successes + failures);
+    let likelier = 1.0 / (1.0 + odds);
+    let rarer = odds * likelier;
+    let (p, q) = if eta > 0.0 { (likelier, rarer) } else { (rarer, likelier) };
+    let linear = larger(if eta > 0.0 { failures * eta } else { -successes * eta }, 0.0);
+    let curvature = larger(total * rarer * likelier, LEAST_CURVATURE);
+    (linear + total * ln_1p(odds), successes * q - failures * p, curvature)
+}
+
 #[inline(always)]
 fn binomial(y: f64, eta: f64) -> Terms {
-    let sign = 2.0 * y - 1.0;
-    let (margin, odds) = (sign * eta, exp(-eta.abs()));
-    let likelier = 1.0 / (1.0 + odds);
-    let miss = if margin > 0.0 { odds * likelier } else { likelier };
-    let curvature = larger(odds * likelier * likelier, LEAST_CURVATURE);
-    (larger(-margin, 0.0) + ln_1p(odds), sign * miss, curvature)
+    trials(y, 1.0 - y, eta)
+}
+
+/// y successes before θ failures, with odds μ / θ.
+#[inline(always)]
+fn negative_binomial(y: f64, eta: f64, theta: f64, ln_theta: f64) -> Terms {
+    trials(y, theta, eta - ln_theta)
 }
 
 #[inline(always)]
@@ -124,6 +139,16 @@ impl Glm {
         (Self::new(kind, sample, start.intercepts[0]), start)
     }
 
+    /// It starts from the Poisson intercept, which is its own too if there are no offsets.
+    pub(super) fn negative_binomial(sample: Sample, intercept: bool, theta: f64) -> (Self, Start) {
+        let mean = dot(&sample.weight, &sample.y);
+        let (poisson, mut start) = Self::tweedie(sample, intercept, 1.0);
+        // Residuals are Poisson's times θ / (θ + μ), and subtracting ln θ adds to their rounding.
+        let shrinkage = theta / (theta + mean);
+        start.noise = (start.noise + 8.0 * f64::EPSILON * theta.ln().abs() * mean) * shrinkage;
+        (Self { kind: Kind::NegativeBinomial(theta, theta.ln()), ..poisson }, start)
+    }
+
     /// Without `LOSS`, the losses are not worked out and the sum is that of the curvatures.
     #[inline(always)]
     fn apply<const LOSS: bool>(
@@ -157,8 +182,8 @@ impl Glm {
     ) -> f64 {
         // A closure marked for inlining is what lets the loop vectorise.
         macro_rules! apply {
-            ($terms:ident $(, $power:ident)?) => {
-                self.apply::<LOSS>(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $power)?))
+            ($terms:ident $(, $parameter:ident)*) => {
+                self.apply::<LOSS>(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $parameter)*))
             };
         }
         vectorized(
@@ -169,6 +194,7 @@ impl Glm {
                 Kind::Poisson => apply!(poisson),
                 Kind::Gamma => apply!(gamma),
                 Kind::Tweedie(power) => apply!(tweedie, power),
+                Kind::NegativeBinomial(theta, ln_theta) => apply!(negative_binomial, theta, ln_theta),
             },
         )
     }

@@ -22,7 +22,8 @@ use crate::kernels::{exp, vectorized};
 pub enum Family {
     /// Least squares.
     Gaussian,
-    /// Two classes, coded 0 and 1, with the logit link.
+    /// Two classes, coded 0 and 1, with the logit link. A row of several trials has its share of
+    /// 1s as its response, and their number as its weight.
     Binomial,
     /// Classes coded `0..classes`, with one linear predictor each.
     Multinomial {
@@ -33,6 +34,11 @@ pub enum Family {
     Tweedie {
         /// At least 1.
         power: f64,
+    },
+    /// Variance μ + μ² / `theta` with the log link.
+    NegativeBinomial {
+        /// Positive.
+        theta: f64,
     },
     /// Proportional hazards. [`Outcomes::y`] gives the layout of the response.
     Cox {
@@ -74,7 +80,7 @@ impl Family {
             || match self {
                 _ if n == 0 => {}
                 Self::Gaussian | Self::Cox { .. } => out.copy_from_slice(eta),
-                Self::Tweedie { .. } => (0..n).for_each(|i| out[i] = exp(eta[i])),
+                Self::Tweedie { .. } | Self::NegativeBinomial { .. } => (0..n).for_each(|i| out[i] = exp(eta[i])),
                 Self::Binomial => {
                     (0..n).for_each(|i| (out[i], out[n + i]) = (expit(-eta[i]), expit(eta[i])));
                 }
@@ -97,6 +103,7 @@ impl Family {
             Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
             Self::Binomial => boxed(Glm::binomial(sample, intercept)),
             Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
+            Self::NegativeBinomial { theta } => boxed(Glm::negative_binomial(sample, intercept, theta)),
             Self::Multinomial { classes } => match sample.classes_present(classes)[..] {
                 [first, second] => {
                     boxed(multinomial::of_two(sample, intercept, [first, second], classes))

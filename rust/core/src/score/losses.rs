@@ -31,6 +31,19 @@ fn tweedie_deviance(y: f64, eta: f64, power: f64) -> f64 {
     2.0 * (saturated - y * exp(b * eta) / b + exp(a * eta) / a)
 }
 
+/// ln(1 + e^x).
+#[inline(always)]
+fn softplus(x: f64) -> f64 {
+    larger(x, 0.0) + ln_1p(exp(-x.abs()))
+}
+
+/// In terms of the log odds ln(μ / θ), which loses no digits however large y or θ is.
+#[inline(always)]
+fn negative_binomial_deviance(y: f64, eta: f64, (theta, ln_theta): (f64, f64)) -> f64 {
+    let (fitted, seen) = (eta - ln_theta, ln_or_low(y) - ln_theta);
+    2.0 * (y * (softplus(-fitted) - softplus(-seen)) + theta * (softplus(fitted) - softplus(seen)))
+}
+
 /// Expands to a loop over the rows with the loss inlined, so that it vectorises.
 macro_rules! each_row {
     ($y:ident, $eta:ident, $out:ident, $loss:expr) => {
@@ -58,8 +71,8 @@ pub fn write(
         || match (family, metric) {
             (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
             (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
-            (Family::Tweedie { .. }, Metric::Mae) => each_row!(y, eta, out, (y - exp(eta)).abs()),
-            (Family::Tweedie { .. }, Metric::Mse) => each_row!(y, eta, out, (y - exp(eta)).powi(2)),
+            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => each_row!(y, eta, out, (y - exp(eta)).abs()),
+            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mse) => each_row!(y, eta, out, (y - exp(eta)).powi(2)),
             (Family::Tweedie { power: 1.0 }, _) => {
                 each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)));
             }
@@ -68,6 +81,10 @@ pub fn write(
             }
             (Family::Tweedie { power }, _) => {
                 each_row!(y, eta, out, tweedie_deviance(y, eta, power));
+            }
+            (Family::NegativeBinomial { theta }, _) => {
+                let theta = (theta, theta.ln());
+                each_row!(y, eta, out, negative_binomial_deviance(y, eta, theta));
             }
             (Family::Binomial, Metric::Error) => {
                 each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)));

@@ -3,6 +3,9 @@
 pub(crate) mod correlation;
 mod losses;
 mod ranking;
+mod trials;
+
+use trials::Mixed;
 
 use self::correlation::Centred;
 use crate::family::{Cox, Family, Loss, Sample};
@@ -66,6 +69,7 @@ pub struct Scorer {
     weight: f64,
     /// For Cox, the rows in risk order, and their partial likelihood with its lower bound.
     cox: Option<(Vec<u32>, Cox, f64)>,
+    mixed: Mixed,
     /// y, once a correlation has been asked for.
     centred: Option<Centred>,
     eta: Vec<f64>,
@@ -77,6 +81,7 @@ impl Scorer {
     /// A scorer for the rows of `sample`.
     #[must_use]
     pub fn new(family: Family, mut sample: Sample) -> Self {
+        let mixed = if family == Family::Binomial { Mixed::split(&mut sample) } else { Mixed::default() };
         let n = sample.y.len();
         let cox = if let Family::Cox { efron } = family {
             let (loss, order) = Cox::of_unordered(&mut sample, efron);
@@ -91,6 +96,7 @@ impl Scorer {
             weight: sum(&sample.weight),
             sample,
             cox,
+            mixed,
             centred: None,
             eta: Vec::new(),
             losses: vec![0.0; n],
@@ -108,6 +114,7 @@ impl Scorer {
         self.eta.clear();
         self.eta.extend_from_slice(eta);
         axpy(1.0, &self.sample.offset, &mut self.eta);
+        self.mixed.extend(&mut self.eta);
         if let Some((order, ..)) = &self.cox {
             self.eta = order.iter().map(|&i| self.eta[i as usize]).collect();
         }
@@ -124,7 +131,8 @@ impl Scorer {
             &mut self.losses,
             &mut self.spare,
         );
-        &self.losses
+        self.mixed.join(&mut self.losses, metric == Metric::Deviance);
+        &self.losses[..eta.len() / self.family.outputs()]
     }
 
     fn correlation(&mut self, eta: &[f64]) -> f64 {

@@ -4,12 +4,20 @@ from typing import Literal, TypeAlias
 
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial, Multinomial
-from nestnet._families.regression import Gamma, Gaussian, NegativeBinomial, Poisson, Regression, Tweedie
+from nestnet._families.regression import (
+    Gamma,
+    Gaussian,
+    NegativeBinomial,
+    Poisson,
+    Regression,
+    Tweedie,
+)
 from nestnet._families.survival import Cox
 
 #: The families that a regression's `family=` can name.
 REGRESSIONS: dict[str, Regression] = {
-    family.name: family for family in (Gaussian(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())
+    family.name: family
+    for family in (Gaussian(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())
 }
 RegressionName: TypeAlias = Literal["gaussian", "poisson", "negative_binomial", "gamma", "tweedie"]
 

@@ -50,7 +50,8 @@ class Regression(Family):
         for name, value in parameters.items():
             if value is not None and name not in own:
                 raise ValueError(
-                    f'{name} applies to family="{_OWNERS[name]}", not {cls.name!r}. Leave it as None.'
+                    f'{name} applies to family="{_OWNERS[name]}", not {cls.name!r}. '
+                    "Leave it as None."
                 )
         return cls(*[parameters[name] for name in own])
 

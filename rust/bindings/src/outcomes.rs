@@ -20,7 +20,9 @@ impl Family {
     #[new]
     #[pyo3(signature = (name, *, classes = 2, power = 1.0, efron = true))]
     fn new(name: &str, classes: usize, power: f64, efron: bool) -> PyResult<Self> {
-        use nestnet_core::Family::{Binomial, Cox, Gaussian, Multinomial, NegativeBinomial, Tweedie};
+        use nestnet_core::Family::{
+            Binomial, Cox, Gaussian, Multinomial, NegativeBinomial, Tweedie,
+        };
         let options = [
             ("gaussian", Gaussian),
             ("binomial", Binomial),

@@ -194,7 +194,9 @@ impl Glm {
                 Kind::Poisson => apply!(poisson),
                 Kind::Gamma => apply!(gamma),
                 Kind::Tweedie(power) => apply!(tweedie, power),
-                Kind::NegativeBinomial(theta, ln_theta) => apply!(negative_binomial, theta, ln_theta),
+                Kind::NegativeBinomial(theta, ln_theta) => {
+                    apply!(negative_binomial, theta, ln_theta)
+                }
             },
         )
     }

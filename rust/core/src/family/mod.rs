@@ -80,7 +80,9 @@ impl Family {
             || match self {
                 _ if n == 0 => {}
                 Self::Gaussian | Self::Cox { .. } => out.copy_from_slice(eta),
-                Self::Tweedie { .. } | Self::NegativeBinomial { .. } => (0..n).for_each(|i| out[i] = exp(eta[i])),
+                Self::Tweedie { .. } | Self::NegativeBinomial { .. } => {
+                    (0..n).for_each(|i| out[i] = exp(eta[i]));
+                }
                 Self::Binomial => {
                     (0..n).for_each(|i| (out[i], out[n + i]) = (expit(-eta[i]), expit(eta[i])));
                 }
@@ -103,7 +105,9 @@ impl Family {
             Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
             Self::Binomial => boxed(Glm::binomial(sample, intercept)),
             Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
-            Self::NegativeBinomial { theta } => boxed(Glm::negative_binomial(sample, intercept, theta)),
+            Self::NegativeBinomial { theta } => {
+                boxed(Glm::negative_binomial(sample, intercept, theta))
+            }
             Self::Multinomial { classes } => match sample.classes_present(classes)[..] {
                 [first, second] => {
                     boxed(multinomial::of_two(sample, intercept, [first, second], classes))

@@ -71,8 +71,12 @@ pub fn write(
         || match (family, metric) {
             (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
             (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
-            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => each_row!(y, eta, out, (y - exp(eta)).abs()),
-            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mse) => each_row!(y, eta, out, (y - exp(eta)).powi(2)),
+            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => {
+                each_row!(y, eta, out, (y - exp(eta)).abs());
+            }
+            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mse) => {
+                each_row!(y, eta, out, (y - exp(eta)).powi(2));
+            }
             (Family::Tweedie { power: 1.0 }, _) => {
                 each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)));
             }

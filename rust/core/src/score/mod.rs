@@ -81,7 +81,8 @@ impl Scorer {
     /// A scorer for the rows of `sample`.
     #[must_use]
     pub fn new(family: Family, mut sample: Sample) -> Self {
-        let mixed = if family == Family::Binomial { Mixed::split(&mut sample) } else { Mixed::default() };
+        let mixed =
+            if family == Family::Binomial { Mixed::split(&mut sample) } else { Mixed::default() };
         let n = sample.y.len();
         let cox = if let Family::Cox { efron } = family {
             let (loss, order) = Cox::of_unordered(&mut sample, efron);

@@ -39,7 +39,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
     out.fill(CallSums::default());
     match arch() {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(simd) => simd.vectorize(
+        Arch::V4(simd) => simd.vectorize(super::decoder::once(
             #[inline(always)]
             || {
                 scan::<_, 4>(
@@ -53,9 +53,9 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
                     },
                 );
             },
-        ),
+        )),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(simd) => simd.vectorize(
+        Arch::V3(simd) => simd.vectorize(super::decoder::once(
             #[inline(always)]
             || {
                 scan::<_, 2>(
@@ -67,7 +67,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
                     |a, b| pulp::cast(simd.avx2._mm256_madd_epi16(pulp::cast(a), pulp::cast(b))),
                 );
             },
-        ),
+        )),
         _ => scan_anywhere(columns, vectors, out),
     }
 }

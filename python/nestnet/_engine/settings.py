@@ -28,6 +28,8 @@ def null_settings(options: Options) -> dict[str, Any]:
         "incomplete": None,
         "screen_by": options.screen_by,
         "penalty_factor": None,
+        "groups": None,
+        "joint": False,
         "bounds": None,
         "balanced": False,
         "class_weight": None,

@@ -36,6 +36,8 @@ pub struct SettingsSpec<'py> {
     incomplete: Option<Array<'py, bool>>,
     screen_by: String,
     penalty_factor: Option<Array<'py>>,
+    groups: Option<Array<'py, u32>>,
+    joint: bool,
     bounds: Option<Array<'py>>,
     balanced: bool,
     class_weight: Option<Vec<f64>>,
@@ -69,6 +71,8 @@ impl SettingsSpec<'_> {
             incomplete: self.incomplete.as_ref().map(to_vec).unwrap_or_default(),
             screen_by: choose(&self.screen_by, &rankings)?,
             penalty_factor: self.penalty_factor.as_ref().map(to_vec).unwrap_or_default(),
+            groups: self.groups.as_ref().map(to_vec).unwrap_or_default(),
+            joint: self.joint,
             bounds: bounds.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect(),
             class_weight: if self.balanced {
                 Some(ClassWeight::Balanced)

@@ -71,6 +71,12 @@ pub struct Settings {
     pub screen_by: ScreenBy,
     /// 0 leaves a column unpenalised, and infinity leaves it out.
     pub penalty_factor: Vec<f64>,
+    /// A number below the width of X for each column. Columns with the same number are penalised
+    /// by their norm, times the root of their count, and must have the same factor or infinity.
+    pub groups: Vec<u32>,
+    /// Whether the coefficients of a column, or of a group, are penalised by their norm over all
+    /// the outputs.
+    pub joint: bool,
     /// Bounds on the coefficients, in the data's units. They include 0.
     pub bounds: Vec<(f64, f64)>,
     /// Weights on the classes.
@@ -104,6 +110,8 @@ impl Settings {
             incomplete: Vec::new(),
             screen_by: ScreenBy::Association,
             penalty_factor: Vec::new(),
+            groups: Vec::new(),
+            joint: false,
             bounds: Vec::new(),
             class_weight: None,
             relax: Vec::new(),

@@ -1,5 +1,7 @@
 //! Some of a training set's usable columns, ready to be fitted to any target.
 
+mod grouping;
+
 use std::sync::Arc;
 
 use super::Decomposition;
@@ -68,7 +70,7 @@ impl<'a> Selection<'a> {
         let columns = positions
             .as_ref()
             .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions));
-        let penalty = set.penalty(&columns, factors);
+        let penalty = grouping::penalty(set, &columns, factors);
         let form = match (set.tall_gram(), &positions) {
             (Some(gram), None) => Form::Gram(gram),
             (Some(gram), Some(positions)) => Form::GramSubset(gram.subset(positions)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
 use crate::design::{Design, Scan};
 use crate::family::Loss;
-use crate::kernels::{Buffer, Strided, axpy, dot, sum, zeros};
+use crate::kernels::{Buffer, POINTS, Strided, axpy, dot, sum, zeros};
 use crate::parallel::{for_each, map_spans, spans};
 
 /// The values per row that a loss costs, beside the products.
@@ -19,6 +19,9 @@ pub(super) struct Tile {
     neg_gradient: Vec<f64>,
     loss: f64,
 }
+
+/// For each `POINTS` outputs, their coefficients on each slot that any of them uses.
+type SharedTerms = Vec<Vec<(u32, [f64; POINTS])>>;
 
 pub struct Likelihood<'a, 'd> {
     pub(super) design: &'a mut (dyn Design + 'd),
@@ -34,6 +37,8 @@ pub struct Likelihood<'a, 'd> {
     pub(super) visits: Vec<u32>,
     pub(super) visited: Vec<u32>,
     pub(super) terms: Vec<Vec<(u32, f64)>>,
+    /// Whether several outputs have the same dense columns, so that one pass serves them all.
+    alike: bool,
     pub(super) costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,
@@ -71,10 +76,62 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             visits: Vec::new(),
             visited: Vec::new(),
             terms: vec![Vec::new(); outputs],
+            alike: false,
             costs: Costs::default(),
             remembered: Vec::new(),
             ridge: Vec::new(),
             ridge_at: Vec::new(),
+        }
+    }
+
+    /// Writes the slots and the values of each output's nonzero coefficients among `b`.
+    fn write_terms(&self, b: &[f64], terms: &mut [Vec<(u32, f64)>]) {
+        for (terms, span) in terms.iter_mut().zip(&self.spans) {
+            // Without a branch, since zeros fall unpredictably.
+            terms.resize(span.len() + 1, (0, 0.0));
+            let mut count = 0;
+            for (&slot, &j) in self.visited[span.clone()].iter().zip(&self.visits[span.clone()]) {
+                terms[count] = (slot, b[j as usize]);
+                count += usize::from(b[j as usize] != 0.0);
+            }
+            terms.truncate(count);
+        }
+    }
+
+    /// Empty unless the outputs are alike.
+    fn shared_terms(&self, b: &[f64]) -> SharedTerms {
+        let of_outputs = |spans: &[Range<usize>]| {
+            let value = |k: usize, at: usize| spans.get(k).map_or(0.0, |span| b[self.visits[span.start + at] as usize]);
+            let term = |at: usize| (self.visited[at], std::array::from_fn(|k| value(k, at)));
+            self.spans[0].clone().map(term).filter(|term| term.1 != [0.0; POINTS]).collect()
+        };
+        self.spans.chunks(POINTS).filter(|_| self.alike).map(of_outputs).collect()
+    }
+
+    /// Writes η on tile `t`, for each output in turn.
+    fn predict(&self, t: usize, (terms, shared): (&[Vec<(u32, f64)>], &SharedTerms), etas: &mut [f64]) {
+        let len = etas.len() / self.spans.len();
+        etas.fill(0.0);
+        for (eta, terms) in etas.chunks_exact_mut(len).zip(terms).filter(|_| !self.alike) {
+            self.design.predict(t, terms, eta);
+        }
+        for (etas, terms) in etas.chunks_mut(POINTS * len).zip(shared) {
+            let mut all = zeros(POINTS * len);
+            self.design.predict_many(t, terms, &mut all);
+            etas.copy_from_slice(&all[..etas.len()]);
+        }
+    }
+
+    /// Writes each coordinate's product with its output's vector on tile `t`, in the order of `visits`.
+    fn cross(&self, t: usize, vectors: &[f64], out: &mut [f64]) {
+        let len = vectors.len() / self.spans.len();
+        if self.alike {
+            let slots = &self.visited[self.spans[0].clone()];
+            return self.design.cross(t, slots, Strided { data: vectors, len }, out);
+        }
+        for (vector, span) in vectors.chunks_exact(len).zip(&self.spans) {
+            let (slots, out) = (&self.visited[span.clone()], &mut out[span.clone()]);
+            self.design.cross(t, slots, Strided::single(vector), out);
         }
     }
 
@@ -159,6 +216,10 @@ impl Objective for Likelihood<'_, '_> {
             order.iter().map(|&both| (self.slots[both as u32 as usize], both as u32)).unzip();
         self.tiles.iter_mut().for_each(|tile| tile.neg_gradient.resize(coordinates.len(), 0.0));
         let (pass, rows) = (self.design.cost(&self.slots), self.inverse_root_weights.len());
+        let slots = |span: &Range<usize>| &self.visited[span.clone()];
+        self.alike = self.spans.len() > 1
+            && 2 * pass > coordinates.len() * rows
+            && self.spans.windows(2).all(|pair| slots(&pair[0]) == slots(&pair[1]));
         self.costs = Costs {
             rows,
             evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
@@ -169,30 +230,15 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
-        for (terms, span) in self.terms.iter_mut().zip(&self.spans) {
-            // Without a branch, since zeros fall unpredictably.
-            terms.resize(span.len() + 1, (0, 0.0));
-            let mut count = 0;
-            for (&slot, &j) in self.visited[span.clone()].iter().zip(&self.visits[span.clone()]) {
-                terms[count] = (slot, b[j as usize]);
-                count += usize::from(b[j as usize] != 0.0);
-            }
-            terms.truncate(count);
-        }
-        let design = &*self.design;
-        for_each(&mut self.tiles, self.costs.evaluation, |t, tile| {
-            let len = tile.rows.len();
-            tile.residual.fill(0.0);
-            for (eta, terms) in tile.residual.chunks_exact_mut(len).zip(&self.terms) {
-                design.predict(t, terms, eta);
-            }
+        let (mut terms, mut tiles) = (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
+        self.write_terms(b, &mut terms);
+        let shared = self.shared_terms(b);
+        for_each(&mut tiles, self.costs.evaluation, |t, tile| {
+            self.predict(t, (&terms, &shared), &mut tile.residual);
             tile.loss = self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
-            for (residual, span) in tile.residual.chunks_exact(len).zip(&self.spans) {
-                let (slots, out) =
-                    (&self.visited[span.clone()], &mut tile.neg_gradient[span.clone()]);
-                design.cross(t, slots, Strided::single(residual), out);
-            }
+            self.cross(t, &tile.residual, &mut tile.neg_gradient);
         });
+        (self.terms, self.tiles) = (terms, tiles);
         let (total, others) = self.tiles.split_first_mut().expect("there are rows");
         others.iter().for_each(|tile| axpy(1.0, &tile.neg_gradient, &mut total.neg_gradient));
         self.visits
@@ -243,35 +289,21 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn hessian_product(&self, vector: &[f64], out: &mut [f64]) {
-        let term = |(&slot, &j): (&u32, &u32)| (slot, vector[j as usize]);
-        let terms = |span: &Range<usize>| -> Vec<(u32, f64)> {
-            let terms = self.visited[span.clone()].iter().zip(&self.visits[span.clone()]).map(term);
-            terms.filter(|term| term.1 != 0.0).collect()
-        };
-        let terms: Vec<_> = self.spans.iter().map(terms).collect();
+        let (outputs, shared) = (self.spans.len(), self.shared_terms(vector));
+        let mut terms = vec![Vec::new(); outputs];
+        self.write_terms(vector, &mut terms);
         let parts = map_spans(self.tiles.len(), 1, self.costs.evaluation, |tiles| {
-            let (t, tile) = (tiles.start, &self.tiles[tiles.start]);
-            let (len, mut part) = (tile.rows.len(), vec![0.0; vector.len()]);
-            let (mut etas, mut curved, mut spare) =
-                (zeros(terms.len() * len), zeros(len), zeros(len));
-            for (eta, terms) in etas.chunks_exact_mut(len).zip(&terms) {
-                self.design.predict(t, terms, eta);
-            }
-            for (to, span) in self.spans.iter().enumerate() {
-                curved.fill(0.0);
+            let (t, Tile { rows, frozen, .. }) = (tiles.start, &self.tiles[tiles.start]);
+            let (len, mut part) = (rows.len(), vec![0.0; vector.len()]);
+            let [mut etas, mut curved, mut spare] = [outputs * len, outputs * len, len].map(zeros);
+            self.predict(t, (&terms, &shared), &mut etas);
+            for (to, curved) in curved.chunks_exact_mut(len).enumerate() {
                 for (from, eta) in etas.chunks_exact(len).enumerate() {
-                    self.loss.hessian_vector(
-                        tile.rows.clone(),
-                        &tile.frozen,
-                        (from, to),
-                        eta,
-                        &mut spare,
-                    );
-                    axpy(1.0, &spare, &mut curved);
+                    self.loss.hessian_vector(rows.clone(), frozen, (from, to), eta, &mut spare);
+                    axpy(1.0, &spare, curved);
                 }
-                let slots = &self.visited[span.clone()];
-                self.design.cross(t, slots, Strided::single(&curved), &mut part[span.clone()]);
             }
+            self.cross(t, &curved, &mut part);
             part
         });
         out.fill(0.0);

@@ -60,7 +60,6 @@ impl Penalty {
 
     /// Ties the columns that have the same label together, and if `joint` their outputs too. A
     /// group's columns must have one factor.
-    #[allow(dead_code)]
     pub fn grouped(self, labels: &[u32], joint: bool) -> Self {
         Self { groups: Groups::new(labels, &self.columns, joint), ..self }
     }

@@ -22,6 +22,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.feature_groups import group_names, with_groups
 from nestnet._inputs.options import Options, per_column
 from nestnet._inputs.table import Table
 
@@ -164,11 +165,13 @@ class FeatureSource:
         return table, _encoding(table, table.levels(), transformer)
 
     def _check_names(self, options: Options, encoding: Encoding) -> None:
-        """Refuses a name in `penalty_factor` or `bounds` that is not made by all rows either."""
+        """Refuses a name by which a parameter picks out columns, if all rows lack it too."""
         if not (named := list(names_given(options, encoding))):
             return
-        made = set(_names(encoding))
+        made, groups = set(_names(encoding)), group_names(options.feature_groups)
         for argument, name in named:
+            if argument == "penalty_factor" and name in groups:
+                continue
             if name not in made and name not in self._all_names and not self._was_dropped(name):
                 where = "X" if encoding.transformer is None else "the output of preprocess"
                 raise unknown_name(argument, name, list(self._all_names), where)
@@ -230,6 +233,7 @@ class FeatureSource:
     def _finish(self, table: Table, rows: Positions | None, encoding: Encoding) -> Features:
         options, matrix = self.options, table.matrix(encoding.levels)
         audit = matrix.audit(options.threads)
+        encoding = with_groups(encoding, options.feature_groups)
         by_column, references = column_settings(options, encoding, table.declared)
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
         encoding.check(audit.missing, audit.infinite)

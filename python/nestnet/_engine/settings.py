@@ -12,6 +12,7 @@ from nestnet._common.types import Floats
 from nestnet._families.classes import Classes, class_codes
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.feature_groups import check_one_factor, named_columns
 from nestnet._inputs.options import Options
 
 #: Tests set this to "descent", "newton" or "blocks". With None the core takes the quickest.
@@ -54,6 +55,7 @@ def call_settings(data: Data, options: Options) -> dict[str, Any]:
     return null_settings(options) | {
         "convention": options.convention,
         "intercept": options.fit_intercept,
+        "joint": options.joint,
         "balanced": options.class_weight == "balanced",
         "class_weight": weights,
         "limited": options.max_features is not None,
@@ -81,10 +83,16 @@ def names_given(options: Options, encoding: Encoding) -> Iterator[tuple[str, str
     for argument, value in [("penalty_factor", options.penalty_factor), *sides]:
         if isinstance(value, Mapping):
             yield from ((argument, name) for name in encoding.respelled(value))
+    yield from (("feature_groups", name) for name in named_columns(options.feature_groups))
 
 
 def unknown_name(argument: str, name: str, known: list[str], where: str) -> ValueError:
     examples = get_close_matches(name, known, cutoff=0.5) or known[:3]
+    if argument == "feature_groups":
+        return ValueError(
+            f"feature_groups names {name!r}, which is not a column of {where}. It maps each group's "
+            f"name to its columns, such as {', '.join(map(repr, examples))}."
+        )
     return ValueError(
         f"{argument} names {name!r}, which is not a column or a level of {where}. Use names such "
         f"as {', '.join(map(repr, examples))}."
@@ -94,10 +102,11 @@ def unknown_name(argument: str, name: str, known: list[str], where: str) -> Valu
 def column_settings(
     options: Options, encoding: Encoding, declared: Levels
 ) -> tuple[dict[str, Any], tuple[int, ...]]:
-    """The core's factors and bounds, and the reference levels, held at 0 by infinite factors."""
+    """The core's factors, groups and bounds; and the reference levels, held at 0 by infinity."""
     factors = bounds = None
     if options.penalty_factor is not None:
         factors = encoding.per_feature("penalty_factor", options.penalty_factor, 1.0)
+        check_one_factor(encoding, factors)
     if options.bounds is not None:
         sides = zip(options.bounds, (-np.inf, np.inf), strict=True)
         bounds = np.column_stack([encoding.per_feature("bounds", *side) for side in sides])
@@ -108,7 +117,8 @@ def column_settings(
         if references := tuple(_references(options, encoding, declared, filled, bounds)):
             factors = filled
             factors[list(references)] = np.inf
-    return {"penalty_factor": factors, "bounds": bounds}, references
+    groups = None if (codes := encoding.groups()) is None else codes.astype(np.uint32)
+    return {"penalty_factor": factors, "groups": groups, "bounds": bounds}, references
 
 
 def _references(

@@ -90,6 +90,15 @@ class Attributes(Parameters):
         return np.array(self._fitted.path.feature_names, dtype=object)
 
     @property
+    def feature_groups_(self) -> NDArray[Any]:
+        encoding = self._fitted.path.encoding
+        if (codes := encoding.groups()) is None:
+            raise AttributeError(
+                "feature_groups_ needs a model that was fitted with feature_groups."
+            )
+        return np.array(encoding.group_names, dtype=object)[codes]
+
+    @property
     def n_features_in_(self) -> int:
         encoding = self._fitted.path.encoding
         transformer = encoding.transformer

@@ -39,6 +39,7 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
     """
 
     l1_ratio: Tunable = 1.0
+    joint: bool = False
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
 
     __metadata_request__predict_proba: ClassVar = {"offset": True}

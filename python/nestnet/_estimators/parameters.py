@@ -55,6 +55,7 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
     screen_by: Literal["association", "variance"] = "association"
     preprocess: Any = None
     penalty_factor: PenaltyFactor | Sequence[PenaltyFactor] = None
+    feature_groups: ArrayLike | Mapping[Any, Any] | Literal["categories"] | None = None
     adaptive: bool = False
     max_features: int | None = None
     bounds: Sequence[Any] | Mapping[Any, Any] | NDArray[Any] | None = None

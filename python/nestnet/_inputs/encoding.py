@@ -1,6 +1,6 @@
 """What a model learned about turning X into numbers, before any arithmetic."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
@@ -35,6 +35,8 @@ class Encoding(Stored):
     layout : if X was `Blocks`, the column names of each block, or else its width.
     alleles : if X had `Genotypes` with alleles, for each column the allele that is counted and the
         other, as in "A G", or "" if it is no variant.
+    group_names, group_codes : with `feature_groups`, their names, and each column's position among
+        them before categories are encoded.
     """
 
     width: int
@@ -45,6 +47,8 @@ class Encoding(Stored):
     references: tuple[int, ...] = ()
     layout: Layout | None = None
     alleles: Sequence[str] | None = None
+    group_names: Sequence[str] = ()
+    group_codes: Positions | None = None
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
@@ -87,6 +91,10 @@ class Encoding(Stored):
         """The number of encoded columns that each column becomes."""
         return encoded_sizes(self.width, self.levels)
 
+    def groups(self) -> Positions | None:
+        """The position of each encoded column's group among `group_names`, if there are groups."""
+        return None if self.group_codes is None else np.repeat(self.group_codes, self.sizes())
+
     def keeps_columns(self) -> bool:
         """Whether the encoded columns are known to be those of X, in their order."""
         if self.levels or self.transformer is None:
@@ -121,9 +129,18 @@ class Encoding(Stored):
                 )
             return np.repeat(np.broadcast_to(value, self.width), sizes).astype(np.float64)
         value, features = self.respelled(value), self.feature_names()
+        by_block: Iterable[Any]
         by_block = [value.get(name, default) for name in self.block_names()] or repeat(default)
+        if self.group_codes is not None and argument != "bounds":
+            by_block = map(value.get, self._names_of_groups(self.group_codes), by_block)
         by_column = np.repeat(list(map(value.get, self.input_names(), by_block)), sizes)
         return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
+
+    def _names_of_groups(self, codes: Positions) -> list[str | None]:
+        """Each column's group, or None if that name is also one of a column in another group."""
+        names = [self.group_names[code] for code in codes.tolist()]
+        owners = dict(zip(self.input_names(), names, strict=True))
+        return [name if owners.get(name, name) == name else None for name in names]
 
     def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
         """New rows as a checked matrix, and their number. `owner` is the model's name."""

@@ -12,6 +12,7 @@ from nestnet._common.arguments import array_of, choice, count, draw_seed, positi
 from nestnet._families.base import Family
 from nestnet._families.metrics import Metric, find_metric
 from nestnet._inputs.candidates import Candidates, listed_factors, listed_preprocess
+from nestnet._inputs.feature_groups import FeatureGroups, read_groups
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Options:
     #: None, an array or a dict. It is None too if they come from a function or from a list.
     penalty_factor: Any
     factor_function: Callable[[Any, Any], Any] | None
+    feature_groups: FeatureGroups | None
+    #: Whether a column, or a group, is penalised by its norm over all the outputs.
+    joint: bool
     adaptive: bool
     max_features: int | None
     bounds: tuple[Any, Any] | None
@@ -72,6 +76,8 @@ class Options:
             screen_by=choice("screen_by", model.screen_by, ("association", "variance")),
             preprocess=model.preprocess,
             **factors.get(None, _factors(None)),
+            feature_groups=read_groups(model.feature_groups),
+            joint=bool(choice("joint", getattr(model, "joint", False), (True, False))),
             adaptive=bool(choice("adaptive", model.adaptive, (True, False))),
             max_features=_max_features(model.max_features, candidates),
             bounds=_bounds(model.bounds),

@@ -10,6 +10,7 @@ from nestnet._engine.requests import Factors
 from nestnet._folds.policy import Policy
 from nestnet._folds.splits import Splits
 from nestnet._folds.within import splits_within
+from nestnet._inputs.feature_groups import group_norms
 from nestnet._inputs.options import Options
 from nestnet._tuning.refit import Tuned
 from nestnet._tuning.runs import LearnedFactors, Run, TrainingSet
@@ -42,10 +43,12 @@ def adapted(options: Options, first: Tuned) -> LearnedFactors:
     """Each factor v becomes v / |b|, with b the first fit's coefficient on the penalty's scale."""
     model, factors = first.model.path, first.penalty_factors(options)
     sizes = np.zeros(len(first.description.scale))
-    # With several classes, |b| is the length of the column's coefficients.
+    # With several classes, |b| is the length of the column's coefficients; with groups, its group's.
     sizes[model.columns] = np.hypot.reduce(np.abs(model.values[0]))
     if options.standardize:
         sizes *= first.description.scale
+    if (groups := model.encoding.groups()) is not None:
+        sizes = group_norms(groups, sizes, len(model.encoding.group_names))[groups]
     with np.errstate(all="ignore"):
         values = 1 / sizes if factors is None else np.where(factors > 0, factors / sizes, 0.0)
     return LearnedFactors(_finite(values), model.encoding, first.kkt_ratio, first.separated)

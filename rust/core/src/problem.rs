@@ -55,8 +55,12 @@ impl<'a> Problem<'a> {
             outcomes.offset.is_none_or(|offset| offset.len() == offsets),
             "offset has the wrong length",
         )?;
-        let per_column =
-            [settings.penalty_factor.len(), settings.bounds.len(), settings.incomplete.len()];
+        let per_column = [
+            settings.penalty_factor.len(),
+            settings.bounds.len(),
+            settings.incomplete.len(),
+            settings.groups.len(),
+        ];
         require(
             per_column.iter().all(|&len| len == 0 || len == p),
             "a setting must have a value per column",

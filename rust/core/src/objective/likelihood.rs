@@ -101,7 +101,9 @@ impl<'a, 'd> Likelihood<'a, 'd> {
     /// Empty unless the outputs are alike.
     fn shared_terms(&self, b: &[f64]) -> SharedTerms {
         let of_outputs = |spans: &[Range<usize>]| {
-            let value = |k: usize, at: usize| spans.get(k).map_or(0.0, |span| b[self.visits[span.start + at] as usize]);
+            let value = |k: usize, at: usize| {
+                spans.get(k).map_or(0.0, |span| b[self.visits[span.start + at] as usize])
+            };
             let term = |at: usize| (self.visited[at], std::array::from_fn(|k| value(k, at)));
             self.spans[0].clone().map(term).filter(|term| term.1 != [0.0; POINTS]).collect()
         };
@@ -109,7 +111,12 @@ impl<'a, 'd> Likelihood<'a, 'd> {
     }
 
     /// Writes η on tile `t`, for each output in turn.
-    fn predict(&self, t: usize, (terms, shared): (&[Vec<(u32, f64)>], &SharedTerms), etas: &mut [f64]) {
+    fn predict(
+        &self,
+        t: usize,
+        (terms, shared): (&[Vec<(u32, f64)>], &SharedTerms),
+        etas: &mut [f64],
+    ) {
         let len = etas.len() / self.spans.len();
         etas.fill(0.0);
         for (eta, terms) in etas.chunks_exact_mut(len).zip(terms).filter(|_| !self.alike) {
@@ -230,7 +237,8 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
-        let (mut terms, mut tiles) = (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
+        let (mut terms, mut tiles) =
+            (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
         self.write_terms(b, &mut terms);
         let shared = self.shared_terms(b);
         for_each(&mut tiles, self.costs.evaluation, |t, tile| {

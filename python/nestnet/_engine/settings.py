@@ -90,8 +90,8 @@ def unknown_name(argument: str, name: str, known: list[str], where: str) -> Valu
     examples = get_close_matches(name, known, cutoff=0.5) or known[:3]
     if argument == "feature_groups":
         return ValueError(
-            f"feature_groups names {name!r}, which is not a column of {where}. It maps each group's "
-            f"name to its columns, such as {', '.join(map(repr, examples))}."
+            f"feature_groups names {name!r}, which is not a column of {where}. It maps each "
+            f"group's name to its columns, such as {', '.join(map(repr, examples))}."
         )
     return ValueError(
         f"{argument} names {name!r}, which is not a column or a level of {where}. Use names such "

@@ -166,8 +166,8 @@ def _positions(
         return ()
     if not -width <= member < width:
         raise ValueError(
-            f"feature_groups has the position {member} in {group!r}, but there are {width} columns. "
-            "Count them from 0, before categories are encoded."
+            f"feature_groups has the position {member} in {group!r}, but there are {width} "
+            "columns. Count them from 0, before categories are encoded."
         )
     return [range(width)[member]]
 
@@ -184,8 +184,8 @@ def check_one_factor(encoding: Encoding, factors: Floats) -> None:
         other, group = last[codes[first]], encoding.group_names[codes[first]]
         raise ValueError(
             f"penalty_factor is {factors[first]:g} for {names[first]!r} and {factors[other]:g} for "
-            f"{names[other]!r}, but both are in the group {group!r} of feature_groups, which has one "
-            f"factor. Set it by the group's name, or move a column out of the group."
+            f"{names[other]!r}, but both are in the group {group!r} of feature_groups, which has "
+            "one factor. Set it by the group's name, or move a column out of the group."
         )
 
 

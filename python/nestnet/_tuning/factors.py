@@ -43,7 +43,7 @@ def adapted(options: Options, first: Tuned) -> LearnedFactors:
     """Each factor v becomes v / |b|, with b the first fit's coefficient on the penalty's scale."""
     model, factors = first.model.path, first.penalty_factors(options)
     sizes = np.zeros(len(first.description.scale))
-    # With several classes, |b| is the length of the column's coefficients; with groups, its group's.
+    # With several classes, |b| is the length of the column's coefficients, or of its group's.
     sizes[model.columns] = np.hypot.reduce(np.abs(model.values[0]))
     if options.standardize:
         sizes *= first.description.scale

@@ -16,12 +16,15 @@ from tests.api.test_many import assert_same_result, targets
 from tests.api.test_spread import assert_same_run, fits_in, logging_scaler
 from tests.support.problems import LAMBDAS, simulate
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 
 @pytest.fixture(scope="module")
 def client():
     with (
+        # For this long, Dask tries to reach a worker that has been killed.
+        dask.config.set({"distributed.comm.timeouts.connect": "4s"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -174,3 +177,31 @@ def test_a_run_survives_workers_that_are_killed_between_its_rounds(
 def test_an_error_on_the_cluster_is_raised():
     with joblib.parallel_config(backend="dask"), pytest.raises(AttributeError, match="misspelt"):
         simulate().assess({"scoring": lambda y, _: y.misspelt})
+
+
+def test_a_run_can_itself_be_a_task_of_the_cluster(client):
+    problem = simulate()
+
+    def run():
+        with joblib.parallel_config(backend="dask"):
+            return problem.assess(cv=4).score
+
+    client.wait_for_workers(2, timeout=120)
+    scores = client.gather([client.submit(run, pure=False) for _ in range(2)])
+    assert scores == [problem.assess(cv=4).score] * 2
+
+
+def test_a_run_survives_a_worker_that_dies_as_x_is_sent(client, monkeypatch):
+    client.wait_for_workers(2, timeout=120)
+    problem, scatter, victims = simulate(), client.scatter, [*client.run(os.getpid).values()][:1]
+
+    def killing(*arguments, **named):
+        while victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+        return scatter(*arguments, **named)
+
+    monkeypatch.setattr(client, "scatter", killing)
+    with joblib.parallel_config(backend="dask"):
+        remote = problem.assess(cv=4)
+    assert not victims
+    assert_same_run(remote, problem.assess(cv=4))

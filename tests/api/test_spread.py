@@ -12,9 +12,10 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
-from nestnet import LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
-from nestnet._engine import spread, workers
+from nestnet import Blocks, CoxNetCV, Genotypes, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
+from nestnet._engine import parcel, spread, workers
 from tests.api.test_many import assert_same_result
+from tests.inputs.test_genotypes import CALLS, Y, write
 from tests.support.comparisons import assert_same_bits
 from tests.support.problems import FAMILIES, LAMBDAS, in_blocks, simulate, with_holes
 
@@ -82,6 +83,21 @@ def test_every_option(family, settings):
 @pytest.mark.unhealthy
 def test_blocks_with_categories_and_gaps(family):
     assert_spreads(in_blocks(with_holes(simulate(family, (90, 12)))), {"impute": "median"})
+
+
+@pytest.mark.parametrize("in_a_file", [True, False])
+def test_genotypes_beside_covariates(in_a_file, tmp_path):
+    G = Genotypes.from_bed(write(tmp_path / "a.bed")) if in_a_file else Genotypes.from_array(CALLS)
+    X, model = Blocks(age=np.sin(np.arange(len(Y)))[:, None], snps=G), LassoCV(impute="mean")
+    assert_same_run(nested_cv(model, X, Y, cv=4, n_jobs=2), nested_cv(model, X, Y, cv=4))
+    assert (len(parcel.dumps(G)) < CALLS.size / 40) == in_a_file
+
+
+def test_strata_and_horizons():
+    problem = simulate("efron")
+    call, keywords = (CoxNetCV(), problem.X, problem.y), {"strata": np.arange(160) % 3, "cv": 4}
+    remote = nested_cv(*call, **keywords, horizons=[5], n_jobs=2)
+    assert_same_run(remote, nested_cv(*call, **keywords, horizons=[5]))
 
 
 def test_a_grid_that_stops_early():

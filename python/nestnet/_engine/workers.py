@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +29,8 @@ _ATTEMPTS = 8
 _IN_A_GRAPH = 1 << 20
 #: On a worker, the payloads that it has unpacked, by token.
 _OPEN: dict[str, Any] = {}
+#: The most that a Dask worker keeps, since a caller that is killed never frees its own.
+_MOST_OPEN = 4
 _OPENING = threading.Lock()
 
 
@@ -158,13 +161,21 @@ class _Cluster(Workers[_Payload]):
                 self._client.cancel(list(positions))
 
     def _small_or_scattered(self, call: bytes) -> Any:
-        return call if len(call) < _IN_A_GRAPH else self._client.scatter(call, hash=False)
+        return call if len(call) < _IN_A_GRAPH else self._scatter(call, broadcast=False)
 
     def _send(self) -> Any:
         if self._scattered is None or self._scattered.status != "finished":
-            # One list among the things to scatter makes one future.
-            (self._scattered,) = self._client.scatter([self._frames], hash=False, broadcast=True)
+            self._scattered = self._scatter(self._frames, broadcast=True)
         return self._scattered
+
+    def _scatter(self, value: Any, *, broadcast: bool) -> Any:
+        """A worker may be dead before the scheduler knows it, which makes a scatter fail."""
+        scatter = partial(self._client.scatter, [value], hash=False, broadcast=broadcast)
+        for attempt in range(1, _ATTEMPTS):
+            with contextlib.suppress(OSError):
+                return scatter()[0]
+            time.sleep(0.1 * attempt)
+        return scatter()[0]
 
     def close(self) -> None:
         if self._scattered is not None and self._client.status == "running":
@@ -239,6 +250,8 @@ def _run_on_cluster(token: str, frames: parcel.Frames | None, call: bytes) -> by
             if frames is None:
                 return None
             _OPEN[token] = parcel.unpack(frames)
+            for stale in list(_OPEN)[:-_MOST_OPEN]:
+                _forget(stale)
         payload = _OPEN[token]
     return _run(payload, call)
 

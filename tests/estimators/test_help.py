@@ -37,7 +37,7 @@ def entries(kind, heading):
 def test_help_has_the_objective_and_exactly_the_parameters_and_attributes(kind):
     problem = simulate(ESTIMATORS[kind])
     lists = {"preprocess": [StandardScaler()], "penalty_factor": [None]}
-    model = kind(lambdas=0.1, impute="mean", screen=3, relax=0.5, **lists)
+    model = kind(lambdas=0.1, impute="mean", screen=3, relax=0.5, feature_groups={}, **lists)
     strata = [0] * len(problem) if kind is CoxNetCV else None
     model.fit(pd.DataFrame(problem.X).add_prefix("x"), problem.y, strata=strata)
     attributes = {name for name in dir(model) if re.fullmatch(r"[a-z]\w*_", name)} - {"alpha_"}

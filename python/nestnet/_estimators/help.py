@@ -14,6 +14,8 @@ _PARAMETERS = {
     '"tweedie".',
     "power": 'For "tweedie" alone, the power of the mean in the variance: 1 or more.',
     "theta": 'For "negative_binomial" alone, the θ in its variance μ + μ² / θ.',
+    "joint": "With three or more classes, whether a column enters for all of them or for none: |b| "
+    "is then the norm of its coefficients.",
     "class_weight": '"balanced", which is learned from each training set, or a mapping by label.',
     "ties": 'How tied event times are handled: "efron" or "breslow".',
     "lambdas": "The candidates for λ, in any order, or a single one. None is the automatic grid.",
@@ -35,6 +37,9 @@ _PARAMETERS = {
     "penalty_factor": "The factors v, as an array or a mapping by name. 0 leaves a column "
     "unpenalised, and infinity leaves it out. Or a function that returns them from a training "
     "set's X and y, or a list of any of these to tune.",
+    "feature_groups": "Columns that enter together: a label for each column, a mapping from each "
+    'group\'s name to its columns, or "categories". A group of m columns has the penalty of one, '
+    "with their norm in place of |b|, times √m.",
     "adaptive": "Whether each training set first tunes and fits the plain model, and then divides "
     "each factor by that fit's |b|.",
     "max_features": "The most penalised columns in the model. The grid ends there.",
@@ -62,6 +67,7 @@ _ATTRIBUTES = {
     "fill_": "With `impute`: what replaces a missing value in each column.",
     "preprocess_": "With `preprocess`: the fitted transformer.",
     "feature_names_": "The columns' names after `preprocess`, with `column=level` for levels.",
+    "feature_groups_": "With `feature_groups`: the name of each of those columns' groups.",
     "n_features_in_, feature_names_in_": "The number of columns of X, and their names in a frame.",
     "curve_": "The tuning `Curve`, or None if there was one candidate.",
     "path_": "The `Path` on all the rows, at the chosen `l1_ratio`, `screen` and `relax`.",

@@ -16,6 +16,7 @@ _WARNED = (
     "suspect_column",
     "outlier",
     "offset_scale",
+    "threshold",
 )
 
 

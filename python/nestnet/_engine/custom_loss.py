@@ -1,6 +1,4 @@
-"""Scores paths by the user's own loss, which the core cannot call."""
-
-from collections.abc import Iterator
+"""Scores paths by what the core does not compute, such as the user's own loss."""
 
 import numpy as np
 
@@ -8,8 +6,7 @@ from nestnet._bridge import Coefficients
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.requests import Answer, Job
-from nestnet._families.classes import Classes
-from nestnet._families.metrics import mean_losses
+from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 
@@ -20,23 +17,18 @@ _PREDICTIONS = 1 << 22
 def add_scores(
     data: Data, options: Options, job: Job, answer: Answer, class_weights: list[float]
 ) -> None:
-    """Puts the loss's scores after the core's, and drops the models unless the job wants them."""
-    response, relax, loss = data.response, options.candidates.relax, options.scoring.loss
-    assert loss is not None
+    """Puts these scores after the core's, and drops the models unless the job wants them."""
+    relax = options.candidates.relax
 
-    def predictions(models: Coefficients, rows: Positions) -> Iterator[Floats]:
+    def score(models: Coefficients, rows: Positions, target: int) -> Floats:
+        weights = None if data.weights is None else data.weights[rows]
+        fold, parts = HeldOut(data.response, rows, weights, target, class_weights), []
         step = max(1, _PREDICTIONS // (len(rows) * models.levels.shape[1]))
         for first in range(0, len(models.levels), step):
             some = take_models(models, slice(first, first + step))
-            etas = answer.features.predict(some, rows, options.threads)
-            yield from (data.predictions(rows, eta) for eta in etas)
-
-    def score(models: Coefficients, rows: Positions, target: int) -> Floats:
-        weights = data.weight_of(rows)
-        if class_weights and isinstance(response, Classes):
-            weights = weights * np.take(class_weights, response.codes[rows])
-        y = response.observed(rows, target)
-        return mean_losses(loss, y, predictions(models, rows), weights).reshape(len(relax), -1)
+            eta = data.with_offset(rows, answer.features.predict(some, rows, options.threads))
+            parts.append(statistics(options.scoring, fold, eta, options.decision))
+        return np.concatenate(parts, axis=1).reshape(len(parts[0]) * len(relax), -1)
 
     for key, fit in zip(job.keys, answer.fits, strict=True):
         for leg in fit.legs:
@@ -44,3 +36,16 @@ def add_scores(
             scores = [score(models, job.splits.rows_in(cells), key.target) for cells in job.tests]
             leg.scores = np.concatenate([leg.scores, np.array(scores)], axis=1)
             leg.models = leg.models if job.coefficients else None
+
+
+def own_scores(options: Options, scores: Floats) -> Floats:
+    """From folds × metrics·relax × λ, those of `scoring`, which come last: folds × relax·λ.
+
+    A score of labels has a table for each, as folds × outcomes × relax·λ.
+    """
+    relax, (folds, rows, lambdas) = len(options.candidates.relax), scores.shape
+    if options.scoring.of_table is None:
+        return scores[:, -relax:].reshape(folds, relax * lambdas)
+    # Only the automatic grid has the core score the deviance.
+    first = relax * (options.candidates.lambdas is None)
+    return scores[:, first:].reshape(folds, (rows - first) // relax, relax * lambdas)

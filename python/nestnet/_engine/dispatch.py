@@ -73,7 +73,7 @@ def solve(engine: Engine, jobs: Sequence[Job]) -> Iterator[Answer]:
 
 def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[Answer]:
     data, options = engine.data, engine.options
-    custom = options.scoring.loss is not None
+    custom = options.scoring.base is None
     tasks = [
         Task(
             features.problem(data, job.splits),

@@ -13,6 +13,7 @@ from nestnet._common.types import Loss, Seed
 from nestnet._estimators.sklearn_bases import BaseEstimator
 from nestnet._families.base import Family
 from nestnet._families.metrics import MetricName
+from nestnet._families.score import Score
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Rule
 
@@ -46,7 +47,7 @@ class Parameters(_NoAlpha, Stored, BaseEstimator):
     lambdas: Tunable | None = None
     cv: Any = None
     rule: Rule = "min"
-    scoring: MetricName | Loss | None = None
+    scoring: MetricName | Loss | Score | None = None
     weighting: Literal["observation", "fold"] = "observation"
     standardize: bool = True
     fit_intercept: bool = True

@@ -1,19 +1,20 @@
 """The scores: their names, their words, and the user's own losses."""
 
-import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from nestnet._common.types import Floats, Loss
+from nestnet._families import confusion
 from nestnet._families.base import Family
+from nestnet._families.score import Score, takes
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`base` is the core's name for what is averaged within a fold, or None for a custom `loss`."""
+    """`base` is the core's name for what is averaged within a fold, or None if Python finds it."""
 
     name: str
     base: str | None
@@ -29,6 +30,22 @@ class Metric:
     needs: str | None = None
     #: For such scores and the pairwise ones, the least and the greatest value.
     limits: tuple[float, float] = (0, 1)
+    function: Score | None = None
+    #: For a score of predicted labels, its value from their table, which is what folds average.
+    of_table: Callable[[Floats], Floats] | None = None
+    #: Whether it sets the class of interest against the rest.
+    of_one_class: bool = False
+    #: Whether neither end is better, so that it can only be reported.
+    only_reported: bool = False
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it is taken once, over the held-out rows of all the folds."""
+        return self.of_table is not None or self.only_reported
+
+    @property
+    def is_users(self) -> bool:
+        return self.base is None and self.name not in METRICS
 
     @property
     def whole_fold(self) -> bool:
@@ -38,7 +55,7 @@ class Metric:
     @property
     def title(self) -> str:
         """The label at the start of a sentence. A user's function keeps its spelling."""
-        return self.label[0].upper() + self.label[1:] if self.base else self.label
+        return self.label if self.is_users else self.label[0].upper() + self.label[1:]
 
     def from_base(self, values: Any, variance: float) -> Any:
         """R² needs the `variance` of y, and is NaN if there is none."""
@@ -47,9 +64,9 @@ class Metric:
         return np.sqrt(values) if self.name == "rmse" else values
 
     def as_loss(self, scores: Any) -> Any:
-        """Scores as losses whose least is 0, and which add over rows."""
+        """Scores as losses whose least is 0, and which add over rows; NaN if there is no best."""
         if self.greater_is_better:
-            return 1 - scores
+            return (np.nan if self.is_users else 1) - scores
         return scores * scores if self.name == "rmse" else scores
 
 
@@ -57,6 +74,18 @@ def _ranking(name: str, label: str) -> Metric:
     units, loss = "as a share of the pairs within a fold", "misranking of pairs"
     return Metric(name, name, label, units, loss, greater_is_better=True, pairwise=True)
 
+
+def _share(name: str, units: str, shortfall: str, needs: str, **more: Any) -> Metric:
+    """A score of classes whose best is 1."""
+    label = "MCC" if name == "mcc" else name.replace("_", " ")
+    return Metric(name, None, label, units, shortfall, True, needs=needs, **more)
+
+
+def _calibration(name: str, units: str) -> Metric:
+    return Metric(name, None, name.replace("_", " "), units, needs="rows", only_reported=True)
+
+
+_TWO_CLASSES = "pair of rows from two classes"
 
 METRICS = {
     metric.name: metric
@@ -81,6 +110,54 @@ METRICS = {
         Metric("deviance", "deviance", "deviance", "per row"),
         _ranking("auc", "AUC"),
         _ranking("concordance", "concordance"),
+        _share(
+            "average_precision",
+            "within a fold",
+            "shortfall from an average precision of 1",
+            _TWO_CLASSES,
+            of_one_class=True,
+        ),
+        _share(
+            "balanced_accuracy",
+            "as the mean share of a class that is found",
+            "balanced error rate",
+            _TWO_CLASSES,
+            of_table=confusion.balanced_accuracy,
+        ),
+        _share(
+            "mcc",
+            "as the correlation of predicted and true labels",
+            "shortfall from an MCC of 1",
+            _TWO_CLASSES,
+            of_table=confusion.mcc,
+            limits=(-1, 1),
+        ),
+        _share(
+            "sensitivity",
+            "as a share of the positive rows",
+            "share of missed positives",
+            _TWO_CLASSES,
+            of_table=confusion.sensitivity,
+            of_one_class=True,
+        ),
+        _share(
+            "specificity",
+            "as a share of the negative rows",
+            "false positive rate",
+            _TWO_CLASSES,
+            of_table=confusion.specificity,
+            of_one_class=True,
+        ),
+        _share(
+            "precision",
+            "as a share of the rows called positive",
+            "share of false discoveries",
+            _TWO_CLASSES,
+            of_table=confusion.precision,
+            of_one_class=True,
+        ),
+        _calibration("calibration_slope", "on the scale of the link"),
+        _calibration("calibration_intercept", "on the scale of the link"),
     )
 }
 
@@ -104,44 +181,65 @@ MetricName: TypeAlias = Literal[
     "deviance",
     "auc",
     "concordance",
+    "average_precision",
+    "balanced_accuracy",
+    "mcc",
+    "sensitivity",
+    "specificity",
+    "precision",
 ]
 
 
-def metric_named(name: str) -> Metric:
-    """The metric that a result was scored by. Of a user's loss, only the name is kept."""
+def metric_named(name: str, greater_is_better: bool = False) -> Metric:
+    """The metric that a result was scored by. A user's keeps only its name and direction."""
     kind, at, horizon = name.partition("@")
     if at and (metric := _AT_HORIZON.get(kind)):
         return replace(metric, name=name, label=f"{metric.label} at {horizon}")
-    return METRICS.get(name) or Metric(name, None, name)
+    units = f"(your own {'score' if greater_is_better else 'loss'})"
+    return METRICS.get(name) or Metric(name, None, name, units, None, greater_is_better)
 
 
-def find_metric(value: Any, family: Family, argument: str = "scoring") -> Metric:
+def _name_of(function: Any) -> str:
+    name = getattr(function, "__name__", "<lambda>")
+    return "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
+
+
+def find_metric(
+    value: Any, family: Family, argument: str = "scoring", likeliest: bool = True
+) -> Metric:
+    """Unless a classifier predicts the `likeliest` class, its errors depend on its threshold."""
+    if isinstance(value, Score):
+        named = metric_named(_name_of(value.function), bool(value.greater_is_better))
+        return replace(named, function=value, needs="value but NaN", limits=(-np.inf, np.inf))
     if callable(value):
         _check_loss(value, argument)
-        name = getattr(value, "__name__", "<lambda>")
-        name = "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
+        name = _name_of(value)
         return Metric(name, None, name, loss=value)
     known = family.metrics + family.more_metrics
     if isinstance(value, str) and value in known:
+        if METRICS[value].only_reported and argument == "scoring":
+            raise ValueError(
+                f"scoring cannot be {value!r}, which is best neither high nor low. Report it with "
+                f"nested_cv(..., metrics=[{value!r}])."
+            )
+        if value == "error" and not likeliest:
+            return replace(METRICS[value], base=None, needs=_TWO_CLASSES, of_table=confusion.error)
         return METRICS[value]
+    if argument == "scoring":
+        known = tuple(name for name in known if not METRICS[name].only_reported)
     names = ", ".join(map(repr, known))
     raise ValueError(
         f"{argument} must be one of {names} for this model, or a function loss(y, predictions), "
-        f"not {value!r}."
+        f"or a Score, not {value!r}."
     )
 
 
 def _check_loss(loss: Loss, argument: str) -> None:
-    try:
-        inspect.signature(loss).bind(None, None)
-    except ValueError:
-        # Some built-in functions have no signature to check.
-        pass
-    except TypeError:
+    if not takes(loss, None, None):
         raise TypeError(
             f"{argument} takes a name such as 'mae' or 'auc', or a function loss(y, predictions) "
             f"that gives each row's loss, not a scikit-learn scorer or the like: {loss!r}."
-        ) from None
+        )
 
 
 def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
@@ -150,7 +248,8 @@ def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:
     if losses.shape != (len(y),):
         raise ValueError(
             f"A custom scoring function must return each row's loss, with shape {(len(y),)}, but "
-            f"it returned shape {losses.shape}. Leave out the averaging."
+            f"it returned shape {losses.shape}. Leave out the averaging, or wrap it in "
+            "nestnet.Score."
         )
     return losses
 

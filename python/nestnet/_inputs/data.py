@@ -1,6 +1,6 @@
 """The data of one call, checked and in the core's form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from nestnet._bridge import Outcomes
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family, Response
+from nestnet._families.decision import Decision
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table, check_orientation, count_rows
 
@@ -42,6 +43,8 @@ class Data:
     time: NDArray[Any] | None
     #: The pandas index that the arguments have, which labels in `cv` must have too.
     index: vectors.RowIndex | None
+    #: For classes, the one of interest, and how labels are predicted.
+    decision: Decision = field(default_factory=Decision)
 
     @classmethod
     def read(cls, options: Options, X: Any, y: Any, given: PerRow) -> "Data":
@@ -55,7 +58,10 @@ class Data:
             raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
         weights = vectors.weights(given.sample_weight, rows)
         response = options.family.read(y, rows, weights)
-        return cls.of(response, weights, given, X, table, index)
+        options.decision.check(response)
+        data = cls.of(response, weights, given, X, table, index)
+        data.decision = options.decision
+        return data
 
     @classmethod
     def of(
@@ -101,9 +107,13 @@ class Data:
     def weight_of(self, rows: Any) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
+    def with_offset(self, rows: Positions, eta: Floats) -> Floats:
+        """`eta` ends in outputs × `rows`."""
+        return eta if self.offset is None else eta + self.offset[:, rows]
+
     def predictions(self, rows: Positions, eta: Floats) -> Floats:
         """From outputs × `rows` without offsets, predictions as users get them."""
-        return self.family.predictions(eta if self.offset is None else eta + self.offset[:, rows])
+        return self.family.predictions(self.with_offset(rows, eta))
 
     def raw(self, rows: Any) -> Any:
         """Some rows of X, in the form in which it was given."""

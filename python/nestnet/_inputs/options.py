@@ -10,6 +10,7 @@ from nestnet._bridge import RIDGE_MIXING, resources
 from nestnet._columns import vectors
 from nestnet._common.arguments import array_of, choice, count, draw_seed, positive
 from nestnet._families.base import Family
+from nestnet._families.decision import Decision
 from nestnet._families.metrics import Metric, find_metric
 from nestnet._inputs.candidates import Candidates, listed_factors, listed_preprocess
 from nestnet._inputs.feature_groups import FeatureGroups, read_groups
@@ -20,6 +21,7 @@ class Options:
     name: str
     family: Family
     class_weight: Any
+    decision: Decision
     candidates: Candidates
     cv: Any
     rule: Literal["min", "1se"] | Callable[[Any], int]
@@ -57,18 +59,18 @@ class Options:
         steps = {k: _preprocess(v) for k, v in listed_preprocess(model.preprocess).items()}
         factors = {k: _factors(v) for k, v in listed_factors(model.penalty_factor).items()}
         candidates = Candidates.of(model)
+        decision = Decision.of(model)
         if isinstance(model.cv, Iterator):
             raise TypeError("cv is an iterator, which can be read only once. Pass list(cv).")
         options = cls(
             name=type(model).__name__,
             family=family,
             class_weight=_class_weight(getattr(model, "class_weight", None)),
+            decision=decision,
             candidates=candidates,
             cv=model.cv,
             rule=model.rule if callable(model.rule) else choice("rule", model.rule, ("min", "1se")),
-            scoring=find_metric(
-                family.default_scoring if model.scoring is None else model.scoring, family
-            ),
+            scoring=_scoring(model.scoring, family, decision),
             weighting=choice("weighting", model.weighting, ("observation", "fold")),
             standardize=bool(choice("standardize", model.standardize, (True, False))),
             fit_intercept=bool(choice("fit_intercept", model.fit_intercept, (True, False))),
@@ -104,10 +106,22 @@ class Options:
 
     @property
     def tunes(self) -> bool:
-        """Whether there is anything to choose among."""
+        """Whether there is anything to choose among, or a threshold to choose."""
         lambdas = self.candidates.lambdas
         several = self.has_rivals or len(self.candidates.settings) > 1
-        return lambdas is None or len(lambdas) > 1 or several
+        return lambdas is None or len(lambdas) > 1 or several or self.decision.rule is not None
+
+
+def _scoring(value: Any, family: Family, decision: Decision) -> Metric:
+    value = family.default_scoring if value is None else value
+    metric = find_metric(value, family, "scoring", decision.picks_likeliest)
+    if metric.name == decision.rule:
+        other = "specificity" if metric.name == "sensitivity" else "sensitivity"
+        raise ValueError(
+            f"scoring={metric.name!r} cannot tell candidates apart, since threshold brings each "
+            f"to a {metric.name} of {decision.value:g}. Tune by {other!r}, or leave scoring out."
+        )
+    return metric
 
 
 def _preprocess(value: Any) -> Any:

@@ -16,9 +16,17 @@ from nestnet._common.types import Floats, Positions
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import ScoreLine, draw_scores
 from nestnet._families.classes import Binomial
-from nestnet._families.metrics import Metric, find_metric, mean_losses, metric_named
-from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
+from nestnet._families.decision import Decision
+from nestnet._families.fold_scores import HeldOut, statistics
+from nestnet._families.metrics import Metric, find_metric, metric_named
+from nestnet._families.pooling import (
+    fold_weights,
+    pool_each,
+    response_variance,
+    unscorable,
+)
 from nestnet._families.regression import Gaussian, Numbers
+from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._folds.splits import Splits
 
 if TYPE_CHECKING:
@@ -76,7 +84,7 @@ class Curve(Stored):
         l1_ratios : a number, or one for each candidate.
         """
         rows = len(y)
-        for_classes = {*Binomial.metrics} - {*Gaussian.metrics}
+        for_classes = {*Binomial.metrics, *Binomial.more_metrics} - {*Gaussian.metrics}
         of_classes = isinstance(scoring, str) and scoring in for_classes
         family = Binomial() if of_classes else Gaussian()
         metric, weights = find_metric(scoring, family), vectors.weights(sample_weight, rows)
@@ -105,8 +113,10 @@ class Curve(Stored):
         outcomes, truth = response.outcomes(weights), response.signature(0)
 
         def score(test: Positions) -> Floats:
-            if metric.loss is not None:
-                return mean_losses(metric.loss, truth[test], values[:, test], weights[test])
+            if metric.base is None:
+                fold = HeldOut(response, test, None if sample_weight is None else weights[test])
+                found = statistics(metric, fold, values[:, None, test], Decision())
+                return found if metric.of_table else found[0]
             codes, eta = test.astype(np.uint32), values.take(test, 1)
             return outcomes.score(codes, eta, [str(metric.base)])[:, 0]
 
@@ -220,7 +230,7 @@ Rule: TypeAlias = Literal["min", "1se"] | Callable[[Curve], int]
 
 
 class Scored(NamedTuple):
-    """A tuning run's `scores`: folds × candidates of a metric's base."""
+    """A tuning run's `scores`: folds × candidates of a metric's base, or its folds' tables."""
 
     lambdas: Floats
     settings: Mapping[str, NDArray[Any]]
@@ -232,6 +242,12 @@ class Scored(NamedTuple):
 
 
 def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[Curve]:
+    if metric.of_table is not None:
+        pooled = [pool_whole_folds(metric, run.scores, run.totals, weighting) for run in runs]
+        if any(np.isnan(mean).all() for mean, _ in pooled):
+            raise unscorable(metric)
+        runs = [run._replace(scores=metric.of_table(run.scores)) for run in runs]
+        return [_curve(run, metric, *pair) for run, pair in zip(runs, pooled, strict=True)]
     weights = [fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
     if not all(map(np.count_nonzero, weights)):
         raise unscorable(metric)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._common.types import Columns, Floats
+from nestnet._engine.custom_loss import own_scores
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import response_variance
@@ -70,8 +71,7 @@ def _scored(
     """`grid` has the λ of each path, and `values` the fields of each setting by name."""
     data, options, (first, first_key) = engine.data, engine.options, paths[0]
     relax = options.candidates.relax
-    # The model's own score is the last of the metrics.
-    scores = [run.scores(key)[:, -len(relax) :].reshape(len(run.folds), -1) for run, key in paths]
+    scores = [own_scores(options, run.scores(key)) for run, key in paths]
     variance = np.nan
     if options.scoring.name == "r2":
         y = data.response.observed(slice(None), first_key.target)

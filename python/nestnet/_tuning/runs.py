@@ -127,7 +127,7 @@ def _first_legs(engine: Engine, key: PathKey) -> range:
     data, options = engine.data, engine.options
     cheap = (
         isinstance(data.family, Gaussian)
-        and options.scoring.loss is None
+        and options.scoring.base is not None
         and key.setting.l1_ratio >= RIDGE_MIXING
         and data.table is not None
         and not data.table.categories

@@ -8,17 +8,15 @@ import pytest
 from scipy import stats
 
 from nestnet import LassoCV, LogisticNetCV, RidgeCV, nested_cv, permutation_test
-from nestnet._api import permutation as _permutation
+from nestnet._api.shuffles import Shuffle
 from tests.support.problems import LAMBDAS, simulate
 
 
 @pytest.fixture
 def drawn(monkeypatch):
     """The data of each permutation that is run."""
-    seen, draw = [], _permutation._Shuffle.__call__
-    monkeypatch.setattr(
-        _permutation._Shuffle, "__call__", lambda *given: seen.append(draw(*given)) or seen[-1]
-    )
+    seen, draw = [], Shuffle.__call__
+    monkeypatch.setattr(Shuffle, "__call__", lambda *given: seen.append(draw(*given)) or seen[-1])
     return seen
 
 
@@ -34,6 +32,7 @@ def test_each_null_score_is_a_whole_nested_run_on_permuted_y(family, drawn):
         assert score == nested_cv(model, problem.X, y, cv=4).score
     assert result.p_value == 1 / 5
     assert "p = 0.2, from 4 permutations of rows" in str(result)
+    assert "Null hypothesis: y is independent of all the columns of X." in str(result)
 
 
 @pytest.mark.parametrize(("scoring", "as_good"), [("mse", np.less_equal), ("r2", np.greater_equal)])

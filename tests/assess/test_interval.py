@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 
-from nestnet import LassoCV, _core, nested_cv
-from nestnet._assess import interval as _interval
+from nestnet import LassoCV, _core, compare, nested_cv, nested_cv_many
+from nestnet._assess import reruns
 from tests.support.problems import LAMBDAS, simulate
 
 ROWS = 90
@@ -29,20 +29,20 @@ def interval(problem, settings=None, **keywords):
 
 @pytest.fixture(autouse=True)
 def _few_repeats(monkeypatch):
-    monkeypatch.setattr(_interval, "REPEATS", 2)
+    monkeypatch.setattr(reruns, "REPEATS", 2)
 
 
 @pytest.fixture
 def drawn(monkeypatch):
-    """The rows of each fold, for each set of folds that an interval draws."""
-    seen, draw = [], _interval.Interval._draw
+    """For each repeat that an interval draws: the rows of each fold, and each unit's block."""
+    seen, draw = [], reruns.Reruns._draw
 
     def record(*arguments):
-        tests, runs = draw(*arguments)
-        seen.append(tests)
-        return tests, runs
+        made = draw(*arguments)
+        seen.append(([made.folds.rows_in((k,)) for k in range(5)], made.blocks))
+        return made
 
-    monkeypatch.setattr(_interval.Interval, "_draw", record)
+    monkeypatch.setattr(reruns.Reruns, "_draw", record)
     return seen
 
 
@@ -69,45 +69,56 @@ def fit_without(problem, settings, folds, left_out):
     return problem.rows(train).fit(**{"cv": labels[train]} | settings)
 
 
-def plain_nested_interval(problem, settings, draws, score):
-    """The documented formula for a squared error, from a loop of `fit` calls."""
-    rows, weights = np.arange(len(problem)), problem.weights
-    units = rows if problem.groups is None else problem.groups
-
-    def mean(values, at=rows):
-        return np.average(values[at], weights=weights[at])
-
-    def variance(values, at=rows):
-        terms = weights[at] * (values[at] - mean(values, at)) / weights[at].sum()
-        sums = [terms[units[at] == unit].sum() for unit in set(units[at])]
-        return len(sums) * np.var(sums, ddof=1)
-
-    # losses[r, j, i] is row i's loss when fold j is left out as well as the row's own fold.
-    losses, held_out = np.zeros((len(draws), 5, len(rows))), np.zeros((len(draws), len(rows)))
-    for r, folds in enumerate(draws):
+def rerun_predictions(problem, settings, draws):
+    """repeats × j × rows: each row's prediction without fold j and without its own fold."""
+    found = np.zeros((len(draws), 5, len(problem)))
+    for r, (folds, _) in enumerate(draws):
         for j, k in [*combinations(range(5), 2), *((k, k) for k in range(5))]:
-            model = fit_without(problem, settings, folds, (j, k))
-            own = (problem.y - problem.predictions(model)) ** 2
-            losses[r, j, folds[k]], losses[r, k, folds[j]] = own[folds[k]], own[folds[j]]
-        for k, fold in enumerate(folds):
-            held_out[r, fold] = losses[r, k, fold]
-    steady, inner, excess = held_out.mean(axis=0), [], []
-    for r, folds in enumerate(draws):
-        for k, fold in enumerate(folds):
-            rest = np.delete(rows, fold)
-            inner.append(mean(losses[r, k], rest))
-            miss, luck = (
-                inner[-1] - mean(held_out[r], fold),
-                mean(steady, rest) - mean(steady, fold),
-            )
-            excess.append(miss**2 - luck**2 - variance(held_out[r], fold))
-    naive = np.mean([variance(own) for own in held_out])
-    squared = min(0.8 * np.mean(excess) + 5 * variance(steady), 5 * naive)
-    squared = max(squared, naive + 5 * (naive - variance(steady)))
-    totals = np.bincount(units, weights)
-    margin = stats.t.ppf(0.975, totals.sum() ** 2 / np.sum(totals**2) - 1) * np.sqrt(squared)
-    low, high = np.sqrt(sorted([score, 1.6 * mean(steady) - 0.6 * np.mean(inner)]))
-    return (low - margin / (2 * low)) ** 2, (high + margin / (2 * high)) ** 2
+            own = problem.predictions(fit_without(problem, settings, folds, (j, k)))
+            own = own.reshape(len(problem), -1)[:, -1]
+            found[r, j, folds[k]], found[r, k, folds[j]] = own[folds[k]], own[folds[j]]
+    return found
+
+
+class Plain:
+    """The documented quantities, from a loss for each of repeats × j × rows."""
+
+    def __init__(self, problem, draws, losses):
+        weights = problem.weights
+        units = np.arange(len(problem)) if problem.groups is None else problem.groups
+        totals, scores, changes, shares, parts = np.bincount(units, weights), [], [], [], []
+        for (folds, _), table in zip(draws, losses, strict=True):
+            held_out = np.zeros(len(problem))
+            for k, fold in enumerate(folds):
+                held_out[fold] = table[k, fold]
+                means = np.average(table[:, fold], axis=1, weights=weights[fold])
+                changes += [means[j] - means[k] for j in range(5) if j != k]
+                shares += [weights[fold].sum()] * 4
+            scores.append(np.average(held_out, weights=weights))
+            parts.append(np.bincount(units, weights * (held_out - scores[-1])) / weights.sum())
+        self.parts = np.array(parts) * np.sqrt(len(totals) / (len(totals) - 1))
+        self.cv, self.shift = np.mean(scores), np.average(changes, weights=shares)
+        self.instability = np.cov(changes, aweights=shares, ddof=0)
+        self.size = totals.sum() ** 2 / np.sum(totals**2)
+
+    def margins(self, score, cap):
+        sampling = np.sum(self.parts**2) / len(self.parts)
+        se = np.sqrt(sampling + min(0.7 * self.instability, cap * sampling))
+        skew = np.sum(self.parts**3) / len(self.parts) / se**3
+        low, high = sorted([score, self.cv - 0.6 * self.shift])
+        return low, high, se, skew, stats.t.ppf(0.975, self.size - 1)
+
+    def of_loss(self, score):
+        low, high, se, skew, t = self.margins(score, 2)
+        se *= min(1, high / self.cv)
+        bend = min(1, se / high / 2 + 4 * max(0, skew - 2 / np.sqrt(self.size)))
+        return low * np.exp(-t * se / low), high + se * np.expm1(t * bend) / bend
+
+    def of_any(self, score):
+        low, high, se, skew, t = self.margins(score, 4)
+        bend = min(1, 4 * abs(skew))
+        long = np.expm1(t * bend) / bend
+        return (low - se * t, high + se * long) if skew > 0 else (low - se * long, high + se * t)
 
 
 @pytest.mark.parametrize(
@@ -125,34 +136,91 @@ def plain_nested_interval(problem, settings, draws, score):
 def test_the_nested_interval_is_that_of_a_loop_of_fits(problem, settings, drawn):
     settings = QUICK | {"tol": 1e-9} | settings
     result = problem.assess(settings, interval=0.95)
-    expected = plain_nested_interval(problem, settings, drawn, result.score)
-    assert result.interval == pytest.approx(expected, rel=1e-6)
+    errors = problem.y - rerun_predictions(problem, settings, drawn)
+    for name, losses in {"mse": errors**2, "mae": abs(errors)}.items():
+        expected = Plain(problem, drawn, losses).of_loss(result.scores[name])
+        assert result.intervals[name] == pytest.approx(expected, rel=1e-6)
+    assert result.interval == result.intervals["mse"]
     assert result.interval_level == 0.95
-    assert "Bates" in result.interval_method
 
 
-def test_the_conservative_z_is_that_of_a_loop_of_fits(drawn):
+@pytest.mark.parametrize("factors", [None, {"x0": 0, "x3": 0}])
+def test_the_gain_is_paired_with_the_baseline_or_the_unpenalised_model(factors, drawn):
+    problem = small(weights=True, offset=True).but(groups=GROUPS)
+    settings = QUICK | {"tol": 1e-9, "penalty_factor": factors}
+    result = problem.assess(settings, interval=0.95)
+    after, before = (
+        (problem.y - rerun_predictions(problem, each, drawn)) ** 2
+        for each in (settings, settings | {"lambdas": 1e9})
+    )
+    ratio = 1 - result.gain
+    linear = ratio + (after - ratio * before) / Plain(problem, drawn, before).cv
+    low, high = Plain(problem, drawn, linear).of_any(ratio)
+    assert result.gain_interval == pytest.approx((1 - high, 1 - max(low, 0)), rel=1e-5)
+    text = " ".join(str(result).split())
+    assert f"gain over the {'unpenalised' if factors else 'baseline'}" in text
+    assert f"from {100 * result.gain_interval[0]:.1f}% to" in text
+
+
+def test_a_difference_is_paired_row_by_row(drawn):
+    problem = small(weights=True).but(groups=GROUPS)
+    every = {name: QUICK | {"tol": 1e-9, "screen": k} for name, k in {"one": 1, "five": 5}.items()}
+    models = {name: problem.model(**settings) for name, settings in every.items()}
+    given = {"groups": GROUPS, "sample_weight": problem.sample_weight}
+    results = compare(models, problem.X, problem.y, interval=0.95, **given)
+    draws = drawn[: reruns.REPEATS]
+    one, five = ((problem.y - rerun_predictions(problem, s, draws)) ** 2 for s in every.values())
+    expected = Plain(problem, draws, one - five).of_any(
+        results["one"].score - results["five"].score
+    )
+    assert results.difference_intervals == {"one": pytest.approx(expected), "five": (0, 0)}
+    table = results.to_frame().set_index("model")
+    assert table.loc["one", ["difference_low", "difference_high"]].tolist() == pytest.approx(
+        expected
+    )
+    assert "are paired" in " ".join(str(results).split())
+
+
+@pytest.mark.parametrize(
+    ("family", "scoring"), [("gaussian", "rmse"), ("gaussian", "r2"), ("efron", "concordance")]
+)
+def test_pairing_narrows_the_difference_of_like_models(family, scoring):
+    problem = small(family)
+    models = {
+        k: problem.model(lambdas=v, scoring=scoring) for k, v in {"a": 0.02, "b": 0.03}.items()
+    }
+    results = compare(models, problem.X, problem.y, interval=0.95)
+    best, other = (results[name] for name in results.ranking)
+    low, high = results.difference_intervals[results.ranking[1]]
+    assert low < other.score - best.score < high < low + np.ptp(best.interval) / 2
+    assert compare(models, problem.X, problem.y).difference_intervals is None
+
+
+def test_the_interval_of_the_auc_is_that_of_a_jackknife_over_a_loop_of_fits(drawn):
     problem = small("binomial")
-    settings = QUICK | {"scoring": "auc", "lambdas": [0.2, 0.05], "tol": 1e-9}
+    settings = QUICK | {"lambdas": [0.2, 0.05], "tol": 1e-9}
     result = problem.assess(settings, interval=0.9)
-    halves = []
-    for folds in drawn:
-        models = [fit_without(problem, settings, folds, (k,)) for k in range(5)]
-        scores = [
-            roc_auc_score(problem.y[fold], model.decision_function(problem.X[fold]))
-            for fold, model in zip(folds, models, strict=True)
-        ]
-        halves.append(np.average(scores, weights=[len(fold) for fold in folds]))
-    variance, auc = np.var(np.reshape(halves, (-1, 2)), axis=1, ddof=1).mean(), result.score
-    trials = min(auc * (1 - auc) / variance, 3 * ROWS / 2)
+    predictions, variances, tables = rerun_predictions(problem, settings, drawn), [], []
+    for (folds, blocks), found in zip(drawn, predictions, strict=True):
+        tables.append([[roc_auc_score(problem.y[f], row[f]) for f in folds] for row in found])
+        without = []
+        for block in range(20):
+            kept = [fold[blocks[fold] != block] for fold in folds]
+            scores = [roc_auc_score(problem.y[f], found[k, f]) for k, f in enumerate(kept)]
+            without.append(np.average(scores, weights=[*map(len, kept)]))
+        variances.append(19 * np.var(without))
+    held_out = np.einsum("rkk->rk", tables)
+    changes = (tables - held_out[:, None])[:, ~np.eye(5, dtype=bool)]
+    variance = np.mean(variances) + min(0.7 * changes.var(), 4 * np.mean(variances))
+    low, high = sorted([result.scores["auc"], held_out.mean() - 0.6 * changes.mean()])
+    middle = (low + high) / 2
+    trials = min(middle * (1 - middle) / variance, 3 * np.bincount(problem.y.astype(int)).min())
 
-    def wilson(end):
-        return (end - auc) ** 2 - stats.norm.ppf(0.95) ** 2 * end * (1 - end) / trials
+    def wilson(end, auc):
+        return (end - auc) ** 2 - stats.t.ppf(0.95, 2 * 19) ** 2 * end * (1 - end) / trials
 
-    expected = optimize.brentq(wilson, 0, auc), optimize.brentq(wilson, auc, 1)
-    assert result.interval == pytest.approx(expected)
-    assert "conservative z" in result.interval_method
-    assert sorted(np.concatenate([*drawn[0], *drawn[1]])) == list(range(ROWS))
+    expected = optimize.brentq(wilson, 0, low, low), optimize.brentq(wilson, high, 1, high)
+    assert result.intervals["auc"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("settings", "paths"), [({}, 25), ({"lambdas": [0.1]}, 15)])
@@ -163,7 +231,8 @@ def test_a_repeat_fits_25_training_sets_or_15_if_nothing_is_tuned(settings, path
         whole = len((QUICK | settings)["lambdas"])
         return sum(len(fit.legs[0].violation) == whole for fit in fitted)
 
-    assert count(0.95) - count(None) == _interval.REPEATS * paths
+    # A baseline for each of the 15 runs has one λ too.
+    assert count(0.95) - count(None) == reruns.REPEATS * (paths + 15 * bool(settings))
 
 
 def shortfall(y, predictions):
@@ -191,14 +260,56 @@ def event_risk(y, predictions):
 def test_every_scoring_gets_an_interval_around_its_score(family, scoring, least, most):
     result = small(family, weights=True).assess(QUICK | {"scoring": scoring}, interval=0.95)
     low, high = result.interval
-    assert least < low < result.score < high < most
+    assert least < low < result.score < high <= most
+    assert list(result.intervals) == list(result.scores)
+    assert all(low < result.scores[name] < high for name, (low, high) in result.intervals.items())
+    if np.isfinite(result.gain):
+        assert result.gain_interval[0] < result.gain < result.gain_interval[1] <= 1
+    else:
+        assert result.gain_interval is None
+    table = result.to_frame("scores")
+    assert list(zip(table["low"], table["high"], strict=True)) == list(result.intervals.values())
 
 
-def test_rmse_is_the_root_of_the_mse_and_r2_also_allows_for_the_variance_of_y():
-    problem = small()
-    mse, rmse, r2 = (interval(problem, {"scoring": name}) for name in ("mse", "rmse", "r2"))
-    assert rmse == pytest.approx(np.sqrt(mse))
-    assert r2[0] < 1 - mse[1] / problem.y.var() < 1 - mse[0] / problem.y.var() < r2[1]
+def test_rmse_is_the_root_of_the_mse_and_r2_is_nearly_the_gain():
+    mse, rmse, r2 = (
+        small().assess(QUICK | {"scoring": name}, interval=0.95) for name in ("mse", "rmse", "r2")
+    )
+    assert rmse.interval == pytest.approx(np.sqrt(mse.interval))
+    assert 1 - np.array(rmse.gain_interval) == pytest.approx(
+        np.sqrt(1 - np.array(mse.gain_interval))
+    )
+    assert r2.gain_interval == pytest.approx(mse.gain_interval)
+    assert r2.interval == pytest.approx(mse.gain_interval, abs=0.03)
+
+
+def test_an_interval_does_not_depend_on_the_other_metrics_or_targets():
+    problem = small("binomial")
+    assert interval(problem) == interval(problem, metrics=[])
+    problem, model = small(), LassoCV(penalty_factor={"x0": 0}, **QUICK)
+    Y = np.c_[problem.y, problem.y[::-1]]
+    for y, result in zip(Y.T, nested_cv_many(model, problem.X, Y, interval=0.95), strict=True):
+        alone = nested_cv(model, problem.X, y, interval=0.95)
+        assert result.gain_interval == pytest.approx(alone.gain_interval)
+        assert result.intervals["r2"] == pytest.approx(alone.intervals["r2"])
+
+
+@pytest.mark.parametrize("strata", [None, np.arange(ROWS) % 2])
+def test_scores_at_horizons_get_intervals(strata):
+    problem = small("efron", weights=True, offset=True)
+    horizon = np.median(problem.y[:, 0])
+    result = problem.assess(QUICK, interval=0.95, horizons=[horizon], strata=strata)
+    assert len(result.intervals) == 5
+    for name, (low, high) in result.intervals.items():
+        assert 0 < low < result.scores[name] < high < (1 if name != "deviance" else np.inf)
+
+
+def test_a_long_tail_of_losses_lengthens_the_upper_margin():
+    problem, ratios = small(), []
+    for y in (problem.y, problem.y + 6 * (np.arange(ROWS) % 45 == 0)):
+        result = problem.but(y=y).assess(QUICK, interval=0.95)
+        ratios.append((result.interval[1] - result.score) / (result.score - result.interval[0]))
+    assert 1 < ratios[0] < ratios[1] / 2
 
 
 @pytest.mark.parametrize(("scoring", "perfect"), [("error", 0), ("auc", 1)])
@@ -224,7 +335,7 @@ def test_groups_stay_whole_and_copies_within_them_add_no_certainty(family, scori
     problem, settings = small(family), {"scoring": scoring, "lambdas": [0.05]}
     groups = np.repeat(np.arange(ROWS), 9)
     copied = interval(problem.rows(groups).but(groups=groups), settings)
-    assert all(set(np.bincount(groups[fold])) <= {0, 9} for folds in drawn for fold in folds)
+    assert all(set(np.bincount(groups[fold])) <= {0, 9} for folds, _ in drawn for fold in folds)
     assert np.ptp(copied) > 0.6 * np.ptp(interval(problem, settings))
 
 
@@ -244,6 +355,7 @@ def test_the_seed_decides_the_bits_and_the_thread_count_does_not(family):
 def test_asking_for_an_interval_changes_nothing_else():
     plain, asked = (small().assess(QUICK, interval=level) for level in (None, 0.95))
     assert (plain.interval, plain.interval_level, plain.interval_method) == (None, None, None)
+    assert (plain.intervals, plain.gain_interval) == (None, None)
     assert plain.scores == asked.scores
     assert np.array_equal(plain.model.coef_, asked.model.coef_)
 
@@ -288,9 +400,7 @@ SURVIVAL = small("efron")
         (small().but(groups=ORDER % 12), {}, {}, "20 groups .* there are 12"),
         (small().but(sample_weight=1 + 99 * (ORDER < 5)), {}, {}, "they count as 6"),
         (small("binomial").but(y=ORDER < 9), {}, {}, "10 rows with each class"),
-        (small("binomial").but(y=ORDER < 19), {"scoring": "auc"}, {}, "20 rows with each class"),
-        (SURVIVAL.but(y=np.c_[SURVIVAL.y[:, 0], ORDER < 8]), {}, {}, "20 rows with an event"),
-        (SURVIVAL, {}, {"cv": 2}, "cv=5 or more"),
+        (SURVIVAL.but(y=np.c_[SURVIVAL.y[:, 0], ORDER < 8]), {}, {}, "10 rows with an event"),
         (small().but(groups=ORDER % 60), {"weighting": "fold"}, {"cv": "loo"}, "uneven"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from nestnet._assess.interval import Interval
+from nestnet._assess.margins import Evidence
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
 from nestnet._common.types import Seed
@@ -52,8 +53,9 @@ class Call(Generic[Estimator]):
         *,
         fold_paths: bool,
         remote: Solver | None = None,
+        evidence: list[Evidence] | None = None,
     ) -> list[Assessment[Estimator]]:
-        """An assessment for each target."""
+        """An assessment for each target. With `interval`, it adds each score's `evidence`."""
         if self.horizons:
             check_horizons(self.horizons, data.response.observed(data.weighted_rows()))
         engine = Engine(data, self.options, progress, remote)
@@ -61,14 +63,22 @@ class Call(Generic[Estimator]):
         pending = None if level is None else Interval(engine, plan, level, self.seed)
         results = assess(self.model, engine, plan, self.metrics, fold_paths, self.horizons)
         if pending is not None:
-            pending.add_to(results)
+            found = pending.add_to(results, self.metrics, self.horizons)
+            if evidence is not None:
+                evidence += found
         return results
 
     def assess_one(
-        self, data: Data, plan: Plan, remote: Solver | None = None
+        self,
+        data: Data,
+        plan: Plan,
+        remote: Solver | None = None,
+        evidence: list[Evidence] | None = None,
     ) -> Assessment[Estimator]:
         with Progress(self.options.progress) as progress:
-            return self.assess(data, plan, progress, fold_paths=True, remote=remote)[0]
+            return self.assess(
+                data, plan, progress, fold_paths=True, remote=remote, evidence=evidence
+            )[0]
 
 
 def read_calls(

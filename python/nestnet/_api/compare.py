@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from nestnet._api.call import read_calls
+from nestnet._assess.interval import difference_interval
+from nestnet._assess.margins import Evidence
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._engine.spread import Inputs, spread
@@ -36,7 +38,8 @@ def compare(
     """Runs `nested_cv` for each of `models`, by name, on one set of outer folds, and ranks them.
 
     The models must have the same `scoring` and `weighting`. The other parameters are those of
-    `nested_cv`. The winner's score is optimistic, since it was selected for being the best.
+    `nested_cv`. `interval` also gives a paired interval for each model's difference from the best.
+    The winner's score is optimistic, since it was selected for being the best.
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise TypeError(
@@ -46,8 +49,11 @@ def compare(
     calls = read_calls(
         list(models.values()), cv, metrics, repeats, interval, random_state, horizons
     )
+    if len(set(map(str, models))) < len(models):
+        raise ValueError(f"Two of the names {list(models)!r} are the same as text. Rename one.")
     _check_comparable(list(models), [call.options for call in calls])
     results: dict[str, Assessment] = {}
+    evidence: list[Evidence] = []
     plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
     with spread(
         inputs, [(call.options, call.model.n_threads) for call in calls], n_jobs
@@ -56,9 +62,18 @@ def compare(
             data = Data.read(call.options, *inputs)
             # cv may not give the same splits twice.
             plan = call.plan(data) if plan is None else plan_like(plan, data, call.options)
-            results[str(name)] = call.assess_one(data, plan, remote)
+            results[str(name)] = call.assess_one(data, plan, remote, evidence)
     warn_of([found for result in results.values() for found in result.diagnostics])
-    return Comparison(results)
+    if interval is None:
+        return Comparison(results)
+    by_name, best = dict(zip(results, evidence, strict=True)), Comparison(results).best
+    paired = {
+        name: difference_interval(
+            by_name[name], by_name[best], result.score - results[best].score, float(interval)
+        )
+        for name, result in results.items()
+    }
+    return Comparison(results, paired | {best: (0.0, 0.0)})
 
 
 def _check_comparable(names: list[str], every: list[Options]) -> None:

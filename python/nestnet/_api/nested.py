@@ -41,8 +41,9 @@ def nested_cv(
         suit the family.
     horizons : for Cox models, times t at which to add the scores "auc@t", "brier@t" and "uno@t".
     repeats : how many times to draw shuffled outer folds.
-    interval : a level such as 0.95, for a confidence interval for the final model's score on new
-        data. It reruns the procedure on shuffled folds of its own, at about five times the cost.
+    interval : a level such as 0.95, for confidence intervals for the final model's scores on new
+        data, and for its gain. It reruns the procedure on shuffled folds of its own, at two to
+        three times the cost.
     random_state : the seed of the outer folds, and of the interval's.
     n_jobs : the joblib workers that the training sets go to, with the same result. By default there
         are none, unless `joblib.parallel_config` gives some, as its Dask backend does.

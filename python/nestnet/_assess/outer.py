@@ -136,6 +136,7 @@ def _assessment(
         sample_weight=None if data.weights is None else data.weights.copy(),
         y=data.response.observed(slice(None), target).copy(),
         n_groups=None if data.groups is None else int(data.groups.max()) + 1,
+        groups=None if data.given_groups is None else data.given_groups.copy(),
     )
     runs = [*(split.tuned[target] for split in tested), final]
     result.diagnostics = checks.of_assessment(result, runs, weights[0], target)

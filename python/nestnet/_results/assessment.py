@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from nestnet._common.arguments import choice
-from nestnet._common.types import Columns, FilePath
+from nestnet._common.types import Columns, FilePath, Floats
 from nestnet._display.layout import data_frame
 from nestnet._display.page import write_page
 from nestnet._display.views import draw
 from nestnet._estimators.description import with_coefficients
 from nestnet._results.plots import assessment_views
+from nestnet._results.prediction_intervals import predict_interval
 from nestnet._results.record import AssessmentRecord, Estimator_co
 from nestnet._results.report import describe, summary_table
 from nestnet._results.tables import (
@@ -48,11 +49,21 @@ class Assessment(AssessmentRecord[Estimator_co]):
     tuning_score : that model's score in its own tuning, which is optimistic. None if not tuned.
     interval, interval_level, interval_method : (low, high) for the final model's error on new
         data, with its level and method, if it was asked for.
+    intervals, gain_interval : the same for each of `scores`, by metric, and for `gain`.
     diagnostics : a list of `Diagnostic`.
     y : the responses: numbers, labels, or the columns (time, event) or (start, stop, event).
     strata, horizons : for Cox models, each row's stratum or None, and the times that were scored.
     groups, n_groups, sample_weight : the rows' groups, their number, and the weights, or None.
     """
+
+    def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Floats:
+        """CV+ intervals for the responses of new rows, as rows × (low, high).
+
+        They come from the folds' models and held-out residuals, with no further fitting. About
+        `level` of new responses fall in theirs, if new rows are like the old. With groups, each
+        counts equally, and the new rows are from new groups.
+        """
+        return predict_interval(self, X, level, offset)
 
     def to_frame(self, table: str = "folds") -> Any:
         """One of the report's tables, as a pandas data frame (polars, if only that is installed).

@@ -28,9 +28,12 @@ class Comparison(Stored, Mapping[str, Assessment]):
     ----------
     ranking, best : the names from best to worst (as given, on a tie), and the first of them.
     differences : by name, a (folds,) array: the model's score minus the best model's.
+    difference_intervals : by name, (low, high) for that difference between the final models on new
+        data. None unless `interval` was given.
     """
 
     assessments: dict[str, Assessment]
+    difference_intervals: dict[str, tuple[float, float]] | None = None
 
     def __getitem__(self, name: str) -> Assessment:
         return self.assessments[name]
@@ -77,7 +80,11 @@ class Comparison(Stored, Mapping[str, Assessment]):
 
     def to_frame(self) -> Any:
         """A row for each model, the best first, with its paired differences from the best."""
-        return data_frame(self._columns())
+        columns = self._columns()
+        if (paired := self.difference_intervals) is not None:
+            ends = zip(*[paired[name] for name in self.ranking], strict=True)
+            columns |= zip(("difference_low", "difference_high"), map(list, ends), strict=True)
+        return data_frame(columns)
 
     def plot(
         self, kind: str | None = None, ax: "Axes | None" = None, *, horizon: Any = None
@@ -96,7 +103,8 @@ class Comparison(Stored, Mapping[str, Assessment]):
 
     def _views(self, kind: str | None, horizon: Any) -> dict[str, View]:
         ranked = {name: self[name] for name in self.ranking}
-        return comparison_views(ranked, self.differences, {}, kind, horizon)
+        paired = self.difference_intervals or {}
+        return comparison_views(ranked, self.differences, paired, kind, horizon)
 
     def _describe(self) -> Document:
         best = self[self.best]
@@ -119,6 +127,7 @@ class Comparison(Stored, Mapping[str, Assessment]):
                 "folds in which it did better and worse. Training sets overlap, so the range over "
                 "folds is not a confidence interval."
             ],
+            **self._intervals(),
             "Caution": [
                 "The winner's score is itself selected, as the best of these, so it is optimistic. "
                 "To assess the choice too, tune it within one model, as with l1_ratio=[0, 0.5, 1]."
@@ -128,6 +137,21 @@ class Comparison(Stored, Mapping[str, Assessment]):
         }
         title = f"{counted(len(self), 'model')} on the same {counted(len(best.folds), 'fold')}"
         return Document(f"Nested cross-validation of {title}", sections)
+
+    def _intervals(self) -> dict[str, list[str | Grid]]:
+        if (paired := self.difference_intervals) is None:
+            return {}
+        best = self[self.best]
+        rows = [["model", metric_named(best.scoring).label, "difference"]]
+        for name in self.ranking:
+            spans = self[name].interval, None if name == self.best else paired[name]
+            rows.append([name, *(" to ".join(number(end, 3) for end in s or ()) for s in spans)])
+        words = (
+            f"{100 * (best.interval_level or 0):g}% confidence intervals for the final models on "
+            f"new data. Those for the differences from {self.best} are paired: one that contains 0 "
+            "leaves it open which model is better. Each holds on its own, not jointly."
+        )
+        return {"Intervals": [Grid(rows), words]}
 
     def __repr__(self) -> str:
         return self._describe().text()

@@ -13,19 +13,23 @@ from nestnet._results.assessment import Assessment
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PermutationTest(Stored):
-    """The nested score on the real y, against those on permuted y.
+    """The nested score on the real data, against those on permuted data.
 
     Attributes
     ----------
     score, p_value : the real score, and (1 + null scores as good or better) / (1 + permutations).
     null_scores : (permutations,) array. One that could not be computed is NaN, and counts as good.
-    permuted : what was exchanged: "rows", "whole groups" or "rows within groups".
-    assessment : the `Assessment` on the real y.
+    permute : what was permuted: "y", or the "penalised" columns.
+    permuted : what was exchanged, such as "rows", "whole groups" or "rows within groups".
+    null_hypothesis : what a small p-value is evidence against, in words.
+    assessment : the `Assessment` on the real data.
     """
 
     assessment: Assessment
     null_scores: Floats
     permuted: str
+    permute: str = "y"
+    null_hypothesis: str = ""
 
     @property
     def score(self) -> float:
@@ -45,14 +49,18 @@ class PermutationTest(Stored):
 
     def __repr__(self) -> str:
         total, scored = len(self.null_scores), self.null_scores[~np.isnan(self.null_scores)]
+        what = "y" if self.permute == "y" else "penalised columns"
         lines = [
             f"Permutation test: p = {self.p_value:.3g}, from {counted(total, 'permutation')} of "
             f"{self.permuted}, each tuned and assessed afresh.",
-            f"Nested {self.assessment.scoring} on the real y: {self.score:.4g}.",
+            f"Null hypothesis: {self.null_hypothesis}",
+            f"Nested {self.assessment.scoring} on the real {what}: {self.score:.4g}.",
         ]
         if len(scored):
             low, middle, high = np.quantile(scored, [0.025, 0.5, 0.975], method="nearest")
-            lines.append(f"On permuted y: median {middle:.4g}, 95% from {low:.4g} to {high:.4g}.")
+            lines.append(
+                f"On permuted {what}: median {middle:.4g}, 95% from {low:.4g} to {high:.4g}."
+            )
         if len(scored) < total:
             lines.append(f"{total - len(scored):,} could not be scored, and count as good.")
         if self.p_value == 1 / (1 + total):

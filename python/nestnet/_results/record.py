@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,9 +86,11 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
     interval: tuple[float, float] | None = None
     interval_level: float | None = None
     interval_method: str | None = None
+    intervals: dict[str, tuple[float, float]] | None = None
+    gain_interval: tuple[float, float] | None = None
     strata: NDArray[Any] | None = None
     horizons: tuple[float, ...] = ()
-    groups: ClassVar[NDArray[Any] | None] = None
+    groups: NDArray[Any] | None = None
 
     @property
     def gain(self) -> float:

@@ -35,7 +35,7 @@ def describe(result: AssessmentRecord) -> Document:
         "Spread": [_score_range(result)],
     }
     if result.interval is not None:
-        sections["Interval"] = [_interval(result, *result.interval)]
+        sections["Interval"] = list(_interval(result, *result.interval))
     if result.tuning_score is not None:
         sections["Tuning score"] = [f"{number(result.tuning_score)}. {_tuning_caveat(result)}"]
     sections["Final model"] = list(_final(result))
@@ -181,13 +181,21 @@ def _score_range(result: AssessmentRecord) -> str:
     return f"{spread}. Not a confidence interval, since training sets overlap."
 
 
-def _interval(result: AssessmentRecord, low: float, high: float) -> str:
+def _interval(result: AssessmentRecord, low: float, high: float) -> Iterator[str | Grid]:
     level = "" if result.interval_level is None else f"{100 * result.interval_level:g}% "
-    return (
+    yield (
         f"{number(low)} to {number(high)}: a {level}confidence interval for the final model's "
         f"{metric_named(result.scoring).label} on new data"
         + (f" ({result.interval_method})." if result.interval_method else ".")
     )
+    if result.gain_interval is not None:
+        span = " to ".join(f"{100 * end + 0.0:,.1f}%" for end in result.gain_interval)
+        over = "the unpenalised columns alone" if adds_to_unpenalised(result) else "the baseline"
+        unclear = result.gain_interval[0] <= 0 <= result.gain_interval[1]
+        yield f"Its gain over {over} is from {span}{', so it may have none' * unclear}."
+    if len(intervals := result.intervals or {}) > 1:
+        rows = [[metric_named(name).label, *map(number, ends)] for name, ends in intervals.items()]
+        yield Grid([["", "low", "high"], *rows])
 
 
 def _final(result: AssessmentRecord) -> Iterator[str | Grid]:

@@ -39,9 +39,9 @@ def score_table(result: AssessmentRecord) -> Columns:
     }
     if result.unpenalised_scores is not None:
         columns["unpenalised"] = list(result.unpenalised_scores.values())
-    if result.interval is not None:
-        for name, end in zip(("low", "high"), result.interval, strict=True):
-            columns[name] = [end if each == result.scoring else np.nan for each in result.scores]
+    if (intervals := result.intervals) is not None:
+        ends = [intervals.get(name, (np.nan, np.nan)) for name in result.scores]
+        columns["low"], columns["high"] = map(list, zip(*ends, strict=True))
     return columns
 
 

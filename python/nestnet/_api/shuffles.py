@@ -182,10 +182,10 @@ def penalised_columns(data: Data, options: Options) -> Mask:
     starts = np.cumsum(encoding.sizes()) - encoding.sizes()
     unpenalised = np.logical_or.reduceat(free.any(axis=0), starts)
     if (mixed := unpenalised & ~np.logical_and.reduceat(free.all(axis=0), starts)).any():
+        name = encoding.input_names()[int(mixed.argmax())]
         raise ValueError(
-            f"{asked} moves whole columns, but penalty_factor is 0 for "
-            f"{encoding.input_names()[int(mixed.argmax())]!r} in only some of its levels or candidates. "
-            "Make it 0 in all of them, or in none."
+            f"{asked} moves whole columns, but penalty_factor is 0 for {name!r} in only some of "
+            "its levels or candidates. Make it 0 in all of them, or in none."
         )
     if unpenalised.all() or not unpenalised.any():
         raise ValueError(

@@ -39,7 +39,8 @@ def score_table(result: AssessmentRecord) -> Columns:
     }
     if result.unpenalised_scores is not None:
         columns["unpenalised"] = list(result.unpenalised_scores.values())
-    if (intervals := result.intervals) is not None:
+    if result.interval is not None:
+        intervals = result.intervals or {result.scoring: result.interval}
         ends = [intervals.get(name, (np.nan, np.nan)) for name in result.scores]
         columns["low"], columns["high"] = map(list, zip(*ends, strict=True))
     return columns

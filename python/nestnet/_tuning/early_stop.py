@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import DECADE, lattice
+from nestnet._bridge import DECADE, RIDGE_MIXING, lattice
 from nestnet._common.types import Positions
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.requests import Job, PathKey
@@ -75,7 +75,9 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
     for run, key in paths:
         scout, _ = _scout_of(run)
         if scout.paths[key].tail is None and (reach := scout.paths[key].lattice):
-            indices = reach.top - np.arange(0, reach.depth + 2 * DECADE + 1, _SCOUT_STEP)
+            # Only an L1 grid goes on from two decades to four before it is judged.
+            further = 0 if run.stretches[key].ridge else 2 * DECADE
+            indices = reach.top - np.arange(0, reach.depth + further + 1, _SCOUT_STEP)
             wanted.setdefault(scout, {})[key] = indices
     jobs = []
     for scout, tails in wanted.items():
@@ -87,7 +89,7 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
                 lattice(indices[0], indices[-1])[::_SCOUT_STEP].copy(),
                 _SCOUT_TOL,
                 scout.paths[key].end,
-                most_columns=most,
+                most_columns=None if key.setting.l1_ratio < RIDGE_MIXING else most,
             )
             for key, indices in tails.items()
         ]

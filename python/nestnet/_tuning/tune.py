@@ -105,6 +105,10 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
             if not stops:
                 run.stretches[key].descend()
                 growing.append((run, key))
+            elif run.stretches[key].ridge:
+                # It may still have to grow upwards.
+                run.stretches[key].ahead = 0
+                growing.append((run, key))
 
 
 def _finish(

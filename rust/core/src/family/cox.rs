@@ -14,6 +14,10 @@ use crate::kernels::{dot, exp, ln, vectorized};
 /// from 0, so that neither sums nor their squares overflow however far apart the risks are.
 const HEADROOM: f64 = 100.0;
 
+/// The share of its diagonal bound that is added to the Hessian. A column that is constant within
+/// every risk set has only rounding error for a gradient, and must not have that for a curvature.
+const FLOOR: f64 = 1e-10;
+
 pub struct Cox {
     weight: Vec<f64>,
     offset: Vec<f64>,
@@ -123,7 +127,8 @@ impl Cox {
         self.sets.sum_over_events(&levels, change, &mut values);
         let shared = &values[..n];
         for i in 0..n {
-            out[i] = (expected[i] + LEAST_CURVATURE * weight[i]) * vector[i] - risk[i] * shared[i];
+            let own = (1.0 + FLOOR) * expected[i] + LEAST_CURVATURE * weight[i];
+            out[i] = own * vector[i] - risk[i] * shared[i];
         }
     }
 }
@@ -180,7 +185,7 @@ impl Loss for Cox {
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
         let n = rows.len();
         for i in 0..n {
-            out[i] = state[EXPECTED * n + i] + LEAST_CURVATURE * self.weight[i];
+            out[i] = (1.0 + FLOOR) * state[EXPECTED * n + i] + LEAST_CURVATURE * self.weight[i];
         }
     }
 

@@ -87,7 +87,39 @@ def _residual(family: Family, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return y[:, None] - np.exp(eta)
     if family == "multinomial":
         return np.eye(eta.shape[1])[y] - special.softmax(eta, axis=1)
-    order = np.argsort(y[:, 0])  # The times are untied.
-    event, risk = y[order, 1], np.exp(eta[order, 0] - eta.max())
-    at_risk = np.cumsum(risk[::-1])[::-1]
-    return (event - risk * np.cumsum(event / at_risk))[np.argsort(order), None]
+    (start, stop), risk = _clock(y), np.exp(eta - eta.max())
+    hazard = _sum_up_to(stop, y[:, 1:2] / _at_risk(y, risk), np.r_[stop, start])
+    return y[:, 1:2] - risk * (hazard[: len(y)] - hazard[len(y) :])
+
+
+def cox_deviance(y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    """Return the deviance of each column of `eta`, for untied times."""
+    eta = eta - eta.max(axis=0)
+    return 2 * y[:, 1] @ (np.log(_at_risk(y, np.exp(eta))) - eta)
+
+
+def _clock(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and stops, with each stratum's after the last one's.
+
+    A Cox y has the columns (time, event), or (time, event, start, stratum).
+    """
+    if y.shape[1] == 2:
+        return np.zeros(len(y)), y[:, 0]
+    shift = y[:, 3] * (y[:, 0].max() + 1)
+    return y[:, 2] + shift, y[:, 0] + shift
+
+
+def _at_risk(y: np.ndarray, risk: np.ndarray) -> np.ndarray:
+    start, stop = _clock(y)
+    later = _sum_up_to(-stop, risk, -stop)
+    if y.shape[1] == 2:
+        return later
+    # Cancellation must not leave less than the row's own risk.
+    return np.maximum(later - _sum_up_to(-start, risk, -stop), risk)
+
+
+def _sum_up_to(keys: np.ndarray, values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Return, for each limit, the sum of the rows of `values` whose key is at most that."""
+    order = np.argsort(keys)
+    sums = np.vstack([np.zeros(values.shape[1]), np.cumsum(values[order], axis=0)])
+    return sums[np.searchsorted(keys[order], limits, "right")]

@@ -70,7 +70,10 @@ def adelie(X: Matrix, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid
     else:
         center, scale = _standardize(X)
     spread = y.std() if family == "gaussian" else 1.0
-    if family == "cox":
+    if family == "cox" and y.shape[1] == 4:
+        stop, event, start, strata = y.T.copy()
+        glm = ad.glm.cox(start, stop, event, strata=strata.astype(int))
+    elif family == "cox":
         glm = ad.glm.cox(np.zeros(len(y)), y[:, 0].copy(), y[:, 1].copy())
     else:
         glm = getattr(ad.glm, family)(y / spread)

@@ -21,11 +21,23 @@ X <- if (header$sparse) {
 }
 # glmnet would otherwise build these names anew for every fit.
 colnames(X) <- paste0("V", seq_len(ncol(X)))
-if (family == "cox") colnames(y) <- c("time", "status")
+if (family == "cox") {
+  if (ncol(y) == 2) y <- cbind(y, 0, 0)
+  colnames(y) <- c("time", "status", "start", "stratum")
+}
+
+response <- function(rows) {
+  if (family != "cox") {
+    return(y[rows, ])
+  }
+  columns <- c(if (any(y[, "start"] > 0)) "start", "time", "status")
+  surv <- do.call(survival::Surv, lapply(columns, function(name) y[rows, name]))
+  if (any(y[, "stratum"] > 0)) stratifySurv(surv, y[rows, "stratum"]) else surv
+}
 
 fit_path <- function(train, lambdas) {
   glmnet(
-    if (all(train)) X else X[train, , drop = FALSE], y[train, ],
+    if (all(train)) X else X[train, , drop = FALSE], response(train),
     family = family, alpha = header$l1_ratio, lambda = lambdas,
     type.gaussian = if (nrow(X) > ncol(X)) "covariance" else "naive", cox.ties = "breslow"
   )
@@ -44,10 +56,18 @@ linear_predictors <- function(fit, rows) {
 }
 
 cox_deviance <- function(fit, rows) {
-  latest_first <- which(rows)[order(-y[rows, "time"])]
-  apply(linear_predictors(fit, latest_first)[[1]], 2, function(eta) {
-    eta <- eta - max(eta)
-    2 * sum(y[latest_first, "status"] * (log(cumsum(exp(eta))) - eta))
+  # Each stratum's times come after the last one's, and all run backwards.
+  shift <- y[rows, "stratum"] * (max(y[, "time"]) + 1)
+  stop <- -(y[rows, "time"] + shift)
+  start <- -(y[rows, "start"] + shift)
+  by_stop <- order(stop)
+  by_start <- order(start)
+  joined <- findInterval(stop, stop[by_stop])
+  left <- findInterval(stop, start[by_start])
+  apply(linear_predictors(fit, rows)[[1]], 2, function(eta) {
+    risk <- exp(eta - max(eta))
+    at_risk <- cumsum(risk[by_stop])[joined] - c(0, cumsum(risk[by_start]))[left + 1]
+    2 * sum(y[rows, "status"] * log(pmax(at_risk / risk, 1)))
   })
 }
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from optimality import Matrix
+from optimality import Matrix, cox_deviance
 from peer_solvers import SOLVERS, Fit, best_order
 
 
@@ -70,7 +70,7 @@ class Worker:
         test = self.folds == fold
         if self.family == "cox":
             eta, both = fit.predict(self.X), train | test
-            return _cox_deviance(self.y[both], eta[both]) - _cox_deviance(self.y[train], eta[train])
+            return cox_deviance(self.y[both], eta[both]) - cox_deviance(self.y[train], eta[train])
         y, eta = self.y[test, None], fit.predict(self._rows(test))
         if self.family == "gaussian":
             return ((y - eta) ** 2).sum(axis=0)
@@ -85,12 +85,6 @@ def _frame(X: np.ndarray, categories: int) -> Any:
 
     frame = pd.DataFrame(X).add_prefix("x")
     return frame.astype(dict.fromkeys(frame.columns[-categories:], "category"))
-
-
-def _cox_deviance(y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-    latest_first = np.argsort(-y[:, 0])
-    eta = eta[latest_first] - eta.max(axis=0)
-    return 2 * y[latest_first, 1] @ (np.log(np.cumsum(np.exp(eta), axis=0)) - eta)
 
 
 def main(directory: str, peer: str) -> None:

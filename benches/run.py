@@ -21,7 +21,7 @@ import numpy as np
 import measure
 import peers
 from optimality import Solutions, worst_violation
-from workloads import UNTUNED, WORKLOADS, Problem, Spec, generate, make_model
+from workloads import UNTUNED, WORKLOADS, Problem, Spec, for_nestnet, generate, make_model
 
 JOBS = {
     "nested": "10 outer folds, the other 9 as inner folds, and the final tuned model",
@@ -60,11 +60,11 @@ def time_nestnet(job: str, spec: Spec, problem: Problem) -> Side:
     import nestnet
 
     X, y, grid, folds = problem
-    model = make_model(spec, lambdas=grid)
+    model, given = make_model(spec, lambdas=grid), for_nestnet(spec, y)
     calls: dict[str, Callable] = {
-        "nested": lambda: nestnet.nested_cv(model, X, y, cv=folds),
-        "fit": lambda: make_model(spec, lambdas=grid, cv=folds).fit(X, y),
-        "path": lambda: model.path(X, y),
+        "nested": lambda: nestnet.nested_cv(model, X, cv=folds, **given),
+        "fit": lambda: make_model(spec, lambdas=grid, cv=folds).fit(X, **given),
+        "path": lambda: model.path(X, **given),
     }
     path = calls["path"]()
     coef = np.asarray(path.coef).reshape(len(grid), -1, spec.columns)

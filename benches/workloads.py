@@ -24,6 +24,7 @@ class Spec:
     `signal` columns have a true coefficient. Dense columns are AR(1) with `correlation`, plus
     shared factors; with `words`, X is instead sparse, with that many Zipf draws a row. With
     `levels`, X is a pandas frame, and its last columns are categories with that many levels each.
+    With `strata` or `late_entry`, a Cox y has the columns (time, event, start, stratum).
     """
 
     rows: int
@@ -36,6 +37,8 @@ class Spec:
     seed: int = 0
     classes: int = 4
     levels: tuple[int, ...] = ()
+    strata: int = 1
+    late_entry: bool = False
 
     @property
     def shape(self) -> str:
@@ -73,6 +76,12 @@ WORKLOADS = {
     "poisson": Workload(Spec(20_000, 100, "poisson"), PORT_FIRST),
     "multinomial": Workload(Spec(200, 5_000, "multinomial", signal=10), ("glmnet",)),
     "cox": Workload(Spec(300, 5_000, "cox", signal=10), ("adelie",)),
+    "cox-strata": Workload(
+        Spec(300, 5_000, "cox", signal=10, strata=5), ("adelie", "glmnet"), headline=False
+    ),
+    "cox-start-stop": Workload(
+        Spec(300, 5_000, "cox", signal=10, late_entry=True), ("adelie", "glmnet"), headline=False
+    ),
     "sparse-gaussian": Workload(
         Spec(5_000, 30_000, signal=100, words=80), PORT_FIRST, headline=False
     ),
@@ -113,6 +122,13 @@ UNTUNED = {
         ),
         ("tall-multinomial", Spec(4_000, 100, "multinomial", seed=14), ("glmnet",)),
         ("tall-cox", Spec(10_000, 60, "cox", seed=15), ("adelie",)),
+        ("tall-cox-strata", Spec(10_000, 60, "cox", seed=16, strata=20), ("adelie", "glmnet")),
+        (
+            "tall-cox-start-stop",
+            Spec(10_000, 60, "cox", seed=17, late_entry=True),
+            ("adelie", "glmnet"),
+        ),
+        ("small-strata", Spec(1_000, 200, "cox", seed=18, strata=250), ("adelie", "glmnet")),
     ]
 }
 
@@ -165,10 +181,24 @@ def generate(spec: Spec) -> Problem:
         X = _word_counts(spec, rng) if spec.words else _correlated_columns(spec, rng)
         eta = _true_predictor(spec, X, rng)
     y = response(spec.family, eta, rng)
+    if spec.strata > 1 or spec.late_entry:
+        stratum = rng.permutation(spec.rows) % spec.strata
+        start = rng.uniform(0, 3, spec.rows) * spec.late_entry
+        # Each stratum has a clock of its own, and each row's hazard is constant from its start.
+        duration = y[:, 0] * rng.lognormal(0, 0.5, spec.strata)[stratum]
+        y = np.column_stack([start + duration, y[:, 1], start, stratum])
     lambda_max = largest_null_score(spec.family, encoded(X), y) / max(spec.l1_ratio, 1e-3)
     depth = 1e-4 if spec.rows > spec.columns or spec.l1_ratio == 0 else 1e-2
     grid = lambda_max * np.geomspace(1, depth, N_LAMBDAS)
     return Problem(X, y, grid, rng.permutation(spec.rows) % N_FOLDS)
+
+
+def for_nestnet(spec: Spec, y: np.ndarray) -> dict[str, Any]:
+    """Return the arguments that give nestnet a problem's y."""
+    if spec.strata == 1 and not spec.late_entry:
+        return {"y": y}
+    strata = y[:, 3] if spec.strata > 1 else None
+    return {"y": y[:, [2, 0, 1] if spec.late_entry else [0, 1]], "strata": strata}
 
 
 def make_model(spec: Spec, **settings: Any) -> Any:

@@ -29,6 +29,12 @@ def add_horizon_scores(
     times, pairs = np.array(horizons), zip(result.folds, references, strict=True)
     by_fold = [_score(result, data, *pair, times) for pair in pairs]
     scores, totals, missed = map(np.array, zip(*by_fold, strict=True))
+    if not totals.any():
+        raise ValueError(
+            "No held-out row has a predicted survival at the horizons, since no training row of "
+            "its stratum was followed that long, as when cv holds out whole strata. Use earlier "
+            "horizons, or leave them out."
+        )
     if result.model.weighting == "fold":
         totals = np.sign(totals)
     repeats = np.array([fold.repeat for fold in result.folds])

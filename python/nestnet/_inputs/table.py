@@ -30,7 +30,7 @@ def count_rows(X: Any) -> int:
 
 def check_orientation(X: Any, name: str, y: Any) -> None:
     """Refuses X if y has a value for each of its columns instead, as with genes in rows."""
-    y = y[0] if isinstance(y, tuple) and len(y) == 2 else y
+    y = y[0] if isinstance(y, tuple) and len(y) in (2, 3) else y
     shape: Any = getattr(X, "shape", ())
     lengths: Any = (len(y),) if isinstance(y, list) else getattr(y, "shape", None)
     if len(shape) == 2 and lengths and shape[0] != lengths[0] > 1:

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::design::Rounded;
 use crate::error::require;
-use crate::family::{Sample, Start};
+use crate::family::{Cox, Sample, Start};
 use crate::kernels::{padded, sum};
 use crate::linalg::is_constant;
 use crate::objective::{Gram, LeastSquares};
@@ -249,9 +249,14 @@ impl<'a> TrainingSet<'a> {
 
     fn usable_columns(&self) -> Columns {
         let Scaling { sd, fill, .. } = &*self.scaling;
-        let index: Vec<u32> = (0..sd.len() as u32)
+        let mut index: Vec<u32> = (0..sd.len() as u32)
             .filter(|&j| sd[j as usize] > 0.0 && self.settings().factor(j).is_finite())
             .collect();
+        if self.settings().family.is_cox()
+            && let Some(mut compared) = Cox::comparisons(&self.sample(0))
+        {
+            index.retain(|&j| compared.varies(self.rows(), j, fill[j as usize]));
+        }
         let all = || index.iter().map(|&j| j as usize);
         Columns {
             center: all().map(|j| self.center(j)).collect(),

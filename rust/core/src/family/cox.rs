@@ -1,9 +1,11 @@
 //! Cox's partial likelihood, with strata, late entry, and Efron's or Breslow's treatment of ties.
 
+mod comparisons;
 mod risk_sets;
 
 use std::ops::Range;
 
+use comparisons::Comparisons;
 pub use risk_sets::risk_order;
 use risk_sets::{Levels, RiskSets, Step};
 
@@ -14,8 +16,8 @@ use crate::kernels::{dot, exp, ln, vectorized};
 /// from 0, so that neither sums nor their squares overflow however far apart the risks are.
 const HEADROOM: f64 = 100.0;
 
-/// The share of its diagonal bound that is added to the Hessian. A column that is constant within
-/// every risk set has only rounding error for a gradient, and must not have that for a curvature.
+/// The share of its diagonal bound that is added to the Hessian. A sum of columns that is constant
+/// within every risk set has only rounding error for a gradient, and needs a larger curvature.
 const FLOOR: f64 = 1e-10;
 
 pub struct Cox {
@@ -61,6 +63,11 @@ impl Cox {
             *values = order.iter().map(|&i| values[i as usize]).collect();
         }
         (Self::new(Sample { offset: Vec::new(), ..sample.clone() }, efron), order)
+    }
+
+    /// Which rows of `sample`, in [`risk_order`], are compared. `None` if all are, or none is.
+    pub fn comparisons(sample: &Sample) -> Option<Comparisons> {
+        Comparisons::new(sample)
     }
 
     /// The lower bound of the loss, approached when each event outranks the rest of its risk set.

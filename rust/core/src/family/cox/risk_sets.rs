@@ -38,6 +38,45 @@ impl Step {
     }
 }
 
+/// The event times of a sample, by stratum and then by falling time.
+pub struct Timeline {
+    steps: Vec<Step>,
+    strata: Vec<Range<usize>>,
+    /// The steps at which each row is at risk.
+    pub spans: Vec<Range<usize>>,
+    /// Whether some row enters after an event of its stratum.
+    enters_late: bool,
+}
+
+impl Timeline {
+    /// The rows of `sample` must be in [`risk_order`], with any that weigh nothing last.
+    pub fn new(sample: &Sample) -> Self {
+        let (time, mut events, mut enters_late) = (&sample.y, 0, false);
+        let (mut steps, mut strata) = (Vec::<Step>::new(), Vec::new());
+        let mut spans = Vec::with_capacity(time.len());
+        for rows in sample.strata() {
+            let first = steps.len();
+            for i in rows.clone().filter(|&i| sample.event[i] > 0.0) {
+                match steps[first..].last_mut() {
+                    Some(step) if time[step.row] == time[i] => step.events.end += 1,
+                    _ => steps.push(Step { row: i, events: events..events + 1 }),
+                }
+                events += 1;
+            }
+            let (mut joins, last) = (first, steps.len());
+            for i in rows {
+                joins += usize::from(joins < last && steps[joins].rows().end == i);
+                let after = |start: &f64| steps[joins..].partition_point(|s| time[s.row] > *start);
+                let leaves = sample.start.get(i).map_or(last, |start| joins + after(start));
+                enters_late |= leaves < last;
+                spans.push(joins..leaves);
+            }
+            strata.push(first..last);
+        }
+        Self { steps, strata, spans, enters_late }
+    }
+}
+
 /// The nodes are the rows, then the steps, then any partial sums between the two.
 pub struct RiskSets {
     pub steps: Vec<Step>,
@@ -72,33 +111,11 @@ impl Levels {
 }
 
 impl RiskSets {
-    /// The rows of `sample` must be in [`risk_order`], with any that weigh nothing last.
+    /// `sample` is as for a [`Timeline`].
     pub fn new(sample: &Sample, efron: bool) -> Self {
-        let (n, time) = (sample.y.len(), &sample.y);
-        let (mut steps, mut strata, mut events) = (Vec::<Step>::new(), Vec::new(), 0);
-        // The steps at which each row is at risk.
-        let mut spans = Vec::with_capacity(n);
-        let mut enters_late = false;
-        for rows in sample.strata() {
-            let first = steps.len();
-            for i in rows.clone().filter(|&i| sample.event[i] > 0.0) {
-                match steps[first..].last_mut() {
-                    Some(step) if time[step.row] == time[i] => step.events.end += 1,
-                    _ => steps.push(Step { row: i, events: events..events + 1 }),
-                }
-                events += 1;
-            }
-            let (mut joins, last) = (first, steps.len());
-            for i in rows {
-                joins += usize::from(joins < last && steps[joins].rows().end == i);
-                let after = |start: &f64| steps[joins..].partition_point(|s| time[s.row] > *start);
-                let leaves = sample.start.get(i).map_or(last, |start| joins + after(start));
-                enters_late |= leaves < last;
-                spans.push(n + joins..n + leaves);
-            }
-            strata.push(first..last);
-        }
-
+        let (n, Timeline { steps, strata, spans, enters_late }) =
+            (sample.y.len(), Timeline::new(sample));
+        let events = steps.last().map_or(0, |step| step.events.end);
         let mut graph = Graph { nodes: n + steps.len(), links: Vec::with_capacity(2 * n) };
         let spans = spans.into_iter().enumerate().filter(|(_, span)| !span.is_empty());
         if enters_late {
@@ -108,7 +125,7 @@ impl RiskSets {
             for steps in &strata {
                 (n + steps.start + 1..n + steps.end).rev().for_each(|to| graph.link(to - 1, to));
             }
-            spans.rev().for_each(|(row, span)| graph.link(row, span.start));
+            spans.rev().for_each(|(row, span)| graph.link(row, n + span.start));
         }
         graph.links.reverse();
 
@@ -233,9 +250,9 @@ impl Graph {
         let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
         let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
         for (row, span) in spans {
-            let (first, last) = (span.start - steps.start, span.end - 1 - steps.start);
+            let (first, last) = (span.start, span.end - 1);
             if first / BLOCK == last / BLOCK {
-                span.for_each(|step| self.link(row, step));
+                span.for_each(|step| self.link(row, steps.start + step));
                 continue;
             }
             self.link(row, onward + first);

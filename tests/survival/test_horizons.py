@@ -1,0 +1,129 @@
+"""Scores at a horizon, and held-out survival."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from nestnet import CoxNetCV, LassoCV, nested_cv
+from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, brier
+from tests.support.comparisons import bits, codes
+from tests.survival.cohort import LAMBDAS, cohort
+
+C = cohort(240)
+MODEL = CoxNetCV(lambdas=LAMBDAS)
+
+
+@pytest.mark.parametrize("strata", [None, C.site], ids=["plain", "strata"])
+def test_scores_are_scikit_survivals_with_censoring_from_the_training_rows(strata):
+    metrics = pytest.importorskip("sksurv.metrics")
+    model = CoxNetCV(lambdas=LAMBDAS, penalty_factor=[1, 0, 1, 1, 1, 1])
+    result = nested_cv(model, C.X, C.y, strata=strata, cv=C.folds, horizons=[1.5, 0.5])
+    # Nothing after the horizons matters, and scikit-survival refuses test times beyond training.
+    y = np.rec.fromarrays([C.event & (C.time < 2), np.minimum(C.time, 2)])
+    # At a λ of 100, only the unpenalised column is left, and the nested run fits that to `tol`.
+    for scores, penalty, error in (
+        (result.scores, None, 1e-7),
+        (result.unpenalised_scores, 100, 1e-4),
+    ):
+        for t in (0.5, 1.5):
+            found = []
+            for fold in result.folds:
+                train, test = fold.train, fold.test
+                of = (lambda rows: None) if strata is None else strata.take
+                refit = CoxNetCV(
+                    lambdas=penalty or fold.model.lambda_, penalty_factor=model.penalty_factor
+                )
+                refit.fit(C.X[train], C.y[train], strata=of(train))
+                survival = refit.predict_survival(C.X[test], t, strata=of(test))[:, 0]
+                given = y[train], y[test]
+                found.append(
+                    [
+                        metrics.cumulative_dynamic_auc(*given, -survival, t)[0][0],
+                        metrics.brier_score(*given, survival, t)[1][0],
+                        metrics.concordance_index_ipcw(*given, -survival, t, 0)[0],
+                    ]
+                )
+            ours = [scores[f"{kind}@{t}"] for kind in ("auc", "brier", "uno")]
+            assert_allclose(ours, np.mean(found, axis=0), atol=error)
+
+
+def test_censoring_weights_come_from_the_training_rows_alone():
+    train, test = np.arange(160), np.arange(160, 240)
+    # With no censoring in training every weight is 1, however the test rows are censored.
+    event = C.event | (np.arange(240) < 160)
+    result = nested_cv(MODEL, C.X, (C.time, event), cv=[(train, test)], horizons=1)
+    survival, time = result.survival(1)[test, 0], C.time[test]
+    errors = np.where(time > 1, 1 - survival, survival * event[test]) ** 2
+    assert result.scores["brier@1"] == pytest.approx(errors.mean())
+    assert np.isnan(result.survival(1)[train]).all()
+
+
+def test_held_out_times_cannot_change_a_held_out_curve():
+    out = C.folds == 2
+    spoiled = np.where(out[:, None], np.column_stack([C.time * 7, ~C.event]), C.y)
+    curves = [
+        nested_cv(MODEL, C.X, y, strata=C.site, cv=C.folds).survival([1, 5, 20])[out]
+        for y in (C.y, spoiled)
+    ]
+    assert bits(curves[0]) == bits(curves[1])
+
+
+def test_weights_on_a_coarse_clock_restore_the_uncensored_brier_score():
+    # Every pair of a time of death and a time of loss, so that they are exactly independent.
+    death, lost = (part.ravel() for part in np.meshgrid([1.0, 2, 3, 4, 5], [1.0, 2, 3]))
+    y, ones = np.column_stack([np.minimum(death, lost), death <= lost]), np.ones(15)
+    for t in (2, 2.5, 3):
+        expected = np.mean(((death > t) - death / 6) ** 2)
+        assert brier(Censoring.of(y, ones), y, ones, death / 6, t) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", HORIZON_SCORES)
+def test_integer_weights_equal_repeated_rows(kind):
+    y, counts = np.column_stack([np.ceil(4 * C.time), C.event]), C.folds * 1.0
+    rows, survival = np.repeat(np.arange(240), C.folds), 1 / (1 + np.exp(C.X[:, 0].round(1)))
+    ones, score = np.ones(len(rows)), HORIZON_SCORES[kind]
+    expected = score(Censoring.of(y[rows], ones), y[rows], ones, survival[rows], 4)
+    assert score(Censoring.of(y, counts), y, counts, survival, 4) == pytest.approx(expected)
+
+
+def test_held_out_survival_is_each_folds_averaged_over_repeats():
+    given = {"strata": C.site, "offset": C.offset, "sample_weight": C.weight}
+    result = nested_cv(MODEL, C.X, C.y, cv=4, repeats=2, horizons=pd.Timedelta("36h"), **given)
+    expected = np.zeros((240, 2))
+    for fold in result.folds:
+        rows = fold.test
+        expected[rows] += fold.model.predict_survival(
+            C.X[rows], [1.5, 99], C.offset[rows], strata=C.site[rows]
+        )
+    assert_allclose(result.survival([1.5, 99]), expected / 2)
+    assert_allclose(result.to_frame("predictions")["survival@1.5"], expected[:, 0] / 2)
+    assert result.scores["brier@1.5"] < result.baseline["brier@1.5"]
+    assert result.scored_folds["uno@1.5"] == 8
+    assert "Uno's C at 1.5" in repr(result)
+
+
+def test_a_stratum_absent_from_training_is_left_out_and_counted():
+    site = np.where(np.isin(np.arange(240), [1, 5, 9]), "Isle", C.site)
+    result = nested_cv(MODEL, C.X, C.y, strata=site, cv=C.folds, horizons=[1])
+    assert (np.isnan(result.survival(1)[:, 0]) == (site == "Isle")).all()
+    assert np.isfinite(list(result.scores.values())).all()
+    assert codes(result) >= {"no_hazard"}
+    assert "3 rows at 1" in repr(result)
+
+
+def test_horizons_that_cannot_be_scored_are_refused_by_name():
+    sets = {"strata": np.arange(240) // 4, "groups": np.arange(240) // 4}
+    for model, y, given, message in [
+        (MODEL, C.y, {"horizons": [1, 365]}, "365, which is beyond the last follow-up"),
+        (MODEL, C.y, {"horizons": 0}, "before the first event"),
+        (MODEL, C.y, {"horizons": [np.nan]}, "horizons has 1 missing"),
+        (MODEL, C.y, {"horizons": ["5y"]}, "horizons must hold numbers"),
+        (MODEL, (C.start, C.time, C.event), {"horizons": 1}, "landmark"),
+        (MODEL, C.y, {"horizons": 1, **sets}, "holds out whole strata"),
+        (LassoCV(), C.time, {"horizons": 1}, "use CoxNetCV"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            nested_cv(model, C.X, y, **given)
+    with pytest.raises(ValueError, match="survival needs a CoxNetCV"):
+        nested_cv(LassoCV(), C.X, C.time, cv=3).survival(1)

@@ -1,5 +1,6 @@
 """A seeded cohort with strata, and its subjects cut into intervals."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,6 +32,6 @@ def intervals(time, event, cuts):
     rows = []
     for k, (end, inner) in enumerate(zip(time, cuts, strict=True)):
         edges = [0, *sorted(cut for cut in inner if cut < end), end]
-        rows += [(k, a, b, event[k] and b == end) for a, b in zip(edges, edges[1:], strict=False)]
+        rows += [(k, a, b, event[k] and b == end) for a, b in pairwise(edges)]
     table = np.array(rows, float)
     return table[:, 0].astype(int), table[:, 1:]

@@ -133,8 +133,8 @@ impl RiskSets {
         for (node, step) in (n as u32..).zip(&steps) {
             sinks.resize(step.events.end, node);
         }
-        let tied = |&at: &usize| efron && steps[at].events.len() > 1;
-        let ties: Vec<usize> = (0..steps.len()).filter(tied).collect();
+        let shared = |&at: &usize| efron && steps[at].events.len() > 1;
+        let ties: Vec<usize> = (0..steps.len()).filter(shared).collect();
         for events in ties.iter().map(|&at| &steps[at].events) {
             for (rank, event) in events.clone().enumerate() {
                 departed[event] = rank as f64 / events.len() as f64;

@@ -1,4 +1,4 @@
-"""Time the steps learned inside every fold (imputation and screening), and data frames."""
+"""Time the steps learned inside every fold (imputation and screening), frames and horizons."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ SCREENS = {"wide": 500, "tall": 100}
 PIPELINE_STRIDE = 10
 
 
-def nested_seconds(name: str, problem: Problem, **settings: Any) -> float:
+def nested_seconds(name: str, problem: Problem, horizons: Any = None, **settings: Any) -> float:
     """Time nestnet's nested job."""
     from nestnet import nested_cv
 
     model = make_model(WORKLOADS[name].spec, lambdas=problem.grid, **settings)
-    job = partial(nested_cv, model, problem.X, problem.y, cv=problem.folds)
+    job = partial(nested_cv, model, problem.X, problem.y, cv=problem.folds, horizons=horizons)
     return measure.median(partial(measure.clock, job)).seconds
 
 
@@ -62,8 +62,13 @@ def pipeline_seconds(problem: Problem, screen: int) -> float:
 
 def measure_case(name: str) -> list[list[str]]:
     """Return a workload's rows of the table."""
-    screen = SCREENS[name]
     problem = generate(WORKLOADS[name].spec)
+    if name not in SCREENS:
+        seconds = nested_seconds(name, problem, np.quantile(problem.y[:, 0], [0.25, 0.5, 0.75]))
+        return [
+            _row(f"{name}: three horizons", seconds, "plain run", nested_seconds(name, problem))
+        ]
+    screen = SCREENS[name]
     missing = np.random.default_rng(0).random(problem.X.shape) < MISSING
     gappy = problem._replace(X=np.where(missing, np.nan, problem.X))
     plain = nested_seconds(name, problem)
@@ -86,7 +91,9 @@ def _row(label: str, seconds: float, against: str, reference: float) -> list[str
 
 def main() -> None:
     """Run the command line."""
-    names = measure.parse_names(argparse.ArgumentParser(description=__doc__), SCREENS).names
+    names = measure.parse_names(
+        argparse.ArgumentParser(description=__doc__), [*SCREENS, "cox"]
+    ).names
     measure.require_release_build()
     rows = [row for name in names for row in measure_case(name)]
     print(measure.table(["Nested run", "Time", "Against", "Ratio"], rows))

@@ -63,6 +63,9 @@ def samples():
         ),
         "offset": LassoCV(family="poisson", **small).fit(X, np.exp(signal).round(), offset=OFFSET),
         "cox_offset_weights": CoxNetCV(**small).fit(X, survival, WEIGHTS, offset=OFFSET),
+        "cox_strata_nested": nested_cv(
+            CoxNetCV(**small), X, survival, strata=GROUPS < "G", cv=3, horizons=[3]
+        ),
         "preprocess": ElasticNetCV(preprocess=StandardScaler(), **small).fit(X, y),
         "preprocess_nested": nested_cv(LassoCV(preprocess=StandardScaler(), **small), X, y, cv=2),
         "groups_weights": nested_cv(
@@ -88,7 +91,8 @@ def predicted(model, inputs):
     if isinstance(model, LogisticNetCV):
         found["predict_proba"] = model.predict_proba(data, offset)
     if isinstance(model, CoxNetCV):
-        found["predict_survival"] = model.predict_survival(data, [1.0, 6.0], offset)
+        strata = GROUPS < "G" if hasattr(model, "strata_") else None
+        found["predict_survival"] = model.predict_survival(data, [1.0, 6.0], offset, strata=strata)
     return {name: np.ravel(value).tolist() for name, value in found.items()}
 
 

@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 import measure
+from many_peers import voxel_data, voxel_model
 from memory import cost
-from nestnet import nested_cv, nested_cv_many
+from nestnet import fit_many, nested_cv, nested_cv_many
 from workloads import WORKLOADS, Spec, generate, make_model
 
 # The data and the number of targets. The last two share no fitting.
@@ -72,11 +73,24 @@ def memory(name: str, count: int | None) -> list[str]:
     ]
 
 
+def linear(count: int | None) -> list[list[str]]:
+    """Time `fit_many` on ridge targets, and on a quarter and a half of them."""
+    X, Y = voxel_data(count or 100_000)
+    rows = []
+    for some in (Y[:, : Y.shape[1] // share] for share in (4, 2, 1)):
+        seconds, peak, _ = cost(partial(fit_many, voxel_model(), X, some))
+        sizes = [measure.megabytes(some.nbytes), measure.megabytes(peak)]
+        rows.append(
+            [f"{some.shape[1]:,}", measure.duration(seconds), *sizes, f"{peak / some.nbytes:.2f}"]
+        )
+    return rows
+
+
 def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", type=int, help="how many, in place of each case's own number")
-    options = measure.parse_names(parser, [*CASES, *MEMORY_CASES])
+    options = measure.parse_names(parser, [*CASES, *MEMORY_CASES, "fit-ridge"])
     measure.require_release_build()
     if rows := [speed(name, options.targets) for name in options.names if name in CASES]:
         header = ["Case", "Shape", "Targets", "Loop", "Many", "Speed-up"]
@@ -85,6 +99,9 @@ def main() -> None:
         rows = [memory(name, options.targets) for name in names]
         header = ["Case", "Shape", "Targets", "Time", "Extra peak", "Per target"]
         print(measure.table(header, rows), end="\n\n")
+    if "fit-ridge" in options.names:
+        header = ["Targets on 1,200 x 2,000", "Time", "Y", "Extra peak", "Extra peak / Y"]
+        print(measure.table(header, linear(options.targets)), end="\n\n")
     print(measure.environment())
 
 

@@ -3,9 +3,10 @@
 from importlib.metadata import version
 
 from nestnet import _migration  # noqa: F401
+from nestnet._api.assessments import Assessments
 from nestnet._api.compare import compare
 from nestnet._api.load import load
-from nestnet._api.many import nested_cv_many
+from nestnet._api.many import fit_many, nested_cv_many
 from nestnet._api.nested import nested_cv
 from nestnet._api.permutation import permutation_test
 from nestnet._common.stored import _blank  # noqa: F401
@@ -22,8 +23,8 @@ from nestnet._inputs.genotypes import Genotypes
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment
-from nestnet._results.assessments import Assessments
 from nestnet._results.comparison import Comparison
+from nestnet._results.models import Models
 from nestnet._results.permutation import PermutationTest
 from nestnet._results.record import Fold
 
@@ -43,6 +44,7 @@ __all__ = [
     "Genotypes",
     "LassoCV",
     "LogisticNetCV",
+    "Models",
     "Path",
     "PenalisedCV",
     "PermutationTest",
@@ -50,6 +52,7 @@ __all__ = [
     "Splits",
     "TimeFolds",
     "compare",
+    "fit_many",
     "load",
     "nested_cv",
     "nested_cv_many",

@@ -1,5 +1,7 @@
 """Many targets give what a loop gives, however they are batched."""
 
+import pickle
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from nestnet import CoxNetCV, LassoCV, LogisticNetCV, RidgeCV, _core, nested_cv, nested_cv_many
 from nestnet._api import batches as _batches
-from nestnet._api import many as _many
+from nestnet._api import job as _job
 from tests.support.comparisons import assert_same_bits, bits, fingerprint, listed
 from tests.support.problems import LAMBDAS, simulate, with_holes
 
@@ -185,7 +187,7 @@ def test_failed_targets_are_named_once_and_the_others_are_kept():
 
     problem, model = simulate(), LassoCV(lambdas=LAMBDAS, scoring=fussy)
     Y = pd.DataFrame(targets(problem, 5) * [1, 1, 1, 1e6, 1], columns=list("abcde"))
-    Y.loc[9, "b"] = np.nan
+    Y.loc[9, "b"] = np.inf
     with pytest.warns(FitFailedWarning, match="2 of 5 targets failed, starting with 'b'") as seen:
         results = nested_cv_many(model, problem.X, Y, cv=4)
     assert len(seen) == 1
@@ -224,16 +226,55 @@ def test_a_fault_of_the_call_is_an_error_and_not_a_failed_target():
             nested_cv_many(LassoCV(), *arguments, **keywords)
 
 
-def test_results_share_equal_arrays_and_keep_only_small_paths(monkeypatch):
-    monkeypatch.setattr(_batches, "_MOST", 1)
-    problem, model = simulate(), RidgeCV(lambdas=LAMBDAS)
-    first, second = nested_cv_many(model, problem.X, targets(problem, 2), cv=4)
-    for name in ("center_", "scale_", "folds_"):
-        assert getattr(first.folds[1].model, name) is getattr(second.folds[1].model, name)
-    assert first.model.path_.encoding is second.model.path_.encoding
-    assert first.folds[0].model.path_.lambdas.tolist() == [first.folds[0].model.lambda_]
-    assert len(first.model.path_) == len(LAMBDAS)
-    monkeypatch.setattr(_many, "_PATHS", 100)
-    slim, _ = nested_cv_many(model, problem.X, targets(problem, 2), cv=4)
-    assert len(slim.model.path_) == 1
-    assert repr(slim) == repr(first)
+def test_a_programming_error_is_raised_and_is_no_failed_target():
+    def mistyped(y, predictions):
+        return (y - predictions).sqare() if y.max() > 1e3 else (y - predictions) ** 2
+
+    problem = simulate()
+    with pytest.raises(AttributeError, match="sqare"):
+        nested_cv_many(LassoCV(scoring=mistyped), problem.X, targets(problem) * [1, 1e6, 1], cv=4)
+
+
+def test_the_arrays_hold_what_each_assessment_does():
+    problem = simulate("binomial")
+    results = nested_cv_many(problem.model(lambdas=LAMBDAS), problem.X, targets(problem), cv=4)
+    assert results.predictions.shape == (160, 3)
+    for k, result in enumerate(results):
+        assert {name: values[k] for name, values in results.scores.items()} == result.scores
+        assert results.baseline["auc"][k] == result.baseline["auc"]
+        assert np.array_equal(results.predictions[:, k], result.predictions[:, 1])
+        assert np.array_equal(results.model[k].coef_, result.model.coef_)
+        assert results.model.tuning_score[k] == result.tuning_score
+        assert result.folds[0].model.path_.lambdas.tolist() == [result.folds[0].model.lambda_]
+
+
+@pytest.mark.parametrize("cv", [4, KFold(4, shuffle=True), ByRank()])
+def test_an_assessment_that_was_not_kept_is_made_again(monkeypatch, cv):
+    problem, model = simulate(), LassoCV(lambdas=LAMBDAS)
+    X, Y = problem.X.copy(), targets(problem)
+    kept = nested_cv_many(model, X, Y, cv=cv)
+    monkeypatch.setattr(_job, "KEPT", 0)
+    results = nested_cv_many(model, X, Y, cv=cv)
+    assert X[0].tobytes() not in pickle.dumps(kept)
+    X[:], Y[:] = 0, 0
+    for again in (results, pickle.loads(pickle.dumps(results))):
+        assert again["y1"] is again[1]
+        for result, other in zip(again, kept, strict=True):
+            assert_same_result(result, other)
+
+
+def test_a_large_x_that_has_changed_is_noticed(monkeypatch):
+    monkeypatch.setattr(_job, "KEPT", 0)
+    monkeypatch.setattr(_job, "_COPIED", 0)
+    problem = simulate()
+    X = problem.X.copy()
+    results = nested_cv_many(LassoCV(lambdas=LAMBDAS), X, targets(problem), cv=4)
+    X[:] = X[::-1]
+    with pytest.raises(ValueError, match="changed since the call"):
+        results[0]
+
+
+def test_strata_and_horizons_reach_every_target():
+    problem = simulate("efron")
+    given = {"strata": np.arange(160) % 2, "horizons": [np.median(problem.y[:, 0])]}
+    assert_equals_a_loop(problem.model(lambdas=LAMBDAS), problem.X, targets(problem, 2), **given)

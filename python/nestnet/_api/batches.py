@@ -1,6 +1,6 @@
 """Assesses one procedure on many responses, in batches that share the work on X."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +26,8 @@ _BUDGET = 4 << 30
 _ROUNDS = 4
 #: The λ that an automatic grid is planned for: four decades, and some growth.
 _LONG_GRID = 161
+#: The errors that a response's values can cause. Any other is a fault of the program.
+FAULTS = (ValueError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,17 @@ class Failure:
     """The error that stopped one response, as text."""
 
     message: str
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def on_threads(call: Call[Any], threads: int | None) -> Call[Any]:
+    """The call on so many threads, or else on the cores of this process."""
+    threads = threads or resources.threads_for(call.model.n_threads)
+    variants = tuple(replace(variant, threads=threads) for variant in call.options.variants)
+    return replace(call, options=replace(call.options, threads=threads, variants=variants))
 
 
 @dataclass(frozen=True)
@@ -48,22 +61,22 @@ class Series:
     response: Callable[[int], Data]
     keep: Callable[[Assessment], Any]
 
-    def run(self, batch: range, progress: Progress) -> list[Any]:
+    def run(self, batch: Sequence[int], progress: Progress) -> list[Any]:
         """What is kept of each response in `batch`, or its `Failure`."""
         if self.plan is None and len(batch) > 1:
-            return [kept for k in batch for kept in self.run(range(k, k + 1), progress)]
+            return [kept for k in batch for kept in self.run([k], progress)]
         return self._isolate(list(batch), progress)
 
     def _isolate(self, batch: list[int], progress: Progress) -> list[Any]:
         """Halves a batch that fails, until the fault is one response's."""
         try:
             return [self.keep(result) for result in self._assess(batch, progress)]
-        except Exception as error:
+        except (*FAULTS, MemoryError) as error:
             if len(batch) == 1:
                 # Lack of memory is no fault of the response, and would stop all the others too.
                 if isinstance(error, MemoryError):
                     raise
-                return [Failure(f"{type(error).__name__}: {error}")]
+                return [Failure(describe(error))]
         half = len(batch) // 2
         return self._isolate(batch[:half], progress) + self._isolate(batch[half:], progress)
 
@@ -81,9 +94,7 @@ class Series:
 
     def run_on_worker(self, batch: range) -> list[Any]:
         """Runs on a worker, whose cores may not be the caller's."""
-        threads = resources.threads_for(self.call.model.n_threads)
-        call = replace(self.call, options=replace(self.call.options, threads=threads))
-        return replace(self, call=call).run(batch, Progress(show=False))
+        return replace(self, call=on_threads(self.call, None)).run(batch, Progress(show=False))
 
 
 def can_share(call: Call[Any]) -> bool:
@@ -97,7 +108,7 @@ def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> I
     """The outcomes of responses 0 to `total`, a batch at a time. `data` has any one of them."""
     remote = count_workers(n_jobs)
     workers = max(remote, 1)
-    size = _batch_size(series, data, workers)
+    size = batch_size(series.call, series.plan, data, workers)
     parts = min(total, workers * -(-total // (workers * size)))
     if series.plan is None:
         parts = total if workers == 1 else min(total, max(parts, _ROUNDS * workers))
@@ -108,13 +119,13 @@ def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> I
             team = stack.enter_context(share(series, remote))
             outcomes = in_order(team.map(Series.run_on_worker, batches))
         else:
-            outcomes = (series.run(batch, _Pulse(progress)) for batch in batches)
+            outcomes = (series.run(batch, Pulse(progress)) for batch in batches)
         for outcome in outcomes:
             progress.advance(len(outcome))
             yield outcome
 
 
-class _Pulse(Progress):
+class Pulse(Progress):
     """Keeps the bar of whole runs alive while one batch is being fitted."""
 
     def __init__(self, outer: Progress) -> None:
@@ -125,15 +136,15 @@ class _Pulse(Progress):
         self._outer.watch(0)
 
 
-def _batch_size(series: Series, data: Data, workers: int) -> int:
+def batch_size(call: Call[Any], plan: Plan | None, data: Data, workers: int) -> int:
     """How many responses fit in the budget. Any fault of X itself is raised here."""
-    options, plan = series.call.options, series.plan
+    options = call.options
     source, candidates = FeatureSource(data, options), options.candidates
     if plan is None:
         return _MOST
-    features = source.features(plan.outer[0], (), [])
-    problem = features.problem(data, plan.outer[0])
-    runs = [inner for inners in plan.inner for inner in inners]
+    runs = [inner for inners in plan.inner for inner in inners] or [plan.final or plan.outer[0]]
+    features = source.features(splits := (plan.outer or runs)[0], (), [])
+    problem = features.problem(data, splits)
     lambdas = _LONG_GRID if candidates.lambdas is None else len(candidates.lambdas)
     models = lambdas * (len(candidates.relax) + (None not in candidates.relax))
     footprints = [problem.footprint(setting.l1_ratio) for setting in candidates.paths]

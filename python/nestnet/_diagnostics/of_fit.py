@@ -90,12 +90,21 @@ def check_path(engine: Engine, path: Path, separated: Sequence[str]) -> list[Dia
 
 
 def check_fit(engine: Engine, tuned: Tuned) -> list[Diagnostic]:
-    data, options = engine.data, engine.options
-    found = check_choice(tuned, options)
-    found += check_data(engine, RawColumns(data), tuned.model.path, 0, tuned, tuned.splits)
-    if tuned.curve is None:
+    return check_fits(engine, [tuned])[0]
+
+
+def check_fits(engine: Engine, outcomes: Sequence[Tuned]) -> list[list[Diagnostic]]:
+    """For each target's outcome of one tuning run."""
+    data, options, splits = engine.data, engine.options, outcomes[0].splits
+    raw = RawColumns(data)
+    found = [
+        check_choice(tuned, options) + check_data(engine, raw, tuned.model.path, k, tuned, splits)
+        for k, tuned in enumerate(outcomes)
+    ]
+    if outcomes[0].curve is None:
         return found
-    return found + findings(
-        duplicate_rows=Duplicates(engine).check(tuned.splits, 0),
-        **tuning_messages(data, options, tuned.splits),
-    )
+    duplicates, design = Duplicates(engine), tuning_messages(data, options, splits)
+    return [
+        each + findings(duplicate_rows=duplicates.check(splits, k), **design)
+        for k, each in enumerate(found)
+    ]

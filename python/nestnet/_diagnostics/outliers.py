@@ -108,6 +108,12 @@ def outlier(
     )
 
 
+def has_far_cells(raw: RawColumns) -> bool:
+    """Whether `outlier` could name a cell of X, for some y."""
+    enough = len(raw.rows) >= _SHORTEST_TAIL + 2
+    return enough and next(_far_cells(raw, np.arange(len(raw.places))), None) is not None
+
+
 def _cell(raw: RawColumns, name: str, values: Floats, at: int) -> str:
     rest = np.delete(values, _far(values))
     return (

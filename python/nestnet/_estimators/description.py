@@ -142,10 +142,12 @@ def printed_columns(table: Columns, count: int) -> list[list[str]]:
 
 
 def summarise(model: Attributes) -> Document:
-    """A loaded model does not know how it was fitted, and so has less to say."""
+    """A model from a file or from `Models` does not know how it was tuned, and says less."""
     fitted, loaded = model._fitted, not hasattr(model, "folds_")
     sections: dict[str, list[str | Grid]] = {
-        "Procedure": [f"{_penalty(model)}, loaded from a file." if loaded else procedure(model)]
+        "Procedure": [
+            f"{_penalty(model)}, kept without its tuning." if loaded else procedure(model)
+        ]
     }
     if fitted.classes is not None:
         names = [*map(class_words, fitted.classes.tolist())]

@@ -170,7 +170,7 @@ def one_column(y: Any) -> Any:
         warn_caller(message, DataConversionWarning)
     elif len(shape) > 1 and shape[1:] != (1,):
         raise ValueError(
-            f"y has shape {shape}, but should be a 1d array. Use nested_cv_many for many targets, "
-            "and CoxNetCV for times with events."
+            f"y has shape {shape}, but should be a 1d array. Use fit_many or nested_cv_many for "
+            "many targets, and CoxNetCV for times with events."
         )
     return y

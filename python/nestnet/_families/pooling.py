@@ -56,18 +56,18 @@ def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
         return mean, size * np.sqrt(np.add.reduce(terms, -2))
 
 
-def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> float:
-    """The variance of the held-out responses, pooled as their losses are."""
-    values = np.concatenate([y.take(rows) for rows in folds])
-    values -= values[0]
+def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> Any:
+    """The variance of the held-out responses on the last axis, pooled as their losses are."""
+    values = y.take(np.concatenate(folds), -1)
+    values -= values[..., :1].copy()
     if weights is None and weighting == "observation":
-        values -= values.sum() / len(values)
-        return float(np.square(values, out=values).sum() / len(values))
+        values -= values.sum(-1, keepdims=True) / values.shape[-1]
+        return np.square(values, out=values).sum(-1) / values.shape[-1]
     parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]
     if weighting == "fold":
         parts = [part / (part.sum() or 1.0) for part in parts]
     pooled = np.concatenate(parts)
-    return float(weighted_mean((values - weighted_mean(values, pooled)) ** 2, pooled))
+    return weighted_mean((values - weighted_mean(values, pooled)[..., None]) ** 2, pooled)[()]
 
 
 def unscorable(metric: Metric) -> ValueError:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nestnet._api.assessments import Assessments
 from nestnet._common.stored import from_format_1
 from nestnet._estimators.base import PenalisedCV
 from nestnet._families import FAMILIES
@@ -12,7 +13,6 @@ from nestnet._inputs.encoding import Encoding
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment
-from nestnet._results.assessments import Assessments
 from nestnet._results.record import Fold
 
 #: The intercept by which format 1 gave a class probability 0, or its negative for the other of two.

@@ -3,11 +3,16 @@
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
+from nestnet._api.assessments import Assessments
 from nestnet._common.stored import from_format_2
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.encoding import Encoding
 from nestnet._model.curve import Curve
 from nestnet._results.assessment import Assessment
+from nestnet._results.collector import Collector
+from nestnet._results.part import Failed, Part
 
 
 @from_format_2.register
@@ -30,3 +35,23 @@ def _estimator(blank: PenalisedCV, state: dict[str, Any]) -> None:
 @from_format_2.register
 def _assessment(blank: Assessment, state: dict[str, Any]) -> None:
     state.update(strata=None, horizons=())
+
+
+@from_format_2.register
+def _assessments(blank: Assessments, state: dict[str, Any]) -> None:
+    """The list of results is kept whole, and gives the arrays."""
+    names, results = state["names"], state.pop("assessments")
+    first = next(result for result in results if result is not None)
+    model, encoding = first.model._unfitted(), first.model.path_.encoding
+    common = encoding if encoding.transformer is None else None
+    found = Collector(
+        len(names),
+        len(first.y),
+        common,
+        dense=not np.any(vars(model).get("l1_ratio", first.model.l1_ratio_)),
+    )
+    for k, result in enumerate(results):
+        failure = state["failures"].get(names[k])
+        found.add(Part.of_assessment(k, result) if failure is None else Failed(k, failure))
+    models = found.models(model, names, state["integer_names"])
+    state.update(vars(Assessments.of(found, models, None)))

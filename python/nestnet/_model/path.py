@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import Coefficients, resources
+from nestnet._bridge import Coefficients, Matrix, resources
 from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import vectors
@@ -137,21 +137,28 @@ class Model(NamedTuple):
         return Hazard(*(getattr(self, name) for name in Hazard._fields))
 
 
-def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
-    """For new rows, with their offsets: λ × outputs × rows. `owner` names the model in errors."""
+def read_rows(
+    path: Path, X: Any, offset: Any, owner: str, threads: int
+) -> tuple[Matrix, int, Floats | None]:
+    """New rows as a checked matrix, their number and their offsets. Errors name the `owner`."""
     if path.uses_offset and offset is None:
         raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
     if offset is not None and not path.uses_offset:
         raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
     vectors.check_aligned(X=X, offset=offset)
     matrix, rows = path.encoding.matrix(X, owner, threads)
+    return matrix, rows, vectors.offsets(offset, rows, path.levels.shape[1])
+
+
+def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
+    """For new rows, with their offsets: λ × outputs × rows."""
+    matrix, rows, offsets = read_rows(path, X, offset, owner, threads)
     # The linear predictors, and two arrays on the way to their means.
     resources.require(
         24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
     )
     job = Prediction(matrix, np.arange(rows, dtype=np.uint32), core_form(path))
     (eta,) = run_predictions([job], threads)
-    offsets = vectors.offsets(offset, rows, eta.shape[1])
     return eta if offsets is None else eta + offsets
 
 

@@ -16,7 +16,7 @@ GIVEN_LEG = 10
 GAIN = 1e-3
 #: The curve has clearly turned once it is this share above its least, and a standard error too.
 _RISE = 0.01
-_MOST_GROWTH = 6
+MOST_GROWTH = 6
 
 
 @dataclass
@@ -40,19 +40,19 @@ class Stretch:
     def first(cls, reach: Lattice | None, l1_ratio: float) -> "Stretch":
         """From a training set's λ max and depth. Without them there is only the null model."""
         if reach is None:
-            return cls(0, 0, ridge=False, opening=False, growth=_MOST_GROWTH)
+            return cls(0, 0, ridge=False, opening=False, growth=MOST_GROWTH)
         ridge, end = l1_ratio < RIDGE_MIXING, reach.top - reach.depth
         low = max(end, reach.first_low)
         return cls(reach.top, low, ridge, not ridge, ahead=low - end, stride=reach.stride)
 
     @classmethod
     def given(cls, count: int) -> "Stretch":
-        return cls(0, 1 - count, ridge=False, opening=False, growth=_MOST_GROWTH)
+        return cls(0, 1 - count, ridge=False, opening=False, growth=MOST_GROWTH)
 
     @property
     def settled(self) -> bool:
         """Whether it can grow no more."""
-        return not self.opening and self.growth >= _MOST_GROWTH
+        return not self.opening and self.growth >= MOST_GROWTH
 
     def lambdas(self, given: Floats | None) -> Floats:
         return lattice(self.high, self.low) if given is None else given[: 1 - self.low]
@@ -60,7 +60,7 @@ class Stretch:
     def cut(self, count: int) -> None:
         """Ends it for good after its first `count` values."""
         self.low, self.ahead, self.limited = self.high - count + 1, 0, True
-        self.opening, self.growth = False, _MOST_GROWTH
+        self.opening, self.growth = False, MOST_GROWTH
 
     def descend(self) -> None:
         """Goes down a leg of the steps `ahead`."""
@@ -90,7 +90,7 @@ class Stretch:
                 self.deepen()
                 return True
             self.opening = False
-        if self.growth >= _MOST_GROWTH:
+        if self.growth >= MOST_GROWTH:
             return False
         enough = least + GAIN * (mean[0] if separable else abs(least))
         if best > points - 1 - DECADE / 2 and mean[-1 - DECADE] > enough:

@@ -24,7 +24,7 @@ from nestnet._tuning.path_cache import PathCache
 from nestnet._tuning.runs import Run, TrainingSet
 
 #: The accuracy of the models that users receive.
-_POLISH = 1e-8
+POLISH = 1e-8
 
 
 @dataclass
@@ -99,7 +99,7 @@ def _needs(options: Options, choice: Choice) -> tuple[Request | None, Request | 
     run, key, factors = choice.run, choice.key, options.penalty_factor
     if run.whole.learned:
         factors = run.whole.learned[key.target].factors.values
-    tol, unpenalised, warm, start = min(options.tol, _POLISH), None, None, None
+    tol, unpenalised, warm, start = min(options.tol, POLISH), None, None, None
     tested = factors is not None and run.splits.outside
     if tested and 0 in (factors.values() if isinstance(factors, dict) else factors.flat):
         unpenalised = run.whole.request(key, np.array([np.inf]), options.tol)
@@ -142,7 +142,7 @@ def _outcome(
         chosen, selected = finished(polished, choice.lambdas[choice.at]), polished.selected()[0]
         path = finished(behind[0], choice.lambdas, stretch) if keeps_path else chosen
         iterations += polished.iterations()
-        kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, _POLISH))
+        kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, POLISH))
         behind.insert(0, polished)
     separated = [name for each in behind for name in each.separated]
     factors = None

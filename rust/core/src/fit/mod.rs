@@ -111,7 +111,9 @@ impl<'a> Fitter<'a> {
                 if is_closed(request) {
                     self.fit_closed(&mut all, std::slice::from_ref(request), fits)?;
                     continue;
-                } else if request.start.as_ref().is_some_and(|start| start.only_closed) {
+                } else if all.columns.len() > 0
+                    && request.start.as_ref().is_some_and(|start| start.only_closed)
+                {
                     fits.push(Fit::default());
                     continue;
                 }

@@ -125,7 +125,8 @@ impl Fitter<'_> {
                 let keeps = only_closed || (wanted && fits_allowance);
                 fit.end = WarmStart {
                     decomposition: keeps.then(|| decomposition.clone()),
-                    scaling: keeps.then(|| self.set.scaling.clone()),
+                    scaling: (keeps && self.set.tall_gram().is_none())
+                        .then(|| self.set.scaling.clone()),
                     decomposed: true,
                     ..WarmStart::default()
                 };

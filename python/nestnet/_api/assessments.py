@@ -1,0 +1,139 @@
+"""The result of `nested_cv_many`: arrays by target, and each `Assessment` when it is asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from nestnet._api.batches import Failure
+from nestnet._api.job import Job
+from nestnet._common.stored import FORMAT, Stored, freeze, read_only
+from nestnet._common.types import Floats
+from nestnet._diagnostics.diagnostic import Diagnostic
+from nestnet._display.layout import counted, data_frame
+from nestnet._results.assessment import Assessment
+from nestnet._results.by_name import ByName, ByPosition
+from nestnet._results.collector import Collector
+from nestnet._results.models import Models
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessments(Stored, ByName):
+    """The nested scores of many targets, as arrays with NaN for a target that failed.
+
+    `results[key]` is one target's `Assessment`, by position or by name, or None if it failed.
+    Where there are too many to keep, it is made again when it is asked for, from X and Y.
+
+    Attributes
+    ----------
+    names : the targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1", ...
+    scoring : the name of the score that the models were tuned by.
+    scores, baseline : dicts of (targets,) arrays by metric, for the procedure and for the
+        intercept-only model.
+    predictions : (rows, targets) array of held-out predictions, with NaN where y was missing. For
+        two classes they are the probabilities of the second.
+    interval : (targets, 2) array of the confidence intervals, or None.
+    model : the final `Models`, tuned and fitted on all rows.
+    assessments : the results by position, whatever their names.
+    diagnostics : a tuple of `Diagnostic` for each target.
+    failures : the error of each target that failed, by name.
+    integer_names : whether the targets were named by integers. An integer key is then a name. It
+        can also be a position only if no name could be taken for one; `assessments[k]` always is.
+    """
+
+    names: list[str]
+    failures: dict[str, str]
+    integer_names: bool
+    scores: dict[str, Floats]
+    baseline: dict[str, Floats]
+    interval: Floats | None
+    model: Models
+    diagnostics: list[tuple[Diagnostic, ...]]
+    #: targets × rows, or None for more than two classes.
+    _predictions: Floats | None
+    #: The assessments that were kept, by position, and `Job.arguments` if any was not.
+    _kept: dict[int, Assessment]
+    _arguments: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, found: Collector, model: Models, job: Job | None) -> "Assessments":
+        whole = job is None or len(found.assessments) + len(found.errors) == len(model)
+        result = cls(
+            names=model.names,
+            failures=model.failures,
+            integer_names=model.integer_names,
+            scores=found.scores,
+            baseline=found.baseline,
+            interval=found.interval,
+            model=model,
+            diagnostics=found.diagnostics,
+            _predictions=found.predictions,
+            _kept=found.assessments,
+            _arguments=None if whole or job is None else job.arguments(),
+        )
+        return read_only(result)
+
+    @property
+    def scoring(self) -> str:
+        return next(iter(self.scores))
+
+    @property
+    def predictions(self) -> Floats:
+        if self._predictions is None:
+            raise ValueError(
+                "predictions needs one number for each row and target, and some targets have more "
+                "than two classes. Take each target's own, from results[k].predictions."
+            )
+        return self._predictions.T
+
+    @property
+    def assessments(self) -> Sequence[Assessment | None]:
+        return ByPosition(self)
+
+    @cached_property
+    def _job(self) -> Job:
+        assert self._arguments is not None
+        return Job.of(**self._arguments)
+
+    @cached_property
+    def _made(self) -> WeakValueDictionary[int, Assessment]:
+        return WeakValueDictionary()
+
+    def _item(self, position: int) -> Assessment:
+        if (known := self._kept.get(position) or self._made.get(position)) is not None:
+            return known
+        result, score = self._job.assess(position), self.scores[self.scoring][position]
+        if isinstance(result, Failure) or not np.isclose(result.score, score, 1e-6, 0, True):
+            raise ValueError(
+                f"The assessment of {self.names[position]!r} is made again from X and Y, and no "
+                "longer has its score, so they have been changed since the call. Restore them, or "
+                "call nested_cv for this target."
+            )
+        return self._made.setdefault(position, result)
+
+    def to_frame(self) -> Any:
+        """A row for each target: its scores, its baseline, its final model and any error."""
+        numbers = {**self.scores, "baseline": self.baseline[self.scoring]}
+        if self.interval is not None:
+            numbers["low"], numbers["high"] = self.interval.T
+        copies = {name: values.copy() for name, values in numbers.items()}
+        return data_frame(
+            {"target": self.names, **copies, **self.model._choices(), **self._notes()}
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: vars(self)[field.name] for field in fields(self)} | {"_format": FORMAT}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        freeze([*self.scores.values(), *self.baseline.values()])
+
+    def __repr__(self) -> str:
+        low, middle, high = np.nanquantile(self.scores[self.scoring], [0, 0.5, 1])
+        return (
+            f"<Assessments: {counted(len(self), 'target')}, {len(self.failures):,} failed; "
+            f"{self.scoring} from {low:.4g} to {high:.4g}, median {middle:.4g}>"
+        )

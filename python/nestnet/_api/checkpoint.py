@@ -1,0 +1,159 @@
+"""A folder in which a many-target call saves each batch as it ends, and from which it resumes."""
+
+import hashlib
+import io
+import json
+import os
+import pickle
+import types
+import uuid
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from nestnet._api.job import Job
+from nestnet._columns import frames, vectors
+from nestnet._results.part import Failed, Part
+
+#: The parameters that change no result.
+_FREE = ("n_threads", "progress")
+
+
+class Checkpoint:
+    """`call.json` has a digest of each argument. A file has its name only once it is whole."""
+
+    def __init__(self, folder: Any, job: Job) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise TypeError(f"checkpoint must be the path of a folder, not {folder!r}.")
+        self._folder, self._job = Path(folder), job
+        if self._folder.exists() and not self._folder.is_dir():
+            raise ValueError(f"checkpoint is the file {str(folder)!r}. Give it a folder.")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        file, digests = self._folder / "call.json", _digests(job)
+        if not file.exists():
+            if any(self._folder.glob("*.batch")):
+                raise ValueError(
+                    f"checkpoint {str(folder)!r} has batches but no call.json, so their call is "
+                    "unknown. Give another folder, or empty this one."
+                )
+            self._write(file.name, json.dumps(digests, indent=1).encode())
+        saved = json.loads(file.read_bytes())
+        if changed := [name for name in digests if saved.get(name) != digests[name]]:
+            raise ValueError(
+                f"checkpoint {str(folder)!r} belongs to a call that differs in "
+                f"{', '.join(changed)}. Repeat that call to resume it, or give another folder."
+            )
+
+    def saved(self) -> Iterator[Part | Failed]:
+        """The outcomes in every batch that is whole. A damaged one is done again."""
+        for file in sorted(self._folder.glob("*.batch")):
+            content = file.read_bytes()
+            if hashlib.sha256(content).hexdigest() == file.stem:
+                yield from _Reader(self._job, content).load()
+
+    def save(self, outcomes: list[Part | Failed]) -> None:
+        writer = _Writer(self._job)
+        writer.dump(outcomes)
+        content = writer.stream.getbuffer()
+        self._write(f"{hashlib.sha256(content).hexdigest()}.batch", content)
+
+    def _write(self, name: str, content: Any) -> None:
+        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._folder / name)
+
+
+class _Writer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Leaves out the encoding of X, which may name a million columns."""
+
+    def __init__(self, job: Job) -> None:
+        self.stream, self._encoding = io.BytesIO(), job.encoding
+        super().__init__(self.stream, protocol=5)
+
+    def persistent_id(self, value: Any) -> str | None:
+        return "encoding" if value is self._encoding and value is not None else None
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, job: Job, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+        self._encoding = job.encoding
+
+    def persistent_load(self, _: Any) -> Any:
+        return self._encoding
+
+
+def _digests(job: Job) -> dict[str, str]:
+    call, table, responses = job.call, job.data.table, job.targets.responses
+    parameters = {name: v for name, v in vars(call.model).items() if name not in _FREE}
+    arguments = {
+        "the version of nestnet": version("nestnet"),
+        "the function": job.assesses,
+        "model": (type(call.model), parameters),
+        "X": job.X if table is None else (job.hashes, job.encoding, table.declared),
+        "Y": (job.targets.names, responses),
+        "columns": job.columns,
+        **(job.nested or {}),
+        "random_state": call.seed,
+        "cv": call.cv,
+        **job.given._asdict(),
+    }
+    return {name: _digest(value) for name, value in arguments.items()}
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    _Digester(types.SimpleNamespace(write=digest.update)).dump(value)
+    return digest.hexdigest()
+
+
+class _Digester(pickle.Pickler):
+    """Writes equal values alike in any process. What it writes is never read."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, protocol=5)
+        # Whether two equal objects are the same one is of no account.
+        self.fast = True
+        self._functions: set[Any] = set()
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, types.FunctionType):
+            # A function may hold itself.
+            if value in self._functions:
+                return value.__qualname__
+            self._functions.add(value)
+        return _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    """What stands for a value whose pickle may vary, or that has none. Else None."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        digest, rows = hashlib.sha256(), np.atleast_1d(value)
+        step = max(1, (1 << 22) // max(1, rows[:1].size))
+        for first in range(0, len(rows), step):
+            digest.update(
+                np.ascontiguousarray(rows[first : first + step]).reshape(-1).view(np.uint8).data
+            )
+        return str(value.dtype), value.shape, digest.digest()
+    if frames.is_frame(value) or nw.dependencies.is_into_series(value):
+        native = nw.from_native(value, eager_only=True, allow_series=True)
+        columns = native.iter_columns() if frames.is_frame(value) else [native]
+        return [(str(c.name), str(c.dtype), vectors.as_array(c.to_native())) for c in columns]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_digest, value))
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__qualname__, value.__code__, value.__defaults__, value.__kwdefaults__, cells
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, type | types.ModuleType):
+        return value.__name__
+    return None

@@ -1,0 +1,106 @@
+"""What is kept of some targets: the unit that workers return and a checkpoint saves."""
+
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._common.types import Floats, Positions
+from nestnet._diagnostics.diagnostic import Diagnostic
+from nestnet._estimators.base import PenalisedCV
+from nestnet._estimators.coefficients import selected_columns
+from nestnet._estimators.parameters import is_learned
+from nestnet._model.path import Path
+from nestnet._results.assessment import Assessment
+
+
+@dataclass
+class Part:
+    """Targets whose models share their columns and centres. Arrays have an item for each target."""
+
+    targets: Positions
+    #: A model for each target, in the place of one for each λ.
+    path: Path
+    #: The fitted attributes that are single numbers, beside `lambda_`.
+    chosen: dict[str, Any]
+    tuning_score: Floats
+    n_selected: Positions
+    diagnostics: list[tuple[Diagnostic, ...]]
+    #: For one target that needs more than coefficients to predict, the estimator that does so.
+    estimator: PenalisedCV | None = None
+
+    #: Of a nested run. `predictions` is None for more than two classes.
+    scores: dict[str, Floats] = field(default_factory=dict)
+    baseline: dict[str, Floats] = field(default_factory=dict)
+    interval: Floats | None = None
+    #: targets × `rows`, which are those that the targets have.
+    predictions: Floats | None = None
+    rows: Positions | slice = field(default_factory=lambda: slice(None))
+    assessment: Assessment | None = None
+
+    def only(self, kept: NDArray[np.bool_]) -> "Part":
+        """Some of several targets."""
+        path, predictions = self.path, self.predictions
+        by_model = ("lambdas", "violation", "levels", "_values")
+        return replace(
+            self,
+            targets=self.targets[kept],
+            path=replace(path, **{name: getattr(path, name)[kept] for name in by_model}),
+            tuning_score=self.tuning_score[kept],
+            n_selected=self.n_selected[kept],
+            diagnostics=list(compress(self.diagnostics, kept)),
+            scores={name: values[kept] for name, values in self.scores.items()},
+            baseline={name: values[kept] for name, values in self.baseline.items()},
+            predictions=None if predictions is None else predictions[kept],
+        )
+
+    @classmethod
+    def of_model(cls, target: int, model: PenalisedCV) -> "Part":
+        fitted, curve = model._fitted, model.curve_
+        numbers = {
+            name: value
+            for name, value in vars(model).items()
+            if is_learned(name) and isinstance(value, int | float) and name != "n_iter_"
+        }
+        estimator = None
+        if fitted.path.encoding.transformer is not None or any(v is not None for v in fitted[1:]):
+            extra = {name: vars(model)[name] for name in vars(model).keys() & {"preprocess_"}}
+            estimator = model._with(model._parameters() | numbers | extra | {"_model": fitted})
+        score = np.nan
+        if curve is not None:
+            same = curve.lambdas == model.lambda_
+            for name, values in curve._settings.items():
+                same &= values == numbers[f"{name}_"]
+            score = curve.mean[same.argmax()]
+        del numbers["lambda_"]
+        return cls(
+            targets=np.array([target]),
+            path=fitted.path,
+            chosen=numbers,
+            tuning_score=np.array([score]),
+            n_selected=np.array([len(selected_columns(model))]),
+            diagnostics=[tuple(model.diagnostics_)],
+            estimator=estimator,
+        )
+
+    @classmethod
+    def of_assessment(cls, target: int, result: Assessment) -> "Part":
+        part, predictions = cls.of_model(target, result.model), result.predictions
+        part.diagnostics, part.assessment = [tuple(result.diagnostics)], result
+        part.scores = {name: np.array([value]) for name, value in result.scores.items()}
+        part.baseline = {name: np.array([value]) for name, value in result.baseline.items()}
+        if result.interval is not None:
+            part.interval = np.array([result.interval])
+        if predictions.shape[1:] in ((), (2,)):
+            part.predictions = predictions.reshape(len(predictions), -1)[None, :, -1].copy()
+        return part
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The error that stopped one target, as text."""
+
+    target: int
+    message: str

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from nestnet._tuning import early_stop
+from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.support.comparisons import assert_same_bits
 from tests.support.problems import Problem, fold_labels, simulate
 
@@ -40,6 +42,25 @@ def test_a_curve_that_rises_and_then_falls_is_followed(seed):
 
 def test_a_fit_with_few_columns_goes_on():
     assert len(simulate("gaussian", (100, 300)).fit(screen=29).curve_.lambdas) > 50
+
+
+@spoils_rows
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "efron"])
+@pytest.mark.parametrize("fold", [0, 3])
+def test_held_out_rows_cannot_change_where_a_scout_stops_the_grid(monkeypatch, family, fold):
+    """Folds 2 and 3 share their scout, and the other runs train on the rows that are spoiled."""
+    stops, agrees = [], early_stop._scout_agrees
+
+    def recording(engine, run, key, best):
+        if (verdict := agrees(engine, run, key, best)) and run.splits.outside == (fold,):
+            stops.append(run.stretches[key].low)
+        return verdict
+
+    monkeypatch.setattr(early_stop, "_scout_agrees", recording)
+    assert_no_leak(simulate(family, (280, 400)), {}, [1e-6], fold=fold)
+    assert len(stops) == 2
+    assert stops[0] == stops[1]
 
 
 def test_a_given_grid_is_never_cut():

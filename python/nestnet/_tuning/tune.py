@@ -26,11 +26,13 @@ def tune(
     *,
     fold_paths: bool = True,
     policy: Policy | None = None,
+    forget: bool = True,
 ) -> list[list[Tuned]]:
     """For each of `runs`, the outcome for each target.
 
     Without `fold_paths`, a model that is tuned on only some rows keeps no path but its own λ.
-    `policy` is that of the outer folds, if there are any.
+    `policy` is that of the outer folds, if there are any. Without `forget`, what is known of the
+    cells of a lone labelling is kept for the next call.
     """
     by_labelling: dict[bytes, list[int]] = {}
     for at, splits in enumerate(runs):
@@ -55,7 +57,7 @@ def tune(
                     variant.source.forget()
             tuned = _finish(engine, engines, [*group.values()], fold_paths)
             outcomes.update(zip(group, tuned, strict=True))
-            for variant in engines:
+            for variant in engines if forget or len(by_labelling) > 1 else ():
                 variant.source.forget()
             sets, group = [{} for _ in engines], {}
     return [outcomes[at] for at in range(len(runs))]
@@ -73,7 +75,9 @@ def _solve_runs(
     if options.adaptive:
         plain = engine.under(replace(options, adaptive=False))
         splits = first_fit_splits(engine, policy or Policy.of_data(engine.data), runs, sets)
-        for each, firsts in zip(sets, tune(plain, splits, fold_paths=False), strict=True):
+        # The output of `preprocess` covers only the rows that its first use tested.
+        tuned = tune(plain, splits, fold_paths=False, forget=engine.data.table is None)
+        for each, firsts in zip(sets, tuned, strict=True):
             each.learned = [adapted(options, first) for first in firsts]
     elif options.factor_function is not None:
         call_factor_function(engine, sets)

@@ -45,7 +45,10 @@ impl<'a> Problem<'a> {
             parts if family.is_cox() => parts == 2 || parts == 4,
             parts => parts == 1 || (parts > 1 && family.classes().is_none()),
         };
-        require(suits && outcomes.y.len().is_multiple_of(n), "y has the wrong length")?;
+        require(
+            suits && outcomes.y.len().is_multiple_of(n * family.responses()),
+            "y has the wrong length",
+        )?;
         require(
             outcomes.weights.is_none_or(|weights| weights.len() == n),
             "weights has the wrong length",
@@ -76,7 +79,11 @@ impl<'a> Problem<'a> {
     }
 
     pub(crate) fn targets(&self) -> usize {
-        if self.settings.family.is_cox() { 1 } else { self.outcomes.y.len() / self.x.rows() }
+        if self.settings.family.is_cox() {
+            1
+        } else {
+            self.outcomes.y.len() / (self.x.rows() * self.settings.family.responses())
+        }
     }
 
     /// Every cell but those `left_out`.

@@ -2,6 +2,7 @@
 
 mod cox;
 mod glm;
+mod multi_task;
 mod multinomial;
 mod sample;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 pub use cox::{Cox, log_cumulative_hazard, risk_order};
 pub use glm::{Glm, expit};
+use multi_task::MultiTask;
 pub use multinomial::{Multinomial, softmax};
 pub use sample::{Outcomes, Sample};
 
@@ -22,6 +24,12 @@ use crate::kernels::{exp, vectorized};
 pub enum Family {
     /// Least squares.
     Gaussian,
+    /// Least squares for several responses, with one linear predictor each. The loss is their sum,
+    /// and a score their mean.
+    MultiTask {
+        /// The number of responses.
+        responses: usize,
+    },
     /// Two classes, coded 0 and 1, with the logit link. A row of several trials has its share of
     /// 1s as its response, and their number as its weight.
     Binomial,
@@ -51,7 +59,16 @@ impl Family {
     /// The number of linear predictors for each row.
     #[must_use]
     pub fn outputs(self) -> usize {
-        if let Self::Multinomial { classes } = self { classes } else { 1 }
+        if let Self::Multinomial { classes } = self { classes } else { self.responses() }
+    }
+
+    /// The number of responses in one target.
+    pub(crate) fn responses(self) -> usize {
+        if let Self::MultiTask { responses } = self { responses } else { 1 }
+    }
+
+    pub(crate) fn is_least_squares(self) -> bool {
+        matches!(self, Self::Gaussian | Self::MultiTask { .. })
     }
 
     pub(crate) fn classes(self) -> Option<usize> {
@@ -73,13 +90,15 @@ impl Family {
     /// If the result does not fit in memory.
     pub fn mean(self, eta: &[f64]) -> Result<Vec<f64>> {
         let n = eta.len() / self.outputs();
-        let mut out = zeroed(n * self.classes().unwrap_or(1))?;
+        let mut out = zeroed(n * self.classes().unwrap_or(self.responses()))?;
         let mut spare = zeroed(if self.outputs() > 1 { 2 * n } else { 0 })?;
         vectorized(
             #[inline(always)]
             || match self {
                 _ if n == 0 => {}
-                Self::Gaussian | Self::Cox { .. } => out.copy_from_slice(eta),
+                Self::Gaussian | Self::MultiTask { .. } | Self::Cox { .. } => {
+                    out.copy_from_slice(eta)
+                }
                 Self::Tweedie { .. } | Self::NegativeBinomial { .. } => {
                     (0..n).for_each(|i| out[i] = exp(eta[i]));
                 }
@@ -103,6 +122,7 @@ impl Family {
         let sample = sample.for_training();
         match self {
             Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
+            Self::MultiTask { .. } => boxed(MultiTask::new(&sample, intercept)),
             Self::Binomial => boxed(Glm::binomial(sample, intercept)),
             Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
             Self::NegativeBinomial { theta } => {

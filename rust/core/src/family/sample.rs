@@ -49,7 +49,7 @@ impl Outcomes<'_> {
         let [_, event, start, stratum] =
             if family.is_cox() { self.survival(n) } else { [&[][..]; 4] };
         Sample {
-            y: gather(&self.y[target * n..][..n]),
+            y: gather(&self.y[target * n * family.responses()..][..n * family.responses()]),
             event: gather(event),
             start: gather(start),
             stratum: gather(stratum),
@@ -62,7 +62,7 @@ impl Outcomes<'_> {
 /// The responses, weights and offsets of some rows.
 #[derive(Debug, Clone, Default)]
 pub struct Sample {
-    /// The responses: class codes for classes, and times for Cox.
+    /// The responses: class codes for classes, and times for Cox. Several come one after another.
     pub y: Vec<f64>,
     /// For Cox, 1 for an event and 0 for censoring. Empty otherwise.
     pub event: Vec<f64>,
@@ -79,7 +79,7 @@ pub struct Sample {
 impl Sample {
     /// Scales the weights to sum to 1, and pads with rows that weigh nothing.
     pub(super) fn for_training(mut self) -> Self {
-        let (n, total) = (self.y.len(), sum(&self.weight));
+        let (n, total) = (self.weight.len(), sum(&self.weight));
         let pad = |values: &[f64]| -> Vec<f64> {
             let repeats = |part: &[f64]| std::iter::repeat_n(part[0], padded(n) - n);
             values.chunks(n).flat_map(|part| part.iter().copied().chain(repeats(part))).collect()
@@ -109,7 +109,7 @@ impl Sample {
 
     /// The offsets of one output, zeros if there are none.
     pub(super) fn offsets(&self, output: usize) -> Vec<f64> {
-        let n = self.y.len();
+        let n = self.weight.len();
         self.offset.chunks(n.max(1)).nth(output).map_or_else(|| vec![0.0; n], <[f64]>::to_vec)
     }
 }

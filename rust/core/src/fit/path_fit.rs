@@ -8,7 +8,7 @@ use crate::path::{Null, PathSolver, Position, RIDGE_MIXING, Scale, Setup};
 use crate::penalty::{Accuracy, Penalty, Strength};
 use crate::solver::{Pace, Solution};
 use crate::training::TrainingSet;
-use crate::{Coefficients, Control, Family, Leg, Result};
+use crate::{Coefficients, Control, Convention, Family, Leg, Result};
 
 pub struct PathFit<'a, 's> {
     set: &'a TrainingSet<'s>,
@@ -29,7 +29,7 @@ impl<'a, 's> PathFit<'a, 's> {
     ) -> Self {
         let (settings, outputs) = (set.settings(), start.outputs.len());
         let intercept =
-            settings.intercept && !matches!(settings.family, Family::Gaussian | Family::Cox { .. });
+            settings.intercept && !(settings.family.is_least_squares() || settings.family.is_cox());
         let solver = PathSolver {
             objective,
             penalty,
@@ -45,7 +45,7 @@ impl<'a, 's> PathFit<'a, 's> {
     }
 
     fn is_gaussian(&self) -> bool {
-        self.set.settings().family == Family::Gaussian
+        self.set.settings().family.is_least_squares()
     }
 
     pub fn fit_null(&mut self) -> Result<()> {
@@ -74,7 +74,12 @@ impl<'a, 's> PathFit<'a, 's> {
         let (settings, penalty) = (self.set.settings(), self.units.penalty);
         let sizes =
             (self.set.total_weight, if self.is_gaussian() { self.null.residual_rms } else { 1.0 });
-        let scale = Scale::new((settings.convention, l1_ratio), sizes, &neg_gradients, penalty);
+        // Neither glmnet nor scikit-learn divides the L2 term by the spread of several responses.
+        let convention = match (settings.convention, settings.family) {
+            (Convention::Glmnet, Family::MultiTask { .. }) => Convention::Sklearn,
+            (convention, _) => convention,
+        };
+        let scale = Scale::new((convention, l1_ratio), sizes, &neg_gradients, penalty);
         let stride = self.set.stride(penalty.columns.len(), self.solver.outputs);
         let lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
@@ -160,7 +165,9 @@ impl<'a, 's> PathFit<'a, 's> {
         leg.violation = vec![0.0; count];
         for (m, solution) in solutions.iter_mut().enumerate() {
             leg.violation[m % count] = leg.violation[m % count].max(solution.kkt_ratio * tol);
-            self.solver.balance(&mut solution.point, m >= count);
+            if !self.is_gaussian() {
+                self.solver.balance(&mut solution.point, m >= count);
+            }
         }
         Ok(self.units.coefficients(&solutions))
     }

@@ -127,13 +127,17 @@ impl<'a> Selection<'a> {
         path.fit_null()?;
         let neg_gradients = path.solver.objective.full_neg_gradient();
         let even = match settings.family {
-            Family::Gaussian => true,
+            Family::Gaussian | Family::MultiTask { .. } => true,
             Family::Cox { .. } => false,
             _ => !set.has_offset(),
         };
         let plain = even && settings.intercept && path.solver.unpenalised().is_empty();
         let share = |&class: &usize| {
-            if start.outputs.len() > 1 { start.intercepts[class].exp() } else { 1.0 }
+            if start.outputs.len() > 1 && settings.family.classes().is_some() {
+                start.intercepts[class].exp()
+            } else {
+                1.0
+            }
         };
         let shares: Vec<f64> = start.outputs.iter().map(share).collect();
         association(&mut path.solver, (&path.null, &neg_gradients), plain.then_some(&shares))
@@ -167,7 +171,7 @@ pub fn likelihood<'o>(
 ) -> (Box<dyn Objective + 'o>, Start) {
     let family = set.settings().family;
     let (loss, start) = family.loss(set.sample(target), set.settings().intercept);
-    let hessian = if family == Family::Gaussian { gaussian } else { Hessian::Varying };
+    let hessian = if family.is_least_squares() { gaussian } else { Hessian::Varying };
     (
         Box::new(Likelihood::new(
             design,

@@ -180,6 +180,18 @@ impl Packed {
         &self.dense[column.start as usize * self.roots.len()..][..self.roots.len()]
     }
 
+    /// The values of some columns, if all have them and they were added one after another.
+    #[inline(always)]
+    pub fn run(&self, columns: &[PackedColumn]) -> Option<&[f32]> {
+        let (first, len) = (columns[0].start, self.roots.len());
+        let follows =
+            |(start, column): (u32, &PackedColumn)| column.has_values() && column.start == start;
+        (first..)
+            .zip(columns)
+            .all(follows)
+            .then(|| &self.dense[first as usize * len..][..columns.len() * len])
+    }
+
     /// The rows in which a sparse column has values, the last perhaps repeated. None if it is dense.
     #[inline(always)]
     pub fn rows(&self, column: &PackedColumn) -> impl Iterator<Item = usize> + use<'_> {

@@ -69,6 +69,19 @@ pub fn write(
     vectorized(
         #[inline(always)]
         || match (family, metric) {
+            (Family::MultiTask { responses }, _) => {
+                out.fill(0.0);
+                for (y, eta) in y.chunks(out.len().max(1)).zip(eta.chunks(out.len().max(1))) {
+                    for ((out, y), eta) in out.iter_mut().zip(y).zip(eta) {
+                        let loss = if metric == Metric::Mae {
+                            (y - eta).abs()
+                        } else {
+                            (y - eta) * (y - eta)
+                        };
+                        *out += loss / responses as f64;
+                    }
+                }
+            }
             (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
             (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
             (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => {

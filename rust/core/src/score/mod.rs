@@ -39,6 +39,7 @@ impl Metric {
     fn suits(self, family: Family) -> bool {
         match self {
             Self::Deviance => true,
+            Self::Correlation if matches!(family, Family::MultiTask { .. }) => false,
             Self::Mse | Self::Mae | Self::Correlation => {
                 family.classes().is_none() && !family.is_cox()
             }
@@ -83,7 +84,7 @@ impl Scorer {
     pub fn new(family: Family, mut sample: Sample) -> Self {
         let mixed =
             if family == Family::Binomial { Mixed::split(&mut sample) } else { Mixed::default() };
-        let n = sample.y.len();
+        let n = sample.weight.len();
         let cox = if let Family::Cox { efron } = family {
             let (loss, order) = Cox::of_unordered(&mut sample, efron);
             let saturated = loss.saturated();

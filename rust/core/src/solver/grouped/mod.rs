@@ -6,6 +6,7 @@
 //! moves those.
 
 mod curvature;
+mod dense;
 mod frame;
 mod lanes;
 mod metric;
@@ -111,7 +112,7 @@ impl BlockDescent {
         let (mut sweeps, mut before) = (0, f64::INFINITY);
         let finished = loop {
             set.control.check()?;
-            let worst = frame.sweep(model, metrics);
+            let worst = frame.sweep(model, metrics, target);
             model.end_sweep(set);
             sweeps += 1;
             if worst <= target {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::curvature::Curvature;
+use super::dense;
 use super::model::Model;
 use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, zeros};
 use crate::penalty::Block;
@@ -43,6 +44,8 @@ pub struct Rows {
     curvature: Curvature,
     /// A step's change in η, by output. It is zero between steps.
     eta: Buffer<f32>,
+    /// The same for a group of dense columns, which is not cleared.
+    dense_eta: Buffer<f32>,
     /// The vectors hold δ in multiples of this, which keeps them in the range of single precision.
     unit: f64,
     ridges: Vec<f64>,
@@ -65,6 +68,7 @@ impl Rows {
             places: Vec::new(),
             groups: Vec::new(),
             members: Vec::new(),
+            dense_eta: zeros(curvature.outputs * curvature.stride),
             eta: zeros(curvature.outputs * curvature.stride),
             curvature,
             unit: 1.0,
@@ -171,7 +175,22 @@ fn recentre_with<S: Simd>(simd: S, rows: &mut Rows) {
 fn subtract_with<'a, S: Simd>(simd: S, rows: &'a Rows, member: &'a Member, out: &'a mut [f64]) {
     let (Rows { packed, curvature, .. }, Group { columns, light, shifted }) = (rows, &member.group);
     let (columns, scale) = (&rows.columns[columns.clone()], rows.unit * curvature.weight);
-    for (k, out) in member.outputs.clone().zip(out.chunks_exact_mut(columns.len())) {
+    let (len, m, first) = (packed.roots().len(), columns.len(), member.outputs.start);
+    let run = packed.run(columns).filter(|_| !shifted);
+    if let Some(values) = run.filter(|_| m == 1) {
+        let products = (member.outputs.len(), |k| curvature.product(first + k));
+        dense::dots(simd, values, products, |k, dot| out[k] -= scale * f64::from(dot));
+    }
+    for (k, out) in
+        member.outputs.clone().zip(out.chunks_exact_mut(m)).filter(|_| m > 1 || run.is_none())
+    {
+        if let Some(values) = run {
+            let columns = (m, |j| &values[j * len..]);
+            dense::dots(simd, &curvature.product(k)[..len], columns, |j, dot| {
+                out[j] -= scale * f64::from(dot)
+            });
+            continue;
+        }
         let product = curvature.product(k);
         let of_constant = match (shifted, light) {
             (false, _) => 0.0,
@@ -190,15 +209,19 @@ fn subtract_with<'a, S: Simd>(simd: S, rows: &'a Rows, member: &'a Member, out: 
 #[pulp::with_simd(take_step = arch())]
 #[inline(always)]
 fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step: &'a [f64]) -> f64 {
-    let Rows { packed, curvature, eta, members, .. } = rows;
+    let Rows { packed, curvature, eta, dense_eta, members, .. } = rows;
     let Member { group, outputs, ridges } = &mut members[member];
     let (columns, per_unit) = (&rows.columns[group.columns.clone()], 1.0 / rows.unit);
     let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
-    let square = if let ([column], false) = (columns, group.shifted)
-        && column.has_values()
-    {
-        let values = packed.values(column);
+    let run = packed.run(columns).filter(|_| !group.shifted);
+    let square = if let Some(values) = run.filter(|_| columns.len() == 1) {
         curvature.add(simd, outputs.clone(), |k| (values, (step[k - first] * per_unit) as f32))
+    } else if let Some(values) = run {
+        for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
+            let eta = &mut dense_eta[k * stride..][..packed.roots().len()];
+            dense::combine(simd, values, (step, per_unit), eta);
+        }
+        curvature.add(simd, outputs.clone(), |k| (&dense_eta[k * stride..], 1.0))
     } else {
         for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
             let (eta, mut shift) = (&mut eta[k * stride..][..len], 0.0);

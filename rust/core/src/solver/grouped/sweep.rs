@@ -9,29 +9,52 @@ use crate::kernels::{larger, smaller, vectorized};
 /// Descent converges while a step meets under twice the curvature that its metric expected. Past
 /// this multiple the metric is raised, and the block steps again.
 const OVERSHOOT: f64 = 1.7;
+/// A block that was within this share of the target sits out the short passes.
+const CALM: f64 = 0.5;
 
 impl Frame {
-    /// Steps once in every member. Returns the worst violation met, as a multiple of its limit.
-    pub fn sweep(&mut self, model: &mut dyn Model, metrics: &mut Metrics) -> f64 {
+    /// Steps once in every member, and then in those that are still far from `target` while they are
+    /// few. Returns the worst violation that the first pass met, as a multiple of its limit.
+    pub fn sweep(&mut self, model: &mut dyn Model, metrics: &mut Metrics, target: f64) -> f64 {
+        let mut order = std::mem::take(&mut self.order);
+        let (first, mut restless) = self.pass(&mut order, model, metrics, CALM * target);
+        let (mut worst, mut visits) = (first, 0);
+        while worst > target && 2 * restless.len() < order.len() && visits < 2 * order.len() {
+            visits += restless.len();
+            (worst, restless) = self.pass(&mut restless, model, metrics, CALM * CALM * target);
+        }
+        self.order = order;
+        first
+    }
+
+    /// Steps once in each of `members`. Returns the worst violation, and those that were over `calm`.
+    fn pass(
+        &mut self,
+        members: &mut [u32],
+        model: &mut dyn Model,
+        metrics: &mut Metrics,
+        calm: f64,
+    ) -> (f64, Vec<u32>) {
         // Groups that share a strong factor take several times as many sweeps in a fixed order.
-        for k in 1..self.order.len() {
+        for k in 1..members.len() {
             self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            self.order.swap(k, (((self.seed >> 32) * (k as u64 + 1)) >> 32) as usize);
+            members.swap(k, (((self.seed >> 32) * (k as u64 + 1)) >> 32) as usize);
         }
         vectorized(
             #[inline(always)]
             || {
-                let mut worst = 0.0;
-                for at in 0..self.order.len() {
-                    for _ in 0..4 {
-                        let (ratio, overshot) = self.visit(self.order[at] as usize, model, metrics);
-                        worst = larger(ratio, worst);
-                        if !overshot {
-                            break;
-                        }
+                let (mut worst, mut restless) = (0.0, Vec::new());
+                for &member in &*members {
+                    let (ratio, mut overshot) = self.visit(member as usize, model, metrics);
+                    for _ in 0..3 {
+                        overshot = overshot && self.visit(member as usize, model, metrics).1;
+                    }
+                    worst = larger(ratio, worst);
+                    if ratio > calm {
+                        restless.push(member);
                     }
                 }
-                worst
+                (worst, restless)
             },
         )
     }

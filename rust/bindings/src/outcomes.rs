@@ -25,6 +25,7 @@ impl Family {
         };
         let options = [
             ("gaussian", Gaussian),
+            ("multi_task", nestnet_core::Family::MultiTask { responses: classes }),
             ("binomial", Binomial),
             ("multinomial", Multinomial { classes }),
             ("tweedie", Tweedie { power }),

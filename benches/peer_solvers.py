@@ -132,7 +132,9 @@ SOLVERS = {
 
 def best_order(peer: str, rows: int, columns: int) -> Literal["C", "F"]:
     """Return the memory order a peer is quickest with: rows, unless it descends on X in place."""
-    return "F" if peer == "adelie" or (peer == "scikit-learn" and rows <= columns) else "C"
+    return (
+        "F" if peer in ("adelie", "skglm") or (peer == "scikit-learn" and rows <= columns) else "C"
+    )
 
 
 def _standardize(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

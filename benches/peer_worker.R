@@ -8,7 +8,7 @@ read_doubles <- function(name) {
 }
 
 header <- jsonlite::read_json(file.path(directory, "problem.json"), simplifyVector = TRUE)
-family <- header$family
+family <- if (header$joint && header$family == "gaussian") "mgaussian" else header$family
 folds <- read_doubles("folds")
 y <- matrix(read_doubles("y"), length(folds))
 X <- if (header$sparse) {
@@ -39,6 +39,7 @@ fit_path <- function(train, lambdas) {
   glmnet(
     if (all(train)) X else X[train, , drop = FALSE], response(train),
     family = family, alpha = header$l1_ratio, lambda = lambdas,
+    type.multinomial = if (header$joint) "grouped" else "ungrouped",
     type.gaussian = if (nrow(X) > ncol(X)) "covariance" else "naive", cox.ties = "breslow"
   )
 }
@@ -81,6 +82,8 @@ held_out_loss <- function(fit, train, test) {
   observed <- y[test, ]
   colSums(switch(family,
     gaussian = (observed - eta)^2,
+    mgaussian = Reduce(`+`, Map(function(eta, k) (observed[, k] - eta)^2, etas, seq_along(etas))) /
+      length(etas),
     binomial = log1p(exp(eta)) - observed * eta,
     poisson = 2 * (observed * (log(pmax(observed, 1)) - eta) - observed + exp(eta)),
     multinomial = log(Reduce(`+`, lapply(etas, exp))) -

@@ -6,14 +6,16 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from optimality import Matrix, cox_deviance
+from peer_groups import GROUP_SOLVERS
 from peer_solvers import SOLVERS, Fit, best_order
 
 
@@ -21,9 +23,11 @@ class Worker:
     """A problem in memory, and the peer that fits it."""
 
     def __init__(self, directory: Path, peer: str) -> None:
-        self.directory, self.solve = directory, SOLVERS[peer]
+        self.directory, self.solve = directory, SOLVERS.get(peer)
         header = json.loads((directory / "problem.json").read_text())
         self.family, self.l1_ratio = header["family"], header["l1_ratio"]
+        if header["group_size"] > 1 or header["joint"]:
+            self.solve = partial(GROUP_SOLVERS[peer], size=header["group_size"])
         self.folds = self._read("folds")
         self.y = self._read("y").reshape(len(self.folds), -1, order="F").squeeze()
         if header["sparse"]:
@@ -72,6 +76,12 @@ class Worker:
             eta, both = fit.predict(self.X), train | test
             return cox_deviance(self.y[both], eta[both]) - cox_deviance(self.y[train], eta[train])
         y, eta = self.y[test, None], fit.predict(self._rows(test))
+        if eta.shape[1] > len(fit.lambdas):
+            eta = eta.reshape(len(eta), len(fit.lambdas), -1)
+            if self.family == "gaussian":
+                return ((y - eta) ** 2).mean(axis=2).sum(axis=0)
+            logs = special.log_softmax(eta, axis=2)
+            return -np.take_along_axis(logs, y[..., None].astype(int), 2).sum(axis=(0, 2))
         if self.family == "gaussian":
             return ((y - eta) ** 2).sum(axis=0)
         if self.family == "binomial":

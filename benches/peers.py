@@ -35,6 +35,7 @@ HERE = Path(__file__).parent
 INTERPRETERS = {
     "glmnet": os.environ.get("NESTNET_RSCRIPT", "Rscript"),
     "adelie": os.environ.get("NESTNET_ADELIE_PYTHON", sys.executable),
+    "skglm": os.environ.get("NESTNET_SKGLM_PYTHON", sys.executable),
     "glum": os.environ.get("NESTNET_GLUM_PYTHON", sys.executable),
 }
 # Each outer fold, and the final model, has its inner paths and a refit.
@@ -201,4 +202,5 @@ def _write_problem(directory: Path, spec: Spec, problem: Problem) -> None:
     header = {"family": spec.family, "l1_ratio": spec.l1_ratio, "shape": problem.X.shape}
     header |= {"sparse": is_sparse, "categories": len(spec.levels)}
     header["calls"] = getattr(problem.X, "dtype", None) == np.int8
+    header |= {"group_size": spec.group_size, "joint": spec.joint}
     (directory / "problem.json").write_text(json.dumps(header))

@@ -37,6 +37,10 @@ class Spec:
     seed: int = 0
     classes: int = 4
     levels: tuple[int, ...] = ()
+    #: Runs of this many columns are penalised together. With `joint`, so are the outputs, and a
+    #: Gaussian y has `classes` responses.
+    group_size: int = 1
+    joint: bool = False
     strata: int = 1
     late_entry: bool = False
 
@@ -48,7 +52,7 @@ class Spec:
     @property
     def outputs(self) -> int:
         """The number of linear predictors."""
-        return self.classes if self.family == "multinomial" else 1
+        return self.classes if self.family == "multinomial" or self.joint else 1
 
 
 @dataclass(frozen=True)

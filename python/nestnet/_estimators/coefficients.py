@@ -48,6 +48,8 @@ def coefficient_columns(model: Attributes) -> Columns:
         table["standardized"] = (coef * model.scale_).ravel()
     if model._fitted.path.encoding.levels:
         table["variable"] = variable_names(model)[column]
+    if model._fitted.path.encoding.group_codes is not None:
+        table["group"] = model.feature_groups_[column]
     if (forced := unpenalised_mask(model)).any():
         table["unpenalised"] = forced[column]
     return table
@@ -63,7 +65,7 @@ def largest_first(table: Columns) -> Columns:
 def with_intercepts(table: Columns, model: Attributes) -> Columns:
     """The table as lists, with a last row for the intercept, or for that of each class."""
     intercepts = np.ravel(model.intercept_).tolist()
-    cells = {"column": _INTERCEPT, "variable": _INTERCEPT, "unpenalised": True}
+    cells = {"column": _INTERCEPT, "variable": _INTERCEPT, "group": _INTERCEPT, "unpenalised": True}
     rows = {name: [cells.get(name, np.nan)] * len(intercepts) for name in table}
     rows["coefficient"] = intercepts
     if "class" in table:

@@ -15,6 +15,7 @@ from nestnet._estimators.coefficients import (
     unpenalised_mask,
     variable_names,
 )
+from nestnet._estimators.groups import count_selected, group_columns, has_groups, printed_groups
 from nestnet._families.classes import class_words
 from nestnet._families.hazard import strata_words
 from nestnet._families.metrics import metric_named
@@ -39,7 +40,8 @@ def _penalty(model: Attributes) -> str:
     ratios = set(np.ravel(model.l1_ratio).tolist())
     mixed = f"elastic net (l1_ratio {_candidates(model.l1_ratio)})"
     penalty = "lasso" if ratios == {1} else "ridge" if ratios == {0} else mixed
-    return f"{model._fitted.family.title} {penalty}"
+    joint = getattr(model, "joint", False) and model._fitted.family.centres_intercepts
+    return f"{model._fitted.family.title} {'joint ' * joint}{'group ' * has_groups(model)}{penalty}"
 
 
 def _model(model: Attributes) -> str:
@@ -83,7 +85,8 @@ def _steps(model: Attributes) -> Iterator[str]:
     if model.impute is not None:
         yield f"impute the {model.impute}"
     if model.screen is not None:
-        yield f"keep the top {_candidates(model.screen)} columns by {model.screen_by}"
+        kind = "groups" if has_groups(model) else "columns"
+        yield f"keep the top {_candidates(model.screen)} {kind} by {model.screen_by}"
     if model.standardize:
         yield "standardize"
     yield "fit"
@@ -122,6 +125,9 @@ def usage_words(model: Attributes) -> str:
     forced, variables = unpenalised_mask(model), variable_names(model)
     kind = "penalised column" if forced.any() else "column"
     uses = f"{len(selected_columns(model)):,} of {counted(len(forced) - forced.sum(), kind)}"
+    if has_groups(model):
+        groups = len(set(model.feature_groups_[~forced]) - set(model.feature_groups_[forced]))
+        uses = f"{count_selected(model):,} of {counted(groups, 'group')}, with {uses}"
     if forced.any():
         # A category goes by its name if all its levels are unpenalised.
         partly = set(variables[~forced])
@@ -178,6 +184,8 @@ def with_coefficients(report: Document, model: Attributes) -> Document:
 
 
 def _coefficients(model: Attributes, most: int) -> Iterator[str | Grid]:
+    if has_groups(model) and (used := np.count_nonzero((groups := group_columns(model))["norm"])):
+        yield Grid(list(zip(*printed_groups(groups, min(int(used), _SHOWN)), strict=True)))
     table = largest_first(coefficient_columns(model))
     if used := int(np.count_nonzero(table["coefficient"])):
         yield Grid(list(zip(*printed_columns(table, min(used, most)), strict=True)))

@@ -17,6 +17,7 @@ from nestnet._results.tables import (
     coefficient_table,
     diagnostic_table,
     fold_table,
+    group_table,
     held_out_table,
     score_table,
 )
@@ -29,6 +30,7 @@ _TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
     "folds": fold_table,
     "scores": score_table,
     "coefficients": coefficient_table,
+    "groups": group_table,
     "predictions": held_out_table,
     "diagnostics": diagnostic_table,
     "summary": summary_table,
@@ -68,7 +70,8 @@ class Assessment(AssessmentRecord[Estimator_co]):
     def to_frame(self, table: str = "folds") -> Any:
         """One of the report's tables, as a pandas data frame (polars, if only that is installed).
 
-        `table` is "folds", "scores", "coefficients", "predictions", "diagnostics" or "summary".
+        `table` is "folds", "scores", "coefficients", "predictions", "diagnostics" or "summary";
+        or, with `feature_groups`, "groups".
         """
         return data_frame(_TABLES[choice("table", table, tuple(_TABLES))](self))
 

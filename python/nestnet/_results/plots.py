@@ -10,12 +10,13 @@ from nestnet._display.layout import number
 from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._display.views import View
 from nestnet._estimators.coefficients import unpenalised_mask
+from nestnet._estimators.groups import has_groups, norms_along, selected_as
 from nestnet._families.metrics import metric_named
 from nestnet._model.curve import Curve
 from nestnet._results.predicted import held_out
 from nestnet._results.prediction_plots import prediction_views
 from nestnet._results.record import AssessmentRecord
-from nestnet._results.tables import ranked_coefficients
+from nestnet._results.tables import group_table, ranked_coefficients
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +28,10 @@ _BARS = 12
 
 def _path(result: AssessmentRecord, ax: "Axes") -> str:
     model, path, classes = result.model, result.model.path_, result.model._fitted.classes
+    if has_groups(model):
+        norms, groups = norms_along(model, path), path.encoding.group_names
+        draw_coefficients(ax, path.lambdas, norms, groups, [], model.lambda_, "Norm of the group")
+        return "The norm of each of the final model's groups by λ. The largest at the chosen λ are named."
     values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
     outputs = [] if classes is None or values.shape[1] == 1 else [*map(class_name, classes)]
     kind = "Standardized coefficient" if model.standardize else "Coefficient"
@@ -65,11 +70,13 @@ def _folds(result: AssessmentRecord, ax: "Axes") -> str:
 def _selection(result: AssessmentRecord, ax: "Axes") -> str:
     frequency = result.selection_frequency
     # Among columns that are selected equally often, the final model's largest come first.
-    ranked = dict.fromkeys([*ranked_coefficients(result)["column"], *frequency])
+    grouped = has_groups(result.model)
+    leading = group_table(result)["group"] if grouped else ranked_coefficients(result)["column"]
+    ranked = dict.fromkeys([*leading, *frequency])
     forced = {
         name
         for model in (result.model, *(fold.model for fold in result.folds))
-        for name in model.feature_names_[unpenalised_mask(model)]
+        for name in selected_as(model)[unpenalised_mask(model)]
     }
     names = [name for name in ranked if frequency[name] and name not in forced]
     names.sort(key=lambda name: -frequency[name])
@@ -79,7 +86,8 @@ def _selection(result: AssessmentRecord, ax: "Axes") -> str:
     ax.set(xlim=(0, 100), ylim=(max(len(shown), 4) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     part = f", top {len(shown)} of {len(names):,}" if len(names) > len(shown) else ""
-    finish(ax, f"Selection{part}", "Outer folds (%)", "Penalised columns" if forced else "")
+    label = "Groups" if grouped else "Penalised columns" if forced else ""
+    finish(ax, f"Selection{part}", "Outer folds (%)", label)
     if not shown:
         ax.text(0.5, 0.5, "No column was selected", ha="center", transform=ax.transAxes)
     return "How often the outer folds' models use each penalised column. This is not a finding."

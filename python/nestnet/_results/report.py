@@ -9,13 +9,14 @@ from nestnet._common.types import Columns
 from nestnet._display.layout import Document, Grid, counted, number, shortened
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._estimators.description import candidate_words, printed_columns, procedure, usage_words
+from nestnet._estimators.groups import has_groups, printed_groups
 from nestnet._families.hazard import strata_words
 from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
 from nestnet._results.evaluation_record import Result
 from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
-from nestnet._results.tables import ranked_coefficients
+from nestnet._results.tables import group_table, ranked_coefficients
 
 #: How many coefficients are shown.
 _LEADING = 5
@@ -203,10 +204,13 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
     forced, variables = unpenalised_mask(model), variable_names(model)
     yield f"{candidate_words(model)}, fitted on {rows} rows. {usage_words(model)}"
-    table, folds = ranked_coefficients(result), len(result.folds)
-    if not (shown := min(_LEADING, int(np.count_nonzero(table["coefficient"])))):
+    grouped, folds = has_groups(model), len(result.folds)
+    table = group_table(result) if grouped else ranked_coefficients(result)
+    if not (
+        shown := min(_LEADING, int(np.count_nonzero(table["norm" if grouped else "coefficient"])))
+    ):
         return
-    columns = printed_columns(table, shown)
+    columns = (printed_groups if grouped else printed_columns)(table, shown)
     if not single:
         cells = [
             "unpenalised"
@@ -218,11 +222,12 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     yield Grid(list(zip(*columns, strict=True)))
     inputs = model.path_.encoding.input_names()
     categories = {inputs[j] for j in model.path_.encoding.levels} - set(variables[forced])
-    if categories and not single:
+    if categories and not (single or grouped):
         frequency = dict(zip(table["variable"], table["variable_frequency"], strict=True))
         ranked = sorted((v for v in frequency if v in categories), key=lambda v: -frequency[v])
         counts = (f"{shortened(v)} {frequency[v] * folds:.0f}/{folds}" for v in ranked[:_LEADING])
         more = f", and {len(ranked) - _LEADING:,} more" * (len(ranked) > _LEADING)
         yield f"Folds that selected any level: {', '.join(counts)}{more}."
     if not forced.all():
-        yield "Selection shows that a column was used in prediction. It is not a finding."
+        kind = "group" if grouped else "column"
+        yield f"Selection shows that a {kind} was used in prediction. It is not a finding."

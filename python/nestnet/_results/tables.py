@@ -6,9 +6,9 @@ from nestnet._common.types import Columns
 from nestnet._estimators.coefficients import (
     coefficient_columns,
     largest_first,
-    selected_columns,
     with_intercepts,
 )
+from nestnet._estimators.groups import count_selected, group_columns
 from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting
 from nestnet._results.evaluation_record import Result
@@ -27,7 +27,7 @@ def fold_table(result: AssessmentRecord) -> Columns:
         "baseline": [fold.baseline for fold in folds],
         **({} if folds[0].unpenalised is None else {"unpenalised": [f.unpenalised for f in folds]}),
         **{name: [getattr(model, f"{name}_") for model in models] for name in settings},
-        "n_selected": [len(selected_columns(model)) for model in models],
+        "n_selected": [count_selected(model) for model in models],
     }
 
 
@@ -50,7 +50,9 @@ def ranked_coefficients(result: AssessmentRecord) -> Columns:
     """The final model's coefficients, the largest first, with how often the folds used each."""
     table, frequency = coefficient_columns(result.model), result.selection_frequency
     later = {name: table.pop(name) for name in ("variable", "unpenalised") if name in table}
-    table["selection_frequency"] = np.array([frequency[name] for name in table["column"]])
+    table["selection_frequency"] = np.array(
+        [frequency[name] for name in table.get("group", table["column"])]
+    )
     if "variable" in later:
         frequency, table["variable"] = result.variable_frequency, later["variable"]
         table["variable_frequency"] = np.array([frequency[name] for name in table["variable"]])
@@ -59,6 +61,14 @@ def ranked_coefficients(result: AssessmentRecord) -> Columns:
 
 def coefficient_table(result: AssessmentRecord) -> Columns:
     return with_intercepts(ranked_coefficients(result), result.model)
+
+
+def group_table(result: AssessmentRecord) -> Columns:
+    """The final model's groups, the longest first, with how often the folds used each."""
+    table, frequency = group_columns(result.model), result.selection_frequency
+    table["selection_frequency"] = np.array([frequency[name] for name in table["group"]])
+    order = np.lexsort((-table["selection_frequency"], -table["norm"]))
+    return {name: values[order] for name, values in table.items()}
 
 
 def prediction_table(result: Result) -> Columns:

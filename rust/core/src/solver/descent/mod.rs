@@ -5,7 +5,6 @@
 //! squares is its own model.
 
 mod classes;
-mod elastic_net;
 mod output;
 mod risk_sets;
 mod sweep;

@@ -3,8 +3,7 @@
 //! It is kept in units where the weights sum to 1 and the first steps are about 1 in size, so that
 //! single precision has the range for it.
 
-use super::elastic_net::{Coefficient, ElasticNet};
-use super::sweep::{Quadratic, Term, sweep, take_steps};
+use super::sweep::{Coefficient, Quadratic, Term, sweep, take_steps};
 use crate::kernels::{Packed, larger, sum, zeros};
 use crate::objective::RowWise;
 use crate::penalty::Terms;
@@ -15,7 +14,7 @@ const CALM: f64 = 0.3;
 
 pub struct Output {
     pub quadratic: Quadratic,
-    pub penalty: ElasticNet,
+    coefficients: Vec<Coefficient>,
     /// The position in the working set of each packed coordinate, and of the intercept.
     pub positions: Vec<usize>,
     pub intercept: Option<usize>,
@@ -51,7 +50,7 @@ impl Output {
         };
         Self {
             quadratic,
-            penalty: ElasticNet::default(),
+            coefficients: Vec::new(),
             positions: Vec::new(),
             intercept: None,
             weight: 0.0,
@@ -96,7 +95,7 @@ impl Output {
         let (per_unit, per_weight) = (1.0 / unit, 1.0 / self.weight);
         let scale = per_unit * per_weight;
         (*level, self.shift) = (0.0, self.intercept.map_or(0.0, |j| scale * at.neg_gradient[j]));
-        self.penalty.coefficients.clear();
+        self.coefficients.clear();
         let coefficient = |(term, &j): (&mut Term, &usize)| {
             let (column, b) = (&term.column, at.b[j] * per_unit);
             let curvature =
@@ -115,14 +114,14 @@ impl Output {
                 gauge: total / (scale * limits[j]),
             }
         };
-        self.penalty.coefficients.extend(terms.iter_mut().zip(&self.positions).map(coefficient));
+        self.coefficients.extend(terms.iter_mut().zip(&self.positions).map(coefficient));
         if set.trial.b != at.b {
             let step = |(at, &j): (&mut Coefficient, &usize)| {
                 let start = set.trial.b[j] * per_unit;
                 start - std::mem::replace(&mut at.b, start)
             };
             let steps: Vec<f64> =
-                self.penalty.coefficients.iter_mut().zip(&self.positions).map(step).collect();
+                self.coefficients.iter_mut().zip(&self.positions).map(step).collect();
             take_steps(&mut self.quadratic, &steps);
         }
     }
@@ -133,13 +132,13 @@ impl Output {
         let (calm, [restless, next]) = (CALM * target, &mut self.lists);
         shuffle(&mut self.all, &self.quadratic.terms, &mut self.seed);
         let (first, mut work) =
-            sweep(&mut self.quadratic, &mut self.penalty, &self.all, calm, restless);
+            sweep(&mut self.quadratic, &mut self.coefficients, &self.all, calm, restless);
         let mut worst = first;
         while worst > target && work < 3 * self.work && 2 * restless.len() < self.all.len() {
             shuffle(restless, &self.quadratic.terms, &mut self.seed);
             let more;
             (worst, more) =
-                sweep(&mut self.quadratic, &mut self.penalty, restless, CALM * calm, next);
+                sweep(&mut self.quadratic, &mut self.coefficients, restless, CALM * calm, next);
             std::mem::swap(restless, next);
             work += more;
         }
@@ -149,7 +148,7 @@ impl Output {
     /// Writes the model's minimum to `trial`.
     pub fn finish(&self, set: &mut WorkingSet, unit: f64) {
         let (mut shift, per_unit) = (self.shift - self.quadratic.level, 1.0 / unit);
-        let coordinates = self.penalty.coefficients.iter().zip(&self.quadratic.terms);
+        let coordinates = self.coefficients.iter().zip(&self.quadratic.terms);
         for ((at, term), &j) in coordinates.zip(&self.positions) {
             let delta = at.b - set.current.b[j] * per_unit;
             shift -= delta * term.column.constant;

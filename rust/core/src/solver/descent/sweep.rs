@@ -1,28 +1,39 @@
-//! Sweeps of coordinate descent on a quadratic: the inner loop, for any penalty made of blocks.
+//! Sweeps of coordinate descent on a quadratic: the inner loop.
 //!
 //! With weights h that sum to 1, the quadratic in the change δ of the coefficients is
 //! ½ Σ h (Σ δ x - T)² - Σ g δ. Here T is the weighted mean of Σ δ x if there is an intercept to
 //! absorb it, and else 0. The vector √h Σ δ x and T are kept up to date as δ changes.
 
-use std::ops::Range;
-
 use pulp::Simd;
 
-use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger};
+use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, smaller};
 
-/// The most coordinates in a block.
-const LARGEST_BLOCK: usize = 64;
 /// The sum of `share` over the steps that T may lag by.
 const LAG: f64 = 0.1;
 
-/// A penalty that is a sum over blocks of consecutive coordinates. One column is a block of one.
-pub trait BlockPenalty {
-    fn coordinates(&self, block: usize) -> Range<usize>;
+/// A coefficient, and what its step needs, in the units of the quadratic.
+#[derive(Clone, Copy, Default)]
+pub struct Coefficient {
+    pub b: f64,
+    /// The quadratic's second derivative, and 1 / (that + the ridge).
+    pub curvature: f64,
+    pub inverse: f64,
+    pub l1: f64,
+    pub lower: f64,
+    pub upper: f64,
+    /// What turns a step into the violation that caused it, as a multiple of its limit.
+    pub gauge: f64,
+}
 
-    /// The proximal step. Replaces the quadratic's negative gradient in `block` by the change that
-    /// minimises it, or a bound on it, plus the penalty. Returns how far from optimal the block was,
-    /// as a multiple of its limit.
-    fn step(&mut self, block: usize, values: &mut [f64]) -> f64;
+impl Coefficient {
+    /// Moves to the minimum of the quadratic plus the penalty, and returns the change.
+    #[inline(always)]
+    fn step(&mut self, neg_gradient: f64) -> f64 {
+        let pulled = neg_gradient + self.curvature * self.b;
+        let best = (pulled - larger(smaller(pulled, self.l1), -self.l1)) * self.inverse;
+        let new = larger(smaller(best, self.upper), self.lower);
+        new - std::mem::replace(&mut self.b, new)
+    }
 }
 
 /// A coordinate's part in the quadratic.
@@ -64,42 +75,38 @@ pub fn take_steps_with<'a, S: Simd>(simd: S, quadratic: &'a mut Quadratic, steps
     }
 }
 
-/// Steps once in each of `blocks`, and leaves in `restless` those that were over `calm` times
+/// Steps once in each of `order`, and leaves in `restless` those that were over `calm` times
 /// their limit. Returns the worst such ratio, and the work done in rows of a dense column.
 #[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(sweep = arch())]
 #[inline(always)]
-pub fn sweep_with<'a, S: Simd, P: BlockPenalty>(
+pub fn sweep_with<'a, S: Simd>(
     simd: S,
     quadratic: &'a mut Quadratic,
-    penalty: &'a mut P,
-    blocks: &'a [u32],
+    coefficients: &'a mut [Coefficient],
+    order: &'a [u32],
     calm: f64,
     restless: &'a mut Vec<u32>,
 ) -> (f64, usize) {
     let Quadratic { packed, terms, change, level, centring } = quadratic;
     let (terms, change, centring) = (&terms[..], &mut change[..], *centring);
-    let (mut buffer, mut worst, mut work) = ([0.0; LARGEST_BLOCK], 0.0, 0);
+    let (mut worst, mut work) = (0.0, 0);
     restless.clear();
     // T is read a few steps late, so that steps on short columns need not wait for each other.
     let (mut seen, mut moved, mut lag) = (*level, 0.0, 0.0);
-    for blocks in blocks.chunks(64) {
+    for run in order.chunks(64) {
         // A list would be written at an address that depends on the step, and hold up later reads.
         let mut flags = 0u64;
-        for (k, &block) in blocks.iter().enumerate() {
-            let terms = &terms[penalty.coordinates(block as usize)];
-            let values = &mut buffer[..terms.len()];
-            for (value, Term { column, neg_gradient, .. }) in values.iter_mut().zip(terms) {
-                *value = (neg_gradient + column.mean * seen)
-                    - f64::from(packed.dot(simd, column, change));
-            }
-            let ratio = penalty.step(block as usize, values);
+        for (k, &j) in run.iter().enumerate() {
+            let (Term { column, neg_gradient, share }, coefficient) =
+                (&terms[j as usize], &mut coefficients[j as usize]);
+            let product = f64::from(packed.dot(simd, column, change));
+            let delta = coefficient.step((neg_gradient + column.mean * seen) - product);
+            let ratio = delta.abs() * coefficient.gauge;
             (worst, flags) = (larger(ratio, worst), flags | u64::from(ratio > calm) << k);
-            for (&delta, Term { column, share, .. }) in values.iter().zip(terms) {
-                packed.add(simd, column, delta as f32, change);
-                (moved, lag, work) =
-                    (moved + delta * column.mean, lag + share, work + packed.cost(column));
-            }
+            packed.add(simd, column, delta as f32, change);
+            (moved, lag, work) =
+                (moved + delta * column.mean, lag + share, work + packed.cost(column));
             if lag > LAG {
                 (seen, moved, lag) = (seen + moved * centring, 0.0, 0.0);
                 // Keeps this a branch: as a select, it would make every step wait again.
@@ -107,7 +114,7 @@ pub fn sweep_with<'a, S: Simd, P: BlockPenalty>(
             }
         }
         while flags != 0 {
-            restless.push(blocks[flags.trailing_zeros() as usize]);
+            restless.push(run[flags.trailing_zeros() as usize]);
             flags &= flags - 1;
         }
     }

@@ -67,7 +67,10 @@ class Interval:
         if metric.name == "r2":
             # R² is a ratio, and the variance of y is an estimate too.
             y, rows = self.data.response.observed(slice(None), target), self.units.rows
-            squares = (y - self.units.mean(y[rows], rows)) ** 2
+            responses = y.reshape(len(y), -1).T
+            squares = np.mean(
+                [(v - self.units.mean(v[rows], rows)) ** 2 for v in responses], axis=0
+            )
             return base.over(self.reruns.of_fixed(squares), 1 - score).scaled(-1, 1)
         return base
 

@@ -178,7 +178,7 @@ def _scores(
         variance = np.nan
         if any(metric.name == "r2" for metric in metrics):
             y = data.response.observed(slice(None), target)
-            variance = response_variance(y, weights, tests, options.weighting)
+            variance = response_variance(y.T, weights, tests, options.weighting).mean()
         counts = [
             fold_weights(*pair, totals, options.weighting)
             for pair in zip(metrics, scores, strict=True)

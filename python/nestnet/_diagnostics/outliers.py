@@ -16,6 +16,7 @@ from nestnet._diagnostics.raw_columns import RawColumns
 from nestnet._display.layout import number
 from nestnet._families.base import Family
 from nestnet._families.metrics import metric_named
+from nestnet._families.multi_task import Responses
 from nestnet._families.regression import Numbers
 from nestnet._folds.splits import Splits
 from nestnet._model.curve import Curve
@@ -100,6 +101,9 @@ def outlier(
     if ruined and isinstance(data.response, Numbers) and data.offset is None:
         y = data.response.observed(raw.rows, target)
         cells += [_cell(raw, "y", y, at) for at in _far(y)[:1] if held_out[at]]
+    if ruined and isinstance(data.response, Responses) and data.offset is None:
+        for name, y in zip(data.response.names, data.response.values[:, raw.rows], strict=True):
+            cells += [_cell(raw, f"response {name!r}", y, at) for at in _far(y)[:1] if held_out[at]]
     if not cells:
         return None
     return (

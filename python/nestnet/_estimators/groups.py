@@ -30,7 +30,7 @@ def count_selected(model: Attributes) -> int:
 
 
 def norms_along(model: Attributes, path: Path) -> Floats:
-    """The length of each group's coefficients in all outputs, on the penalty's scale: λ × groups."""
+    """The norm of each group's coefficients in all outputs, on the penalty's scale: λ × groups."""
     codes, count = path.encoding.groups(), len(path.encoding.group_names)
     assert codes is not None
     values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial, Multinomial
+from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import (
     Gamma,
     Gaussian,
@@ -24,5 +25,5 @@ RegressionName: TypeAlias = Literal["gaussian", "poisson", "negative_binomial", 
 #: Every family by the name in `Path.family`, with default parameters, on which no link depends.
 FAMILIES: dict[str, Family] = {
     **REGRESSIONS,
-    **{family.name: family for family in (Binomial(), Multinomial(), Cox())},
+    **{family.name: family for family in (Binomial(), Multinomial(), MultiTask(), Cox())},
 }

@@ -42,6 +42,8 @@ class Family(ABC):
     separable: ClassVar[bool] = False
     #: Whether adding one number to all the linear predictors of a row changes nothing.
     centres_intercepts: ClassVar[bool] = False
+    #: Whether y has a column for each linear predictor.
+    has_responses: ClassVar[bool] = False
     #: Whether a hazard is fitted beside the coefficients, in the place of an intercept.
     has_hazard: ClassVar[bool] = False
 
@@ -171,6 +173,7 @@ def one_column(y: Any) -> Any:
     elif len(shape) > 1 and shape[1:] != (1,):
         raise ValueError(
             f"y has shape {shape}, but should be a 1d array. Use fit_many or nested_cv_many for "
-            "many targets, and CoxNetCV for times with events."
+            "many targets, MultiTaskNetCV for responses that share their columns, and CoxNetCV for "
+            "times with events."
         )
     return y

@@ -17,7 +17,7 @@ from nestnet._results.part import Failed, Part
 
 @from_format_2.register
 def _encoding(blank: Encoding, state: dict[str, Any]) -> None:
-    state["alleles"] = None
+    state.update(alleles=None, group_names=(), group_codes=None)
 
 
 @from_format_2.register

@@ -31,7 +31,7 @@ def _path(result: AssessmentRecord, ax: "Axes") -> str:
     if has_groups(model):
         norms, groups = norms_along(model, path), path.encoding.group_names
         draw_coefficients(ax, path.lambdas, norms, groups, [], model.lambda_, "Norm of the group")
-        return "The norm of each of the final model's groups by λ. The largest at the chosen λ are named."
+        return "The norms of the final model's groups by λ. The largest at the chosen λ are named."
     values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
     outputs = [] if classes is None or values.shape[1] == 1 else [*map(class_name, classes)]
     kind = "Standardized coefficient" if model.standardize else "Coefficient"

@@ -13,6 +13,7 @@ from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
+from nestnet._estimators.groups import selected_as
 from nestnet._families.classes import Classes
 from nestnet._families.event_times import read_times
 from nestnet._folds.splits import Splits
@@ -152,14 +153,18 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
     def selection_frequency(self) -> dict[str, float]:
         """The share of the outer folds' models in which each column has a nonzero coefficient.
 
-        That includes unpenalised columns, which are there by choice and were not selected.
+        That includes unpenalised columns, which are there by choice and were not selected. With
+        `feature_groups`, it is by group.
         """
-        names = self.model.path_.feature_names
+        names = selected_as(self.model).tolist()
         counts = Counter(dict.fromkeys(names, 0))
         for fold in self.folds:
             path = fold.model.path_
-            in_fold = names if path.encoding is self.model.path_.encoding else path.feature_names
-            counts.update(in_fold[j] for j in used_columns(fold.model._fitted.path).tolist())
+            in_fold = (
+                names if path.encoding is self.model.path_.encoding else selected_as(fold.model)
+            )
+            used = used_columns(fold.model._fitted.path).tolist()
+            counts.update(dict.fromkeys((in_fold[j] for j in used), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
 
     @property

@@ -75,7 +75,9 @@ def _scored(
     variance = np.nan
     if options.scoring.name == "r2":
         y = data.response.observed(slice(None), first_key.target)
-        variance = response_variance(y, data.weights, first.splits.tests(), options.weighting)
+        variance = response_variance(
+            y.T, data.weights, first.splits.tests(), options.weighting
+        ).mean()
     counts = [
         run.whole.paths[key].selected(run.stretches.get(key)) for run, key in paths for _ in relax
     ]

@@ -51,14 +51,20 @@ def test_every_family_gives_the_dense_answer(family, shape, weights):
         {"l1_ratio": 0.0, "bounds": (0, None)},
         {"l1_ratio": 0.3, "standardize": False},
         {"screen": 20},
+        {"feature_groups": [j // 5 for j in range(300)], "lambdas": [0.1, 0.05]},
+        {"adaptive": True},
         {"screen": 100, "screen_by": "variance"},
         {"screen": 20, "penalty_factor": {"x1": 0}},
         {"relax": [0.5, 1], "lambdas": LAMBDAS[:2]},
     ],
-    ids=str,
+    ids=lambda settings: "-".join(settings),
 )
 def test_every_setting_gives_the_dense_answer(family, settings):
     assert_as_dense(genetic(family, weights=True), **settings)
+
+
+def test_joint_classes_give_the_dense_answer():
+    assert_as_dense(genetic("multinomial"), joint=True)
 
 
 def test_a_model_with_no_intercept_gives_the_dense_answer():

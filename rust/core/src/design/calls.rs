@@ -50,7 +50,8 @@ impl<'a> Calls<'a> {
     fn standardized(&self, rows: &CallRows, j: usize) -> [f64; 4] {
         // Without imputation no call is missing, but the padding and the sums still meet the code.
         let read = |value| Some(self.columns.read(j, value)).filter(|z| !z.is_nan()).unwrap_or(0.0);
-        rows.values(self.columns.index[j]).map(read)
+        let [a, b, c, d] = rows.values(self.columns.index[j]);
+        [read(a), read(b), read(c), read(d)]
     }
 
     fn read(&self, j: usize) -> Loaded {

@@ -13,7 +13,7 @@ type Line = [[f32; 16]; 2];
 #[derive(Default)]
 pub struct CodedColumns {
     columns: Vec<(Arc<[u8]>, [f32; 4])>,
-    /// h and √h. The first `even` lines have one value throughout, and need not be read.
+    /// h and √h. The first `even` lines, which come in pairs, have one value and are not read.
     weights: Vec<f64>,
     roots: Vec<Aligned>,
     even: usize,
@@ -38,7 +38,7 @@ impl CodedColumns {
                 }))
             };
             self.roots = roots.chunks(32).map(line).collect();
-            self.even = roots.iter().take_while(|&&root| root == roots[0]).count() / 32;
+            self.even = roots.iter().take_while(|&&root| root == roots[0]).count() / 64 * 2;
         }
         let powers = [values, values.map(|x| x * x)].map(|values| Coded { codes: &codes, values });
         let [moments] = decoding!(decoder => products(decoder, powers, [&self.weights]));
@@ -56,21 +56,21 @@ impl CodedColumns {
     pub fn dot(&self, place: u32, vector: &[f32]) -> f32 {
         let ((lines, values), even) = (self.column(place), self.even);
         let vector: &[Line] = &vector.as_chunks().0.as_chunks().0[..lines.len()];
-        let rooted = values.map(|value| value * self.roots[0].0[0][0]);
         decoding!(decoder => {
+            let rooted = values.map(|value| value * self.roots[0].0[0][0]);
             let mut sums = [[0.0; 16]; 4];
-            for (words, v) in lines[..even].iter().zip(vector) {
-                for k in 0..2 {
+            let fours = lines[..even].as_flattened().as_chunks::<4>().0;
+            for (words, v) in fours.iter().zip(vector.as_flattened().as_chunks::<4>().0) {
+                for k in 0..4 {
                     sums[k] = decoder.mul_add_singles(decoder.singles(rooted, words[k]), v[k], sums[k]);
                 }
-                // Two pairs of sums take turns, so that no addition waits for the one before.
-                sums = [sums[2], sums[3], sums[0], sums[1]];
             }
             for ((words, v), roots) in lines[even..].iter().zip(&vector[even..]).zip(&self.roots[even..]) {
                 for k in 0..2 {
                     let x = decoder.mul_add_singles(decoder.singles(values, words[k]), roots.0[k], [-0.0; 16]);
                     sums[k] = decoder.mul_add_singles(x, v[k], sums[k]);
                 }
+                // Two pairs of sums take turns, so that no addition waits for the one before.
                 sums = [sums[2], sums[3], sums[0], sums[1]];
             }
             let [a, b, c, d] = sums;

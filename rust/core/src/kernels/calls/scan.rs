@@ -8,7 +8,7 @@ use std::array::from_fn;
 use pulp::bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 use pulp::{Arch, Simd};
 
-use crate::kernels::arch;
+use crate::kernels::{arch, prefetch};
 use crate::parallel::spans;
 
 /// The rows in a block, which take 64 bytes of a column.
@@ -97,6 +97,9 @@ fn scan_anywhere_with<'a, S: Simd>(
     );
 }
 
+/// The blocks of some columns, and of the next ones, which are fetched from memory meanwhile.
+type Group<'a, const C: usize> = [[&'a [[u8; 64]]; C]; 2];
+
 /// `pairs` multiplies 16-bit lanes and adds each two neighbours. `C` columns share each load.
 #[inline(always)]
 fn scan<S: Simd, const C: usize>(
@@ -107,10 +110,12 @@ fn scan<S: Simd, const C: usize>(
     pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
 ) {
     let count = vectors.len();
-    for (group, out) in columns.chunks(C).zip(out.chunks_mut(C * count)) {
+    for (group, out) in out.chunks_mut(C * count).enumerate() {
         for blocks in spans(vectors[0].len(), SAFE_BLOCKS) {
-            let columns: [&[[u8; 64]]; C] =
-                from_fn(|r| &group[r.min(group.len() - 1)].as_chunks().0[blocks.clone()]);
+            let column = |r: usize| {
+                &columns[(C * group + r).min(columns.len() - 1)].as_chunks().0[blocks.clone()]
+            };
+            let columns: Group<C> = [from_fn(column), from_fn(|r| column(C + r))];
             for some in spans(count, 4) {
                 let vector = |m: usize| &vectors[some.start + m][blocks.clone()];
                 let out = (&mut out[some.start..], count);
@@ -128,7 +133,7 @@ fn scan<S: Simd, const C: usize>(
 #[inline(always)]
 fn add<S: Simd, const C: usize, const M: usize>(
     simd: S,
-    columns: [&[[u8; 64]]; C],
+    columns: Group<C>,
     vectors: [&[CallBlock]; M],
     (out, stride): (&mut [CallSums], usize),
     pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
@@ -151,14 +156,19 @@ fn add<S: Simd, const C: usize, const M: usize>(
 #[inline(always)]
 fn pass<S: Simd, const C: usize, const M: usize, const MISSING: bool>(
     simd: S,
-    columns: [&[[u8; 64]]; C],
+    [columns, next]: Group<C>,
     vectors: [&[CallBlock]; M],
     pairs: impl Fn(S::u32s, S::u32s) -> S::u32s,
 ) -> ([[i32; M]; C], bool) {
     let (zero, one, two) = (simd.splat_u32s(0), simd.splat_u32s(1), simd.splat_u32s(2));
     let (low_bits, first_codes) = (simd.splat_u32s(0x5555_5555), simd.splat_u32s(0x0003_0003));
     let (mut sums, mut seen, width) = ([[zero; M]; C], zero, size_of::<S::u32s>());
+    // Unrolled, the shifts are reordered until the sums no longer fit in registers.
+    let shifts = std::hint::black_box(8);
     for block in 0..vectors[0].len() {
+        if !MISSING {
+            (0..C).for_each(|r| prefetch(&next[r][block]));
+        }
         for part in 0..64 / width {
             let mut counts = [zero; C];
             for r in 0..C {
@@ -171,7 +181,7 @@ fn pass<S: Simd, const C: usize, const M: usize, const MISSING: bool>(
                 seen = simd.or_u32s(seen, missing);
                 counts[r] = if MISSING { missing } else { simd.sub_u32s(alleles, missing) };
             }
-            for k in 0..8 {
+            for k in (0..shifts).map(|k: usize| k % 8) {
                 for r in 0..C {
                     let x = simd.and_u32s(counts[r], first_codes);
                     counts[r] = simd.wrapping_dyn_shr_u32s(counts[r], two);

@@ -24,6 +24,8 @@ class Predicted(NamedTuple):
     rows: Positions
     eta: Floats
     thresholds: Sequence[float]
+    #: Whether the model after the tuned one is the baseline.
+    has_baseline: bool = True
 
 
 class Pooled(NamedTuple):
@@ -47,13 +49,29 @@ def pooled_score(
         unknown = np.full((len(folds), len(score)), np.nan)
         return Pooled(score, unknown, unknown, counts)
     tables = np.array([_table(data, metric, fold) for fold in folds])
+    has_baseline = folds[0].has_baseline and tables.shape[-1] > _BASELINE
     # A model with no predictors gives all rows one label, whichever its threshold implies. Labels
     # drawn at random as often as the tuned model's show what its scores are worth.
-    if tables.shape[-1] > _BASELINE and data.offset is None and metric.greater_is_better:
+    if has_baseline and data.offset is None and metric.greater_is_better and counts.any():
         tuned = np.average(tables[counts > 0, :, :1], axis=0, weights=counts[counts > 0])
         tables[..., [_BASELINE]] = by_chance(tables[..., :1], tuned)
     score, contributions = pool_tables(metric, tables, counts)
     return Pooled(score, metric.of_table(tables), contributions, counts)
+
+
+def fill_pooled(
+    scores: Floats,
+    data: Data,
+    options: Options,
+    metrics: Sequence[Metric],
+    fold: Predicted,
+    target: int = 0,
+) -> Floats:
+    """Completes models × `metrics` from a `HeldOutScorer`, with the pooled scores of one fold."""
+    for at, metric in enumerate(metrics):
+        if metric.pooled:
+            scores[:, at] = pooled_score(data, options, metric, [fold], target).score
+    return scores
 
 
 def _table(data: Data, metric: Metric, fold: Predicted) -> Floats:
@@ -86,7 +104,7 @@ def _calibration(
     return np.array(
         [
             np.nan
-            if model == _BASELINE or (flat[model] and max(sizes) > 1)
+            if (model == _BASELINE and folds[0].has_baseline) or (flat[model] and max(sizes) > 1)
             else calibration_slope(options, held_out, eta, offset)
             for model, eta in enumerate(etas)
         ]

@@ -82,7 +82,8 @@ def _share(name: str, units: str, shortfall: str, needs: str, **more: Any) -> Me
 
 
 def _calibration(name: str, units: str) -> Metric:
-    return Metric(name, None, name.replace("_", " "), units, needs="rows", only_reported=True)
+    label, limits = name.replace("_", " "), (-np.inf, np.inf)
+    return Metric(name, None, label, units, needs="rows", limits=limits, only_reported=True)
 
 
 _TWO_CLASSES = "pair of rows from two classes"

@@ -55,7 +55,7 @@ def test_a_fold_with_a_constant_y_is_skipped():
     assert np.isnan(result.model.curve_.fold_scores[0]).all()
     assert result.score == pytest.approx(np.mean([fold.score for fold in result.folds[1:]]))
     assert "from 3 of 4 folds" in " ".join(repr(result).split())
-    with pytest.raises(ValueError, match="correlation needs variation in y within a fold"):
+    with pytest.raises(ValueError, match="by correlation: they have no variation in y"):
         LassoCV(scoring="correlation", cv="loo").fit(problem.X[:20], problem.y[:20])
 
 

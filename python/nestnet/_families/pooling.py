@@ -78,8 +78,8 @@ def unscorable(metric: Metric) -> ValueError:
         )
     if metric.needs:
         return ValueError(
-            f"{metric.name} needs {metric.needs} within a fold, and no fold has that. Use fewer, "
-            "larger folds, or another scoring."
+            f"No held-out fold can be scored by {metric.name}: they have no {metric.needs}. Use "
+            "fewer, larger folds, or another scoring."
         )
     return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")
 

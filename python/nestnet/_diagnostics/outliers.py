@@ -55,7 +55,7 @@ def ruined_in_tuning(curve: Curve | None, splits: Splits, family: Family) -> lis
     """The folds that do far worse than the others where those do best, or just past the minimum."""
     if curve is None or len(splits) < 2:
         return []
-    losses = metric_named(curve.scoring).as_loss(curve.fold_scores)
+    losses = metric_named(curve.scoring, curve.greater_is_better).as_loss(curve.fold_scores)
     ordered = np.sort(losses, axis=0)
     past = min(int(curve.losses().argmin()) + _PAST * (len(curve) > 10 * _PAST), len(curve) - 1)
     at = np.array([ordered[: 4 * len(losses) // 5].sum(axis=0).argmin(), past])

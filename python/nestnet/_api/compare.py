@@ -88,11 +88,19 @@ def _check_comparable(names: list[str], every: list[Options]) -> None:
 
 def _loss(options: Options) -> dict[str, Any]:
     """All that defines a model's score, each part under what to say if it differs."""
+    metric = options.scoring
     return {
         "they predict different kinds of y. Compare regressions, classifiers or Cox models": (
             options.family.predicts
         ),
-        "their scoring differs. Give every model the same scoring=": options.scoring,
+        "their scoring differs. Give every model the same scoring=": (
+            metric.name,
+            metric.loss,
+            metric.function,
+        ),
+        "their class of interest differs. Give every model the same pos_label=": (
+            options.decision.pos_label if metric.of_one_class else None
+        ),
         "their weighting differs. Give every model the same weighting=": options.weighting,
         "each has a deviance of its own. Give every model another scoring=": (
             options.scoring.name == "deviance" and options.family.core_arguments()

@@ -45,8 +45,9 @@ def _runs_side_by_side(job: Job) -> bool:
     options, size = job.call.options, job.size
     if job.columns is not None and job.encoding is not None:
         size = size * max(map(len, job.columns)) // job.encoding.width
-    functions = [*vars(job.call.model).values(), *(metric.loss for metric in job.call.metrics)]
-    foreign = options.preprocess is not None or options.variants or any(map(callable, functions))
+    calls = any(map(callable, vars(job.call.model).values()))
+    scores = any(metric.is_users for metric in (options.scoring, *job.call.metrics))
+    foreign = options.preprocess is not None or options.variants or calls or scores
     splitters = any(
         supplied.may_read_y(cv) and not supplied.is_stock(cv) for cv in (job.call.cv, options.cv)
     )

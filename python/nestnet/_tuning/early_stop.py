@@ -12,9 +12,11 @@ import numpy as np
 
 from nestnet._bridge import DECADE, RIDGE_MIXING, lattice
 from nestnet._common.types import Positions
+from nestnet._engine.custom_loss import own_scores
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.requests import Job, PathKey
 from nestnet._families.pooling import pool
+from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._tuning.runs import Run, TrainingSet
 
 #: The last steps, at each of which the pooled deviance must have risen.
@@ -55,7 +57,10 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
     if not (np.diff(deviance[:, -1 - _RISES :].min(axis=0)) > 0).all():
         return None
     # An error rate or a ranking can go on improving after the deviance has turned.
-    tuned = -tuned if options.scoring.whole_fold else tuned
+    if (metric := options.scoring).whole_fold:
+        own = own_scores(options, scores)
+        pooled = pool_whole_folds(metric, own, run.totals(), options.weighting)[0]
+        tuned = (-pooled if metric.greater_is_better else pooled).reshape(relaxations, -1)
     if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
         return None
     best = _Best(*divmod(int(deviance.argmin()), deviance.shape[1]))

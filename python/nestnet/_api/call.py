@@ -16,7 +16,7 @@ from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver
 from nestnet._estimators.base import Estimator, PenalisedCV
 from nestnet._families.horizon_scores import check_horizons, read_horizons
-from nestnet._families.metrics import METRICS, Metric, find_metric
+from nestnet._families.metrics import Metric, find_metric
 from nestnet._folds.plan import Plan, make_plan
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -58,6 +58,8 @@ class Call(Generic[Estimator]):
         """An assessment for each target. With `interval`, it adds each score's `evidence`."""
         if self.horizons:
             check_horizons(self.horizons, data.response.observed(data.weighted_rows()))
+        if data.response.outputs > 1:
+            _refuse_calibration(self.metrics, data.response.outputs)
         engine = Engine(data, self.options, progress, remote)
         level = self.interval
         pending = None if level is None else Interval(engine, plan, level, self.seed)
@@ -136,14 +138,22 @@ def _read_options(model: Any) -> Options:
     return model._options()
 
 
+def _refuse_calibration(metrics: Sequence[Metric], classes: int) -> None:
+    if names := [metric.name for metric in metrics if metric.only_reported]:
+        raise ValueError(
+            f"metrics has {names[0]!r}, which needs one linear predictor, but y has {classes} "
+            'classes. Leave it out, and see result.plot("calibration") for each class.'
+        )
+
+
 def read_metrics(metrics: Any, options: Options) -> list[Metric]:
-    family = options.family
+    family, likeliest = options.family, options.decision.picks_likeliest
     if metrics is None:
         repeated = "deviance" if family.same_as_deviance else None
-        others = [METRICS[name] for name in family.metrics if name != repeated]
-    else:
-        listed = [metrics] if isinstance(metrics, str) or not np.iterable(metrics) else metrics
-        others = [find_metric(metric, family, "metrics") for metric in listed]
+        metrics = [name for name in family.metrics if name != repeated]
+        metrics += () if likeliest else ("sensitivity", "specificity")
+    listed = [metrics] if isinstance(metrics, str) or not np.iterable(metrics) else metrics
+    others = [find_metric(metric, family, "metrics", likeliest) for metric in listed]
     chosen: dict[str, Metric] = {}
     for metric in (options.scoring, *others):
         if chosen.setdefault(metric.name, metric) != metric:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from nestnet import _migration  # noqa: F401
 from nestnet._api.assessments import Assessments
 from nestnet._api.compare import compare
+from nestnet._api.evaluate import evaluate
 from nestnet._api.load import load
 from nestnet._api.many import fit_many, nested_cv_many
 from nestnet._api.nested import nested_cv
@@ -24,6 +25,7 @@ from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment
 from nestnet._results.comparison import Comparison
+from nestnet._results.evaluation import Evaluation
 from nestnet._results.models import Models
 from nestnet._results.permutation import PermutationTest
 from nestnet._results.record import Fold
@@ -40,6 +42,7 @@ __all__ = [
     "DiagnosticWarning",
     "ElasticNetCV",
     "Encoding",
+    "Evaluation",
     "Fold",
     "Genotypes",
     "LassoCV",
@@ -52,6 +55,7 @@ __all__ = [
     "Splits",
     "TimeFolds",
     "compare",
+    "evaluate",
     "fit_many",
     "load",
     "nested_cv",

@@ -217,7 +217,8 @@ def test_no_wrong_field_gets_past_loading_even_with_a_right_checksum(file, docum
     cases = [
         {**document, name: value} for name in sorted(document.keys() - free) for value in wrong
     ]
-    cases += [{k: v for k, v in document.items() if k != name} for name in document.keys() - free]
+    needed = document.keys() - free - {"null_intercepts"}
+    cases += [{k: v for k, v in document.items() if k != name} for name in needed]
     cases += [
         document | change
         for change in (

@@ -37,6 +37,8 @@ def fingerprint(model):
     for part, names in PARTS.items():
         if (value := getattr(model, part)) is not None:
             found |= {f"{part}.{name}": bits(getattr(value, name)) for name in names}
+    for name in ("null_intercepts", "null_log_hazard", "risk_cuts"):
+        found[name] = bits(getattr(model._fitted, name))
     return found | {"folds_": listed(model.folds_ or ()), "diagnostics_": codes(model)}
 
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from nestnet._common.types import FilePath
 from nestnet._estimators.attributes import predicting
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.classification import LogisticNetCV
 from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
 from nestnet._estimators.survival import CoxNetCV
-from nestnet._model.file import FilePath, damaged, read_model
+from nestnet._model.file import damaged, read_model
 
 _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV)

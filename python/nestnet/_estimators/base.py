@@ -8,7 +8,7 @@ import numpy as np
 
 from nestnet._bridge import resources
 from nestnet._common.stored import is_ours
-from nestnet._common.types import Floats
+from nestnet._common.types import FilePath, Floats
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._diagnostics.of_fit import check_fit, check_path
 from nestnet._display.layout import Summary, data_frame
@@ -21,7 +21,7 @@ from nestnet._folds.plan import tuning_splits
 from nestnet._inputs import transformers
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.data import Data, PerRow
-from nestnet._model.file import FilePath, Saved, write_model
+from nestnet._model.file import Saved, write_model
 from nestnet._model.path import Path, predict_linear
 from nestnet._tuning.tune import solve_path, tune
 
@@ -29,7 +29,7 @@ Estimator = TypeVar("Estimator", bound="PenalisedCV")
 
 
 #: The methods that a loaded estimator must reproduce.
-_PREDICTING = (
+PREDICTING = (
     "predict",
     "predict_proba",
     "predict_log_proba",
@@ -124,7 +124,7 @@ class PenalisedCV(Attributes):
                 "A model with preprocess cannot be saved as a model file, which holds no code to "
                 "run its transformer. Store it with joblib.dump(model, file)."
             )
-        if method := self._overridden(_PREDICTING):
+        if method := self._overridden(PREDICTING):
             raise ValueError(
                 f"This {type(self).__name__} overrides {method}, and a model file holds no code. "
                 "Store it with joblib.dump(model, file)."

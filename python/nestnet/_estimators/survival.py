@@ -35,6 +35,7 @@ from nestnet._families.survival import Cox, Survival, read_strata
     intercept_="It only centres the log risk on the training rows.",
     event_times_="The distinct times of the events, one stratum after another.",
     log_hazard_="The log cumulative hazard at those times, for a log risk of 0. It follows `ties`.",
+    risk_cuts_="The log risks that cut the training rows into thirds; fewer if many are equal.",
     strata_="With `strata`: the label of each stratum.",
     event_strata_="With `strata`: the stratum of each of `event_times_`.",
 )
@@ -62,6 +63,12 @@ class CoxNetCV(PenalisedCV):
     @property
     def log_hazard_(self) -> Floats:
         return np.asarray(self._fitted.log_hazard)
+
+    @property
+    def risk_cuts_(self) -> Floats:
+        if (cuts := self._fitted.risk_cuts) is None:
+            raise AttributeError("This model was stored without risk_cuts_. Fit it again.")
+        return cuts
 
     @property
     def strata_(self) -> NDArray[Any]:

@@ -6,13 +6,13 @@ import os
 import pathlib
 import shutil
 import uuid
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._common.stored import freeze, read_only
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import FilePath, Floats, Positions
 from nestnet._families import FAMILIES
 from nestnet._families.classes import Classification, family_of_classes
 from nestnet._families.hazard import Hazard
@@ -24,8 +24,6 @@ from nestnet._model.path import Model, Path
 _FORMAT, VERSION = "nestnet model", 2
 #: JSON has no such numbers, so they are written as the text that `float` reads.
 _NOT_FINITE = {np.inf: "Infinity", -np.inf: "-Infinity"}
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class Saved(NamedTuple):
@@ -127,6 +125,11 @@ def _document(saved: Saved) -> dict[str, Any]:
         "follow_up": None if model.follow_up is None else _listed(model.follow_up),
         "strata": None if model.strata is None else write_labels(model.strata, "strata"),
         "event_strata": None if model.event_strata is None else model.event_strata.tolist(),
+        **{
+            name: _listed(values)
+            for name in ("null_intercepts", "null_log_hazard", "risk_cuts")
+            if (values := getattr(model, name)) is not None
+        },
     }
 
 
@@ -172,6 +175,8 @@ def _model(document: dict[str, Any]) -> Model:
         _basis=None,
     )
     model = Model(read_only(path), classes)
+    if "null_intercepts" in document:
+        model = model._replace(null_intercepts=floats("null_intercepts", outputs, finite=False))
     if family.has_hazard:
         times = floats("event_times", len(document["event_times"]))
         strata, codes = _strata(document, len(times))
@@ -182,6 +187,11 @@ def _model(document: dict[str, Any]) -> Model:
         follow_up = floats("follow_up", 1 if strata is None else len(strata)) if known else None
         log_hazard = floats("log_hazard", len(times), finite=False)
         model = model._replace(**Hazard(times, log_hazard, follow_up, strata, codes)._asdict())
+        if model.null_intercepts is not None:
+            cuts = floats("risk_cuts", min(len(document["risk_cuts"]), 2))
+            _require((np.diff(cuts) > 0).all(), "risk_cuts does not ascend")
+            null = floats("null_log_hazard", len(times), finite=False)
+            model = model._replace(null_log_hazard=null, risk_cuts=cuts)
     freeze(model)
     return model
 

@@ -18,6 +18,7 @@ from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._families import FAMILIES
 from nestnet._families.base import Family
 from nestnet._families.hazard import Hazard
+from nestnet._families.regression import Gaussian
 from nestnet._inputs.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ class Path(Stored):
 
 
 class Model(NamedTuple):
-    """All that prediction needs, and nothing of how it was tuned."""
+    """All that prediction and validation need, and nothing of how it was tuned."""
 
     #: The encoding, the fills, the link and the coefficients, as a path of one λ.
     path: Path
@@ -127,6 +128,11 @@ class Model(NamedTuple):
     follow_up: Floats | None = None
     strata: NDArray[Any] | None = None
     event_strata: Positions | None = None
+    #: What an external cohort is compared with: the intercepts of the model with no predictors, as
+    #: (outputs,), unless `holds_mean`; and for Cox, its log hazard and the thirds of the log risk.
+    null_intercepts: Floats | None = None
+    null_log_hazard: Floats | None = None
+    risk_cuts: Floats | None = None
 
     @property
     def family(self) -> Family:
@@ -135,6 +141,11 @@ class Model(NamedTuple):
     @property
     def hazard(self) -> Hazard:
         return Hazard(*(getattr(self, name) for name in Hazard._fields))
+
+
+def holds_mean(family: Family, uses_offset: bool, fit_intercept: bool) -> bool:
+    """Whether a model's value at its centres is the mean of y, and so the baseline's intercept."""
+    return isinstance(family, Gaussian) and fit_intercept and not uses_offset
 
 
 def read_rows(

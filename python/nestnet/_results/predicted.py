@@ -82,7 +82,7 @@ def group_codes(groups: NDArray[Any] | None, rows: Positions) -> Positions | Non
 def external(result: EvaluationRecord) -> Predicted:
     model, codes = result.model._fitted, risk_codes(result)
     weights = np.ones(len(result.y)) if result.sample_weight is None else result.sample_weight
-    rows, own = np.flatnonzero(weights), getattr(model, "risk_cuts", None) is None
+    rows, own = np.flatnonzero(weights), model.risk_cuts is None
     return Predicted(
         model=model,
         y=result.y[rows],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +10,16 @@ from nestnet._bridge import Coefficients, Description, Request
 from nestnet._bridge.coefficients import intercepts_of, take_models
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
-from nestnet._engine.dispatch import Engine, solve
+from nestnet._engine.dispatch import Engine, null_fits, solve
 from nestnet._engine.requests import Job
 from nestnet._families.classes import Classes
+from nestnet._families.risk_groups import cut_points
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
-from nestnet._model.path import Model, Path, core_form
+from nestnet._model.path import Model, Path, core_form, holds_mean
 from nestnet._tuning.choice import Choice
 from nestnet._tuning.grid import Stretch
 from nestnet._tuning.path_cache import PathCache
@@ -83,11 +85,23 @@ def refit(
         paths += [PathCache(fit, answer.features) for fit in answer.fits]
     solved = iter(paths)
 
-    def outcome(choice: Choice, needed: tuple[Request | None, ...]) -> Tuned:
-        chosen, unpenalised = [next(solved) if asked else None for asked in needed]
-        return _outcome(engine, choice, chosen, unpenalised, fold_paths)
+    nulls = _null_intercepts(engine, [of_run[0].run for of_run in choices])
 
-    return [list(map(outcome, *pair)) for pair in zip(choices, needs, strict=True)]
+    def outcome(choice: Choice, needed: tuple[Request | None, ...], null: Floats | None) -> Tuned:
+        chosen, unpenalised = [next(solved) if asked else None for asked in needed]
+        return _outcome(engine, choice, chosen, unpenalised, null, fold_paths)
+
+    return [list(map(outcome, *of_run)) for of_run in zip(choices, needs, nulls, strict=True)]
+
+
+def _null_intercepts(engine: Engine, runs: Sequence[Run]) -> Any:
+    """By run and then by target, the intercepts of the model with no predictors, if needed."""
+    data, options = engine.data, engine.options
+    if not runs or holds_mean(data.family, data.offset is not None, options.fit_intercept):
+        return [[None] * data.response.targets] * len(runs)
+    if data.family.has_hazard:
+        return np.zeros((len(runs), 1, 1))
+    return null_fits(data, options, [(run.whole.splits, run.whole.left_out) for run in runs])
 
 
 def _uses_refit(choice: Choice) -> bool:
@@ -120,6 +134,7 @@ def _outcome(
     choice: Choice,
     polished: PathCache | None,
     unpenalised: PathCache | None,
+    null: Floats | None,
     fold_paths: bool,
 ) -> Tuned:
     options, run, key = engine.options, choice.run, choice.key
@@ -163,7 +178,7 @@ def _outcome(
         curve=choice.curve,
         index=choice.candidate,
         setting=choice.setting,
-        model=_model(engine, run, chosen),
+        model=_model(engine, run, chosen, null),
         path=path if keeps_path else chosen,
         description=run.whole.description,
         screened=behind[0].screened,
@@ -177,18 +192,25 @@ def _outcome(
     )
 
 
-def _model(engine: Engine, run: Run, chosen: Path) -> Model:
+def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model:
     """Adds what prediction needs beside the coefficients, from the training rows alone."""
     data, splits = engine.data, run.splits
     if isinstance(data.response, Classes):
-        return Model(chosen, classes=data.response.spelled_in(~splits.mask(splits.outside)))
+        classes = data.response.spelled_in(~splits.mask(splits.outside))
+        return Model(chosen, classes, null_intercepts=null)
     if not isinstance(data.response, Survival):
-        return Model(chosen)
+        return Model(chosen, null_intercepts=null)
     rows = splits.rows_without(splits.outside)
     rows = rows if data.weights is None else rows[data.weights[rows] > 0]
     log_risks = run.whole.features.predict(core_form(chosen), rows, engine.options.threads)
-    hazard = data.response.hazard(data.outcomes(), rows, log_risks)
-    return Model(chosen, **hazard._asdict())
+    outcomes = data.outcomes()
+    return Model(
+        chosen,
+        **data.response.hazard(outcomes, rows, log_risks)._asdict(),
+        null_intercepts=null,
+        null_log_hazard=data.response.hazard(outcomes, rows, np.zeros(len(rows))).log_hazard,
+        risk_cuts=cut_points(data.predictions(rows, log_risks[0]), data.weight_of(rows)),
+    )
 
 
 def make_path(

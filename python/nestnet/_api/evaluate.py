@@ -1,0 +1,106 @@
+"""External validation of a fitted model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._api.call import read_metrics
+from nestnet._assess.external import Resampling, validate
+from nestnet._columns import vectors
+from nestnet._common.arguments import confidence_level, count, draw_seed
+from nestnet._common.types import Seed
+from nestnet._display.layout import counted
+from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
+from nestnet._families.base import Response, one_column
+from nestnet._families.classes import Classes, class_codes, family_of_classes
+from nestnet._families.horizon_scores import check_horizons, read_horizons
+from nestnet._inputs.data import Data, PerRow
+from nestnet._results.evaluation import Evaluation
+
+#: By default, resamples hold about this many rows in all, within these bounds on their number.
+_RESAMPLED_ROWS, _RESAMPLES = 5_000_000, (200, 1000)
+
+
+def evaluate(
+    model: Estimator,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    strata: Any = None,
+    metrics: Any = None,
+    horizons: Any = None,
+    interval: float | None = 0.95,
+    resamples: int | None = None,
+    random_state: Seed = 0,
+) -> Evaluation[Estimator]:
+    """Scores a fitted model on an external cohort: rows that had no part in making it.
+
+    Parameters
+    ----------
+    model : a fitted or loaded nestnet estimator, such as `result.model`. Nothing is refitted.
+    X, y, sample_weight, offset, strata : as in `fit`, for the cohort.
+    groups : (rows,) labels, such as patients or hospitals. The bootstrap draws whole groups.
+    metrics, horizons : as in `nested_cv`.
+    interval : the level of the bootstrap intervals, or None for no intervals.
+    resamples : how many to draw. By default 1,000, falling to 200 for a large cohort.
+    random_state : their seed.
+    """
+    _check_model(model)
+    fitted, options = model._fitted, model._as_fitted()._options()
+    chosen, times = read_metrics(metrics, options), read_horizons(horizons, options.family)
+    level = None if interval is None else confidence_level("interval", interval)
+    if y is None:
+        raise ValueError("evaluate needs the cohort's outcomes, but y is None.")
+    given = PerRow(sample_weight, groups, offset=offset, strata=strata)
+    vectors.check_aligned(X=X, y=y, **given._asdict())
+    eta = model._linear_predictors(X, offset)
+    if (rows := eta.shape[1]) < 2:
+        raise ValueError(f"X has {counted(rows, 'row')}, too few to score. Give it at least 2.")
+    weights = vectors.weights(sample_weight, rows)
+    if fitted.classes is None:
+        response = options.family.read(y, rows, weights)
+    else:
+        response = _known_classes(y, rows, fitted.classes)
+    data = Data.of(response, weights, given)
+    if (strata is None) != (fitted.strata is None):
+        raise ValueError(
+            f"{type(model).__name__} was fitted with strata. Pass strata= for these rows too."
+            if strata is None
+            else f"{type(model).__name__} was fitted without strata. Leave them out."
+        )
+    if times:
+        check_horizons(times, response.observed(data.weighted_rows()))
+    if resamples is None:
+        resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
+    resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
+    return validate(model, options, data, eta, chosen, times, resampling)
+
+
+def _known_classes(y: Any, rows: int, classes: NDArray[Any]) -> Response:
+    """A cohort may lack some of the model's classes, but cannot have others."""
+    labels, codes = vectors.labels("y", one_column(y), rows, str)
+    known = np.array(class_codes(labels, classes))[codes]
+    if known[row := known.argmin()] < 0:
+        raise ValueError(
+            f"y has {labels.tolist()[codes[row]]!r} in row {row}, but the model's classes are "
+            f"{classes.tolist()}. Recode y as it was in training, or leave out such rows."
+        )
+    return Classes(family_of_classes(classes), classes, known, None)
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, PenalisedCV):
+        raise TypeError(
+            "model must be a fitted nestnet estimator, such as result.model or nestnet.load(file), "
+            f"not a {type(model).__name__}."
+        )
+    if method := model._overridden(PREDICTING):
+        raise TypeError(
+            f"model is a {type(model).__name__} that overrides {method}, which evaluate does not "
+            "call, so the scores would be those of another model. Score its predictions with "
+            "sklearn.metrics."
+        )

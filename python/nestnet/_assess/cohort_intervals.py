@@ -1,0 +1,117 @@
+"""Gives each score of an external cohort the kind of bootstrap interval that suits it."""
+
+import numpy as np
+
+from nestnet._assess.bootstrap import Bootstrap, Ends
+from nestnet._assess.cohort import Cohort
+from nestnet._common.types import Floats
+from nestnet._families.metrics import Metric, weighted_mean
+from nestnet._families.pooling import effective_count
+from nestnet._results.record import gain_of
+
+#: A variance from few misranked pairs is often too small. So a share of pairs counts as at most
+#: this many trials for each unit of the rarest kind, as set on benches/external_coverage.py.
+_TRIALS_A_UNIT = 3
+
+
+def cohort_intervals(
+    cohort: Cohort, bootstrap: Bootstrap, scores: Floats
+) -> tuple[dict[str, Ends], Ends | None]:
+    """By metric, and for the gain. `scores` is (model, baseline) × metrics."""
+    first, by_name = (
+        cohort.metrics[0],
+        dict(zip((m.name for m in cohort.metrics), scores[0], strict=True)),
+    )
+    scored = [metric for metric in cohort.metrics if np.isfinite(by_name[metric.name])]
+    # An error rate may be 0, and then has no standard error to divide by.
+    means = [m for m in scored if cohort.has_row_losses(m) and m.base != "error"]
+    others = [metric for metric in scored if metric not in means]
+    gain = float(gain_of(first.greater_is_better, scores[1, 0], scores[0, 0]))
+    with_gain = first if np.isfinite(gain) else None
+    with np.errstate(all="ignore"):
+        ends = _of_means(cohort, bootstrap, means, with_gain)
+        ends |= _of_others(cohort, bootstrap, others, by_name, with_gain)
+
+    def around(value: float, pair: Ends) -> Ends:
+        return float(np.min([value, *pair])), float(np.max([value, *pair]))
+
+    intervals = {m.name: around(by_name[m.name], ends[m.name]) for m in scored}
+    return intervals, around(gain, ends[None]) if None in ends else None
+
+
+def _of_means(
+    cohort: Cohort, bootstrap: Bootstrap, metrics: list[Metric], with_gain: Metric | None
+) -> dict[str | None, Ends]:
+    """The gain's interval goes by None. A mean loss, 1 − R² and 1 − gain are all ratios of sums."""
+    weights = cohort.weights / cohort.weights.sum()
+    ratios: dict[str | None, tuple[Floats, Floats]] = {}
+    for metric in metrics:
+        losses, of_baseline = cohort.row_losses(metric)
+        bottom = np.ones(len(losses))
+        if metric.name == "r2":
+            y = cohort.data.response.observed(cohort.rows)
+            bottom = (y - weighted_mean(y, weights)) ** 2
+        ratios[metric.name] = losses * weights, bottom * weights
+        if metric == with_gain:
+            ratios[None] = losses * weights, of_baseline * weights
+    if not ratios:
+        return {}
+    tops, bottoms = map(np.array, zip(*ratios.values(), strict=True))
+    bounds = bootstrap.of_ratios(tops, bottoms)
+    bounds = np.maximum(bounds, np.where(tops.min(axis=1) < 0, -np.inf, 0)[:, None])
+    found = dict(zip(ratios, bounds, strict=True))
+    ends: dict[str | None, Ends] = {}
+    for metric in metrics:
+        if metric.base == "brier":
+            found[metric.name] = np.minimum(found[metric.name], 1 + (cohort.eta.shape[1] > 1))
+        ends[metric.name] = tuple(metric.from_base(found[metric.name], 1.0))
+        if metric == with_gain:
+            ends[None] = tuple(
+                gain_of(
+                    metric.greater_is_better,
+                    *(metric.from_base(v, 1.0) for v in (1.0, found[None])),
+                )
+            )
+    return ends
+
+
+def _of_others(
+    cohort: Cohort,
+    bootstrap: Bootstrap,
+    metrics: list[Metric],
+    scores: dict[str, float],
+    with_gain: Metric | None,
+) -> dict[str | None, Ends]:
+    if not metrics:
+        return {}
+    # Resamples keep the order of the predictions, which makes them quick to rank.
+    order = np.argsort(cohort.eta[0, -1, cohort.rows], kind="stable")
+    rows, units = cohort.rows[order], bootstrap.units[order]
+    models = 1 + (with_gain in metrics)
+    resampled = np.array(
+        [cohort.scores(metrics, rows.repeat(counts[units]), models) for counts in bootstrap.draws()]
+    )
+    sizes = [
+        effective_count(bootstrap.units[at], cohort.weights[at])
+        for part in (cohort.rows, *cohort.data.response.scarce(cohort.rows))
+        if len(at := np.searchsorted(cohort.rows, part))
+    ]
+    ends: dict[str | None, Ends] = {}
+    for metric, values in zip(metrics, resampled.T, strict=True):
+        score = scores[metric.name]
+        if metric == with_gain:
+            ends[None] = bootstrap.of_percentiles(
+                gain_of(metric.greater_is_better, values[1], values[0])
+            )
+        if cohort.data.family.needs_training_rows(metric.base):
+            # Repeated rows are ties, which shift a partial likelihood. Only the spread is kept.
+            ends[metric.name] = bootstrap.of_percentiles(
+                values[0] - np.nanmedian(values[0]) + score
+            )
+        elif metric.limits == (0, 1):
+            fewest = sizes[0] if metric.base == "error" else min(sizes)
+            most = _TRIALS_A_UNIT * fewest if metric.pairwise else np.inf
+            ends[metric.name] = bootstrap.of_share(score, values[0], fewest, most)
+        else:
+            ends[metric.name] = bootstrap.of_percentiles(values[0])
+    return ends

@@ -133,6 +133,10 @@ class Model(NamedTuple):
     null_intercepts: Floats | None = None
     null_log_hazard: Floats | None = None
     risk_cuts: Floats | None = None
+    #: For classes, the position of `pos_label` if it was given. Of two, that class (or the second)
+    #: is predicted where its probability is above `threshold`.
+    positive: int | None = None
+    threshold: float = 0.5
 
     @property
     def family(self) -> Family:

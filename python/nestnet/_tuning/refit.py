@@ -55,6 +55,15 @@ class Tuned:
     limited: bool
     #: The penalty factor of each encoded column, if they were learned or chosen from a list.
     factors: Floats | None
+    #: For a threshold that is chosen: what is wrong with it, and that of `unpenalised`.
+    threshold_fault: str | None = None
+    unpenalised_threshold: float | None = None
+
+    @property
+    def thresholds(self) -> tuple[float, float, float]:
+        """Those of the model, the baseline, and the model with only the unpenalised columns."""
+        own, forced = self.model.threshold, self.unpenalised_threshold
+        return own, own, own if forced is None else forced
 
     def penalty_factors(self, options: Options) -> Floats | None:
         """The factor of each encoded column, or None if the model has no factors."""
@@ -197,7 +206,9 @@ def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model
     data, splits = engine.data, run.splits
     if isinstance(data.response, Classes):
         classes = data.response.spelled_in(~splits.mask(splits.outside))
-        return Model(chosen, classes, null_intercepts=null)
+        decision = engine.options.decision
+        positive, threshold = decision.positive(data.response), decision.value
+        return Model(chosen, classes, null_intercepts=null, positive=positive, threshold=threshold)
     if not isinstance(data.response, Survival):
         return Model(chosen, null_intercepts=null)
     rows = splits.rows_without(splits.outside)

@@ -215,7 +215,10 @@ def test_no_wrong_field_gets_past_loading_even_with_a_right_checksum(file, docum
     wrong = [None, "x", -1, [], [[1], 2], {"a": 1}, [10**30]]
     free = {"format", "checksum", "uses_offset", "imputes", *Hazard._fields}
     cases = [
-        {**document, name: value} for name in sorted(document.keys() - free) for value in wrong
+        {**document, name: value}
+        for name in sorted(document.keys() - free)
+        for value in wrong
+        if value != document[name]
     ]
     needed = document.keys() - free - {"null_intercepts"}
     cases += [{k: v for k, v in document.items() if k != name} for name in needed]

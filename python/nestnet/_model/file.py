@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nestnet._common.stored import freeze, read_only
 from nestnet._common.types import FilePath, Floats, Positions
 from nestnet._families import FAMILIES
-from nestnet._families.classes import Classification, family_of_classes
+from nestnet._families.classes import Binomial, Classification, family_of_classes
 from nestnet._families.hazard import Hazard
 from nestnet._inputs.blocks import column_names
 from nestnet._inputs.encoding import Encoding
@@ -120,6 +120,8 @@ def _document(saved: Saved) -> dict[str, Any]:
         "coefficients": [*map(_listed, path.values[0])],
         "intercept_at_center": _listed(path.levels[0]),
         "classes": None if model.classes is None else write_labels(model.classes),
+        "positive": model.positive,
+        "threshold": model.threshold if path.family == Binomial.name else None,
         "event_times": None if model.event_times is None else _listed(model.event_times),
         "log_hazard": None if model.log_hazard is None else _listed(model.log_hazard),
         "follow_up": None if model.follow_up is None else _listed(model.follow_up),
@@ -177,6 +179,8 @@ def _model(document: dict[str, Any]) -> Model:
     model = Model(read_only(path), classes)
     if "null_intercepts" in document:
         model = model._replace(null_intercepts=floats("null_intercepts", outputs, finite=False))
+    if classes is not None and document["version"] > 1:
+        model = _with_decision(model, len(classes), document["positive"], document["threshold"])
     if family.has_hazard:
         times = floats("event_times", len(document["event_times"]))
         strata, codes = _strata(document, len(times))
@@ -194,6 +198,17 @@ def _model(document: dict[str, Any]) -> Model:
             model = model._replace(null_log_hazard=null, risk_cuts=cuts)
     freeze(model)
     return model
+
+
+def _with_decision(model: Model, classes: int, positive: Any, threshold: Any) -> Model:
+    in_range = type(positive) is int and 0 <= positive < classes
+    _require(positive is None or in_range, "positive is no position among the classes")
+    if classes > 2:
+        _require(threshold is None, "threshold needs two classes")
+        return model._replace(positive=positive)
+    is_probability = type(threshold) in (int, float) and 0 <= threshold <= 1
+    _require(is_probability, "threshold is no probability")
+    return model._replace(positive=positive, threshold=float(threshold))
 
 
 def _strata(document: dict[str, Any], events: int) -> tuple[NDArray[Any] | None, Positions | None]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nestnet._columns import vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._display.canvas import class_name
+from nestnet._families.decision import of_interest
 from nestnet._families.horizon_scores import is_followed
 from nestnet._families.risk_groups import cut_points, risk_groups
 from nestnet._model.path import Model
@@ -46,10 +47,10 @@ class Predicted:
         return bool(np.ptp(self.weights) > 0)
 
     def forecasts(self, horizons: Sequence[float]) -> list[Forecast]:
-        """One for each horizon; or for each class against the rest, or the modelled one of two."""
+        """One for each horizon; or for each class against the rest, or the positive one of two."""
         if (classes := self.model.classes) is None:
             return [self._at(horizon) for horizon in horizons]
-        shown = [1] if len(classes) == 2 else range(len(classes))
+        shown = [of_interest(self.model.positive)] if len(classes) == 2 else range(len(classes))
         return [
             Forecast.of_class(
                 class_name(classes[k]),

@@ -17,6 +17,7 @@ from nestnet._estimators.coefficients import (
 )
 from nestnet._estimators.groups import count_selected, group_columns, has_groups, printed_groups
 from nestnet._families.classes import class_words
+from nestnet._families.decision import Decision, of_interest
 from nestnet._families.hazard import strata_words
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.candidates import Setting, listed_factors, listed_preprocess
@@ -137,6 +138,27 @@ def usage_words(model: Attributes) -> str:
     return f"It uses {uses}."
 
 
+def decision_words(model: Attributes) -> Iterator[str]:
+    """The class of interest and the threshold, unless they are the defaults."""
+    fitted = model._fitted
+    if fitted.classes is None:
+        return
+    decision = Decision.of(model)
+    label = class_words(fitted.classes.tolist()[of_interest(fitted.positive)])
+    if decision.picks_likeliest:
+        yield from () if fitted.positive is None else [f"The class of interest is {label}."]
+        return
+    aim = (
+        "Youden's index"
+        if decision.rule == "youden"
+        else f"a {decision.rule} of {decision.value:g}"
+    )
+    yield (
+        f"It predicts class {label} where its probability is above {number(fitted.threshold)}"
+        + (f", chosen for {aim} on the rows held out in tuning." if decision.rule else ".")
+    )
+
+
 def printed_columns(table: Columns, count: int) -> list[list[str]]:
     """The first rows of a table of coefficients, as columns of text under their headers."""
     styles: Columns = {"column": str, "class": str, "coefficient": number, "standardized": number}
@@ -171,6 +193,7 @@ def summarise(model: Attributes) -> Document:
         ]
     sections["Model"] = [
         f"{candidate_words(model)}. {usage_words(model)}",
+        *decision_words(model),
         *_coefficients(model, _SHOWN),
     ]
     if not loaded:

@@ -8,8 +8,15 @@ import numpy as np
 from nestnet._common.types import Columns
 from nestnet._display.layout import Document, Grid, counted, number, shortened
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
-from nestnet._estimators.description import candidate_words, printed_columns, procedure, usage_words
+from nestnet._estimators.description import (
+    candidate_words,
+    decision_words,
+    printed_columns,
+    procedure,
+    usage_words,
+)
 from nestnet._estimators.groups import has_groups, printed_groups
+from nestnet._families.decision import Decision
 from nestnet._families.hazard import strata_words
 from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import metric_named
@@ -91,7 +98,7 @@ def _outer(result: AssessmentRecord) -> str:
 
 
 def _loss(result: AssessmentRecord) -> str:
-    metric = metric_named(result.scoring)
+    metric = metric_named(result.scoring, result.greater_is_better)
     pooled = result.model.weighting == "observation"
     weighting = "pooled over held-out rows" if pooled else "with folds weighed equally"
     return (
@@ -121,7 +128,10 @@ def _score(result: AssessmentRecord) -> Iterator[str | Grid]:
             yield Grid([header, *body])
     total = len(result.folds)
     for name, count in (result.scored_folds or {}).items():
-        if count < total and (metric := metric_named(name)).whole_fold:
+        metric = metric_named(name)
+        if metric.is_users and count < total:
+            yield f"{metric.title} is from {count:,} of {counted(total, 'fold')}."
+        elif count < total and metric.whole_fold and not metric.pooled:
             yield (
                 f"The {metric.label} is from {count:,} of {counted(total, 'fold')}: the rest have "
                 f"no {metric.needs or 'pair to rank'}."
@@ -156,6 +166,8 @@ def _tuning_caveat(result: AssessmentRecord) -> str:
     cancels = metric.pairwise and model._fitted.path.levels.size == 1
     if getattr(model, "class_weight", None) is not None and not cancels:
         reason = "uses the class weights"
+    elif (metric.of_table or scoring == "error") and Decision.of(model._as_fitted()).rule:
+        reason = "gives each tuning fold a threshold of its own"
     elif scoring == "r2" and not same_rows:
         reason = "is a share of the variance of other rows"
     elif family.needs_training_rows(metric.base) and not (same_rows and len(tuning) == len(outer)):
@@ -175,7 +187,8 @@ def _tested(splits: Splits) -> Any:
 def _score_range(result: AssessmentRecord) -> str:
     scores = [fold.score for fold in result.folds if not np.isnan(fold.score)]
     if len(scores) < 2:
-        return "Unknown, since only one split is scored."
+        reason = "only one split is scored" if scores else "no fold has a score of its own"
+        return f"Unknown, since {reason}."
     spread = f"Folds {number(min(scores))} to {number(max(scores))}"
     if len(repeats := result.repeat_scores) > 1:
         spread += f"; repeats {number(repeats.min())} to {number(repeats.max())}"
@@ -204,6 +217,7 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
     forced, variables = unpenalised_mask(model), variable_names(model)
     yield f"{candidate_words(model)}, fitted on {rows} rows. {usage_words(model)}"
+    yield from decision_words(model)
     grouped, folds = has_groups(model), len(result.folds)
     table = group_table(result) if grouped else ranked_coefficients(result)
     if not (

@@ -55,6 +55,7 @@ def check_choice(tuned: Tuned, options: Options) -> list[Diagnostic]:
         no_signal=null,
         grid_edge=None if null else grid_edge(tuned),
         separation=separation(tuned.separated, options),
+        threshold=tuned.threshold_fault,
     )
 
 

@@ -13,6 +13,7 @@ from nestnet._tuning.factors import adapted, call_factor_function, first_fit_spl
 from nestnet._tuning.limit import cover_within_limit, too_many_columns
 from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
 from nestnet._tuning.runs import Run, TrainingSet, TrainingSets, begin_paths
+from nestnet._tuning.thresholds import with_thresholds
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
@@ -127,7 +128,10 @@ def _finish(
             [choice for choice in of_run if choice.run is runs[k]]
             for runs, of_run in zip(rivals, choices, strict=True)
         ]
-        for runs, tuned in zip(rivals, refit(variant, won, fold_paths), strict=True):
+        by_run = refit(variant, won, fold_paths)
+        if engine.options.decision.rule is not None:
+            by_run = with_thresholds(variant, won, by_run)
+        for runs, tuned in zip(rivals, by_run, strict=True):
             refitted[runs[k]] = iter(tuned)
     outcomes = [[next(refitted[choice.run]) for choice in of_run] for of_run in choices]
     if (most := engine.options.max_features) is None:

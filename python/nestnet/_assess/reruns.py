@@ -8,6 +8,7 @@ import numpy as np
 
 from nestnet._assess.held_out import HeldOutScorer
 from nestnet._assess.margins import Evidence
+from nestnet._assess.pooled import Predicted, fill_pooled
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._engine.dispatch import Engine, null_intercepts
 from nestnet._engine.predict import predict_rows
@@ -140,7 +141,8 @@ class Reruns:
                 scorer = HeldOutScorer(self.data, whole, target)
                 parts = {key(metric): self._of_rows(scorer, metric, tested) for metric in by_row}
                 if whole:
-                    scores = [_fold_scores(scorer, each) for each in tested]
+                    forced = unpenalised[target]
+                    scores = [self._of_fold(whole, target, each, forced) for each in tested]
                     parts |= self._jackknife(draw, tested, scores, [*map(key, whole)])
                 if horizons:
                     scores = [_horizon_scores(self.data, each, horizons) for each in tested]
@@ -198,6 +200,24 @@ class Reruns:
         influence = np.array([self.units.influence(each, order) for each in held_out])
         return _Repeat(scores, influence, bool(held_out.min() < 0))
 
+    def _of_fold(
+        self, metrics: Sequence[Metric], target: int, tested: _Tested, unpenalised: bool
+    ) -> Callable[[Positions], Floats]:
+        data, options = self.data, self.engine.options
+        scorer, pools = HeldOutScorer(data, metrics, target), any(m.pooled for m in metrics)
+        thresholds = tested.tuned.thresholds[:: 1 + unpenalised]
+
+        def score(kept: Positions) -> Floats:
+            count = int(np.searchsorted(kept, tested.held_out))
+            rows, eta = tested.rows[kept], tested.eta.take(kept, -1)
+            scores = scorer.scores(rows, count, eta)
+            if pools:
+                fold = Predicted(rows[:count], eta[..., :count], thresholds, not unpenalised)
+                fill_pooled(scores, data, options, metrics, fold, target)
+            return scores
+
+        return score
+
     def _jackknife(
         self,
         draw: Draw,
@@ -228,14 +248,6 @@ class Reruns:
         without = sums / totals
         influence = (without.mean(axis=-1, keepdims=True) - without) * np.sqrt(1 - 1 / count)
         return {name: _Repeat(scores[:, at], influence[:, at]) for at, name in enumerate(names)}
-
-
-def _fold_scores(scorer: HeldOutScorer, tested: _Tested) -> Callable[[Positions], Floats]:
-    def score(kept: Positions) -> Floats:
-        count = int(np.searchsorted(kept, tested.held_out))
-        return scorer.scores(tested.rows[kept], count, tested.eta.take(kept, -1))
-
-    return score
 
 
 def _horizon_scores(

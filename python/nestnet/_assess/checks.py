@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import digamma
 
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.choice import NO_SIGNAL
@@ -39,11 +40,15 @@ class Checks:
         )
 
     def of_assessment(
-        self, result: Assessment, runs: Sequence[Tuned], weights: Floats, target: int
+        self, result: Assessment, runs: Sequence[Tuned], parts: Floats, weights: Floats, target: int
     ) -> list[Diagnostic]:
-        """`runs` are the target's, the final one last. `weights` is what each fold counts for."""
+        """`runs` are the target's, the final one last.
+
+        `parts` has each fold's part in the scores of the tuned model, the baseline and any
+        unpenalised model, and `weights` what each fold counts for.
+        """
         engine, outer, final = self._engine, self._outer, runs[-1]
-        null = _message(result.model, "no_signal") or _no_gain(result, weights, final)
+        null = _message(result.model, "no_signal") or _no_gain(result, parts, weights, final)
         separated = dict.fromkeys(name for run in runs for name in run.separated)
         ruined = _ruined_in_testing(result, outer, engine.data.family)
         return [
@@ -52,6 +57,7 @@ class Checks:
                 no_signal=null,
                 grid_edge=None if null else _grid_edge(result),
                 separation=separation(list(separated), engine.options),
+                threshold=_threshold(runs),
                 unstable_folds=_unstable_folds(result),
                 duplicate_rows=self._duplicates.check(outer, target),
             ),
@@ -73,13 +79,23 @@ def _grid_edge(result: Assessment) -> str | None:
     return f"{edges[0]} Tuning ended at an edge in {len(edges)} of {len(folds)} folds."
 
 
+def _threshold(runs: Sequence[Tuned]) -> str | None:
+    """The final model's fault, or else the first of the folds'."""
+    faults = [run.threshold_fault for run in runs[:-1] if run.threshold_fault]
+    if runs[-1].threshold_fault or not faults:
+        return runs[-1].threshold_fault
+    return f"In {len(faults)} of {len(runs) - 1} folds: {faults[0]}"
+
+
 def _ruined_in_testing(result: Assessment, splits: Splits, family: Family) -> list[Positions]:
     """The first repeat's folds that did far worse than the rest, or than other scores if alone."""
     scores = [fold.score for fold in result.folds[: len(splits)]]
     if len(scores) == 1:
         tuning = result.tuning_score
         scores.append(result.folds[0].baseline if tuning is None else tuning)
-    losses = metric_named(result.scoring).as_loss(np.array(scores)[:, None])
+    losses = metric_named(result.scoring, result.greater_is_better).as_loss(
+        np.array(scores)[:, None]
+    )
     typical = np.sort(losses, axis=0)[(len(scores) - 1) // 2]
     return ruined_folds(losses[: len(splits)], typical, splits, family)
 
@@ -94,15 +110,24 @@ def _clear_gain(gains: Floats, weights: Floats, repeats: int = 1) -> bool:
     return bool(mean == np.inf or mean > se)
 
 
-def _no_gain(result: Assessment, weights: Floats, final: Tuned) -> str | None:
+def _luck_of_ranks(sizes: list[int]) -> Floats:
+    """n rows in a random order have an average precision of π + (1 − π) (Hₙ − 1) / (n − 1)."""
+    n = np.maximum(sizes, 2)
+    return np.asarray((digamma(n + 1) - digamma(2)) / (n - 1))
+
+
+def _no_gain(result: Assessment, parts: Floats, weights: Floats, final: Tuned) -> str | None:
     """The gain is within one paired standard error. `weights` is what each fold counts for."""
     unpenalised = adds_to_unpenalised(result)
-    reference = reference_score(result)
-    pairs = [(f.unpenalised if unpenalised else f.baseline, f.score) for f in result.folds]
+    # A user's score may have no value for constant predictions.
+    if math.isnan(reference := reference_score(result)) and metric_named(result.scoring).is_users:
+        return None
     sign = -1 if result.greater_is_better else 1
     with np.errstate(all="ignore"):
-        before, after = np.array(pairs).T ** (2 if result.scoring == "rmse" else 1)
+        before, after = parts.T[[1 + unpenalised, 0]] ** (2 if result.scoring == "rmse" else 1)
         gains = sign * (before - after)
+    if result.scoring == "average_precision" and not unpenalised:
+        gains -= (1 - before) * _luck_of_ranks([len(fold.predictions) for fold in result.folds])
     better = sign * (reference - result.score) > 1e-9 * min(abs(reference), abs(result.score))
     if better and _clear_gain(gains, weights, len(result.repeat_scores)):
         return None
@@ -125,7 +150,8 @@ def _no_gain(result: Assessment, weights: Floats, final: Tuned) -> str | None:
 def _unstable_folds(result: Assessment) -> str | None:
     """One fold is far worse than chance allows, and makes up much of the score."""
     folds = [fold for fold in result.folds if fold.repeat == 0 and fold.score == fold.score]
-    if len(folds) < 3 or (metric := metric_named(result.scoring)).whole_fold:
+    metric = metric_named(result.scoring, result.greater_is_better)
+    if len(folds) < 3 or metric.whole_fold or (metric.is_users and metric.greater_is_better):
         return None
 
     loss = metric.as_loss

@@ -8,6 +8,7 @@ import numpy as np
 from nestnet._assess.checks import Checks
 from nestnet._assess.held_out import HeldOutScorer, scored_rows
 from nestnet._assess.horizons import add_horizon_scores
+from nestnet._assess.pooled import Predicted, pooled_score
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
@@ -97,7 +98,7 @@ def _assessment(
     horizons: Sequence[float],
 ) -> Assessment[Estimator]:
     data, options = engine.data, engine.options
-    by_fold, by_repeat, weights = _scores(data, options, tested, target, metrics)
+    by_fold, parts, by_repeat, weights = _scores(data, options, tested, target, metrics)
     names = [metric.name for metric in metrics]
 
     def fitted(tuned: Tuned) -> Estimator:
@@ -139,7 +140,7 @@ def _assessment(
         groups=None if data.given_groups is None else data.given_groups.copy(),
     )
     runs = [*(split.tuned[target] for split in tested), final]
-    result.diagnostics = checks.of_assessment(result, runs, weights[0], target)
+    result.diagnostics = checks.of_assessment(result, runs, parts, weights[0], target)
     if isinstance(data.response, Survival):
         result.strata = data.response.strata
     if horizons:
@@ -157,15 +158,27 @@ def _linear_predictors(split: _Tested, target: int) -> Floats:
     return eta
 
 
+def _predicted(folds: list[_Tested], target: int) -> list[Predicted]:
+    return [
+        Predicted(
+            split.test,
+            _linear_predictors(split, target)[..., : len(split.test)],
+            split.tuned[target].thresholds,
+        )
+        for split in folds
+    ]
+
+
 def _scores(
     data: Data, options: Options, tested: list[_Tested], target: int, metrics: Sequence[Metric]
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Scores the tuned model, the baseline, and any model with only the unpenalised columns.
 
-    It gives folds × models in the first metric, repeats × models × metrics, and what each fold
-    counts for, as metrics × folds.
+    It gives folds × models in the first metric: their own scores, and their parts in the whole,
+    which differ only if it is pooled. Then repeats × models × metrics, and what each fold counts
+    for, as metrics × folds.
     """
-    by_fold, by_repeat, counted, weights = [], [], [], data.weights
+    by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
     scorer = HeldOutScorer(data, metrics, target)
     for repeat in range(tested[-1].repeat + 1):
         folds, bases = [split for split in tested if split.repeat == repeat], []
@@ -183,11 +196,23 @@ def _scores(
             fold_weights(*pair, totals, options.weighting)
             for pair in zip(metrics, scores, strict=True)
         ]
-        if not counts[0].any():
-            raise unscorable(metrics[0])
         pooled = zip(metrics, scores, counts, strict=True)
         means = [metric.from_base(pool(s, w, se=False)[0], variance) for metric, s, w in pooled]
+        own = part = metrics[0].from_base(scores[0], variance)
+        for at, metric in enumerate(metrics):
+            if metric.pooled:
+                found = pooled_score(data, options, metric, _predicted(folds, target), target)
+                means[at], counts[at] = found.score, found.counts
+                own, part = (own, part) if at else (found.by_fold, found.contributions)
+        if not counts[0].any() or (metrics[0].pooled and np.isnan(means[0][0])):
+            raise unscorable(metrics[0])
         by_repeat.append(np.transpose(means))
-        by_fold.append(metrics[0].from_base(scores[0], variance))
+        by_fold.append(own)
+        parts.append(part)
         counted.append(counts)
-    return np.concatenate(by_fold), np.array(by_repeat), np.concatenate(counted, axis=1)
+    return (
+        np.concatenate(by_fold),
+        np.concatenate(parts),
+        np.array(by_repeat),
+        np.concatenate(counted, axis=1),
+    )

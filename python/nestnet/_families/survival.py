@@ -104,6 +104,7 @@ class Survival(Response):
 class Cox(Family):
     name, title, predicts = "cox", "Cox", "survival"
     metrics = ("deviance", "concordance")
+    more_metrics = ("calibration_slope",)
     views = ("survival",)
     has_hazard = True
 

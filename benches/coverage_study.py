@@ -1,117 +1,207 @@
-"""How often `interval=0.95` contains the final model's score on new data.
+"""How often the intervals contain what they are for.
 
-    python benches/coverage_study.py [--runs 200] [--first-seed 0] [SCENARIO ...]
+    python benches/coverage_study.py [--runs 300] [--first-seed 0] [SCENARIO ...]
 
-Each run draws a data set, calls `nested_cv`, and scores `result.model` on many new rows. The naive
-interval is the score ± t standard errors of the mean of the 10 fold scores.
+Each run draws a data set, asks for 95% intervals, and scores the final models on many new rows.
+The naive interval is the score ± t standard errors of the mean of the 10 fold scores. For 90%
+prediction intervals, a run's coverage is the share of some new responses that fall in theirs.
 """
 
 import argparse
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from sklearn import metrics
 
-from nestnet import LassoCV, LogisticNetCV, nested_cv
+import nestnet
+from nestnet._assess.held_out import HeldOutScorer
+from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring
+from nestnet._families.metrics import metric_named
+from nestnet._inputs.data import Data, PerRow
 
 LEVEL = 0.95
-NEW_ROWS = 20_000
+NEW_ROWS, PREDICTED_ROWS = 20_000, 100
 #: The first columns carry the signal, with equal coefficients.
 ACTIVE = 4
+HORIZON = 0.7
+LABEL_SCORES = ("log_loss", "error", "brier", "auc")
+
+
+class Outcome(NamedTuple):
+    """The shares of the truths that were below and above an interval, and its width."""
+
+    below: float
+    above: float
+    width: float
+
+    @classmethod
+    def of(cls, truth: Any, low: Any, high: Any) -> "Outcome":
+        # A gain that is exactly 0 may be so only up to rounding.
+        return cls(np.mean(truth < low - 1e-9), np.mean(truth > high + 1e-9), np.mean(high - low))
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """`signal` is the SD of the true linear predictor. Groups have 2 to 8 rows."""
+    """`signal` is the SD of what the penalised columns add to the true linear predictor."""
 
+    family: str
     units: int
     columns: int
-    scoring: str
     signal: float
+    #: The first is the model's `scoring`.
+    metrics: tuple[str, ...]
+    #: Groups have 2 to 8 rows. Half the variance of X and of the noise is shared within a group.
     grouped: bool = False
+    #: Whether the last two columns are unpenalised, with coefficients of 0.6.
+    clinical: bool = False
+    errors: str = "normal"
+    intercept: float = 0.0
+    #: The `l1_ratio` of a model to compare the lasso with.
+    rival: float | None = None
 
-    @property
-    def classifies(self) -> bool:
-        return self.scoring in ("log_loss", "auc", "error")
+    @cached_property
+    def coef(self) -> Any:
+        coef = np.zeros(self.columns)
+        coef[:ACTIVE], coef[-2:] = self.signal / np.sqrt(ACTIVE), 0.6 * self.clinical
+        return coef
 
-    def draw(self, units: int, columns: int, rng: np.random.Generator) -> tuple[Any, Any, Any]:
-        """X, y and groups. Half the variance of X and of the noise is shared within a group."""
-        groups = np.repeat(np.arange(units), rng.integers(2, 9, units)) if self.grouped else None
-        values = rng.standard_normal((units, columns + 1))
+    def draw(self, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+        """X, y and groups. Errors have a variance of 1."""
+        units, groups = self.units, None
+        if self.grouped:
+            groups = np.repeat(np.arange(units), rng.integers(2, 9, units))
+        values = rng.standard_normal((units, self.columns + 1))
         if groups is not None:
-            values = (values[groups] + rng.standard_normal((len(groups), columns + 1))) / np.sqrt(2)
-        X, noise = values[:, 1:], values[:, 0]
-        eta = X[:, :ACTIVE].sum(axis=1) * self.signal / np.sqrt(ACTIVE)
-        y = eta + rng.logistic(size=len(eta)) > 0 if self.classifies else eta + noise
-        return X, y, groups
+            values = (values[groups] + rng.standard_normal(values[groups].shape)) / np.sqrt(2)
+        X, noise = values[:, 1:].copy(), values[:, 0]
+        eta = self.intercept + X @ self.coef
+        if self.family == "binomial":
+            return X, eta + stats.logistic.ppf(stats.norm.cdf(noise)) > 0, groups
+        if self.family == "poisson":
+            return X, rng.poisson(np.exp(eta)), groups
+        if self.family == "cox":
+            event, end = -stats.norm.logcdf(noise) / np.exp(eta), rng.exponential(2, len(X))
+            return X, np.c_[np.minimum(event, end), event < end], groups
+        if self.errors == "t":
+            noise = rng.standard_t(3, len(X)) / np.sqrt(3)
+        elif self.errors == "lognormal":
+            noise = (np.exp(noise) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
+        return X, eta + noise, groups
 
-    def truth(self, model: Any, rng: np.random.Generator) -> float:
-        """The model's score on new data: exact for regression, else on `NEW_ROWS` rows."""
+    def model(self, l1_ratio: float = 1.0, **settings: Any) -> Any:
+        settings |= {"scoring": self.metrics[0], "n_threads": 1, "progress": False}
+        if self.clinical:
+            settings["penalty_factor"] = np.r_[np.ones(self.columns - 2), 0, 0]
+        kinds = {"binomial": nestnet.LogisticNetCV, "cox": nestnet.CoxNetCV}
+        if self.family in kinds:
+            return kinds[self.family](l1_ratio=l1_ratio, **settings)
+        return nestnet.ElasticNetCV(l1_ratio=l1_ratio, family=self.family, **settings)
+
+    @cached_property
+    def new(self) -> tuple[Any, Any, HeldOutScorer]:
+        """The new rows, and their scorer, which the tests compare with other libraries."""
+        X, y, _ = replace(self, units=NEW_ROWS, grouped=False).draw(np.random.default_rng(2))
+        data = Data.read(self.model()._options(), X, y, PerRow())
+        return X, y, HeldOutScorer(data, [*map(metric_named, self.metrics)], 0)
+
+    def truth(self, model: Any) -> dict[str, float]:
+        """The model's scores on new data. A Gaussian model's squared error is exact."""
+        X, y, scorer = self.new
         coef, intercept = model.coef_.ravel(), np.ravel(model.intercept_)[0]
-        idle = np.sum(coef[ACTIVE:] ** 2)
-        if not self.classifies:
-            missed = coef[:ACTIVE] - self.signal / np.sqrt(ACTIVE)
-            mse = 1 + intercept**2 + np.sum(missed**2) + idle
-            return float(mse if self.scoring == "mse" else 1 - mse / (1 + self.signal**2))
-        # The columns without signal add up to one normal variable.
-        X, y, _ = self.draw(NEW_ROWS, ACTIVE + 1, rng)
-        eta = intercept + X @ np.r_[coef[:ACTIVE], np.sqrt(idle)]
-        if self.scoring == "auc":
-            return float(metrics.roc_auc_score(y, eta))
-        losses = (eta > 0) != y if self.scoring == "error" else np.logaddexp(0, eta) - y * eta
-        return float(losses.mean())
+        eta, rows = (X @ coef + intercept)[None, None], np.arange(NEW_ROWS)
+        found = dict(zip(self.metrics, scorer.scores(rows, NEW_ROWS, eta)[0], strict=True))
+        if self.family == "gaussian":
+            found["mse"] = 1 + intercept**2 + np.sum((coef - self.coef) ** 2)
+            found["r2"] = 1 - found["mse"] / (1 + np.sum(self.coef**2))
+        if self.family == "cox":
+            # The deviance is that of a fold among as many rows as the data had.
+            held_out = self.units // 5
+            sets = [rows[at : at + self.units] for at in rows[: -self.units : held_out]]
+            deviances = [scorer.scores(each, held_out, eta[..., each])[0, 0] for each in sets]
+            found["deviance"], weights = np.mean(deviances), np.ones(NEW_ROWS)
+            given = Censoring.of(y, weights), y, weights, model.predict_survival(X, [HORIZON])[:, 0]
+            for kind, score in HORIZON_SCORES.items():
+                found[f"{kind}@{HORIZON}"] = score(*given, HORIZON)
+        return found
 
 
 SCENARIOS = {
-    "wide-gaussian": Scenario(60, 120, "mse", 1.5),
-    "wide-logistic": Scenario(80, 120, "log_loss", 2.5),
-    "tall": Scenario(400, 10, "mse", 1.0),
-    "grouped": Scenario(30, 20, "mse", 1.0, grouped=True),
-    "wide-auc": Scenario(80, 120, "auc", 2.5),
-    "tall-r2": Scenario(200, 10, "r2", 3.0),
-    "tall-error": Scenario(150, 10, "error", 2.5),
+    "tall": Scenario("gaussian", 400, 10, 1.0, ("mse", "mae", "r2", "correlation")),
+    "tall-r2": Scenario("gaussian", 200, 10, 3.0, ("r2", "mse")),
+    "wide-gaussian": Scenario("gaussian", 60, 120, 1.5, ("mse", "mae", "r2", "correlation")),
+    "grouped": Scenario("gaussian", 30, 20, 1.0, ("mse", "mae", "r2"), grouped=True, rival=0.0),
+    "t-errors": Scenario("gaussian", 200, 10, 1.0, ("mse", "mae", "r2"), errors="t"),
+    "lognormal-errors": Scenario("gaussian", 200, 10, 1.0, ("mse", "mae", "r2"), errors="lognormal"),
+    "genes": Scenario("gaussian", 100, 60, 0.6, ("mse",), clinical=True, rival=0.5),
+    "idle-genes": Scenario("gaussian", 100, 60, 0.0, ("mse",), clinical=True),
+    "poisson": Scenario("poisson", 150, 20, 0.6, ("deviance", "mse", "mae"), intercept=0.5),
+    "tall-logistic": Scenario("binomial", 150, 10, 2.5, LABEL_SCORES),
+    "rare-class": Scenario("binomial", 200, 20, 1.5, LABEL_SCORES, intercept=-3.0),
+    "grouped-auc": Scenario("binomial", 40, 20, 1.5, ("auc", "log_loss", "error"), grouped=True),
+    "wide-logistic": Scenario("binomial", 80, 120, 2.5, LABEL_SCORES[:4], rival=0.0),
+    "cox-genes": Scenario("cox", 120, 60, 0.6, ("deviance", "concordance"), clinical=True),
 }
 
 
-def run(scenario: Scenario, seed: int) -> list[float]:
-    """The truth, then the ends of our interval and of the naive one."""
+def run(scenario: Scenario, seed: int) -> Iterator[tuple[str, Outcome]]:
+    """The outcome of each interval, by name."""
     rng = np.random.default_rng([seed, scenario.units, scenario.columns])
-    X, y, groups = scenario.draw(scenario.units, scenario.columns, rng)
-    kind = LogisticNetCV if scenario.classifies else LassoCV
-    model = kind(scoring=scenario.scoring, n_threads=1, progress=False)
-    result = nested_cv(model, X, y, groups=groups, interval=LEVEL, random_state=seed)
-    scores = [fold.score for fold in result.folds]
-    margin = stats.t.ppf((1 + LEVEL) / 2, len(scores) - 1) * stats.sem(scores)
-    naive = result.score - margin, result.score + margin
-    return [scenario.truth(result.model, rng), *result.interval, *naive]
+    (X, y, groups), scoring = scenario.draw(rng), scenario.metrics[0]
+    given = {"groups": groups, "metrics": scenario.metrics, "interval": LEVEL, "random_state": seed}
+    given["horizons"] = [HORIZON] if scenario.family == "cox" else None
+    if scenario.rival is None:
+        result = nestnet.nested_cv(scenario.model(), X, y, **given)
+    else:
+        models = {"lasso": scenario.model(), "rival": scenario.model(scenario.rival)}
+        results = nestnet.compare(models, X, y, **given)
+        result, (best, other) = results["lasso"], results.ranking
+        first, second = (scenario.truth(results[name].model)[scoring] for name in (other, best))
+        yield "difference", Outcome.of(first - second, *results.difference_intervals[other])
+    truth = scenario.truth(result.model)
+    for name, ends in result.intervals.items():
+        yield name, Outcome.of(truth[name], *ends)
+    before, after = scenario.truth(scenario.model(lambdas=1e6).fit(X, y))[scoring], truth[scoring]
+    gain = 1 - ((1 - after) / (1 - before) if result.greater_is_better else after / before)
+    yield "gain", Outcome.of(gain, *result.gain_interval)
+    scores = [fold.score for fold in result.folds if not np.isnan(fold.score)]
+    naive = stats.t.interval(LEVEL, len(scores) - 1, result.score, stats.sem(scores))
+    yield "naive", Outcome.of(after, *naive)
+    if scenario.family in ("gaussian", "poisson"):
+        rows, (X, y, _) = rng.choice(NEW_ROWS, PREDICTED_ROWS), scenario.new
+        yield "prediction", Outcome.of(y[rows], *result.predict_interval(X[rows], 0.9).T)
 
 
-def summary(truth: Any, low: Any, high: Any) -> str:
+def report(name: str, runs: list[dict[str, Outcome]]) -> None:
     """Coverage with its Monte Carlo standard error, the misses on each side, and the mean width."""
-    covered = np.mean((low <= truth) & (truth <= high))
-    error = np.sqrt(covered * (1 - covered) / len(truth))
-    misses = f"{np.sum(truth < low)} / {np.sum(truth > high)}"
-    return f"{100 * covered:.1f}% ± {100 * error:.1f} | {misses} | {np.mean(high - low):.3f}"
+    for interval in runs[0]:
+        below, above, width = np.transpose([each[interval] for each in runs])
+        covered = 100 * (1 - below - above)
+        print(
+            f"| {name} | {len(runs)} | {interval} | {covered.mean():.1f}% ± "
+            f"{stats.sem(covered):.1f} | {below.mean():.1%} / {above.mean():.1%} | "
+            f"{width.mean():.3f} |",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
     if unknown := set(args.scenarios) - set(SCENARIOS):
         parser.error(f"unknown scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
-    sides = "Truth below / above | Width"
-    print(f"| Scenario | Mean truth | Coverage | {sides} | Naive coverage | {sides} |")
-    print("| --- " * 8 + "|")
+    warnings.simplefilter("ignore", nestnet.DiagnosticWarning)
+    print("| Scenario | Runs | Interval | Coverage | Truth below / above | Mean width |")
+    print("| --- " * 6 + "|")
     for name in args.scenarios or SCENARIOS:
         seeds = range(args.first_seed, args.first_seed + args.runs)
-        truth, *ends = np.transpose([run(SCENARIOS[name], seed) for seed in seeds])
-        ours, naive = summary(truth, *ends[:2]), summary(truth, *ends[2:])
-        print(f"| {name} | {truth.mean():.3f} | {ours} | {naive} |", flush=True)
+        report(name, [dict(run(SCENARIOS[name], seed)) for seed in seeds])
 
 
 if __name__ == "__main__":

@@ -135,7 +135,9 @@ SCENARIOS = {
     "wide-gaussian": Scenario("gaussian", 60, 120, 1.5, ("mse", "mae", "r2", "correlation")),
     "grouped": Scenario("gaussian", 30, 20, 1.0, ("mse", "mae", "r2"), grouped=True, rival=0.0),
     "t-errors": Scenario("gaussian", 200, 10, 1.0, ("mse", "mae", "r2"), errors="t"),
-    "lognormal-errors": Scenario("gaussian", 200, 10, 1.0, ("mse", "mae", "r2"), errors="lognormal"),
+    "lognormal-errors": Scenario(
+        "gaussian", 200, 10, 1.0, ("mse", "mae", "r2"), errors="lognormal"
+    ),
     "genes": Scenario("gaussian", 100, 60, 0.6, ("mse",), clinical=True, rival=0.5),
     "idle-genes": Scenario("gaussian", 100, 60, 0.0, ("mse",), clinical=True),
     "poisson": Scenario("poisson", 150, 20, 0.6, ("deviance", "mse", "mae"), intercept=0.5),

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from nestnet._api.assessments import Assessments
+from nestnet._api.shuffles import null_hypothesis
 from nestnet._common.stored import from_format_2
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.encoding import Encoding
 from nestnet._model.curve import Curve
 from nestnet._results.assessment import Assessment
 from nestnet._results.collector import Collector
+from nestnet._results.comparison import Comparison
 from nestnet._results.part import Failed, Part
+from nestnet._results.permutation import PermutationTest
 
 
 @from_format_2.register
@@ -34,6 +37,8 @@ def _estimator(blank: PenalisedCV, state: dict[str, Any]) -> None:
 
 @from_format_2.register
 def _assessment(blank: Assessment, state: dict[str, Any]) -> None:
+    intervals = state["interval"] and {state["scoring"]: state["interval"]}
+    state.update(intervals=intervals, gain_interval=None, groups=None)
     state.update(strata=None, horizons=())
 
 
@@ -55,3 +60,14 @@ def _assessments(blank: Assessments, state: dict[str, Any]) -> None:
         found.add(Part.of_assessment(k, result) if failure is None else Failed(k, failure))
     models = found.models(model, names, state["integer_names"])
     state.update(vars(Assessments.of(found, models, None)))
+
+
+@from_format_2.register
+def _comparison(blank: Comparison, state: dict[str, Any]) -> None:
+    state["difference_intervals"] = None
+
+
+@from_format_2.register
+def _permutation_test(blank: PermutationTest, state: dict[str, Any]) -> None:
+    within = " within groups" * (state["permuted"] == "rows within groups")
+    state.update(permute="y", null_hypothesis=null_hypothesis(False, within))

@@ -28,8 +28,8 @@ class PermutationTest(Stored):
     assessment: Assessment
     null_scores: Floats
     permuted: str
-    permute: str = "y"
-    null_hypothesis: str = ""
+    permute: str
+    null_hypothesis: str
 
     @property
     def score(self) -> float:

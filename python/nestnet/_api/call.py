@@ -58,8 +58,7 @@ class Call(Generic[Estimator]):
         """An assessment for each target. With `interval`, it adds each score's `evidence`."""
         if self.horizons:
             check_horizons(self.horizons, data.response.observed(data.weighted_rows()))
-        if data.response.outputs > 1:
-            _refuse_calibration(self.metrics, data.response.outputs)
+        check_calibration(self.metrics, data.response.outputs)
         engine = Engine(data, self.options, progress, remote)
         level = self.interval
         pending = None if level is None else Interval(engine, plan, level, self.seed)
@@ -138,10 +137,10 @@ def _read_options(model: Any) -> Options:
     return model._options()
 
 
-def _refuse_calibration(metrics: Sequence[Metric], classes: int) -> None:
-    if names := [metric.name for metric in metrics if metric.only_reported]:
+def check_calibration(metrics: Sequence[Metric], outputs: int) -> None:
+    if outputs > 1 and (names := [metric.name for metric in metrics if metric.only_reported]):
         raise ValueError(
-            f"metrics has {names[0]!r}, which needs one linear predictor, but y has {classes} "
+            f"metrics has {names[0]!r}, which needs one linear predictor, but y has {outputs} "
             'classes. Leave it out, and see result.plot("calibration") for each class.'
         )
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._api.call import read_metrics
+from nestnet._api.call import check_calibration, read_metrics
 from nestnet._assess.external import Resampling, validate
 from nestnet._columns import vectors
 from nestnet._common.arguments import confidence_level, count, draw_seed
@@ -65,7 +65,9 @@ def evaluate(
         response = options.family.read(y, rows, weights)
     else:
         response = _known_classes(y, rows, fitted.classes)
+    check_calibration(chosen, response.outputs)
     data = Data.of(response, weights, given)
+    data.decision = options.decision._replace(rule=None, value=fitted.threshold)
     if (strata is None) != (fitted.strata is None):
         raise ValueError(
             f"{type(model).__name__} was fitted with strata. Pass strata= for these rows too."

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nestnet._assess.held_out import HeldOutScorer
+from nestnet._assess.pooled import Predicted, fill_pooled
 from nestnet._common.types import Floats, Positions
 from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, is_followed, score_name
 from nestnet._families.metrics import Metric, metric_named
@@ -53,7 +54,9 @@ class Cohort:
             if any(metric.name == "r2" for metric in plain):
                 y = data.response.observed(every)
                 variance = response_variance(y, data.weights, [every], "observation")
-            bases = HeldOutScorer(data, plain, 0).scores(every, len(rows), eta).T
+            bases = HeldOutScorer(data, plain, 0).scores(every, len(rows), eta)
+            fold = Predicted(every, eta, [data.decision.value] * models)
+            bases = fill_pooled(bases, data, self.options, plain, fold).T
             found |= {m.name: m.from_base(b, variance) for m, b in zip(plain, bases, strict=True)}
         return np.array([found[metric.name] for metric in metrics]).T
 

@@ -27,7 +27,9 @@ def cohort_intervals(
     means = [m for m in scored if cohort.has_row_losses(m) and m.base != "error"]
     others = [metric for metric in scored if metric not in means]
     gain = float(gain_of(first.greater_is_better, scores[1, 0], scores[0, 0]))
-    with_gain = first if np.isfinite(gain) else None
+    with_gain = (
+        first if np.isfinite(gain) and not (first.is_users and first.greater_is_better) else None
+    )
     with np.errstate(all="ignore"):
         ends = _of_means(cohort, bootstrap, means, with_gain)
         ends |= _of_others(cohort, bootstrap, others, by_name, with_gain)

@@ -10,6 +10,7 @@ from nestnet._common.stored import Stored
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._families.event_times import read_times
+from nestnet._families.metrics import metric_named
 from nestnet._families.risk_groups import RISK_GROUPS, risk_groups
 from nestnet._results.record import AssessmentRecord, Estimator_co, gain_of, require_hazard
 
@@ -48,6 +49,8 @@ class EvaluationRecord(Stored, Generic[Estimator_co]):
     @property
     def gain(self) -> float:
         """The share of the baseline's loss that the model removes, or NaN if it has none."""
+        if self.greater_is_better and metric_named(self.scoring).is_users:
+            return np.nan
         return float(gain_of(self.greater_is_better, self.baseline[self.scoring], self.score))
 
     @property

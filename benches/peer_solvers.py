@@ -94,11 +94,13 @@ def _snp_matrix(calls: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return adelie's standardized SNP matrix, which is read from a file, and its scaling."""
     import adelie as ad
 
+    # adelie takes a SNP matrix to have mean 0 and variance 1, unless it is told otherwise.
+    center, square = (x.sum(axis=0, dtype=np.int32) / len(calls) for x in (calls, calls * calls))
+    scale = np.sqrt(square - center**2)
     with tempfile.NamedTemporaryFile() as file:
         stored = ad.io.snp_unphased(file.name)
         stored.write(calls)
-        X = ad.matrix.standardize(ad.matrix.snp_unphased(stored))
-    return X, X._centers, X._scales
+        return ad.matrix.standardize(ad.matrix.snp_unphased(stored), center, scale), center, scale
 
 
 def glum(X: Any, y: np.ndarray, family: Family, l1_ratio: float, grid: Grid) -> Fit:

@@ -93,10 +93,18 @@ class Matrix:
 
 @final
 class Family:
-    """One of gaussian, binomial, multinomial (`classes`), tweedie (`power`) or cox (`efron`)."""
+    """One of gaussian, binomial, multinomial (`classes`), tweedie (`power`), negative_binomial
+    (`theta`) or cox (`efron`).
+    """
 
     def __new__(
-        cls, name: str, *, classes: int = 2, power: float = 1.0, efron: bool = True
+        cls,
+        name: str,
+        *,
+        classes: int = 2,
+        power: float = 1.0,
+        theta: float = 1.0,
+        efron: bool = True,
     ) -> Self: ...
     @property
     def outputs(self) -> int: ...

@@ -1,6 +1,7 @@
 """The automatic grid leaves out an overfitted tail, but never a fall that follows a rise."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from nestnet._tuning import early_stop
@@ -61,6 +62,26 @@ def test_held_out_rows_cannot_change_where_a_scout_stops_the_grid(monkeypatch, f
     assert_no_leak(simulate(family, (280, 400)), {}, [1e-6], fold=fold)
     assert len(stops) == 2
     assert stops[0] == stops[1]
+
+
+def levels(effect):
+    """Counts on 800 levels of three rows each, beside a column in far larger units."""
+    rng, codes = np.random.default_rng(0), np.arange(2400) // 3
+    X = pd.DataFrame({"site": pd.Categorical(codes), "age": rng.normal(50, 15, 2400)})
+    signal = rng.normal(size=800)[codes] + 0.03 * (X.age.to_numpy() - 50)
+    return Problem("poisson", X, rng.poisson(np.exp(effect * signal)).astype(float))
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_ridge_that_must_iterate_leaves_out_its_tail_too(monkeypatch, standardize):
+    problem = levels(0.5)
+    settings = {"l1_ratio": 0, "standardize": standardize, "cv": fold_labels(problem, 3)}
+    model = problem.fit(**settings)
+    monkeypatch.setattr(early_stop, "_FEWEST_COLUMNS", np.inf)
+    whole = problem.fit(**settings)
+    assert len(model.curve_) < len(whole.curve_) - 20
+    assert model.curve_.mean.tolist() == whole.curve_.mean[: len(model.curve_)].tolist()
+    assert model.lambda_ == whole.lambda_
 
 
 def test_a_given_grid_is_never_cut():

@@ -252,12 +252,12 @@ class Job:
         def response(target: int) -> Data:
             data, y = group.data, take_rows(self.targets[target], group.rows)
             try:
-                read = group.call.options.family.read(y, data.rows, data.weights)
+                read = group.call.options.family.read(y, data.rows, data.sample_weight)
             except TypeError as error:
                 # A y of the wrong kind is this target's fault alone.
                 raise ValueError(error) from None
             offset = vectors.offsets(group.given.offset, data.rows, read.outputs)
-            return replace(data, response=read.within(group.given.strata), offset=offset)
+            return replace(data.with_response(read.within(group.given.strata)), offset=offset)
 
         return Series(group.call, group.plan, response, keep=lambda result: result)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._display.layout import counted
-from nestnet._families.classes import Classes
+from nestnet._families.classes import Classes, Trials
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import effective_count
 from nestnet._folds import supplied
@@ -121,7 +121,7 @@ def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.
 
 def missing_class(data: Data, every: Sequence[Splits], scoring: Metric) -> str | None:
     """A training set lacks a class, or a fold has one class alone and so no AUC."""
-    if not isinstance(response := data.response, Classes):
+    if not isinstance(response := data.response, Classes) or isinstance(response, Trials):
         return None
     labelling = None
     for splits in every:

@@ -15,6 +15,7 @@ from nestnet._estimators.parameters import Tunable
 from nestnet._estimators.sklearn_bases import ClassifierMixin
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial, class_codes, log_probabilities
+from nestnet._families.trials import has_counts, read_counts
 
 
 @documented(
@@ -34,6 +35,8 @@ from nestnet._families.classes import Binomial, class_codes, log_probabilities
 @dataclass(kw_only=True, eq=False, repr=False)
 class LogisticNetCV(ClassifierMixin, PenalisedCV):
     """Penalised logistic regression for two classes, and multinomial regression for more.
+
+    For two classes, y may also be two columns of counts: (failures, successes).
 
     Below, a is `l1_ratio`.
     """
@@ -85,6 +88,10 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
         vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self._likeliest(X, offset)
         rows = len(predicted)
+        if has_counts(y) and len(self.classes_) == 2:
+            counts, weights = read_counts(y, rows), vectors.weights(sample_weight, rows)
+            counts = counts if weights is None else counts * weights[:, None]
+            return float(counts[np.arange(rows), predicted].sum() / counts.sum())
         labels, codes = vectors.labels("y", y, rows, str)
         classes = np.array(class_codes(labels, self.classes_))
         given, known = (isinstance(each[0], str | bytes) for each in (labels, self.classes_))

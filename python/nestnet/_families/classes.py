@@ -12,7 +12,8 @@ from scipy.special import log_expit
 from nestnet._columns import frames, text, vectors
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._display.layout import counted, shortened
-from nestnet._families.base import Family, Response, one_column
+from nestnet._families.base import Family, Giveaway, Response, one_column
+from nestnet._families.trials import check_both_outcomes, has_counts, read_counts, shares
 
 #: The most classes that a report counts.
 _COUNTED = 10
@@ -67,6 +68,45 @@ class Classes(Response):
         return typed if same else tidied
 
 
+@dataclass(frozen=True, eq=False)
+class Trials(Classes):
+    """Counts of the classes 0 and 1. A row that has both has the code 2.
+
+    The core fits each row's share of successes, with its number of trials as a weight.
+    """
+
+    #: rows × (failures, successes).
+    counts: Floats
+
+    @classmethod
+    def of(cls, counts: Floats) -> "Trials":
+        failed, succeeded = counts.T > 0
+        return cls(Binomial(), np.arange(2), succeeded * (1 + failed), None, counts)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return shares(self.counts)[None]
+
+    def take(self, rows: Positions) -> "Trials":
+        return self.of(self.counts[rows])
+
+    def observed(self, rows: Rows, target: int = 0) -> Floats:
+        return self.counts[rows]
+
+    def for_splitter(self, rows: Positions) -> NDArray[Any]:
+        return self.codes[rows]
+
+    def scarce(self, rows: Positions) -> list[Positions]:
+        return [rows[column > 0] for column in self.counts[rows].T]
+
+    def null_residuals(self, rows: Positions, target: int) -> Floats:
+        return self.matrix[:, rows]
+
+    def giveaways(self, target: int) -> list[Giveaway]:
+        parts = {"the share of successes": self.matrix[0], "the successes": self.counts[:, 1]}
+        return [Giveaway(name, values, False) for name, values in parts.items()]
+
+
 class Classification(Family):
     """Reading y settles whether it is binomial or multinomial."""
 
@@ -77,6 +117,10 @@ class Classification(Family):
     fixed_outputs, separable = False, True
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Classes:
+        if has_counts(y):
+            counts = read_counts(y, rows)
+            check_both_outcomes(counts, weights)
+            return Trials.of(counts)
         classes, codes = vectors.labels("y", one_column(y), rows, text.tidy)
         if isinstance(classes[0], str | bytes) and not vectors.is_categorical(y):
             text.check_case("y", classes.tolist())
@@ -107,13 +151,22 @@ class Classification(Family):
         self, y: NDArray[Any], predictions: Floats, classes: Any
     ) -> dict[str, Any]:
         names = (f"probability_{label}" for label in classes.tolist())
-        return {"observed": y.tolist(), **dict(zip(names, predictions.T, strict=True))}
+        seen = (
+            {"failures": y[:, 0], "successes": y[:, 1]} if y.ndim > 1 else {"observed": y.tolist()}
+        )
+        return {**seen, **dict(zip(names, predictions.T, strict=True))}
 
 
 class Binomial(Classification):
     name, title = "binomial", "Logistic"
 
     def describe(self, y: NDArray[Any], classes: Any) -> list[str]:
+        if y.ndim > 1:
+            failures, successes = y.sum(axis=0)
+            return [
+                f"Models the probability of a success ({successes:,.12g} in all), against a "
+                f"failure ({failures:,.12g}). Each row is weighted by its trials."
+            ]
         first, second = _counts(y, classes)
         return [f"Models the probability of class {second}, against {first}."]
 

@@ -137,7 +137,7 @@ class NegativeBinomial(_LogLink):
             )
 
     def core_arguments(self) -> dict[str, Any]:
-        return {"name": self.name, "power": self.theta}
+        return {"name": self.name, "theta": self.theta}
 
     def details(self) -> list[str]:
         return [f"theta {self.theta:g}"]

@@ -1,6 +1,6 @@
 """The data of one call, checked and in the core's form."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from nestnet._bridge import Outcomes
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family, Response
+from nestnet._families.classes import Trials
 from nestnet._families.decision import Decision
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table, check_orientation, count_rows
@@ -34,7 +35,9 @@ class Data:
     table: Table | None
     rows: int
     response: Response
+    #: What each row counts for: its `sample_weight`, times its trials if y has counts of them.
     weights: Floats | None
+    sample_weight: Floats | None
     #: outputs × rows.
     offset: Floats | None
     groups: Positions | None
@@ -81,13 +84,17 @@ class Data:
             table=table,
             rows=rows,
             response=response,
-            weights=weights,
+            weights=_counted(response, weights),
+            sample_weight=weights,
             offset=vectors.offsets(given.offset, rows, response.outputs),
             groups=None if groups is None else vectors.labels("groups", groups, rows)[1],
             given_groups=None if groups is None else vectors.as_array(groups).reshape(rows),
             time=None if given.time is None else vectors.times(given.time, rows),
             index=index,
         )
+
+    def with_response(self, response: Response) -> "Data":
+        return replace(self, response=response, weights=_counted(response, self.sample_weight))
 
     @property
     def family(self) -> Family:
@@ -122,3 +129,9 @@ class Data:
         if frames.is_frame(self.X) and vectors.pandas_index(self.X) is None:
             return frames.take_rows(self.X, rows)
         return _safe_indexing(self.X, rows)
+
+
+def _counted(response: Response, weights: Floats | None) -> Floats | None:
+    if not isinstance(response, Trials):
+        return weights
+    return np.asarray(response.counts.sum(axis=1) * (1.0 if weights is None else weights))

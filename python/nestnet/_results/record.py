@@ -14,7 +14,7 @@ from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._estimators.groups import selected_as
-from nestnet._families.classes import Classes
+from nestnet._families.classes import Classes, Trials
 from nestnet._families.event_times import read_times
 from nestnet._folds.splits import Splits
 from nestnet._model.path import Model, used_columns
@@ -108,9 +108,12 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         family, classes = self.model._fitted.family, self.model._fitted.classes
         if classes is None:
             return None
-        position = {name: k for k, name in enumerate(classes.tolist())}
-        codes = np.array([position[name] for name in self.y.tolist()])
-        response = Classes(family, classes, codes, None)
+        if self.y.ndim > 1:
+            response: Classes = Trials.of(self.y)
+        else:
+            position = {name: k for k, name in enumerate(classes.tolist())}
+            codes = np.array([position[name] for name in self.y.tolist()])
+            response = Classes(family, classes, codes, None)
         truth, areas = response.outcomes(self.sample_weight), []
         for repeat in range(len(self.repeat_scores)):
             folds = [fold for fold in self.folds if fold.repeat == repeat]

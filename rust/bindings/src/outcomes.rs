@@ -18,8 +18,8 @@ pub struct Family(nestnet_core::Family);
 #[pymethods]
 impl Family {
     #[new]
-    #[pyo3(signature = (name, *, classes = 2, power = 1.0, efron = true))]
-    fn new(name: &str, classes: usize, power: f64, efron: bool) -> PyResult<Self> {
+    #[pyo3(signature = (name, *, classes = 2, power = 1.0, theta = 1.0, efron = true))]
+    fn new(name: &str, classes: usize, power: f64, theta: f64, efron: bool) -> PyResult<Self> {
         use nestnet_core::Family::{
             Binomial, Cox, Gaussian, Multinomial, NegativeBinomial, Tweedie,
         };
@@ -29,7 +29,7 @@ impl Family {
             ("binomial", Binomial),
             ("multinomial", Multinomial { classes }),
             ("tweedie", Tweedie { power }),
-            ("negative_binomial", NegativeBinomial { theta: power }),
+            ("negative_binomial", NegativeBinomial { theta }),
             ("cox", Cox { efron }),
         ];
         choose(name, &options).map(Self)

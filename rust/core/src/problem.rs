@@ -69,7 +69,9 @@ impl<'a> Problem<'a> {
             "a setting must have a value per column",
         )?;
         if let Some(classes) = family.classes() {
-            let is_code = |y: &f64| (0.0..classes as f64).contains(y) && y.fract() == 0.0;
+            let shares = family == Family::Binomial;
+            let is_code =
+                |y: &f64| (0.0..=classes as f64 - 1.0).contains(y) && (shares || y.fract() == 0.0);
             require(outcomes.y.iter().all(is_code), "y must hold class codes")?;
         }
         let mut sizes = vec![0; labels.iter().max().map_or(0, |&last| last as usize + 1)];

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::design::Rounded;
 use crate::error::require;
-use crate::family::{Cox, Sample, Start};
+use crate::family::{Cox, Sample, Start, class_shares};
 use crate::kernels::{padded, sum};
 use crate::linalg::is_constant;
 use crate::objective::{Gram, LeastSquares};
@@ -195,7 +195,11 @@ impl<'a> TrainingSet<'a> {
         if self.settings().family.is_cox() {
             self.problem.outcomes.sort_by_risk(self.problem.x.rows(), &mut rows);
         } else if !self.class_weights.is_empty() {
-            rows.retain(|&row| self.class_weights[y[row as usize] as usize] > 0.0);
+            rows.retain(|&row| {
+                class_shares(y[row as usize])
+                    .iter()
+                    .any(|&(class, _)| self.class_weights[class] > 0.0)
+            });
         }
         rows
     }
@@ -204,11 +208,7 @@ impl<'a> TrainingSet<'a> {
     pub fn weighted(&self, target: usize, rows: &[u32]) -> Sample {
         let mut sample = self.problem.sample(target, rows);
         if !self.class_weights.is_empty() {
-            sample
-                .weight
-                .iter_mut()
-                .zip(&sample.y)
-                .for_each(|(w, &y)| *w *= self.class_weights[y as usize]);
+            sample.weigh_classes(&self.class_weights);
         }
         sample
     }
@@ -362,11 +362,11 @@ fn class_weights(problem: &Problem, cells: &[u32]) -> Vec<f64> {
         (Some(ClassWeight::Balanced), Some(classes)) => {
             let (sample, mut totals) =
                 (problem.sample(0, &problem.rows_of(cells)), vec![0.0; classes]);
-            sample
-                .y
-                .iter()
-                .zip(&sample.weight)
-                .for_each(|(&y, weight)| totals[y as usize] += weight);
+            for (&y, weight) in sample.y.iter().zip(&sample.weight) {
+                for (class, share) in class_shares(y) {
+                    totals[class] += share * weight;
+                }
+            }
             let even = sum(&totals) / totals.iter().filter(|&&total| total > 0.0).count() as f64;
             totals.iter().map(|&total| if total > 0.0 { even / total } else { 1.0 }).collect()
         }

@@ -14,7 +14,7 @@ pub use cox::{Cox, log_cumulative_hazard, risk_order};
 pub use glm::{Glm, expit};
 use multi_task::MultiTask;
 pub use multinomial::{Multinomial, softmax};
-pub use sample::{Outcomes, Sample};
+pub use sample::{Outcomes, Sample, class_shares};
 
 use crate::error::{Result, zeroed};
 use crate::kernels::{exp, vectorized};
@@ -97,7 +97,7 @@ impl Family {
             || match self {
                 _ if n == 0 => {}
                 Self::Gaussian | Self::MultiTask { .. } | Self::Cox { .. } => {
-                    out.copy_from_slice(eta)
+                    out.copy_from_slice(eta);
                 }
                 Self::Tweedie { .. } | Self::NegativeBinomial { .. } => {
                     (0..n).for_each(|i| out[i] = exp(eta[i]));

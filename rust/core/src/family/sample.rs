@@ -59,6 +59,11 @@ impl Outcomes<'_> {
     }
 }
 
+/// The two classes that a response lies between, and its share in each. A code has all of one.
+pub fn class_shares(y: f64) -> [(usize, f64); 2] {
+    [(y as usize, 1.0 - y.fract()), (y.ceil() as usize, y.fract())]
+}
+
 /// The responses, weights and offsets of some rows.
 #[derive(Debug, Clone, Default)]
 pub struct Sample {
@@ -98,6 +103,17 @@ impl Sample {
         let changes = |&i: &usize| self.stratum[i] != self.stratum[i - 1];
         let ends = (1..count.min(self.stratum.len())).filter(changes).chain([count]);
         ends.scan(0, |first, end| Some(std::mem::replace(first, end)..end)).collect()
+    }
+
+    /// Multiplies each row's weight by that of its class. A share of successes is reweighted too.
+    pub(crate) fn weigh_classes(&mut self, by_class: &[f64]) {
+        for (y, weight) in self.y.iter_mut().zip(&mut self.weight) {
+            let [lower, upper] = class_shares(*y).map(|(k, share)| share * by_class[k]);
+            *weight *= lower + upper;
+            if y.fract() > 0.0 && lower + upper > 0.0 {
+                *y = upper / (lower + upper);
+            }
+        }
     }
 
     /// Those of the codes `0..classes` that some row with a positive weight has.

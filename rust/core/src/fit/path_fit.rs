@@ -7,8 +7,12 @@ use crate::objective::Objective;
 use crate::path::{Null, PathSolver, Position, RIDGE_MIXING, Scale, Setup};
 use crate::penalty::{Accuracy, Penalty, Strength};
 use crate::solver::{Pace, Solution};
+use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
 use crate::{Coefficients, Control, Convention, Family, Leg, Result};
+
+/// Up to this many columns a GLM's Hessian is factored, and a restart costs more than a stop saves.
+const RIDGE_ITERATES: usize = 700;
 
 pub struct PathFit<'a, 's> {
     set: &'a TrainingSet<'s>,
@@ -80,10 +84,24 @@ impl<'a, 's> PathFit<'a, 's> {
             (convention, _) => convention,
         };
         let scale = Scale::new((convention, l1_ratio), sizes, &neg_gradients, penalty);
-        let stride = self.set.stride(penalty.columns.len(), self.solver.outputs);
+        let stride = if l1_ratio < RIDGE_MIXING {
+            self.ridge_stride()
+        } else {
+            self.set.stride(penalty.columns.len(), self.solver.outputs)
+        };
         let lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
         Ok(Setup { null: self.null.clone(), scale, lattice })
+    }
+
+    /// As [`TrainingSet::stride`]. Ridge has a dear tail only where it has no decomposition or
+    /// factor to work from: its iterations then grow with the condition number.
+    fn ridge_stride(&self) -> Option<i32> {
+        let (set, Units { columns, penalty, .. }) = (self.set, &self.units);
+        let iterates = columns.len() > RIDGE_ITERATES
+            && set.tall_gram().is_none()
+            && !Spectrum::pays(set.count, penalty, set.rows().stored(columns));
+        (set.settings().short_legs && iterates).then_some(10)
     }
 
     /// Where a path begins: at `model`, which is near the solution at `lambda`, or at the null model.

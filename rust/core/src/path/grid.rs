@@ -149,8 +149,10 @@ impl Scale {
         let (top, depth) =
             (points(highest).ceil() as i32, unevenness + DECADE * if ridge { 6 } else { 2 });
         // Short legs end on multiples of their length, where those of other training sets do.
-        let (first_low, stride) = match stride.filter(|_| !ridge) {
-            Some(stride) => ((top - FIRST_POINTS).div_euclid(stride) * stride, stride),
+        // Whether ridge should go further up is judged on its first decade, so it begins with two.
+        let first = if ridge { 2 * DECADE } else { FIRST_POINTS };
+        let (first_low, stride) = match stride {
+            Some(stride) => ((top - first).div_euclid(stride) * stride, stride),
             None => (top - depth - MARGIN, DECADE),
         };
         Some(Lattice { top, depth, first_low, stride })

@@ -10,8 +10,8 @@ from mypy import api
 from sklearn.preprocessing import StandardScaler
 
 import nestnet
-from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV
-from tests.support.problems import simulate
+from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, MultiTaskNetCV, RidgeCV
+from tests.penalties.blocks import problem_of
 
 ESTIMATORS = {
     ElasticNetCV: "gaussian",
@@ -19,6 +19,7 @@ ESTIMATORS = {
     RidgeCV: "gaussian",
     LogisticNetCV: "binomial",
     CoxNetCV: "efron",
+    MultiTaskNetCV: "multi_task",
 }
 
 
@@ -35,7 +36,7 @@ def entries(kind, heading):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_help_has_the_objective_and_exactly_the_parameters_and_attributes(kind):
-    problem = simulate(ESTIMATORS[kind])
+    problem = problem_of(ESTIMATORS[kind])
     lists = {"preprocess": [StandardScaler()], "penalty_factor": [None]}
     model = kind(lambdas=0.1, impute="mean", screen=3, relax=0.5, feature_groups={}, **lists)
     strata = [0] * len(problem) if kind is CoxNetCV else None

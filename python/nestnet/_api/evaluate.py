@@ -15,6 +15,7 @@ from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
 from nestnet._families.base import Response, one_column
 from nestnet._families.classes import Classes, class_codes, family_of_classes
 from nestnet._families.horizon_scores import check_horizons, read_horizons
+from nestnet._families.multi_task import known_responses
 from nestnet._inputs.data import Data, PerRow
 from nestnet._results.evaluation import Evaluation
 
@@ -61,7 +62,10 @@ def evaluate(
     if (rows := eta.shape[1]) < 2:
         raise ValueError(f"X has {counted(rows, 'row')}, too few to score. Give it at least 2.")
     weights = vectors.weights(sample_weight, rows)
-    if fitted.classes is None:
+    response: Response
+    if fitted.responses is not None:
+        response = known_responses(y, rows, fitted.responses)
+    elif fitted.classes is None:
         response = options.family.read(y, rows, weights)
     else:
         response = _known_classes(y, rows, fitted.classes)

@@ -53,7 +53,7 @@ class Cohort:
             variance = np.nan
             if any(metric.name == "r2" for metric in plain):
                 y = data.response.observed(every)
-                variance = response_variance(y, data.weights, [every], "observation")
+                variance = response_variance(y.T, data.weights, [every], "observation").mean()
             bases = HeldOutScorer(data, plain, 0).scores(every, len(rows), eta)
             fold = Predicted(every, eta, [data.decision.value] * models)
             bases = fill_pooled(bases, data, self.options, plain, fold).T

@@ -263,6 +263,7 @@ def offsets(value: Any, rows: int, outputs: int) -> Floats | None:
     array = numbers("offset", value, rows, flat=outputs == 1)
     if outputs > 1 and array.shape != (rows, outputs):
         raise ValueError(
-            f"offset has shape {array.shape}. Give a column for each class or response: {(rows, outputs)}."
+            f"offset has shape {array.shape}. Give a column for each class or response: "
+            f"{(rows, outputs)}."
         )
     return np.ascontiguousarray(array.reshape(rows, outputs).T)

@@ -41,7 +41,9 @@ def coefficient_columns(model: Attributes) -> Columns:
     coef, names = np.atleast_2d(model.coef_), model.feature_names_
     output, column = np.divmod(np.arange(coef.size), len(names))
     table: Columns = {"column": names[column]}
-    if len(coef) > 1:
+    if (responses := model._fitted.responses) is not None:
+        table["response"] = responses[output]
+    elif len(coef) > 1:
         table["class"] = np.asarray(model._fitted.classes)[output]
     table["coefficient"] = coef.ravel()
     if model.standardize and hasattr(model, "scale_"):
@@ -68,6 +70,6 @@ def with_intercepts(table: Columns, model: Attributes) -> Columns:
     cells = {"column": _INTERCEPT, "variable": _INTERCEPT, "group": _INTERCEPT, "unpenalised": True}
     rows = {name: [cells.get(name, np.nan)] * len(intercepts) for name in table}
     rows["coefficient"] = intercepts
-    if "class" in table:
-        rows["class"] = np.asarray(model._fitted.classes).tolist()
+    for name in table.keys() & {"class", "response"}:
+        rows[name] = np.asarray(model._fitted.labels).tolist()
     return {name: values.tolist() + rows[name] for name, values in table.items()}

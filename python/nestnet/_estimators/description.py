@@ -161,7 +161,8 @@ def decision_words(model: Attributes) -> Iterator[str]:
 
 def printed_columns(table: Columns, count: int) -> list[list[str]]:
     """The first rows of a table of coefficients, as columns of text under their headers."""
-    styles: Columns = {"column": str, "class": str, "coefficient": number, "standardized": number}
+    styles: Columns = dict.fromkeys(("column", "class", "response"), str)
+    styles |= dict.fromkeys(("coefficient", "standardized"), number)
     return [
         [name, *map(style, table[name][:count].tolist())]
         for name, style in styles.items()
@@ -181,6 +182,8 @@ def summarise(model: Attributes) -> Document:
         names = [*map(class_words, fitted.classes.tolist())]
         two = f"Models the probability of class {names[1]}, against {names[0]}."
         sections["Response"] = [two if len(names) == 2 else f"Classes {', '.join(names)}."]
+    if fitted.responses is not None:
+        sections["Response"] = [f"Responses {listed(fitted.responses.tolist(), 10)}."]
     if fitted.strata is not None:
         sections["Response"] = [*strata_words(fitted.strata)]
     if not loaded and (curve := model.curve_) is not None:

@@ -55,7 +55,7 @@ class MultiTask(Family):
     fixed_outputs, has_responses = False, True
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Responses:
-        values = read_responses(y, rows)
+        values = _table(y, rows)
         for column in values.T:
             vectors.check_squarable("y", column)
         numbered = [f"y{k}" for k in range(values.shape[1])]
@@ -77,7 +77,19 @@ class MultiTask(Family):
         }
 
 
-def read_responses(y: Any, rows: int) -> Floats:
+def known_responses(y: Any, rows: int, names: NDArray[Any]) -> Responses:
+    """y for a fitted model. A frame that has the responses' names is matched by name."""
+    if frames.is_frame(y) and set(names) <= set(given := frames.column_names(y, "y")):
+        y = frames.select(y, [given.index(name) for name in names])
+    if (count := (response := MultiTask().read(y, rows, None)).outputs) != len(names):
+        raise ValueError(
+            f"y has {counted(count, 'column')}, but the model has "
+            f"{counted(len(names), 'response')}. Pass those that it was fitted on."
+        )
+    return response
+
+
+def _table(y: Any, rows: int) -> Floats:
     """Finite numbers, as rows × responses."""
     values = vectors.numbers("y", y, rows, flat=False)
     if values.ndim != 2 or not values.shape[1]:

@@ -122,6 +122,7 @@ def _document(saved: Saved) -> dict[str, Any]:
         "classes": None if model.classes is None else write_labels(model.classes),
         "positive": model.positive,
         "threshold": model.threshold if path.family == Binomial.name else None,
+        **({} if model.responses is None else {"responses": model.responses.tolist()}),
         "event_times": None if model.event_times is None else _listed(model.event_times),
         "log_hazard": None if model.log_hazard is None else _listed(model.log_hazard),
         "follow_up": None if model.follow_up is None else _listed(model.follow_up),
@@ -160,6 +161,12 @@ def _model(document: dict[str, Any]) -> Model:
         suits = classes.ndim == 1 and len(classes) > 1 and family == family_of_classes(classes)
         _require(suits, f"the number of classes does not suit a {family.name} model")
         outputs = 1 if len(classes) == 2 else len(classes)
+    responses = None
+    if family.has_responses:
+        names = document["responses"]
+        named = isinstance(names, list) and names and all(isinstance(name, str) for name in names)
+        _require(named, "responses does not name each response")
+        responses, outputs = np.array(names, dtype=object), len(names)
     columns, width = document["columns"], int(encoding.sizes().sum())
     _require(all(type(j) is int and 0 <= j < width for j in columns), "columns is out of range")
     _require(columns == sorted(set(columns)), "columns does not ascend")
@@ -176,7 +183,7 @@ def _model(document: dict[str, Any]) -> Model:
         _values=floats("coefficients", outputs, len(columns))[None],
         _basis=None,
     )
-    model = Model(read_only(path), classes)
+    model = Model(read_only(path), classes, responses=responses)
     if "null_intercepts" in document:
         model = model._replace(null_intercepts=floats("null_intercepts", outputs, finite=False))
     if classes is not None and document["version"] > 1:

@@ -33,7 +33,7 @@ class Path(Stored):
     ----------
     lambdas : (λ,) array.
     coef : (λ, columns) array in the data's units, or (λ, classes, columns) for multinomial models.
-    intercept : (λ,) array, or (λ, classes).
+    intercept : (λ,) array, or (λ, classes). Several responses take the place of classes.
     violation : (λ,) array: the worst violation of the optimality conditions, relative to the
         penalty. The accuracy asked for was met where it is at most `tol`.
     """
@@ -69,7 +69,8 @@ class Path(Stored):
 
     def _by_output(self, values: Floats) -> Floats:
         """Drops the second axis, unless there are several outputs for it to count."""
-        return values if self.levels.shape[1] > 1 else values[:, -1]
+        several = self.levels.shape[1] > 1 or FAMILIES[self.family].has_responses
+        return values if several else values[:, -1]
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -107,7 +108,8 @@ class Path(Stored):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws the coefficients against λ, naming the leading ones."""
         names = np.array(self.feature_names, dtype=object)[self.columns].tolist()
-        outputs = [f"classes_[{k}]" for k in range(self.levels.shape[1])]
+        kind = "responses_" if FAMILIES[self.family].has_responses else "classes_"
+        outputs = [f"{kind}[{k}]" for k in range(self.levels.shape[1])]
         return draw_coefficients(ax, self.lambdas, self.values, names, outputs)
 
     def __repr__(self) -> str:
@@ -137,6 +139,13 @@ class Model(NamedTuple):
     #: is predicted where its probability is above `threshold`.
     positive: int | None = None
     threshold: float = 0.5
+    #: The names of several responses.
+    responses: NDArray[Any] | None = None
+
+    @property
+    def labels(self) -> NDArray[Any] | None:
+        """The classes, or the names of several responses."""
+        return self.responses if self.classes is None else self.classes
 
     @property
     def family(self) -> Family:

@@ -27,13 +27,13 @@ _BARS = 12
 
 
 def _path(result: AssessmentRecord, ax: "Axes") -> str:
-    model, path, classes = result.model, result.model.path_, result.model._fitted.classes
+    model, path, labels = result.model, result.model.path_, result.model._fitted.labels
     if has_groups(model):
         norms, groups = norms_along(model, path), path.encoding.group_names
         draw_coefficients(ax, path.lambdas, norms, groups, [], model.lambda_, "Norm of the group")
         return "The norms of the final model's groups by λ. The largest at the chosen λ are named."
     values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
-    outputs = [] if classes is None or values.shape[1] == 1 else [*map(class_name, classes)]
+    outputs = [] if labels is None or values.shape[1] == 1 else [*map(class_name, labels)]
     kind = "Standardized coefficient" if model.standardize else "Coefficient"
     names = model.feature_names_[path.columns].tolist()
     draw_coefficients(ax, path.lambdas, values, names, outputs, model.lambda_, kind)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nestnet._display.canvas import BLUE, diagonal, finish, subtitle
+from nestnet._display.canvas import COLOURS, diagonal, finish, literal, subtitle
 from nestnet._display.views import View
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._results.curves import Forecast
@@ -69,15 +70,18 @@ def _described(predicted: Predicted, ax: "Axes", caption: str, caution: str | No
 
 def _observed(predicted: Predicted, ax: "Axes") -> str:
     y, predictions, weights = predicted.y, predicted.predictions, predicted.weights
-    ax.scatter(
-        predictions,
-        y,
-        s=np.clip(300 / len(y) ** 0.5, 3, 24) * np.clip(weights / weights.mean(), 0.1, 10),
-        alpha=float(np.clip(20 / len(y) ** 0.5, 0.1, 0.7)),
-        color=BLUE,
-        linewidths=0,
-        rasterized=len(y) > 5000,
-    )
+    names = [None] if predicted.model.responses is None else predicted.model.responses.tolist()
+    for k, (name, colour) in enumerate(zip(names, cycle(COLOURS), strict=False)):
+        ax.scatter(
+            predictions.reshape(len(y), -1)[:, k],
+            y.reshape(len(y), -1)[:, k],
+            s=np.clip(300 / len(y) ** 0.5, 3, 24) * np.clip(weights / weights.mean(), 0.1, 10),
+            alpha=float(np.clip(20 / y.size**0.5, 0.1, 0.7)),
+            color=colour,
+            linewidths=0,
+            rasterized=y.size > 5000,
+            label=literal(name) if 1 < len(names) <= len(COLOURS) else None,
+        )
     finite = predictions[np.isfinite(predictions)]
     diagonal(ax, finite.min(initial=y.min()), finite.max(initial=y.max()))
     ax.locator_params(nbins=4)

@@ -58,7 +58,7 @@ def response_words(result: Result) -> list[str]:
     """What the family says of y, among the rows that have weight."""
     y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
     model = result.model._fitted
-    return model.family.describe(y, model.classes) + strata_words(model.strata)
+    return model.family.describe(y, model.labels) + strata_words(model.strata)
 
 
 def summary_table(result: AssessmentRecord) -> Columns:

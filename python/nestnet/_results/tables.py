@@ -73,7 +73,7 @@ def group_table(result: AssessmentRecord) -> Columns:
 
 def prediction_table(result: Result) -> Columns:
     model = result.model._fitted
-    table = model.family.prediction_table(result.y, result.predictions, model.classes)
+    table = model.family.prediction_table(result.y, result.predictions, model.labels)
     if result.groups is not None:
         table["group"] = result.groups.tolist() if result.groups.dtype == object else result.groups
     if result.strata is not None:

@@ -13,6 +13,7 @@ from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, null_fits, solve
 from nestnet._engine.requests import Job
 from nestnet._families.classes import Classes
+from nestnet._families.multi_task import Responses
 from nestnet._families.risk_groups import cut_points
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
@@ -209,6 +210,8 @@ def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model
         decision = engine.options.decision
         positive, threshold = decision.positive(data.response), decision.value
         return Model(chosen, classes, null_intercepts=null, positive=positive, threshold=threshold)
+    if isinstance(data.response, Responses):
+        return Model(chosen, responses=data.response.names)
     if not isinstance(data.response, Survival):
         return Model(chosen, null_intercepts=null)
     rows = splits.rows_without(splits.outside)

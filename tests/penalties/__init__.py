@@ -1,0 +1,1 @@
+"""Tests of feature groups, the joint multinomial and multi-task fits."""

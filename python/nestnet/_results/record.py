@@ -16,6 +16,7 @@ from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._estimators.groups import selected_as
 from nestnet._families.classes import Classes, Trials
 from nestnet._families.event_times import read_times
+from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
 from nestnet._model.path import Model, used_columns
 
@@ -98,8 +99,11 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         """The share of the baseline's loss that the model removes, or NaN if it has none to lose.
 
         With unpenalised columns, it is the share of their model's loss that the others remove. The
-        loss of R², AUC and concordance is their distance from 1.
+        loss of a score whose best is 1, such as R² or the AUC, is its distance from 1. A `Score`
+        that rises has no known best, and so no gain.
         """
+        if self.greater_is_better and metric_named(self.scoring).is_users:
+            return np.nan
         return float(gain_of(self.greater_is_better, reference_score(self), self.score))
 
     @property

@@ -112,6 +112,10 @@ class Classification(Family):
 
     predicts = "classes"
     metrics = ("log_loss", "error", "brier", "auc", "deviance")
+    more_metrics = (
+        *("average_precision", "balanced_accuracy", "mcc", "sensitivity", "specificity"),
+        *("precision", "calibration_slope", "calibration_intercept"),
+    )
     default_scoring = same_as_deviance = "log_loss"
     views = ("roc", "precision_recall", "calibration", "decision")
     fixed_outputs, separable = False, True

@@ -39,7 +39,7 @@ class Regression(Family):
 
     predicts = "numbers"
     metrics = ("mse", "rmse", "mae", "r2", "deviance")
-    more_metrics = ("correlation",)
+    more_metrics = ("correlation", "calibration_slope", "calibration_intercept")
     views = ("predictions",)
     batches_targets = True
 

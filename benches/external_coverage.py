@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from nestnet import CoxNetCV, LassoCV, LogisticNetCV, evaluate
+from nestnet import CoxNetCV, Evaluation, LassoCV, LogisticNetCV, evaluate
+from nestnet._results.curves import bin_edges, calibration
+from nestnet._results.predicted import external
 
 COLUMNS = 4
 MODELS = {
@@ -99,10 +101,24 @@ def coverage(scenario: Scenario, runs: int, resamples: int) -> dict[str, float]:
     if is_cox:
         truth["deviance"], truth["gain"] = np.mean([(r.score, r.gain) for r in results], axis=0)
     every = [result.intervals | {"gain": result.gain_interval} for result in results]
-    return {
+    shares = {
         name: float(np.mean([e[0] <= value <= e[1] for found in every if (e := found.get(name))]))
         for name, value in truth.items()
     }
+    if scenario.family in ("binomial", "cox"):
+        shares["calibration bars"] = bar_coverage(population, results)
+    return shares
+
+
+def bar_coverage(population: Evaluation, results: list[Evaluation]) -> float:
+    """How often a calibration plot's bar holds the population's rate between the bin's edges."""
+    whole, *cohorts = (external(r).forecasts(r.horizons)[0] for r in (population, *results[:100]))
+    order, covered = np.argsort(whole.probability), []
+    for cohort in cohorts:
+        bins = np.split(order, np.searchsorted(whole.probability[order], bin_edges(cohort)))
+        for rows, (_, _, low, high) in zip(bins, calibration(cohort).T, strict=True):
+            covered += [] if np.isnan(low) else [low <= whole.rate(rows) <= high]
+    return float(np.mean(covered))
 
 
 def main() -> None:

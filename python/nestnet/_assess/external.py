@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._assess.bootstrap import Bootstrap
+from nestnet._assess.bootstrap import Bootstrap, Ends
 from nestnet._assess.cohort import Cohort
 from nestnet._assess.cohort_intervals import cohort_intervals
 from nestnet._common.stored import read_only
@@ -70,7 +70,7 @@ def validate(
     scores, names = cohort.scores(cohort.metrics, rows), [metric.name for metric in cohort.metrics]
     units = np.unique(rows if data.groups is None else data.groups[rows], return_inverse=True)[1]
     size, (level, resamples, seed) = round(effective_count(units, cohort.weights)), resampling
-    intervals: dict[str, tuple[float, float]] = {}
+    intervals: dict[str, Ends] = {}
     gain_interval = None
     if level is not None and size >= _LEAST_UNITS:
         bootstrap = Bootstrap(units, cohort.weights, level, resamples, seed)
@@ -91,7 +91,7 @@ def validate(
             few_groups=_few_units(size, int(units.max()) + 1, unit, level is not None),
             few_events=_few_events(data, unit),
             no_hazard=missed,
-            no_signal=_no_signal(gain_interval),
+            no_signal=_no_signal(cohort.metrics, intervals, gain_interval),
             own_baseline=own_baseline,
         ),
         y=response.observed(slice(None)).copy(),
@@ -162,13 +162,19 @@ def _few_events(data: Data, unit: str) -> str | None:
     )
 
 
-def _no_signal(gain_interval: tuple[float, float] | None) -> str | None:
-    if gain_interval is None or gain_interval[0] > 0:
+def _no_signal(
+    metrics: Sequence[Metric], intervals: dict[str, Ends], gain: Ends | None
+) -> str | None:
+    if gain is None or gain[0] > 0:
         return None
-    verdict = "worse" if gain_interval[1] < 0 else "not clearly better"
-    return (
-        f"On these rows the model is {verdict} than the baseline. Check that the columns and the "
-        "outcome are measured as they were in training."
+    ranks = any(m.pairwise and intervals.get(m.name, (0, 0))[0] > 0.5 for m in metrics)
+    if ranks and gain[1] >= 0:
+        return None
+    verdict = "worse" if gain[1] < 0 else "not clearly better"
+    return f"By its {metrics[0].label}, the model is {verdict} than the baseline on these rows. " + (
+        "It still ranks them better than chance, so look at its calibration."
+        if ranks
+        else "Check that the columns and the outcome are measured as they were in training."
     )
 
 

@@ -124,12 +124,16 @@ def precision_recall(forecast: Forecast) -> tuple[Floats, Floats, float]:
     return recall, precision, float(np.diff(recall) @ precision[1:])
 
 
+def bin_edges(forecast: Forecast) -> Floats:
+    weights = forecast.weights
+    rows = round(effective_count(np.arange(len(weights)), weights))
+    return cut_points(forecast.probability, weights, int(np.clip(rows // _IN_A_BIN, 2, _BINS)))
+
+
 def calibration(forecast: Forecast) -> Floats:
     """For bins of equal weight: the mean probability, the rate, and its low and high ends."""
     probability, weights = forecast.probability, forecast.weights
-    rows = effective_count(np.arange(len(weights)), weights)
-    count = int(np.clip(round(rows) // _IN_A_BIN, 2, _BINS))
-    bins = np.searchsorted(cut_points(probability, weights, count), probability)
+    bins = np.searchsorted(bin_edges(forecast), probability)
     points = [
         (
             np.average(probability[at], weights=weights[at]),

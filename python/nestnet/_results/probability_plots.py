@@ -84,8 +84,9 @@ def _calibration(forecasts: Sequence[Forecast], ax: "Axes") -> str:
 
 
 def _decision(forecasts: Sequence[Forecast], ax: "Axes") -> str:
-    # Beyond the largest probability nobody is treated.
-    last = np.clip(1.1 * max(each.probability.max() for each in forecasts), 1e-6, 0.99)
+    # The axis ends where almost nobody is treated.
+    reach = max(np.quantile(each.probability, 0.99) for each in forecasts)
+    last = np.clip(1.5 * reach, 1e-6, 0.99)
     thresholds, rates = np.linspace(0, last, 100), [each.rate() for each in forecasts]
     shared = np.ptp(rates) < 1e-9
     for forecast, style in _styled(forecasts):

@@ -171,10 +171,13 @@ def _no_signal(
     if ranks and gain[1] >= 0:
         return None
     verdict = "worse" if gain[1] < 0 else "not clearly better"
-    return f"By its {metrics[0].label}, the model is {verdict} than the baseline on these rows. " + (
-        "It still ranks them better than chance, so look at its calibration."
-        if ranks
-        else "Check that the columns and the outcome are measured as they were in training."
+    return (
+        f"By its {metrics[0].label}, the model is {verdict} than the baseline on these rows. "
+        + (
+            "It still ranks them better than chance, so look at its calibration."
+            if ranks
+            else "Check that the columns and the outcome are measured as they were in training."
+        )
     )
 
 

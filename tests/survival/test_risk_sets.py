@@ -13,8 +13,17 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.model_selection import KFold
 
-from nestnet import CoxNetCV, LassoCV, compare, load, nested_cv, permutation_test
-from nestnet._api.permutation import _Shuffle
+from nestnet import (
+    CoxNetCV,
+    LassoCV,
+    compare,
+    fit_many,
+    load,
+    nested_cv,
+    nested_cv_many,
+    permutation_test,
+)
+from nestnet._api.shuffles import Shuffle
 from nestnet._engine import settings as engine_settings
 from nestnet._inputs.data import Data, PerRow
 from tests.assess.test_guarantee import spoils_rows
@@ -273,6 +282,19 @@ def test_the_other_entry_points_give_the_nested_run():
     test = permutation_test(MODEL, C.X, C.y, n_permutations=4, **given)
     assert both["lasso"].scores == test.assessment.scores == expected
     assert test.p_value == 0.2
+    many = nested_cv_many(MODEL, C.X, {"other": C.y[::-1], "one": C.y}, **given)["one"]
+    assert many.scores == pytest.approx(expected)
+    assert_allclose(many.survival(1), both["lasso"].survival(1))
+
+
+def test_many_targets_take_starts_and_strata_and_leave_out_missing_rows():
+    y, known = np.column_stack(LATE), np.arange(150) % 9 > 0
+    Y = np.stack([y, np.where(known[:, None], y, np.nan)], axis=1)
+    models = fit_many(fixed(), C.X, Y, strata=C.site)
+    for k, rows in enumerate([slice(None), known]):
+        alone = fixed().fit(C.X[rows], y[rows], strata=C.site[rows])
+        curves = [each.predict_survival(C.X, 1, strata=C.site) for each in (models[k], alone)]
+        assert_allclose(*curves, atol=1e-7)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(150) // 2, np.arange(150) % 7])
@@ -280,7 +302,7 @@ def test_permutations_stay_within_strata(groups):
     pairs = np.arange(150) // 2 * 2
     y, site = C.y[pairs], C.site[pairs]
     data = Data.read(MODEL._options(), C.X, y, PerRow(groups=groups, strata=site))
-    moved = _Shuffle(data, data.groups, 0)(0).response
+    moved = Shuffle(data, data.groups, 0, None, 1)(0).response
     assert (moved.strata == site).all()
     assert (moved.time != y[:, 0]).mean() > 0.5
     assert sorted(zip(site, moved.time, strict=True)) == sorted(zip(site, y[:, 0], strict=True))

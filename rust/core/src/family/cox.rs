@@ -1,6 +1,7 @@
 //! Cox's partial likelihood, with strata, late entry, and Efron's or Breslow's treatment of ties.
 
 mod comparisons;
+mod graph;
 mod risk_sets;
 
 use std::ops::Range;
@@ -37,6 +38,14 @@ const EXPECTED: usize = 1;
 /// For each event, 1 / denominator.
 const RECIPROCAL: usize = 2;
 const LEVEL: usize = 3;
+
+#[inline(always)]
+fn parts(state: &mut [f64], n: usize) -> [&mut [f64]; 4] {
+    let (risk, state) = state.split_at_mut(n);
+    let (expected, state) = state.split_at_mut(n);
+    let (reciprocal, level) = state.split_at_mut(n);
+    [risk, expected, reciprocal, &mut level[..n]]
+}
 
 impl Cox {
     /// The rows of `sample` must be in [`risk_order`].
@@ -80,39 +89,56 @@ impl Cox {
         self.sets.steps.iter().map(of_step).sum()
     }
 
+    /// The loss alone, which takes about half as long as [`Loss::evaluate`]. η and `state` are
+    /// scratch.
+    pub fn value(&self, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        vectorized(
+            #[inline(always)]
+            || self.sum_risks(eta, state).0,
+        )
+    }
+
+    /// Returns the loss, the levels of its sums, and their scratch. Leaves the risks and their levels
+    /// in `state`, with the denominators where their reciprocals belong.
+    #[inline(always)]
+    fn sum_risks(&self, eta: &mut [f64], state: &mut [f64]) -> (f64, Levels, Vec<f64>) {
+        let (n, events) = (eta.len(), self.mass.len());
+        let [risk, logs, denominator, level] = parts(state, n);
+        let (weight, offset) = (&self.weight[..n], &self.offset[..n]);
+        for ((eta, level), offset) in eta.iter_mut().zip(&mut *level).zip(offset) {
+            let total = *eta + offset;
+            *level = if total.abs() > HEADROOM { total } else { 0.0 };
+            *eta = total - *level;
+        }
+        for ((risk, &eta), weight) in risk.iter_mut().zip(&*eta).zip(weight) {
+            *risk = weight * exp(eta);
+        }
+        let (levels, mut values) = (self.sets.levels(level), risk.to_vec());
+        let (logs, denominator) = (&mut logs[..events], &mut denominator[..events]);
+        self.sets.sum_over_rows(&levels, &mut values, denominator);
+        for (log, &denominator) in logs.iter_mut().zip(&*denominator) {
+            *log = ln(denominator);
+        }
+        let own = dot(&self.observed, eta) - self.sets.rise(&levels, &self.observed);
+        (dot(&self.mass, logs) - own, levels, values)
+    }
+
     /// As [`Loss::evaluate`], with the levels of the sums.
     #[inline(always)]
     fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64]) -> (f64, Levels) {
+        let (loss, levels, mut values) = self.sum_risks(eta, state);
         let (n, events) = (eta.len(), self.mass.len());
-        let (risk, state) = state.split_at_mut(n);
-        let (expected, state) = state.split_at_mut(n);
-        let (denominator, level) = state.split_at_mut(n);
-        let (denominator, level) = (&mut denominator[..events], &mut level[..n]);
-        let (weight, offset, observed) =
-            (&self.weight[..n], &self.offset[..n], &self.observed[..n]);
-        for i in 0..n {
-            let total = eta[i] + offset[i];
-            level[i] = if total.abs() > HEADROOM { total } else { 0.0 };
-            eta[i] = total - level[i];
-            risk[i] = weight[i] * exp(eta[i]);
+        let [risk, expected, reciprocal, _] = parts(state, n);
+        for ((term, reciprocal), mass) in expected.iter_mut().zip(reciprocal).zip(&self.mass) {
+            *reciprocal = 1.0 / *reciprocal;
+            *term = mass * *reciprocal;
         }
-        let (levels, mut values) = (self.sets.levels(level), self.sets.zeros());
-        values[..n].copy_from_slice(risk);
-        self.sets.sum_over_rows(&levels, &mut values, denominator);
-
-        let (terms, mass) = (&mut expected[..events], &self.mass[..events]);
-        for k in 0..events {
-            (terms[k], denominator[k]) = (ln(denominator[k]), 1.0 / denominator[k]);
+        self.sets.sum_over_events(&levels, &expected[..events], &mut values);
+        for ((expected, risk), hazard) in expected.iter_mut().zip(&*risk).zip(&values) {
+            *expected = risk * hazard;
         }
-        let loss = dot(mass, terms) - dot(observed, eta) + self.sets.rise(&levels, observed);
-
-        let reciprocal = denominator;
-        (0..events).for_each(|k| terms[k] = mass[k] * reciprocal[k]);
-        self.sets.sum_over_events(&levels, terms, &mut values);
-        let hazard = &values[..n];
-        for i in 0..n {
-            expected[i] = risk[i] * hazard[i];
-            eta[i] = observed[i] - expected[i];
+        for ((eta, observed), expected) in eta.iter_mut().zip(&self.observed).zip(&*expected) {
+            *eta = observed - expected;
         }
         (loss, levels)
     }
@@ -123,8 +149,8 @@ impl Cox {
         let [risk, expected, reciprocal, level] =
             [RISK, EXPECTED, RECIPROCAL, LEVEL].map(|part| &state[part * n..][..n]);
         let (vector, out, weight) = (&vector[..n], &mut out[..n], &self.weight[..n]);
-        let (levels, mut values) = (self.sets.levels(level), self.sets.zeros());
-        values[..n].iter_mut().enumerate().for_each(|(i, value)| *value = risk[i] * vector[i]);
+        let (levels, mut values) = (self.sets.levels(level), risk.to_vec());
+        values.iter_mut().zip(vector).for_each(|(value, change)| *value *= change);
         // The change in each denominator, times mass / denominator².
         let change = &mut out[..events];
         self.sets.sum_over_rows(&levels, &mut values, change);

@@ -8,7 +8,7 @@ mod trials;
 use trials::Mixed;
 
 use self::correlation::Centred;
-use crate::family::{Cox, Family, Loss, Sample};
+use crate::family::{Cox, Family, Sample};
 use crate::kernels::{axpy, dot, exp, sum, vectorized};
 use crate::{Error, Result};
 
@@ -168,9 +168,8 @@ impl Scorer {
         }
         self.load(eta);
         match (&self.cox, metric) {
-            (Some((order, loss, saturated)), Metric::Deviance) => {
-                2.0 * (loss.evaluate(0..order.len(), &mut self.eta, &mut self.spare) - saturated)
-                    / self.weight
+            (Some((_, loss, saturated)), Metric::Deviance) => {
+                2.0 * (loss.value(&mut self.eta, &mut self.spare) - saturated) / self.weight
             }
             (Some(_), _) => ranking::concordance(&self.sample, &self.eta),
             (None, _) => ranking::auc(&self.sample, &self.eta),

@@ -7,12 +7,9 @@
 
 use std::ops::Range;
 
+use super::graph::Graph;
 use crate::family::Sample;
 use crate::kernels::larger;
-
-/// Under late entry, event times are taken in blocks of this many. A row within one block has a
-/// link to each of its times, and any other has at most four links.
-const BLOCK: usize = 16;
 
 /// Sorts rows by stratum and then by falling time, with events last among equal times. `stratum`
 /// may be empty.
@@ -88,6 +85,10 @@ pub struct RiskSets {
     links: Vec<[u32; 2]>,
     /// The node of each event's step.
     sinks: Vec<u32>,
+    /// Without late entry, each risk set is its stratum's rows up to some last one. These are the
+    /// rows of each stratum, and that last row for each event. At one level, running sums over them
+    /// give what the links do, in half the time.
+    prefixes: Option<(Vec<Range<usize>>, Vec<u32>)>,
     /// Under Efron, the steps with tied events.
     ties: Vec<usize>,
     /// For each event, the share of the tied events' risk that has left its risk set.
@@ -140,8 +141,11 @@ impl RiskSets {
                 departed[event] = rank as f64 / events.len() as f64;
             }
         }
+        let last_row = |&node: &u32| steps[node as usize - n].rows().end as u32 - 1;
+        let prefixes =
+            (!enters_late).then(|| (sample.strata(), sinks.iter().map(last_row).collect()));
         let Graph { nodes, links } = graph;
-        Self { steps, strata, rows: n, nodes, links, sinks, ties, departed }
+        Self { steps, strata, rows: n, nodes, links, sinks, prefixes, ties, departed }
     }
 
     /// Puts each node at the highest level among the rows that reach it.
@@ -167,21 +171,29 @@ impl RiskSets {
         if levels.0.is_empty() { 0.0 } else { (self.rows..).zip(&self.steps).map(of_step).sum() }
     }
 
-    /// Scratch for [`sum_over_rows`](Self::sum_over_rows): a zero for each node, the rows first.
-    pub fn zeros(&self) -> Vec<f64> {
-        vec![0.0; self.nodes]
+    fn prefixes(&self, levels: &Levels) -> Option<&(Vec<Range<usize>>, Vec<u32>)> {
+        self.prefixes.as_ref().filter(|_| levels.0.is_empty())
     }
 
     /// Gives each event the sum over its risk set of the rows' `values`, at its step's level.
+    /// `values` is left as scratch for [`sum_over_events`](Self::sum_over_events).
     #[inline(always)]
-    pub fn sum_over_rows(&self, levels: &Levels, values: &mut [f64], sums: &mut [f64]) {
-        follow(self.links.iter().map(|&[from, to]| (from, to)), values, levels);
-        sums.iter_mut().zip(&self.sinks).for_each(|(sum, &node)| *sum = values[node as usize]);
+    pub fn sum_over_rows(&self, levels: &Levels, values: &mut Vec<f64>, sums: &mut [f64]) {
+        sums.fill(0.0);
         for &at in &self.ties {
             let (step, node) = (&self.steps[at], self.rows + at);
             let tied: f64 = step.rows().map(|row| values[row] * levels.factor(row, node)).sum();
             step.events.clone().for_each(|event| sums[event] -= self.departed[event] * tied);
         }
+        let sinks = if let Some((strata, last_rows)) = self.prefixes(levels) {
+            strata.iter().for_each(|rows| accumulate(values[rows.clone()].iter_mut()));
+            last_rows
+        } else {
+            values.resize(self.nodes, 0.0);
+            follow(self.links.iter().map(|&[from, to]| (from, to)), values, levels);
+            &self.sinks
+        };
+        sums.iter_mut().zip(sinks).for_each(|(sum, &node)| *sum += values[node as usize]);
     }
 
     /// The transpose: leaves in `values` each row's sum of the `terms` of the events whose risk
@@ -189,12 +201,31 @@ impl RiskSets {
     #[inline(always)]
     pub fn sum_over_events(&self, levels: &Levels, terms: &[f64], values: &mut [f64]) {
         values.fill(0.0);
-        terms.iter().zip(&self.sinks).for_each(|(term, &node)| values[node as usize] += term);
-        follow(self.links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
+        let sinks = self.prefixes(levels).map_or(&self.sinks, |prefixes| &prefixes.1);
+        terms.iter().zip(sinks).for_each(|(term, &node)| values[node as usize] += term);
+        if let Some((strata, _)) = self.prefixes(levels) {
+            strata.iter().for_each(|rows| accumulate(values[rows.clone()].iter_mut().rev()));
+        } else {
+            follow(self.links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
+        }
         for &at in &self.ties {
             let (step, node) = (&self.steps[at], self.rows + at);
             let gone: f64 = step.events.clone().map(|k| self.departed[k] * terms[k]).sum();
             step.rows().for_each(|row| values[row] -= gone * levels.factor(row, node));
+        }
+    }
+}
+
+/// Replaces values by their running sum, two at a time so that fewer additions wait on each other.
+#[inline(always)]
+fn accumulate<'a>(mut values: impl Iterator<Item = &'a mut f64>) {
+    let mut total = 0.0;
+    while let Some(first) = values.next() {
+        let own = *first;
+        *first += total;
+        if let Some(second) = values.next() {
+            total += own + *second;
+            *second = total;
         }
     }
 }
@@ -207,64 +238,5 @@ fn follow(pairs: impl Iterator<Item = (u32, u32)>, values: &mut [f64], levels: &
         pairs.for_each(|(from, to)| values[to] += values[from]);
     } else {
         pairs.for_each(|(from, to)| values[to] += values[from] * levels.factor(from, to));
-    }
-}
-
-/// Links are made from the steps back to the rows, and so in the reverse of their order.
-struct Graph {
-    nodes: usize,
-    links: Vec<[u32; 2]>,
-}
-
-impl Graph {
-    fn link(&mut self, from: usize, to: usize) {
-        self.links.push([from as u32, to as u32]);
-    }
-
-    /// Cuts `targets` into runs of `size`, and makes two nodes for each target: one that reaches
-    /// it and the rest of its run, and one that reaches its run up to it. Returns the first of each.
-    fn runs(&mut self, targets: &[usize], size: usize) -> (usize, usize) {
-        let (count, onward, backward) = (targets.len(), self.nodes, self.nodes + targets.len());
-        self.nodes += 2 * count;
-        for (k, &target) in targets.iter().enumerate() {
-            self.link(onward + k, target);
-            self.link(backward + k, target);
-        }
-        // Neighbouring links belong to different runs, so that none waits for the one before.
-        for place in 1..size.min(count) {
-            (size - place..count).step_by(size).for_each(|k| self.link(onward + k - 1, onward + k));
-            (place..count).step_by(size).for_each(|k| self.link(backward + k, backward + k - 1));
-        }
-        (onward, backward)
-    }
-
-    /// Lets each row reach its span of `steps`: the end of a block, whole blocks, and the start of
-    /// a block. Any whole blocks are the end of a run of 2ᵏ blocks and the start of the next.
-    fn link_spans(
-        &mut self,
-        steps: Range<usize>,
-        spans: impl Iterator<Item = (usize, Range<usize>)>,
-    ) {
-        let (onward, backward) = self.runs(&steps.clone().collect::<Vec<_>>(), BLOCK);
-        let blocks: Vec<usize> = (onward..onward + steps.len()).step_by(BLOCK).collect();
-        let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
-        let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
-        for (row, span) in spans {
-            let (first, last) = (span.start, span.end - 1);
-            if first / BLOCK == last / BLOCK {
-                span.for_each(|step| self.link(row, steps.start + step));
-                continue;
-            }
-            self.link(row, onward + first);
-            self.link(row, backward + last);
-            let (low, high) = (first / BLOCK + 1, last / BLOCK - 1);
-            if low == high {
-                self.link(row, blocks[low]);
-            } else if low < high {
-                let (onward, backward) = tables[(low ^ high).ilog2() as usize];
-                self.link(row, onward + low);
-                self.link(row, backward + high);
-            }
-        }
     }
 }

@@ -1,0 +1,66 @@
+//! Links rows to the spans of event times at which they are at risk, in space linear in both.
+
+use std::ops::Range;
+
+/// Under late entry, event times are taken in blocks of this many. A row within one block has a
+/// link to each of its times, and any other has at most four.
+const BLOCK: usize = 16;
+
+/// Links are made from the steps back to the rows, and so in the reverse of their order.
+pub struct Graph {
+    pub nodes: usize,
+    pub links: Vec<[u32; 2]>,
+}
+
+impl Graph {
+    pub fn link(&mut self, from: usize, to: usize) {
+        self.links.push([from as u32, to as u32]);
+    }
+
+    /// Cuts `targets` into runs of `size`, and makes two nodes for each target: one that reaches
+    /// it and the rest of its run, and one that reaches its run up to it. Returns the first of each.
+    fn runs(&mut self, targets: &[usize], size: usize) -> (usize, usize) {
+        let (count, onward, backward) = (targets.len(), self.nodes, self.nodes + targets.len());
+        self.nodes += 2 * count;
+        for (k, &target) in targets.iter().enumerate() {
+            self.link(onward + k, target);
+            self.link(backward + k, target);
+        }
+        // Neighbouring links belong to different runs, so that none waits for the one before.
+        for place in 1..size.min(count) {
+            (size - place..count).step_by(size).for_each(|k| self.link(onward + k - 1, onward + k));
+            (place..count).step_by(size).for_each(|k| self.link(backward + k, backward + k - 1));
+        }
+        (onward, backward)
+    }
+
+    /// Lets each row reach its span of `steps`: the end of a block, whole blocks, and the start of
+    /// a block. Any whole blocks are the end of a run of 2ᵏ blocks and the start of the next.
+    pub fn link_spans(
+        &mut self,
+        steps: Range<usize>,
+        spans: impl Iterator<Item = (usize, Range<usize>)>,
+    ) {
+        let (onward, backward) = self.runs(&steps.clone().collect::<Vec<_>>(), BLOCK);
+        let blocks: Vec<usize> = (onward..onward + steps.len()).step_by(BLOCK).collect();
+        let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
+        let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
+        for (row, span) in spans {
+            let (first, last) = (span.start, span.end - 1);
+            if first / BLOCK == last / BLOCK {
+                span.for_each(|step| self.link(row, steps.start + step));
+                continue;
+            }
+            self.link(row, onward + first);
+            self.link(row, backward + last);
+            let (low, high) = (first / BLOCK + 1, last / BLOCK - 1);
+            if low == high {
+                self.link(row, blocks[low]);
+            } else if low < high {
+                let (onward, backward) = tables[(low ^ high).ilog2() as usize];
+                self.link(row, onward + low);
+                self.link(row, backward + high);
+            }
+        }
+    }
+}

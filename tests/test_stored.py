@@ -75,7 +75,7 @@ def test_the_samples_hold_every_public_class_and_nothing_private(fresh):
     assert {pair for pair in found if not pair[0].startswith("numpy")} == {("nestnet", "_blank")}
     public = {name for name in nestnet.__all__ if isinstance(getattr(nestnet, name), type)}
     held = {type(part).__name__ for part in parts_of(fresh) if isinstance(part, stored.Stored)}
-    assert held == public - {"PenalisedCV", "DiagnosticWarning", "Blocks", "Genotypes"}
+    assert held == public - {"PenalisedCV", "DiagnosticWarning", "Score", "Blocks", "Genotypes"}
 
 
 class LassoCV(nestnet.LassoCV):

@@ -17,6 +17,7 @@ from nestnet._estimators.classification import LogisticNetCV
 from nestnet._estimators.multi_task import MultiTaskNetCV
 from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
 from nestnet._estimators.survival import CoxNetCV
+from nestnet._families.score import Score
 from nestnet._folds.splits import Splits
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.blocks import Blocks
@@ -54,6 +55,7 @@ __all__ = [
     "PenalisedCV",
     "PermutationTest",
     "RidgeCV",
+    "Score",
     "Splits",
     "TimeFolds",
     "compare",

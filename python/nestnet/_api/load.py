@@ -26,6 +26,9 @@ def load(file: FilePath) -> PenalisedCV:
     name, parameters, model = read_model(file)
     if not isinstance(name, str) or name not in _ESTIMATORS:
         raise damaged(file, f"{name!r} is no estimator of nestnet")
+    if model.classes is not None:
+        label = None if model.positive is None else model.classes.tolist()[model.positive]
+        parameters |= {"pos_label": label, "threshold": model.threshold}
     try:
         estimator: PenalisedCV = _ESTIMATORS[name](
             lambdas=float(model.path.lambdas[0]), **parameters

@@ -37,8 +37,8 @@ def nested_cv(
     X, y, groups, time, sample_weight, offset, strata : as in `fit`. Groups and time govern both
         levels.
     cv : the outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
-    metrics : names or loss functions to report beside the model's `scoring`. By default, all that
-        suit the family.
+    metrics : names, loss functions or `Score`s to report beside the model's `scoring`. By default,
+        the family's usual scores.
     horizons : for Cox models, times t at which to add the scores "auc@t", "brier@t" and "uno@t".
     repeats : how many times to draw shuffled outer folds.
     interval : a level such as 0.95, for confidence intervals for the final model's scores on new

@@ -15,6 +15,7 @@ from nestnet._estimators.parameters import Tunable
 from nestnet._estimators.sklearn_bases import ClassifierMixin
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial, class_codes, log_probabilities
+from nestnet._families.decision import decide
 from nestnet._families.trials import has_counts, read_counts
 
 
@@ -31,6 +32,7 @@ from nestnet._families.trials import has_counts, read_counts
     coef_="In the data's units: (1, columns) for two classes, and (classes, columns) for more.",
     intercept_="(1,) for two classes, and (classes,) for more.",
     classes_="The sorted labels.",
+    threshold_="For two classes: the probability of `pos_label` above which it is predicted.",
 )
 @dataclass(kw_only=True, eq=False, repr=False)
 class LogisticNetCV(ClassifierMixin, PenalisedCV):
@@ -44,6 +46,8 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
     l1_ratio: Tunable = 1.0
     joint: bool = False
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+    pos_label: Any = None
+    threshold: float | Literal["youden"] | Mapping[str, float] = 0.5
 
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__predict_log_proba: ClassVar = {"offset": True}
@@ -62,6 +66,12 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
         assert classes is not None
         return classes
 
+    @property
+    def threshold_(self) -> float:
+        if len(self.classes_) > 2:
+            raise AttributeError("threshold_ needs a model of two classes.")
+        return self._fitted.threshold
+
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The second class's log odds, as (rows,), or each class's score, as (rows, classes)."""
         eta = self._linear_predictors(X, offset)
@@ -76,17 +86,18 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
         return log_probabilities(self._linear_predictors(X, offset))
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        """The likeliest label of each row."""
-        return self.classes_.take(self._likeliest(X, offset))
+        """The likeliest label of each row, or of two, the one that `threshold_` gives."""
+        return self.classes_.take(self._decide(X, offset))
 
-    def _likeliest(self, X: Any, offset: Any) -> NDArray[Any]:
-        scores = self.decision_function(X, offset)
-        return (scores > 0).astype(int) if scores.ndim == 1 else np.asarray(scores.argmax(axis=1))
+    def _decide(self, X: Any, offset: Any) -> NDArray[Any]:
+        scores, model = self.decision_function(X, offset), self._fitted
+        eta = np.atleast_2d(scores.T)[None]
+        return np.asarray(decide(eta, model.positive, model.threshold)[0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions. A label that is not among `classes_` counts as wrong."""
         vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        predicted = self._likeliest(X, offset)
+        predicted = self._decide(X, offset)
         rows = len(predicted)
         if has_counts(y) and len(self.classes_) == 2:
             counts, weights = read_counts(y, rows), vectors.weights(sample_weight, rows)

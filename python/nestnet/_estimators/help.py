@@ -17,15 +17,20 @@ _PARAMETERS = {
     "joint": "With three or more classes, whether a column enters for all of them or for none: |b| "
     "is then the norm of its coefficients.",
     "class_weight": '"balanced", which is learned from each training set, or a mapping by label.',
+    "pos_label": "The class of interest, for `threshold` and for scores such as the sensitivity. "
+    "None is the second of two classes; with more, those scores are means over the classes.",
+    "threshold": "For two classes, the probability of `pos_label` above which it is predicted: a "
+    'number, "youden", or a target such as {"sensitivity": 0.9}. The last two are chosen on the '
+    "rows held out in tuning.",
     "ties": 'How tied event times are handled: "efron" or "breslow".',
     "lambdas": "The candidates for λ, in any order, or a single one. None is the automatic grid.",
     "cv": 'The tuning folds: a count, "loo", fold labels, (train, test) pairs, `TimeFolds` or a '
     "scikit-learn splitter. None is 10 folds, or in `nested_cv` usually the other outer folds.",
     "rule": '"min" for the best score, "1se" for the largest λ within a standard error of it, or a '
     "function from a `Curve` to an index.",
-    "scoring": "What tuning optimises: a metric's name, or `loss(y, predictions)` giving each "
-    "row's loss. None is the MSE for a Gaussian y, the log loss for classes, and otherwise the "
-    "deviance.",
+    "scoring": "What tuning optimises: a metric's name, `loss(y, predictions)` giving each row's "
+    "loss, or a `Score`. None is the MSE for a Gaussian y, the log loss for classes, and otherwise "
+    "the deviance.",
     "weighting": '"observation" pools the held-out rows, and "fold" counts folds equally.',
     "standardize": "Whether the penalty applies to columns of variance 1.",
     "fit_intercept": "Whether to fit an intercept. Cox models ignore it.",

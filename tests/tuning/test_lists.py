@@ -153,6 +153,13 @@ def test_the_report_the_plots_and_the_model_file_follow(settings, words, tmp_pat
     assert bits(loaded.predict(problem.X)) == bits(result.model.predict(problem.X))
 
 
+def test_many_targets_may_each_choose_no_transformer():
+    problem, model = simulate(), LassoCV(preprocess=[PCA(1), None])
+    Y = np.column_stack([problem.y, PCA(1).fit_transform(problem.X)])
+    alone = [model.fit(problem.X, y).predict(problem.X) for y in Y.T]
+    assert_close(nestnet.fit_many(model, problem.X, Y).predict(problem.X).T, alone)
+
+
 def test_a_list_of_transformers_is_reported_compared_and_pickled():
     problem, steps = simulate(), [PCA(1), StandardScaler()]
     models = {"list": LassoCV(preprocess=steps), "plain": LassoCV()}

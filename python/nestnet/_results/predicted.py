@@ -13,6 +13,7 @@ from nestnet._display.canvas import class_name
 from nestnet._families.decision import of_interest
 from nestnet._families.horizon_scores import is_followed
 from nestnet._families.risk_groups import cut_points, risk_groups
+from nestnet._families.trials import by_outcome
 from nestnet._model.path import Model
 from nestnet._results.curves import Forecast
 from nestnet._results.evaluation_record import EvaluationRecord, risk_codes
@@ -51,13 +52,14 @@ class Predicted:
         if (classes := self.model.classes) is None:
             return [self._at(horizon) for horizon in horizons]
         shown = [of_interest(self.model.positive)] if len(classes) == 2 else range(len(classes))
+        rows, labels, weights = by_outcome(self.y, self.weights)
         return [
             Forecast.of_class(
                 class_name(classes[k]),
-                self.predictions[:, k],
-                1.0 * (self.y == classes[k : k + 1]),
-                self.weights,
-                self.units,
+                self.predictions[rows, k],
+                1.0 * (labels == classes[k : k + 1]),
+                weights,
+                None if self.units is None else self.units[rows],
             )
             for k in shown
         ]
@@ -125,7 +127,9 @@ def held_out(result: AssessmentRecord) -> Predicted:
         )
     if model.classes is not None or model.family.has_hazard:
         kinds = y[:, -1] if model.family.has_hazard else y
-        caution = _caution(parts, sum(len(set(kinds[at].tolist())) > 1 for at in parts))
+        caution = _caution(
+            parts, sum(len(set(by_outcome(kinds[at], weights[at])[1].tolist())) > 1 for at in parts)
+        )
     return Predicted(
         model=model,
         y=y,

@@ -80,7 +80,7 @@ def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
 def refit(
     engine: Engine, choices: Sequence[Sequence[Choice]], fold_paths: bool
 ) -> list[list[Tuned]]:
-    """The outcomes of `choices`, which are by run and then by target."""
+    """The outcomes of `choices`, which are by run and then for some or all of the targets."""
     needs = [[_needs(engine.options, choice) for choice in of_run] for of_run in choices]
     sets, jobs = [], []
     for of_run, refits in zip(choices, needs, strict=True):
@@ -97,11 +97,16 @@ def refit(
 
     nulls = _null_intercepts(engine, [of_run[0].run for of_run in choices])
 
-    def outcome(choice: Choice, needed: tuple[Request | None, ...], null: Floats | None) -> Tuned:
+    def outcome(choice: Choice, needed: tuple[Request | None, ...], by_target: Any) -> Tuned:
         chosen, unpenalised = [next(solved) if asked else None for asked in needed]
-        return _outcome(engine, choice, chosen, unpenalised, null, fold_paths)
+        return _outcome(
+            engine, choice, chosen, unpenalised, by_target[choice.key.target], fold_paths
+        )
 
-    return [list(map(outcome, *of_run)) for of_run in zip(choices, needs, nulls, strict=True)]
+    return [
+        [outcome(*pair, by_target) for pair in zip(of_run, refits, strict=True)]
+        for of_run, refits, by_target in zip(choices, needs, nulls, strict=True)
+    ]
 
 
 def _null_intercepts(engine: Engine, runs: Sequence[Run]) -> Any:

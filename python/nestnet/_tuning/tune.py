@@ -128,11 +128,12 @@ def _finish(
             [choice for choice in of_run if choice.run is runs[k]]
             for runs, of_run in zip(rivals, choices, strict=True)
         ]
+        won = [of_run for of_run in won if of_run]
         by_run = refit(variant, won, fold_paths)
         if engine.options.decision.rule is not None:
             by_run = with_thresholds(variant, won, by_run)
-        for runs, tuned in zip(rivals, by_run, strict=True):
-            refitted[runs[k]] = iter(tuned)
+        for of_run, tuned in zip(won, by_run, strict=True):
+            refitted[of_run[0].run] = iter(tuned)
     outcomes = [[next(refitted[choice.run]) for choice in of_run] for of_run in choices]
     if (most := engine.options.max_features) is None:
         return outcomes

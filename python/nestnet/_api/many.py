@@ -42,7 +42,7 @@ def fit_many(
     ----------
     model : a nestnet estimator. It is not changed.
     Y : (rows, targets) array, sparse matrix or data frame, or a mapping from names to responses.
-        For Cox, a mapping or a (rows, targets, 2) array. NaN leaves a row out for that target.
+        For Cox, a mapping or a (rows, targets, 2 or 3) array. NaN leaves a row out for that target.
     columns : for each target, the columns of X that it may use: a slice, positions, names or a
         mask. It is a list, or a mapping by the targets' names. Unpenalised columns are always in.
     checkpoint : a folder in which each batch of targets is saved as it ends. The same call resumes

@@ -15,8 +15,10 @@ from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
 from nestnet._families.base import Response, one_column
 from nestnet._families.classes import Classes, class_codes, family_of_classes
 from nestnet._families.horizon_scores import check_horizons, read_horizons
+from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
 from nestnet._inputs.data import Data, PerRow
+from nestnet._model.path import Model
 from nestnet._results.evaluation import Evaluation
 
 #: By default, resamples hold about this many rows in all, within these bounds on their number.
@@ -45,7 +47,8 @@ def evaluate(
     model : a fitted or loaded nestnet estimator, such as `result.model`. Nothing is refitted.
     X, y, sample_weight, offset, strata : as in `fit`, for the cohort.
     groups : (rows,) labels, such as patients or hospitals. The bootstrap draws whole groups.
-    metrics, horizons : as in `nested_cv`.
+    metrics, horizons : as in `nested_cv`. The default metrics of two classes and of Cox models
+        take in calibration.
     interval : the level of the bootstrap intervals, or None for no intervals.
     resamples : how many to draw. By default 1,000, falling to 200 for a large cohort.
     random_state : their seed.
@@ -53,12 +56,15 @@ def evaluate(
     _check_model(model)
     fitted, options = model._fitted, model._as_fitted()._options()
     chosen, times = read_metrics(metrics, options), read_horizons(horizons, options.family)
+    if metrics is None:
+        chosen = list(dict.fromkeys([*chosen, *(METRICS[name] for name in _usual(fitted))]))
     level = None if interval is None else confidence_level("interval", interval)
     if y is None:
         raise ValueError("evaluate needs the cohort's outcomes, but y is None.")
     given = PerRow(sample_weight, groups, offset=offset, strata=strata)
     vectors.check_aligned(X=X, y=y, **given._asdict())
-    eta = model._linear_predictors(X, offset)
+    # Scores take the offsets apart from the linear predictors.
+    eta = model._linear_predictors(X, None if offset is None else np.zeros(np.shape(offset)))
     if (rows := eta.shape[1]) < 2:
         raise ValueError(f"X has {counted(rows, 'row')}, too few to score. Give it at least 2.")
     weights = vectors.weights(sample_weight, rows)
@@ -84,6 +90,14 @@ def evaluate(
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
     resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
     return validate(model, options, data, eta, chosen, times, resampling)
+
+
+def _usual(model: Model) -> tuple[str, ...]:
+    """What a validation of a clinical model reports, beside its family's scores."""
+    if model.family.has_hazard:
+        return ("calibration_slope",)
+    two = model.classes is not None and len(model.classes) == 2
+    return ("sensitivity", "specificity", "calibration_slope", "calibration_intercept") * two
 
 
 def _known_classes(y: Any, rows: int, classes: NDArray[Any]) -> Response:

@@ -1,8 +1,9 @@
 """Confidence intervals for a fixed model's scores, from resampling rows or whole groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
 from nestnet._common.types import Floats, Positions
@@ -10,6 +11,8 @@ from nestnet._families.pooling import effective_count
 from nestnet._results.curves import wilson
 
 Ends = tuple[float, float]
+#: The most blocks of units that the jackknife leaves out in turn.
+_BLOCKS = 100
 
 
 class Bootstrap:
@@ -63,6 +66,13 @@ class Bootstrap:
         varies = variance > 1e-20 and 0 < share < 1
         trials = min(share * (1 - share) / variance, most) if varies else fewest
         return wilson(float(np.clip(share, 0, 1)), trials, self.quantile)
+
+    def jackknife(self, statistic: Callable[[NDArray[np.bool_]], Floats]) -> Floats:
+        """The margins of a statistic of the rows kept, for one that cannot take repeated rows."""
+        count = min(self.count, _BLOCKS)
+        blocks = (np.random.default_rng(self._seed).permutation(self.count) % count)[self.units]
+        values = np.array([statistic(blocks != block) for block in range(count)])
+        return np.asarray(self.quantile * np.sqrt((count - 1) * values.var(axis=0)))
 
     def of_percentiles(self, resampled: Floats) -> Ends:
         values = np.sort(resampled[~np.isnan(resampled)])

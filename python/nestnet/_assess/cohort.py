@@ -18,7 +18,7 @@ from nestnet._inputs.options import Options
 
 
 class Cohort:
-    """`data` has no offsets: they are in `eta`, which is (model, baseline) × outputs × rows."""
+    """`eta` is (model, baseline) × outputs × rows, without offsets."""
 
     def __init__(
         self,
@@ -71,7 +71,8 @@ class Cohort:
             codes = response.stratum_codes * (copy.max() + 1) + copy
             response = replace(response, stratum_codes=codes)
         weights = None if data.weights is None else data.weights[rows]
-        return replace(data, rows=len(rows), response=response, weights=weights, groups=None)
+        offset = None if data.offset is None else data.offset.take(rows, 1)
+        return replace(data, rows=len(rows), response=response, weights=weights, offset=offset)
 
     @cached_property
     def _strata_within_groups(self) -> bool:

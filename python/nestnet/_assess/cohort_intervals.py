@@ -4,14 +4,14 @@ import numpy as np
 
 from nestnet._assess.bootstrap import Bootstrap, Ends
 from nestnet._assess.cohort import Cohort
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Rows
 from nestnet._families.metrics import Metric, weighted_mean
 from nestnet._families.pooling import effective_count
 from nestnet._results.record import gain_of
 
 #: A variance from few misranked pairs is often too small. So a share of pairs counts as at most
-#: this many trials for each unit of the rarest kind, as set on benches/external_coverage.py.
-_TRIALS_A_UNIT = 3
+#: this many trials for each row of the rarest kind, as set on benches/external_coverage.py.
+_TRIALS_A_ROW = 3
 
 
 def cohort_intervals(
@@ -25,13 +25,15 @@ def cohort_intervals(
     scored = [metric for metric in cohort.metrics if np.isfinite(by_name[metric.name])]
     # An error rate may be 0, and then has no standard error to divide by.
     means = [m for m in scored if cohort.has_row_losses(m) and m.base != "error"]
-    others = [metric for metric in scored if metric not in means]
+    likelihoods = [m for m in scored if cohort.data.family.needs_training_rows(m.base)]
+    others = [metric for metric in scored if metric not in means + likelihoods]
     gain = float(gain_of(first.greater_is_better, scores[1, 0], scores[0, 0]))
     with_gain = (
         first if np.isfinite(gain) and not (first.is_users and first.greater_is_better) else None
     )
     with np.errstate(all="ignore"):
         ends = _of_means(cohort, bootstrap, means, with_gain)
+        ends |= _of_likelihoods(cohort, bootstrap, likelihoods, with_gain)
         ends |= _of_others(cohort, bootstrap, others, by_name, with_gain)
 
     def around(value: float, pair: Ends) -> Ends:
@@ -51,8 +53,8 @@ def _of_means(
         losses, of_baseline = cohort.row_losses(metric)
         bottom = np.ones(len(losses))
         if metric.name == "r2":
-            y = cohort.data.response.observed(cohort.rows)
-            bottom = (y - weighted_mean(y, weights)) ** 2
+            y = np.atleast_2d(cohort.data.response.observed(cohort.rows).T)
+            bottom = np.mean((y - weighted_mean(y, weights)[:, None]) ** 2, axis=0)
         ratios[metric.name] = losses * weights, bottom * weights
         if metric == with_gain:
             ratios[None] = losses * weights, of_baseline * weights
@@ -93,8 +95,9 @@ def _of_others(
     resampled = np.array(
         [cohort.scores(metrics, rows.repeat(counts[units]), models) for counts in bootstrap.draws()]
     )
+    # The effective numbers of units and of rows: among all the rows, and then those of each kind.
     sizes = [
-        effective_count(bootstrap.units[at], cohort.weights[at])
+        [effective_count(codes, cohort.weights[at]) for codes in (bootstrap.units[at], at)]
         for part in (cohort.rows, *cohort.data.response.scarce(cohort.rows))
         if len(at := np.searchsorted(cohort.rows, part))
     ]
@@ -105,15 +108,29 @@ def _of_others(
             ends[None] = bootstrap.of_percentiles(
                 gain_of(metric.greater_is_better, values[1], values[0])
             )
-        if cohort.data.family.needs_training_rows(metric.base):
-            # Repeated rows are ties, which shift a partial likelihood. Only the spread is kept.
-            ends[metric.name] = bootstrap.of_percentiles(
-                values[0] - np.nanmedian(values[0]) + score
-            )
-        elif metric.limits == (0, 1):
-            fewest = sizes[0] if metric.base == "error" else min(sizes)
-            most = _TRIALS_A_UNIT * fewest if metric.pairwise else np.inf
+        if metric.limits == (0, 1):
+            errors = metric.name == "error"
+            fewest, in_rows = sizes[0] if errors else np.min(sizes, axis=0)
+            most = in_rows * (_TRIALS_A_ROW if metric.pairwise else 1 if errors else np.inf)
             ends[metric.name] = bootstrap.of_share(score, values[0], fewest, most)
         else:
             ends[metric.name] = bootstrap.of_percentiles(values[0])
+    return ends
+
+
+def _of_likelihoods(
+    cohort: Cohort, bootstrap: Bootstrap, metrics: list[Metric], with_gain: Metric | None
+) -> dict[str | None, Ends]:
+    """A row that is drawn twice would be a tie in a partial likelihood, so rows are left out."""
+    ends: dict[str | None, Ends] = {}
+    for metric in metrics:
+
+        def measure(kept: Rows, metric: Metric = metric) -> Floats:
+            (score,), (baseline,) = cohort.scores([metric], cohort.rows[kept])
+            return np.array([score, gain_of(False, baseline, score)])
+
+        (score, gain), (margin, of_gain) = measure(slice(None)), bootstrap.jackknife(measure)
+        ends[metric.name] = max(score - margin, 0), score + margin
+        if metric == with_gain:
+            ends[None] = gain - of_gain, min(gain + of_gain, 1)
     return ends

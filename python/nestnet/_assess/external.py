@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,25 +47,25 @@ def validate(
     horizons: tuple[float, ...],
     resampling: Resampling,
 ) -> Evaluation[Estimator]:
-    """`eta` has the model's linear predictors with their offsets, as outputs × rows."""
+    """`eta` has the model's linear predictors without offsets, as outputs × rows."""
     fitted, response = model._fitted, data.response
-    predictions, rows = data.family.predictions(eta), data.weighted_rows()
+    predictions, rows = data.predictions(np.arange(data.rows), eta), data.weighted_rows()
     intercepts, cuts = fitted.null_intercepts, fitted.risk_cuts
     if holds_mean(data.family, data.offset is not None, options.fit_intercept):
         intercepts = fitted.path.levels[0]
     own_baseline = _OWN_BASELINE if intercepts is None else None
     if intercepts is None:
         intercepts = null_fits(data, options, [(Splits.whole(data.rows), ())])[0, 0]
-    null = intercepts[:, None] + (np.zeros_like(eta) if data.offset is None else data.offset)
+    null = intercepts[:, None] + np.zeros_like(eta)
     survival, strata, missed = np.empty((2, data.rows, 0)), None, None
     if isinstance(response, Survival):
         strata = response.strata
         cuts = cut_points(predictions[rows], data.weight_of(rows)) if cuts is None else cuts
         if horizons:
-            survival = _survival(fitted, data, eta[0], null[0], np.array(horizons))
+            survival = _survival(fitted, data, predictions, np.array(horizons))
             missed = _unpredicted(horizons, response.observed(rows), survival[0, rows])
     both = np.stack([eta, null])
-    cohort = Cohort(replace(data, offset=None), options, both, survival, metrics, horizons)
+    cohort = Cohort(data, options, both, survival, metrics, horizons)
     scores, names = cohort.scores(cohort.metrics, rows), [metric.name for metric in cohort.metrics]
     units = np.unique(rows if data.groups is None else data.groups[rows], return_inverse=True)[1]
     size, (level, resamples, seed) = round(effective_count(units, cohort.weights)), resampling
@@ -105,15 +104,15 @@ def validate(
     return read_only(result)
 
 
-def _survival(model: Model, data: Data, risk: Floats, null: Floats, times: Floats) -> Floats:
+def _survival(model: Model, data: Data, risk: Floats, times: Floats) -> Floats:
     """(model, baseline) × rows × times."""
     response, rows = data.response, data.weighted_rows()
     assert isinstance(response, Survival)
     if model.null_log_hazard is None:
-        unshifted = response.outcomes(data.weights)
-        hazard = response.hazard(unshifted, rows, null[None, None, rows])
+        hazard = response.hazard(data.outcomes(), rows, np.zeros(len(rows)))
     else:
         hazard = model.hazard._replace(log_hazard=model.null_log_hazard)
+    null = np.zeros(data.rows) if data.offset is None else data.offset[0]
     pairs = (model.hazard, risk), (hazard, null)
     return np.array([each.survival(eta, times, response.strata) for each, eta in pairs])
 

@@ -12,6 +12,7 @@ from nestnet._display.page import write_page
 from nestnet._display.views import draw
 from nestnet._estimators.description import (
     candidate_words,
+    decision_words,
     summarise,
     usage_words,
     with_coefficients,
@@ -102,7 +103,10 @@ def _describe(result: EvaluationRecord) -> Document:
     model = result.model._as_fitted()
     sections: dict[str, list[str | Grid]] = {
         "Procedure": summarise(model).sections["Procedure"],
-        "Model": [f"{candidate_words(model)}. {usage_words(model)} Nothing was refitted."],
+        "Model": [
+            f"{candidate_words(model)}. {usage_words(model)} Nothing was refitted.",
+            *decision_words(model),
+        ],
         "Response": list(response_words(result)),
         "Score": list(_score(result)),
         "Baseline": [_baseline(result)],

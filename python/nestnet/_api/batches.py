@@ -142,7 +142,9 @@ def batch_size(call: Call[Any], plan: Plan | None, data: Data, workers: int) -> 
     source, candidates = FeatureSource(data, options), options.candidates
     if plan is None:
         return _MOST
-    runs = [inner for inners in plan.inner for inner in inners] or [plan.final or plan.outer[0]]
+    runs = [inner for inners in plan.inner for inner in inners] or [
+        plan.outer[0] if plan.final is None else plan.final
+    ]
     features = source.features(splits := (plan.outer or runs)[0], (), [])
     problem = features.problem(data, splits)
     lambdas = _LONG_GRID if candidates.lambdas is None else len(candidates.lambdas)

@@ -118,6 +118,7 @@ CHOSEN = [np.arange(10), np.array([12, 15, 20, 38]), np.arange(25, 40)]
         (np.asarray, "x39"),
         (lambda X: X.astype(np.int8), "x39"),
         (sparse.coo_matrix, "x39"),
+        (nestnet.Genotypes.from_array, "x39"),
         (lambda X: pd.DataFrame(X).add_prefix("v"), "v39"),
         (lambda X: pl.DataFrame(X), "column_39"),
         (lambda X: Blocks(a=X[:, :14], b=sparse.csr_array(X[:, 14:39]), age=X[:, 39]), "age"),
@@ -138,6 +139,37 @@ def test_each_target_uses_its_own_columns_and_the_unpenalised_ones(model, form, 
         np.testing.assert_allclose(
             models.predict(form(X))[:, k], alone.predict(X[:, used]), atol=1e-7
         )
+
+
+def test_groups_and_their_factors_are_cut_to_the_columns():
+    X, Y = wide()
+    labels, factors = np.array([*"abcdefgh"]).repeat(5), {"h": 0, "c": 3}
+    model = LassoCV(feature_groups=labels, penalty_factor=factors, lambdas=LAMBDAS)
+    models = fit_many(model, X, Y, columns=CHOSEN)
+    for k, chosen in enumerate(CHOSEN):
+        used = np.union1d(chosen, np.arange(35, 40))
+        own = {name: value for name, value in factors.items() if name in labels[used]}
+        alone = clone(model).set_params(feature_groups=labels[used], penalty_factor=own)
+        assert_close(models[k].coef_[used], alone.fit(X[:, used], Y[:, k]).coef_)
+        assert models[k].feature_groups_.tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"penalty_factor": [{"x3": 0.1}, None, np.arange(1.0, 41)]},
+        {"penalty_factor": lambda X, y: 1 + np.abs(X.T @ y) % 1},
+        {"adaptive": True, "max_features": 3},
+    ],
+)
+def test_learned_factors_work_on_each_targets_columns(settings):
+    X, Y = wide()
+    models = fit_many(LassoCV(cv=3, **settings), X, Y, columns=CHOSEN)
+    if isinstance(settings.get("penalty_factor"), list):
+        settings = {"penalty_factor": [{}, None, np.arange(26.0, 41)]}
+    alone = LassoCV(cv=3, **settings).fit(X[:, 25:], Y[:, 2])
+    assert np.array_equal(models[2].coef_[25:], alone.coef_)
+    assert "x30" in models[2].summary()
 
 
 def test_columns_go_by_name_in_a_nested_run():

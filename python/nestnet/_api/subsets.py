@@ -23,6 +23,7 @@ from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.candidates import listed_factors
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.feature_groups import group_names, read_groups
 from nestnet._inputs.options import Options, per_column
 from nestnet._model.path import Path
 
@@ -135,10 +136,15 @@ def model_on(
 ) -> PenalisedCV:
     """The model with its settings for each column cut to `columns`, which make up `part`."""
 
+    members: dict[str, list[str]] = {}
+    if (named := group_names(read_groups(model.feature_groups))) and whole.group_codes is not None:
+        for code, name in zip(whole.group_codes[columns].tolist(), part.input_names(), strict=True):
+            if whole.group_names[code] in named:
+                members.setdefault(whole.group_names[code], []).append(name)
+
     def renamed(mapping: Mapping[Any, Any]) -> dict[str, Any]:
-        old = whole.input_names()
-        names = dict(zip([old[j] for j in columns.tolist()], part.input_names(), strict=True))
-        names |= {block: block for block in part.layout or () if block not in names}
+        old, names = whole.input_names(), {name: name for name in (*members, *(part.layout or ()))}
+        names |= zip([old[j] for j in columns.tolist()], part.input_names(), strict=True)
         levels = [(f"{old[j]}=", f"{names[old[j]]}=") for j in whole.levels if old[j] in names]
         kept = {}
         for key, value in mapping.items():
@@ -155,7 +161,7 @@ def model_on(
             return renamed(value)
         return value[columns] if value.ndim else float(value)
 
-    state = dict(vars(model))
+    state = vars(model) | ({"feature_groups": members} if named else {})
     factors = {at: cut(value) for at, value in listed_factors(model.penalty_factor).items()}
     state["penalty_factor"] = factors[None] if None in factors else list(factors.values())
     if (bounds := model.bounds) is not None:

@@ -142,6 +142,18 @@ def test_a_target_has_the_same_bits_in_any_place_and_any_batch(shape, lambdas, m
         assert run(order, 2).items() <= whole.items()
 
 
+def test_a_short_grid_on_many_columns_equals_a_loop_to_rounding(monkeypatch):
+    monkeypatch.setattr(_job, "_FEW", 32)
+    (X, Y), model = draw((300, 80), 40), RidgeCV(lambdas=GRID)
+    results, few = (nested_cv_many(model, X, Y[:, :count], cv=4) for count in (40, 5))
+    assert bits(results.predictions[:, :5].copy()) == bits(few.predictions.copy())
+    for k in range(5):
+        alone = nested_cv(model, X, Y[:, k], cv=4)
+        assert few.model.lambda_[k] == alone.model.lambda_ == few[k].model.lambda_
+        np.testing.assert_allclose(few.scores["mse"][k], alone.score, rtol=1e-9)
+        np.testing.assert_allclose(few.model.coef_[k], alone.model.coef_, rtol=1e-9)
+
+
 @pytest.mark.parametrize("shape", [TALL, WIDE])
 def test_held_out_responses_reach_no_prediction_of_their_own(shape):
     (X, Y), folds = draw(shape), np.arange(shape[0]) % 4

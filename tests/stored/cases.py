@@ -53,6 +53,7 @@ def samples():
     three = np.array(["low", "mid", "top"])[np.digitize(signal, [-1, 1])]
     survival = np.column_stack([np.ceil(4 * np.exp(-signal)), ROWS % 4 > 0])
     small = {"lambdas": [0.3, 0.1, 0.03], "cv": 3}
+    both = np.column_stack([y, np.where(ROWS % 7, signal, np.nan)])
     forced = LassoCV(impute="median", penalty_factor={"smoker": 0}, **small)
     return {
         "categories": LassoCV(impute="median", **small).fit(FRAME, y),
@@ -75,6 +76,9 @@ def samples():
         "two_classes_nested": nested_cv(LogisticNetCV(**small), X, two, cv=3, groups=GROUPS),
         "absent_class": LogisticNetCV(**small).fit(X, three, 1.0 * (three != "mid")),
         "wide_ridge": RidgeCV(lambdas=[10.0, 1.0, 0.1], cv=3).fit(WIDE, y),
+        "many_lassos": nestnet.fit_many(LassoCV(**small), X, both, columns=[[0, 1], slice(1, 4)]),
+        "many_ridges": nestnet.fit_many(RidgeCV(**small), X, both),
+        "many_remade": nestnet.nested_cv_many(RidgeCV(lambdas=0.1), X, both, cv=3),
     }
 
 
@@ -108,6 +112,13 @@ def contents(sample, inputs):
         for k, fold in enumerate(sample.folds):
             found |= {f"{k}.{name}": value for name, value in contents(fold.model, inputs).items()}
             found |= {f"{k}.train": fold.train, f"{k}.score": fold.score}
+    elif isinstance(sample, nestnet.Assessments):
+        found = {"predictions": sample.predictions, **sample.scores, "score": sample[1].score}
+        found |= {f"model.{name}": value for name, value in contents(sample.model, inputs).items()}
+    elif isinstance(sample, nestnet.Models):
+        found = {name: getattr(sample, name) for name in ("lambda_", "intercept_", "tuning_score")}
+        found["coef"] = [model.coef_ for model in sample]
+        found["predict"] = sample.predict(data, offset)
     elif isinstance(sample, nestnet.Path):
         found = {name: getattr(sample, name) for name in ("lambdas", "coef", "values", "violation")}
         found["predict"] = sample.predict(data, offset)

@@ -154,7 +154,12 @@ class Job:
         return [np.array(group) for group in groups.values()]
 
     def _is_ridge(self) -> bool:
-        few = self.assesses and self.call.options.tunes and len(self.targets) <= _FEW
+        options, few = self.call.options, self.assesses and len(self.targets) <= _FEW
+        if few and self.encoding is not None and (given := options.candidates.lambdas) is not None:
+            # One tall target takes a factor for each of a few λ, and so has other last bits.
+            width, narrowed = self.encoding.sizes().sum(), self.columns or self.encoding.levels
+            may_be_tall = width <= self.data.rows or bool(narrowed)
+            few = options.tunes and not (len(given) <= 24 and width > 64 and may_be_tall)
         return not few and can_share(self.call) and ridge_targets.is_plain_ridge(self.call)
 
     def batch_size(self, workers: int) -> int:

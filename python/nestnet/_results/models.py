@@ -14,6 +14,7 @@ from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._display.layout import counted, data_frame
 from nestnet._estimators.base import PenalisedCV
+from nestnet._inputs.candidates import listed_factors
 from nestnet._model.path import Model, Path, core_form, read_rows
 from nestnet._results.by_name import ByName
 
@@ -118,7 +119,11 @@ class Models(Stored, ByName):
             learned = {name: values[position] for name, values in self._chosen.items()}
             learned["lambda_"] = float(self.lambda_[position])
             learned["_model"] = Model(self._path(np.array([position])))
-        return self._unfitted._with(learned | vars(self._unfitted))
+        # The factors that a function gave are not kept, and of a list only the chosen one applies.
+        listed = listed_factors(self._unfitted.penalty_factor)
+        factors = listed[learned.get("penalty_factor_index_")]
+        chosen = {"penalty_factor": None if callable(factors) else factors}
+        return self._unfitted._with(vars(self._unfitted) | chosen | learned)
 
     def _alike(self) -> Iterator[Positions]:
         """The targets that did not fail, in groups with the same centres."""

@@ -143,6 +143,10 @@ impl<'a> Fitter<'a> {
     fn fit(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
         let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
         let screened = request.screen.map(|_| selection.storage.positions.clone());
+        let factored = (self.is_plain_ridge(request)
+            && self.is_factored(request)
+            && selection.can_decompose())
+        .then(|| selection.storage.positions.clone());
         let Selection { columns, penalty, storage, spectrum, .. } = selection;
         let (mut objective, start) = storage.objective(self.set, request.target);
         let mut path =
@@ -186,6 +190,9 @@ impl<'a> Fitter<'a> {
                 Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else if let Some(spectrum) = spectrum.as_ref().filter(|_| rotates) {
                 self.rotated(&mut path, spectrum, (&scale, &lambdas), request, &mut leg)?
+            } else if let Some(positions) = &factored {
+                let solutions = self.factored(&mut path, positions, (&scale, &lambdas), request)?;
+                Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else {
                 position.take_if(|_| !continues);
                 let position = position.get_or_insert_with(|| path.position(&scale, None));

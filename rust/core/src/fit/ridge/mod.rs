@@ -2,6 +2,7 @@
 //! for a block of targets at every λ. One target is a block of one, with the same bits.
 
 mod decomposition;
+mod factored;
 mod moments;
 mod scores;
 
@@ -22,8 +23,6 @@ use crate::{Coefficients, Detail, Family, Fit, Lambdas, Lattice, Leg, Request, R
 
 /// The targets in a block. With 1,000 components, its tables stay in the second-level cache.
 const BLOCK: usize = 96;
-/// Up to this many columns, tall data is decomposed even for one λ.
-const FEW_COLUMNS: usize = 64;
 
 /// A gradient below this share of the size of y counts as 0.
 const FLOOR: f64 = 1e-10;
@@ -78,11 +77,7 @@ impl Fitter<'_> {
 
     /// Whether `request` is answered in closed form, if the columns [allow](Selection::can_decompose).
     pub(super) fn is_closed(&self, request: &Request) -> bool {
-        let repaid = request.may_continue()
-            || request.length() > 1
-            || request.start.as_ref().is_some_and(|start| start.decomposed)
-            || self.set.tall_gram().is_none_or(|gram| gram.size <= FEW_COLUMNS);
-        repaid && self.is_plain_ridge(request)
+        self.is_plain_ridge(request) && !self.is_factored(request)
     }
 
     /// Answers requests that are all [closed](Self::is_closed).

@@ -15,7 +15,7 @@
 use faer::MatRef;
 use pulp::Simd;
 
-use crate::kernels::{arch, padded};
+use crate::kernels::{arch, padded, vectorized};
 use crate::linalg::Table;
 
 /// Eigenvalues within this share of each other are too close for partial fractions, which would
@@ -55,11 +55,20 @@ impl TestMoments {
             let near = (first..d.len()).take_while(|&j| is_close(d[i], d[j]));
             (first, near.map(|j| g(i, j)).collect())
         };
-        let apart = |j: usize, i: usize| {
-            if is_close(d[i], d[j]) { 0.0 } else { g(i, j) * (d[j] / (d[j] - d[i])) }
-        };
-        let close = (0..d.len()).map(neighbours).collect();
-        Self { apart: Table::from_fn(d.len(), d.len(), apart), close, means }
+        let mut apart = Table::from_fn(d.len(), d.len(), g);
+        for (j, &own) in d.iter().enumerate() {
+            let row = apart.row_mut(j);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (entry, &other) in row.iter_mut().zip(d) {
+                        let ratio = own / (own - other);
+                        *entry = if is_close(own, other) { 0.0 } else { *entry * ratio };
+                    }
+                },
+            );
+        }
+        Self { apart, close: (0..d.len()).map(neighbours).collect(), means }
     }
 
     pub fn bytes(&self) -> usize {

@@ -28,6 +28,7 @@ from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
 from nestnet._engine.features import FeatureSource
 from nestnet._estimators.base import PenalisedCV
+from nestnet._families.decision import Decision
 from nestnet._families.regression import Gaussian
 from nestnet._folds import supplied
 from nestnet._folds.plan import Plan
@@ -262,6 +263,7 @@ class Job:
                 # A y of the wrong kind is this target's fault alone.
                 raise ValueError(error) from None
             offset = vectors.offsets(group.given.offset, data.rows, read.outputs)
+            data.decision.check(read)
             return replace(data.with_response(read.within(group.given.strata)), offset=offset)
 
         return Series(group.call, group.plan, response, keep=lambda result: result)
@@ -286,8 +288,11 @@ def _names_of(table: Table) -> Encoding:
 def _read_data(call: Call[Any], X: Any, given: PerRow) -> Data:
     """Everything but y, and what is read with it."""
     offset = given.offset if call.options.family.fixed_outputs else None
-    options, y = replace(call.options, family=Gaussian()), np.zeros(count_rows(X))
-    return Data.read(options, X, y, given._replace(offset=offset, strata=None))
+    options = replace(call.options, family=Gaussian(), decision=Decision())
+    data = Data.read(
+        options, X, np.zeros(count_rows(X)), given._replace(offset=offset, strata=None)
+    )
+    return replace(data, decision=call.options.decision)
 
 
 def _seeded(call: Call[Any]) -> Call[Any]:

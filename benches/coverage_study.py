@@ -19,6 +19,7 @@ from scipy import stats
 
 import nestnet
 from nestnet._assess.held_out import HeldOutScorer
+from nestnet._assess.pooled import Predicted, fill_pooled
 from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.data import Data, PerRow
@@ -29,6 +30,8 @@ NEW_ROWS, PREDICTED_ROWS = 20_000, 100
 ACTIVE = 4
 HORIZON = 0.7
 LABEL_SCORES = ("log_loss", "error", "brier", "auc")
+MORE_SCORES = ("average_precision", "balanced_accuracy", "mcc", "sensitivity", "precision")
+CALIBRATION = ("calibration_slope", "calibration_intercept")
 
 
 class Outcome(NamedTuple):
@@ -102,18 +105,20 @@ class Scenario:
         return nestnet.ElasticNetCV(l1_ratio=l1_ratio, family=self.family, **settings)
 
     @cached_property
-    def new(self) -> tuple[Any, Any, HeldOutScorer]:
-        """The new rows, and their scorer, which the tests compare with other libraries."""
+    def new(self) -> tuple[Any, Any, Data]:
+        """The new rows, for nestnet's own scores, which the tests compare with other libraries."""
         X, y, _ = replace(self, units=NEW_ROWS, grouped=False).draw(np.random.default_rng(2))
-        data = Data.read(self.model()._options(), X, y, PerRow())
-        return X, y, HeldOutScorer(data, [*map(metric_named, self.metrics)], 0)
+        return X, y, Data.read(self.model()._options(), X, y, PerRow())
 
     def truth(self, model: Any) -> dict[str, float]:
         """The model's scores on new data. A Gaussian model's squared error is exact."""
-        X, y, scorer = self.new
+        (X, y, data), metrics = self.new, [*map(metric_named, self.metrics)]
+        scorer = HeldOutScorer(data, metrics, 0)
         coef, intercept = model.coef_.ravel(), np.ravel(model.intercept_)[0]
         eta, rows = (X @ coef + intercept)[None, None], np.arange(NEW_ROWS)
-        found = dict(zip(self.metrics, scorer.scores(rows, NEW_ROWS, eta)[0], strict=True))
+        scores, whole = scorer.scores(rows, NEW_ROWS, eta), Predicted(rows, eta, [0.5], False)
+        fill_pooled(scores, data, model._options(), metrics, whole)
+        found = dict(zip(self.metrics, scores[0], strict=True))
         if self.family == "gaussian":
             found["mse"] = 1 + intercept**2 + np.sum((coef - self.coef) ** 2)
             found["r2"] = 1 - found["mse"] / (1 + np.sum(self.coef**2))
@@ -141,10 +146,12 @@ SCENARIOS = {
     "genes": Scenario("gaussian", 100, 60, 0.6, ("mse",), clinical=True, rival=0.5),
     "idle-genes": Scenario("gaussian", 100, 60, 0.0, ("mse",), clinical=True),
     "poisson": Scenario("poisson", 150, 20, 0.6, ("deviance", "mse", "mae"), intercept=0.5),
-    "tall-logistic": Scenario("binomial", 150, 10, 2.5, LABEL_SCORES),
-    "rare-class": Scenario("binomial", 200, 20, 1.5, LABEL_SCORES, intercept=-3.0),
+    "tall-logistic": Scenario("binomial", 150, 10, 2.5, LABEL_SCORES + MORE_SCORES + CALIBRATION),
+    "rare-class": Scenario(
+        "binomial", 200, 20, 1.5, LABEL_SCORES + MORE_SCORES[:3], intercept=-3.0
+    ),
     "grouped-auc": Scenario("binomial", 40, 20, 1.5, ("auc", "log_loss", "error"), grouped=True),
-    "wide-logistic": Scenario("binomial", 80, 120, 2.5, LABEL_SCORES[:4], rival=0.0),
+    "wide-logistic": Scenario("binomial", 80, 120, 2.5, LABEL_SCORES, rival=0.0),
     "cox-genes": Scenario("cox", 120, 60, 0.6, ("deviance", "concordance"), clinical=True),
 }
 

@@ -304,6 +304,15 @@ def test_scores_at_horizons_get_intervals(strata):
         assert 0 < low < result.scores[name] < high < (1 if name != "deviance" else np.inf)
 
 
+def test_a_pooled_score_that_is_a_mean_of_rows_has_their_variance():
+    """With classes of one size, the balanced accuracy is 1 − the error rate."""
+    problem = small("binomial")
+    problem = problem.but(y=stats.rankdata(problem.X[:, 0] + np.sin(np.arange(ROWS))) > ROWS / 2)
+    result = problem.assess(QUICK, interval=0.95, metrics=["error", "balanced_accuracy"])
+    low, high = result.intervals["error"]
+    assert result.intervals["balanced_accuracy"] == pytest.approx((1 - high, 1 - low), abs=0.025)
+
+
 def test_a_long_tail_of_losses_lengthens_the_upper_margin():
     problem, ratios = small(), []
     for y in (problem.y, problem.y + 6 * (np.arange(ROWS) % 45 == 0)):

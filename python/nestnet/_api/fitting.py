@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nestnet._api.call import Call
+from nestnet._assess.margins import Evidence
 from nestnet._diagnostics.of_fit import check_fits
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver
@@ -29,6 +30,7 @@ class Fitting(Call[Any]):
         *,
         fold_paths: bool,
         remote: Solver | None = None,
+        evidence: list[Evidence] | None = None,
     ) -> list[Any]:
         assert plan.final is not None
         engine, model = Engine(data, self.options, progress, remote), self.model

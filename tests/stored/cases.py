@@ -34,6 +34,12 @@ OFFSET = 0.2 * np.cos(3.0 * ROWS)
 WEIGHTS = 1.0 + ROWS % 3
 GROUPS = np.array(list("ABCDEFGHIJKL"))[ROWS // 5]
 
+#: The same calls, as they are fitted and with their alleles swapped.
+CALLS, SWAPPED = (
+    nestnet.Genotypes.from_array(calls, variants=list("abcd"), alleles=[pair] * 4)
+    for calls, pair in [(1 + X.round(), ("A", "G")), (1 - X.round(), ("G", "A"))]
+)
+
 #: What each sample predicts from, if that is not X alone.
 INPUTS = {
     "categories": (FRAME, None),
@@ -43,6 +49,7 @@ INPUTS = {
     "offset": (X, OFFSET),
     "cox_offset_weights": (X, OFFSET),
     "wide_ridge": (WIDE, None),
+    "genotypes": (SWAPPED, None),
 }
 
 
@@ -75,6 +82,7 @@ def samples():
         "two_classes": LogisticNetCV(class_weight="balanced", **small).fit(X, two),
         "two_classes_nested": nested_cv(LogisticNetCV(**small), X, two, cv=3, groups=GROUPS),
         "absent_class": LogisticNetCV(**small).fit(X, three, 1.0 * (three != "mid")),
+        "genotypes": LassoCV(**small).fit(CALLS, y),
         "wide_ridge": RidgeCV(lambdas=[10.0, 1.0, 0.1], cv=3).fit(WIDE, y),
         "many_lassos": nestnet.fit_many(LassoCV(**small), X, both, columns=[[0, 1], slice(1, 4)]),
         "many_ridges": nestnet.fit_many(RidgeCV(**small), X, both),

@@ -95,7 +95,9 @@ def refit(
         paths += [PathCache(fit, answer.features) for fit in answer.fits]
     solved = iter(paths)
 
-    nulls = _null_intercepts(engine, [of_run[0].run for of_run in choices])
+    # Among variants, one may be the choice of none of a run's targets.
+    found = iter(_null_intercepts(engine, [of_run[0].run for of_run in choices if of_run]))
+    nulls = [next(found) if of_run else None for of_run in choices]
 
     def outcome(choice: Choice, needed: tuple[Request | None, ...], by_target: Any) -> Tuned:
         chosen, unpenalised = [next(solved) if asked else None for asked in needed]

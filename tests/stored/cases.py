@@ -9,6 +9,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import median_absolute_error
 from sklearn.preprocessing import StandardScaler
 
 import nestnet
@@ -81,6 +82,10 @@ def samples():
         ),
         "two_classes": LogisticNetCV(class_weight="balanced", **small).fit(X, two),
         "two_classes_nested": nested_cv(LogisticNetCV(**small), X, two, cv=3, groups=GROUPS),
+        "threshold": LogisticNetCV(pos_label="case", threshold="youden", **small).fit(X, two),
+        "own_score": LassoCV(scoring=nestnet.Score(median_absolute_error, False), **small).fit(
+            X, y
+        ),
         "absent_class": LogisticNetCV(**small).fit(X, three, 1.0 * (three != "mid")),
         "genotypes": LassoCV(**small).fit(CALLS, y),
         "wide_ridge": RidgeCV(lambdas=[10.0, 1.0, 0.1], cv=3).fit(WIDE, y),

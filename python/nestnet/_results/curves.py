@@ -38,6 +38,10 @@ class Forecast:
     end: int
     #: A code for each row's group, or None if the rows are independent.
     units: Positions | None
+    #: Above what probability each row is called a case, if there is such a rule.
+    thresholds: Floats | None = None
+    #: The independent trials that each row stands for, if not one.
+    trials: Floats | None = None
 
     @classmethod
     def of_class(
@@ -54,6 +58,11 @@ class Forecast:
         times, step = np.unique(rounded(np.minimum(y[:, 0], horizon)), return_inverse=True)
         end = len(times) - 1
         return cls(f"time {horizon:g}", risk, case, weights, weights * inverse, step, end, units)
+
+    def size(self, rows: Rows = slice(None)) -> float:
+        """Kish's effective number of trials."""
+        shares = self.weights[rows] / self.weights[rows].sum()
+        return float(1 / np.sum(shares**2 / (1 if self.trials is None else self.trials[rows])))
 
     def _risk_sets(self, rows: Rows) -> tuple[Floats, Floats]:
         """By step, the weight of the events among `rows`, and of those that go on without one."""
@@ -82,8 +91,10 @@ class Forecast:
         quantile = ndtri(tail) if self.units is None else stdtrit(max(count - 1, 1), tail)
         if np.isnan(rate):
             return np.nan, np.nan
+        known = self.known_weights[rows] > 0
+        if self.units is None and (rate in (0, 1) or self.trials is not None):
+            return wilson(rate, self.size(rows[known]), quantile)
         if rate in (0, 1) or count == 1:
-            known = self.known_weights[rows] > 0
             return wilson(rate, effective_count(units[known], weights[known]), quantile)
         (events, spared), step = self._risk_sets(rows), self.step[rows]
         exposure = np.cumsum(events / (spared + events) / spared)
@@ -91,8 +102,7 @@ class Forecast:
         variance = float(np.sum(np.bincount(units, influence) ** 2))
         if self.units is not None:
             variance *= count / (count - 1)
-        most = effective_count(alone, weights)
-        return wilson(rate, 1 / max(variance / (rate * (1 - rate)), 1 / most), quantile)
+        return wilson(rate, 1 / max(variance / (rate * (1 - rate)), 1 / self.size(rows)), quantile)
 
 
 def wilson(rate: float, trials: float, quantile: float) -> tuple[float, float]:
@@ -124,10 +134,17 @@ def precision_recall(forecast: Forecast) -> tuple[Floats, Floats, float]:
     return recall, precision, float(np.diff(recall) @ precision[1:])
 
 
+def operating_point(forecast: Forecast) -> tuple[float, float, float]:
+    """At the thresholds: the false and the true positive rate, and the precision or NaN."""
+    called, weights = forecast.probability > forecast.thresholds, forecast.known_weights
+    cases, others = weights * forecast.case, weights * (1 - forecast.case)
+    true, false = cases[called].sum(), others[called].sum()
+    return false / others.sum(), true / cases.sum(), true / ((true + false) or np.nan)
+
+
 def bin_edges(forecast: Forecast) -> Floats:
-    weights = forecast.weights
-    rows = round(effective_count(np.arange(len(weights)), weights))
-    return cut_points(forecast.probability, weights, int(np.clip(rows // _IN_A_BIN, 2, _BINS)))
+    count = int(np.clip(round(forecast.size()) // _IN_A_BIN, 2, _BINS))
+    return cut_points(forecast.probability, forecast.weights, count)
 
 
 def calibration(forecast: Forecast) -> Floats:

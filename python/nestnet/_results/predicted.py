@@ -1,7 +1,7 @@
 """Predictions beside what was observed: all that their plots know of a result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class Predicted:
     pooled: bool
     #: Why curves that rank the rows against one another may mislead.
     caution: str | None
+    #: For two classes, the threshold of the model that predicted each row.
+    thresholds: Floats
     #: For Cox: the horizons that were scored, each row's survival past some times (rows × times),
     #: each row's position in `RISK_GROUPS`, and where those groups were cut.
     horizons: Sequence[float]
@@ -53,7 +55,7 @@ class Predicted:
             return [self._at(horizon) for horizon in horizons]
         shown = [of_interest(self.model.positive)] if len(classes) == 2 else range(len(classes))
         rows, labels, weights = by_outcome(self.y, self.weights)
-        return [
+        forecasts = [
             Forecast.of_class(
                 class_name(classes[k]),
                 self.predictions[rows, k],
@@ -63,6 +65,10 @@ class Predicted:
             )
             for k in shown
         ]
+        if len(classes) > 2:
+            return forecasts
+        trials = self.y[rows, labels] if self.y.ndim > 1 else None
+        return [replace(forecasts[0], thresholds=self.thresholds[rows], trials=trials)]
 
     def _at(self, horizon: float) -> Forecast:
         risk = 1 - self.survival(np.array([horizon]))[:, 0]
@@ -96,6 +102,7 @@ def external(result: EvaluationRecord) -> Predicted:
         source="external cohort",
         pooled=False,
         caution=None,
+        thresholds=np.full(len(rows), model.threshold),
         horizons=result.horizons,
         survival=lambda times: result.survival(times)[rows],
         risk_groups=None if codes is None else codes[rows],
@@ -140,6 +147,7 @@ def held_out(result: AssessmentRecord) -> Predicted:
         source=source + ", first repeat" * (len(folds) < len(result.folds)),
         pooled=len(folds) > 1,
         caution=caution,
+        thresholds=np.array([fold.model._fitted.threshold for fold in folds])[fold_of],
         horizons=result.horizons,
         survival=lambda times: np.concatenate([fold_survival(result, f, times) for f in folds])[
             used

@@ -57,7 +57,7 @@ def plot_forecasts(
     elif len(classes) > 2:
         caption += " Each class is set against the rest."
     if predicted.pooled and kind in ("roc", "precision_recall"):
-        caption += " The report's scores pair rows only within a fold, so they differ a little."
+        caption += " The report averages its area over folds, so the two differ a little."
     return _described(predicted, ax, caption, predicted.caution)
 
 

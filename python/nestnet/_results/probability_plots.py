@@ -37,27 +37,41 @@ def _finish(ax: "Axes", lines: int, title: str, x: str, y: str, legend: str) -> 
     finish(ax, title, x, y, legend if lines <= _INSIDE else "beside")
 
 
+def _mark_threshold(ax: "Axes", forecast: Forecast, axes: slice, colour: str, named: bool) -> None:
+    """`axes` picks x and y from the operating point."""
+    if (thresholds := forecast.thresholds) is not None:
+        label = "each fold's threshold" if np.ptp(thresholds) else f"threshold {thresholds[0]:.3g}"
+        x, y = curves.operating_point(forecast)[axes]
+        ax.plot(x, y, "o", color=colour, mfc="white", mew=1.4, label=label if named else None)
+
+
+def _ring(forecasts: Sequence[Forecast]) -> str:
+    return " A ring marks the predicted labels." * (forecasts[0].thresholds is not None)
+
+
 def _roc(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     diagonal(ax, 0, 1)
     for forecast, style in _ranked(forecasts, ax):
         false, true, area = curves.roc(forecast)
         ax.plot(false, true, label=f"{forecast.name}: AUC {area:.3f}", **style)
+        _mark_threshold(ax, forecast, slice(2), style["color"], len(forecasts) == 1)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _finish(ax, len(forecasts), "ROC", "1 − specificity", "Sensitivity", "lower right")
-    return "The AUC is the area under the curve as drawn, and the diagonal is chance."
+    return "The AUC is the area under the curve as drawn, and the diagonal is chance." + _ring(forecasts)
 
 
 def _precision_recall(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     for forecast, style in _ranked(forecasts, ax):
         recall, precision, area = curves.precision_recall(forecast)
         ax.step(recall, precision, where="pre", label=f"{forecast.name}: AP {area:.3f}", **style)
+        _mark_threshold(ax, forecast, slice(1, 3), style["color"], len(forecasts) == 1)
         rate = forecast.rate()
         label = f"prevalence: {rate:.3g}" if len(forecasts) == 1 else None
         ax.axhline(rate, color=style["color"], linestyle=":", linewidth=0.9, label=label)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes = "Recall (sensitivity)", "Precision (PPV)"
     _finish(ax, len(forecasts), "Precision and recall", *axes, "best")
-    return "AP is the average precision, the area under the steps. Dotted: the prevalence."
+    return "AP is the average precision, the area under the steps. Dotted: the prevalence." + _ring(forecasts)
 
 
 def _calibration(forecasts: Sequence[Forecast], ax: "Axes") -> str:

@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from scipy import stats
 from sklearn import metrics
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sksurv.metrics import brier_score, concordance_index_censored, cumulative_dynamic_auc
 from sksurv.util import Surv
@@ -269,9 +270,46 @@ def test_bad_input_is_refused_by_name(changes, error, words):
         evaluate(**{"model": train.fit(**FIXED), "X": test.X, "y": test.y} | changes)
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_a_model_of_many_targets_keeps_its_baseline(family):
     train, test = split(family)
-    models = nestnet.fit_many(train.model(**FIXED), train.X, {"a": train.y})
-    found, expected = (external(m, test, interval=None) for m in (models["a"], train.fit(**FIXED)))
+    models = nestnet.fit_many(train.model(l1_ratio=0, **FIXED), train.X, {"a": train.y})
+    alone = train.fit(l1_ratio=0, **FIXED)
+    found, expected = (external(m, test, interval=None) for m in (models["a"], alone))
     assert found.baseline == pytest.approx(expected.baseline, nan_ok=True)
+
+
+def test_labels_are_scored_at_the_models_own_threshold_for_its_positive_class(tmp_path):
+    train, test = split("binomial")
+    train.fit(pos_label=0, threshold={"sensitivity": 0.95}, cv=3).save(tmp_path / "model.json")
+    model = nestnet.load(tmp_path / "model.json")
+    result, labels = external(model, test), model.predict(test.X)
+    assert model.threshold_ < 0.45
+    assert result.scores["sensitivity"] == pytest.approx(np.mean(labels[test.y == 0] == 0))
+    assert result.scores["specificity"] == pytest.approx(np.mean(labels[test.y == 1] == 1))
+    assert result.scores["error"] == pytest.approx(np.mean(labels != test.y))
+    assert "It predicts class 0 where" in repr(result)
+    eta = model.decision_function(test.X)[:, None]
+    slope = LogisticRegression(C=1e12, tol=1e-10).fit(eta, test.y).coef_[0, 0]
+    assert result.scores["calibration_slope"] == pytest.approx(slope, rel=1e-4)
+    assert set(result.intervals) == set(result.scores)
+
+
+def test_several_responses_and_a_users_scores_get_intervals():
+    train, test = split("gaussian")
+    model = nestnet.MultiTaskNetCV(**FIXED).fit(
+        train.X, np.c_[train.y, 3 * train.X[:, 0] - train.y]
+    )
+    Y = np.c_[test.y, 3 * test.X[:, 0] - test.y]
+    own = nestnet.Score(metrics.median_absolute_error, greater_is_better=False)
+    result = evaluate(model, test.X, Y, metrics=["r2", own], resamples=100)
+    expected = metrics.r2_score(Y, model.predict(test.X), multioutput="variance_weighted")
+    assert result.scores["r2"] == pytest.approx(expected)
+    for name, score in result.scores.items():
+        assert (
+            0.6 * score
+            < result.intervals[name][0]
+            < score
+            < result.intervals[name][1]
+            < 1.5 * score
+        )

@@ -10,7 +10,7 @@ from sksurv.metrics import cumulative_dynamic_auc
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from nestnet import CoxNetCV, compare, evaluate, nested_cv
+from nestnet import CoxNetCV, compare, nested_cv
 from tests.results.test_plots import GRID, line, render
 from tests.support.problems import simulate
 
@@ -204,13 +204,12 @@ def test_the_predictions_table_has_each_rows_folds_and_group():
     assert forward["fold"].tolist() == [-1] * 80 + [0] * 40 + [1] * 40
 
 
-def test_counts_of_trials_draw_what_their_single_rows_would():
-    problem, trials = simulate("binomial", (40, 3)), np.arange(40).repeat(30)
-    y = np.random.default_rng(0).random(1200) < 0.2 + 0.5 * problem.y[trials]
-    counts, model = np.bincount(trials, y), problem.model(lambdas=[0.01])
-    model.fit(problem.X[trials], y)
-    one, other = (
-        evaluate(model, *data, interval=None).plot("calibration")
-        for data in ((problem.X[trials], y), (problem.X, np.c_[30 - counts, counts]))
+def test_curves_are_for_the_positive_class_and_mark_where_the_thresholds_put_it():
+    result = BINARY.assess(GRID | {"pos_label": 0, "threshold": "youden"}, cv=4)
+    ax = result.plot("roc")
+    expected = [[1 - result.scores["specificity"]], [result.scores["sensitivity"]]]
+    assert line(ax, "each fold's threshold") == pytest.approx(np.array(expected))
+    precision = average_precision_score(
+        BINARY.y == 0, result.predictions[:, 0], sample_weight=BINARY.sample_weight
     )
-    assert bars(other) == pytest.approx(bars(one))
+    assert f"class 0: AP {precision:.3f}" in words(result.plot("precision_recall"))

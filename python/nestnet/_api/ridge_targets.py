@@ -70,7 +70,9 @@ def is_plain_ridge(call: Call[PenalisedCV]) -> bool:
 def batch_size(call: Call[PenalisedCV], data: Data, plan: Plan) -> int:
     assert data.table is not None
     width = data.table.width + sum(map(len, data.table.levels().values()))
-    runs = [inner for inners in plan.inner for inner in inners] + [plan.final or plan.outer[0]]
+    runs = [inner for inners in plan.inner for inner in inners] + [
+        plan.outer[0] if plan.final is None else plan.final
+    ]
     given, threads = call.options.candidates.lambdas, call.options.threads
     scores = sum(map(len, runs)) * (_LONG_GRID if given is None else len(given))
     each = 8 * (4 * data.rows + 4 * width * min(len(runs), 3 * threads) + 3 * scores)
@@ -199,7 +201,7 @@ class RidgeTargets:
             if far[k]:
                 ruined = ruined_in_tuning(
                     _curve(tuning, k, metric.name, metric.greater_is_better),
-                    plan.final or plan.inner[0][0],
+                    plan.inner[0][0] if plan.final is None else plan.final,
                     data.family,
                 )
             if far[k] and by_fold is not None:

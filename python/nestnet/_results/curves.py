@@ -134,12 +134,13 @@ def precision_recall(forecast: Forecast) -> tuple[Floats, Floats, float]:
     return recall, precision, float(np.diff(recall) @ precision[1:])
 
 
-def operating_point(forecast: Forecast) -> tuple[float, float, float]:
+def operating_point(forecast: Forecast) -> Floats:
     """At the thresholds: the false and the true positive rate, and the precision or NaN."""
+    assert forecast.thresholds is not None
     called, weights = forecast.probability > forecast.thresholds, forecast.known_weights
     cases, others = weights * forecast.case, weights * (1 - forecast.case)
     true, false = cases[called].sum(), others[called].sum()
-    return false / others.sum(), true / cases.sum(), true / ((true + false) or np.nan)
+    return np.array([false / others.sum(), true / cases.sum(), true / ((true + false) or np.nan)])
 
 
 def bin_edges(forecast: Forecast) -> Floats:

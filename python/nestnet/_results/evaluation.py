@@ -148,10 +148,12 @@ def _baseline(result: EvaluationRecord) -> str:
     own = any(found.code == "own_baseline" for found in result.diagnostics)
     rows = "these rows" if own else "the model's training rows"
     offset = ", and the offset" * model.path.uses_offset
-    return f"It has no predictors, and knows only the average outcome of {rows}{offset}." + (
-        " R² compares with the mean of these rows, so the baseline's may be negative."
-        * ("r2" in result.scores)
-    )
+    words = f"It has no predictors, and knows only the average outcome of {rows}{offset}."
+    if "r2" in result.scores:
+        words += " R² compares with the mean of these rows, so the baseline's may be negative."
+    if not offset and any(metric_named(name).of_table for name in result.scores):
+        words += " For sensitivity and the like, it gives the model's labels to rows at random."
+    return words
 
 
 def _intervals(result: EvaluationRecord) -> Iterator[str]:

@@ -57,7 +57,9 @@ def _roc(forecasts: Sequence[Forecast], ax: "Axes") -> str:
         _mark_threshold(ax, forecast, slice(2), style["color"], len(forecasts) == 1)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _finish(ax, len(forecasts), "ROC", "1 − specificity", "Sensitivity", "lower right")
-    return "The AUC is the area under the curve as drawn, and the diagonal is chance." + _ring(forecasts)
+    return "The AUC is the area under the curve as drawn, and the diagonal is chance." + _ring(
+        forecasts
+    )
 
 
 def _precision_recall(forecasts: Sequence[Forecast], ax: "Axes") -> str:
@@ -71,7 +73,9 @@ def _precision_recall(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes = "Recall (sensitivity)", "Precision (PPV)"
     _finish(ax, len(forecasts), "Precision and recall", *axes, "best")
-    return "AP is the average precision, the area under the steps. Dotted: the prevalence." + _ring(forecasts)
+    return "AP is the average precision, the area under the steps. Dotted: the prevalence." + _ring(
+        forecasts
+    )
 
 
 def _calibration(forecasts: Sequence[Forecast], ax: "Axes") -> str:

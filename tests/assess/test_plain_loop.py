@@ -7,13 +7,13 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
 from tests.support.comparisons import assert_close
+from tests.support.likelihoods import POWERS
 from tests.support.plain_loop import PlainLoop
 from tests.support.problems import (
     CLASSIFIERS,
     CONVENTIONS,
     EXACT,
     LAMBDAS,
-    LOG_LINKS,
     SURVIVAL,
     simulate,
 )
@@ -41,7 +41,8 @@ def test_standardizing_and_the_intercept_can_be_turned_off(standardize, fit_inte
     loop.assert_matches(simulate())
 
 
-@pytest.mark.parametrize("family", [*CLASSIFIERS, *LOG_LINKS])
+# scikit-learn has no negative binomial; tests/families/test_counts.py compares it with glmnet.
+@pytest.mark.parametrize("family", [*CLASSIFIERS, *POWERS])
 def test_ridge_matches_in_other_families(family):
     PlainLoop(l1_ratio=0.0, lambdas=(0.3, 0.01)).assert_matches(simulate(family, weights=True))
 

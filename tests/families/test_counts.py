@@ -1,4 +1,4 @@
-"""Binomial counts equal their trials taken one by one, and both kinds of count agree with glmnet."""
+"""Binomial counts equal their trials one by one, and both kinds of count agree with glmnet."""
 
 import json
 from dataclasses import replace
@@ -72,6 +72,7 @@ def test_a_path_of_counts_is_optimal_for_the_trials(shape, l1_ratio):
         {"scoring": "auc", "adaptive": True, "screen": 4},
         {"scoring": "brier", "max_features": 4},
         {"scoring": "average_precision"},
+        {"scoring": "mcc", "threshold": "youden"},
         {"class_weight": "balanced"},
         {"class_weight": {0: 3}},
     ],
@@ -135,6 +136,15 @@ def test_each_of_many_targets_has_its_own_trials():
     results = nestnet.nested_cv_many(model, X, np.stack([p.y for p in problems], 1), cv=labels)
     for k, problem in enumerate(problems):
         assert results[k].score == nestnet.nested_cv(model, X, problem.y, cv=labels).score
+
+
+def test_a_cohort_of_counts_is_scored_as_its_trials():
+    problem = counts()
+    model, trials = problem.fit(), one_by_one(problem)[0]
+    result = nestnet.evaluate(model, problem.X, problem.y, resamples=100)
+    assert result.scores == pytest.approx(nestnet.evaluate(model, trials.X, trials.y).scores)
+    assert "a success" in " ".join(str(result).split())
+    assert len(result.plot("roc", Figure().subplots()).lines) > 1
 
 
 def test_permuted_counts_keep_their_trials():

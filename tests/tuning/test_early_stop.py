@@ -84,6 +84,16 @@ def test_ridge_that_must_iterate_leaves_out_its_tail_too(monkeypatch, standardiz
     assert model.lambda_ == whole.lambda_
 
 
+@spoils_rows
+@pytest.mark.unhealthy
+def test_held_out_rows_cannot_change_where_ridge_stops():
+    problem = levels(0.5)
+    problem = problem.but(X=problem.X.assign(site=[f"s{k}" for k in problem.X.site]))
+    settings, labels = {"l1_ratio": 0}, fold_labels(problem, 5)
+    assert len(problem.assess(settings, cv=labels).folds[1].model.curve_) < 151
+    assert_no_leak(problem, settings, [2], cv=labels)
+
+
 def test_a_given_grid_is_never_cut():
     lambdas = lattice_from(2.0, 2)
     assert len(simulate("gaussian", (300, 600)).fit(cv=5, lambdas=lambdas).curve_.mean) == 51

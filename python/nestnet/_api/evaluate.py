@@ -1,5 +1,6 @@
 """External validation of a fitted model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from nestnet._common.types import Seed
 from nestnet._display.layout import counted
 from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
 from nestnet._families.base import Response, one_column
-from nestnet._families.classes import Classes, class_codes, family_of_classes
+from nestnet._families.classes import Classes, Trials, class_codes, family_of_classes
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
+from nestnet._families.trials import has_counts, read_counts
 from nestnet._inputs.data import Data, PerRow
 from nestnet._model.path import Model
 from nestnet._results.evaluation import Evaluation
@@ -102,6 +104,8 @@ def _usual(model: Model) -> tuple[str, ...]:
 
 def _known_classes(y: Any, rows: int, classes: NDArray[Any]) -> Response:
     """A cohort may lack some of the model's classes, but cannot have others."""
+    if has_counts(y) and len(classes) == 2:
+        return replace(Trials.of(read_counts(y, rows)), classes=classes)
     labels, codes = vectors.labels("y", one_column(y), rows, str)
     known = np.array(class_codes(labels, classes))[codes]
     if known[row := known.argmin()] < 0:

@@ -65,7 +65,7 @@ class Part:
             if is_learned(name) and isinstance(value, int | float) and name != "n_iter_"
         }
         estimator = None
-        if fitted.path.encoding.transformer is not None or any(v is not None for v in fitted[1:]):
+        if model.preprocess is not None or any(v is not None for v in fitted[1:]):
             extra = {name: vars(model)[name] for name in vars(model).keys() & {"preprocess_"}}
             estimator = model._with(model._parameters() | numbers | extra | {"_model": fitted})
         score = np.nan

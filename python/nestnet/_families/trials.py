@@ -25,7 +25,7 @@ def read_counts(y: Any, rows: int) -> Floats:
 
 
 def check_both_outcomes(counts: Floats, weights: Floats | None) -> None:
-    present = (counts if weights is None else counts[weights > 0]).any(axis=0)
+    present = np.asarray((counts if weights is None else counts[weights > 0]).any(axis=0))
     if not present.all():
         raise ValueError(
             f"y has no {'successes' if present[0] else 'failures'}"

@@ -132,8 +132,8 @@ def _finish(
         by_run = refit(variant, won, fold_paths)
         if engine.options.decision.rule is not None:
             by_run = with_thresholds(variant, won, by_run)
-        for of_run, tuned in zip(won, by_run, strict=True):
-            refitted[of_run[0].run] = iter(tuned)
+        for chosen, tuned in zip(won, by_run, strict=True):
+            refitted[chosen[0].run] = iter(tuned)
     outcomes = [[next(refitted[choice.run]) for choice in of_run] for of_run in choices]
     if (most := engine.options.max_features) is None:
         return outcomes

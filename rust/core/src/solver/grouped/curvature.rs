@@ -32,6 +32,7 @@ pub struct Curvature {
     classes: Vec<[Buffer<f32>; 2]>,
     /// C times the steps, for each output.
     products: Buffer<f32>,
+    coasted_from: Vec<f32>,
     mean: Buffer<f32>,
     /// For Cox: the steps up to the last sweep, and the product as it was left then.
     eta: Vec<f64>,
@@ -56,6 +57,7 @@ impl Curvature {
             shares: Vec::new(),
             classes: Vec::new(),
             products: zeros(outputs * stride),
+            coasted_from: vec![0.0; outputs * stride],
             mean: zeros(len),
             eta: Vec::new(),
             left: Vec::new(),
@@ -176,6 +178,48 @@ impl Curvature {
             squares = simd.add_f32s(squares, square);
         }
         simd.reduce_sum_f32s(squares)
+    }
+
+    /// As `add`, for a step that is `factor(k) × column` in output k.
+    #[inline(always)]
+    pub fn add_column<S: Simd>(
+        &mut self,
+        simd: S,
+        outputs: Range<usize>,
+        column: &[f32],
+        factor: impl Fn(usize) -> f32,
+    ) -> f32 {
+        if self.is_coupled() || outputs.len() == 1 {
+            return self.add(
+                simd,
+                outputs,
+                #[inline(always)]
+                |k| (column, factor(k)),
+            );
+        }
+        let (x, h) = (S::as_simd_f32s(column).0, S::as_simd_f32s(&self.diagonals[0]).0);
+        let weighed = &mut S::as_mut_simd_f32s(&mut self.mean).0[..x.len()];
+        let (mut square, mut length) = (simd.splat_f32s(0.0), 0.0);
+        for ((weighed, &x), &h) in weighed.iter_mut().zip(x).zip(h) {
+            *weighed = simd.mul_f32s(h, x);
+            square = simd.mul_add_e_f32s(*weighed, x, square);
+        }
+        for k in outputs {
+            let product = S::as_mut_simd_f32s(&mut self.products[k * self.stride..][..self.len]).0;
+            let (step, factor) = (factor(k), simd.splat_f32s(factor(k)));
+            for (product, &weighed) in product.iter_mut().zip(&*weighed) {
+                *product = simd.mul_add_e_f32s(weighed, factor, *product);
+            }
+            length += step * step;
+        }
+        length * simd.reduce_sum_f32s(square)
+    }
+
+    /// Adds `share` of the steps since the last call again.
+    pub fn coast(&mut self, share: f32) {
+        for (now, earlier) in self.products.iter_mut().zip(&mut self.coasted_from) {
+            *now += share * (*now - std::mem::replace(earlier, *now));
+        }
     }
 
     /// As `add`, for a step that is 0 outside `rows`, which may repeat. Leaves `eta` at 0.

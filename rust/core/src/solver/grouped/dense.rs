@@ -1,7 +1,5 @@
 //! Products with all the columns of a dense group at once, in single precision.
 
-use std::array::from_fn;
-
 use pulp::Simd;
 
 #[inline(always)]
@@ -12,7 +10,10 @@ fn some_dots<'v, S: Simd, const N: usize>(
     out: &mut impl FnMut(usize, f32),
     first: usize,
 ) {
-    let others: [&[S::f32s]; N] = from_fn(|k| &S::as_simd_f32s(other(first + k)).0[..one.len()]);
+    let mut others: [&[S::f32s]; N] = [&[]; N];
+    for k in 0..N {
+        others[k] = &S::as_simd_f32s(other(first + k)).0[..one.len()];
+    }
     let mut sums = [simd.splat_f32s(0.0); N];
     for i in 0..one.len() {
         for k in 0..N {

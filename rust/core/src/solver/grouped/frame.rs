@@ -31,6 +31,8 @@ pub struct Member {
 pub struct Frame {
     pub members: Vec<Member>,
     pub u: Vec<Lanes>,
+    /// Where the last sweep but one left it.
+    pub earlier: Vec<Lanes>,
     /// The members' places in the working set, and the negative gradient at `current` there.
     pub positions: Vec<u32>,
     pub neg_gradient: Vec<f64>,

@@ -1,7 +1,5 @@
 //! Short vectors, padded with zeros so that the loops over a block have no remainder.
 
-use std::array::from_fn;
-
 use crate::kernels::LANES;
 
 pub type Lanes = [f64; LANES];
@@ -12,17 +10,22 @@ pub const ZERO: Lanes = [0.0; LANES];
 pub fn total(len: usize, term: impl Fn(usize, usize) -> f64) -> f64 {
     let mut sums = ZERO;
     for i in 0..len {
-        sums = from_fn(|k| sums[k] + term(i, k));
+        for k in 0..LANES {
+            sums[k] += term(i, k);
+        }
     }
-    let half: [f64; 4] = from_fn(|k| sums[k] + sums[k + 4]);
-    (half[0] + half[2]) + (half[1] + half[3])
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
 }
 
 /// Sets each lane of `out` to `value(i, k, the old value)`.
 #[inline(always)]
 pub fn update(out: &mut [Lanes], value: impl Fn(usize, usize, f64) -> f64) {
     for (i, out) in out.iter_mut().enumerate() {
-        *out = from_fn(|k| value(i, k, out[k]));
+        let mut lanes = *out;
+        for k in 0..LANES {
+            lanes[k] = value(i, k, lanes[k]);
+        }
+        *out = lanes;
     }
 }
 
@@ -34,7 +37,9 @@ pub fn combine(matrix: &[Lanes], factors: &[f64], out: &mut [Lanes]) {
         let mut sums = ZERO;
         for (j, factor) in factors.iter().enumerate() {
             let row = &matrix[j * len + i];
-            sums = from_fn(|k| sums[k] + factor * row[k]);
+            for k in 0..LANES {
+                sums[k] += factor * row[k];
+            }
         }
         *out = sums;
     }

@@ -7,7 +7,7 @@ use faer::{Mat, Side};
 
 use super::lanes::{Lanes, ZERO, combine, update};
 use super::model::Model;
-use crate::kernels::{LANES, larger, padded};
+use crate::kernels::{LANES, larger, padded, prefetch};
 use crate::penalty::Block;
 
 /// With more columns, an eigendecomposition costs more than the sweeps that it saves.
@@ -23,6 +23,8 @@ pub struct Metric {
     weights: Vec<f64>,
     /// The curvature in each element of u, as a multiple of the model's weight.
     pub curvature: Vec<Lanes>,
+    /// Whether the curvature is the same in every direction.
+    pub is_round: bool,
     /// The model's `epoch` when it was taken.
     epoch: usize,
 }
@@ -47,7 +49,16 @@ impl Metric {
         let Some(eigen) = eigen.flatten() else {
             let basis = in_lanes(1, diagonal.len(), 0.0, |_, j| units[j % m]);
             let curvature = in_lanes(1, diagonal.len(), 1.0, |_, j| larger(diagonal[j], 1e-200));
-            return Self { width: m, basis, transposed: Vec::new(), weights, curvature, epoch };
+            let is_round = !block.is_bounded && diagonal.iter().all(|value| *value == diagonal[0]);
+            return Self {
+                width: m,
+                basis,
+                transposed: Vec::new(),
+                weights,
+                curvature,
+                is_round,
+                epoch,
+            };
         };
         let (vectors, values) = (eigen.U(), eigen.S().column_vector());
         let least = 1e-5 * diagonal.iter().fold(f64::INFINITY, |least, value| least.min(*value));
@@ -61,8 +72,15 @@ impl Metric {
             transposed: in_lanes(m, m, 0.0, |j, i| units[i] * vectors[(i, j)]),
             weights,
             curvature: in_lanes(shares.len(), m, 1.0, curvature),
+            is_round: false,
             epoch,
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(&self.basis[0]);
+        prefetch(&self.curvature[0]);
     }
 
     /// Bᵀ times `values`, which turns a gradient in b into one in u. `values` is padded.
@@ -82,6 +100,10 @@ impl Metric {
     /// u from b, which it spoils.
     #[inline(always)]
     pub fn coefficients_in_u(&self, values: &mut [f64], out: &mut [Lanes]) {
+        if let [weight] = self.weights[..] {
+            self.gradient_in_u(values, out);
+            return update(out, |_, _, value| value * weight);
+        }
         for of_output in values.chunks_exact_mut(self.width) {
             of_output.iter_mut().zip(&self.weights).for_each(|(b, weight)| *b *= weight);
         }

@@ -35,6 +35,12 @@ pub trait Model {
     /// Adds `step` to a member's part of δ, and returns stepᵀ H step.
     fn step(&mut self, member: usize, step: &[f64]) -> f64;
 
+    /// A hint that a member is visited next.
+    fn prefetch(&self, _member: usize) {}
+
+    /// For least squares: adds to δ `share` of its change since the last call, if it can.
+    fn coast(&mut self, share: f64) -> bool;
+
     fn end_sweep(&mut self, _set: &WorkingSet) {}
 
     /// Adds to `trial` the steps that it took by itself.
@@ -48,6 +54,7 @@ pub struct CrossProducts {
     columns: Vec<f64>,
     firsts: Vec<Option<u32>>,
     product: Vec<f64>,
+    earlier: Vec<f64>,
     /// Each member's first column, and its span of `positions`.
     members: Vec<(u32, Range<usize>)>,
     positions: Vec<u32>,
@@ -97,6 +104,14 @@ impl Model for CrossProducts {
         let positions = &self.positions[span];
         let columns = columns.take(positions.len());
         columns.flat_map(|column| positions.iter().map(|&j| column[j as usize])).collect()
+    }
+
+    fn coast(&mut self, share: f64) -> bool {
+        self.earlier.resize(self.product.len(), 0.0);
+        for (now, earlier) in self.product.iter_mut().zip(&mut self.earlier) {
+            *now += share * (*now - std::mem::replace(earlier, *now));
+        }
+        true
     }
 
     fn subtract(&self, member: usize, neg_gradient: &mut [f64]) {

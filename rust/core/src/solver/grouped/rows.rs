@@ -10,7 +10,7 @@ use pulp::Simd;
 use super::curvature::Curvature;
 use super::dense;
 use super::model::Model;
-use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, zeros};
+use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, prefetch, zeros};
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
 
@@ -215,7 +215,7 @@ fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step:
     let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
     let run = packed.run(columns).filter(|_| !group.shifted);
     let square = if let Some(values) = run.filter(|_| columns.len() == 1) {
-        curvature.add(simd, outputs.clone(), |k| (values, (step[k - first] * per_unit) as f32))
+        curvature.add_column(simd, outputs.clone(), values, |k| (step[k - first] * per_unit) as f32)
     } else if let Some(values) = run {
         for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
             let eta = &mut dense_eta[k * stride..][..packed.roots().len()];
@@ -323,6 +323,22 @@ impl Model for Rows {
 
     fn step(&mut self, member: usize, step: &[f64]) -> f64 {
         take_step(self, member, step)
+    }
+
+    fn prefetch(&self, member: usize) {
+        let column = &self.columns[self.members[member].group.columns.start];
+        if column.has_values() {
+            let values = self.packed.values(column);
+            prefetch(&values[..values.len().min(256)]);
+        }
+    }
+
+    fn coast(&mut self, share: f64) -> bool {
+        // The intercepts' own steps are not carried on.
+        if !self.drifts {
+            self.curvature.coast(share as f32);
+        }
+        !self.drifts
     }
 
     fn end_sweep(&mut self, set: &WorkingSet) {

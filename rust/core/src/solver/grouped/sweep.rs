@@ -1,16 +1,18 @@
 //! The inner loop: each block in turn moves to the minimum of the model plus its penalty.
 
+use std::slice::from_ref;
+
 use super::frame::{Frame, Member};
-use super::lanes::{Lanes, total, update};
+use super::lanes::{Lanes, ZERO, total, update};
 use super::metric::Metrics;
 use super::model::Model;
-use crate::kernels::{larger, smaller, vectorized};
+use crate::kernels::{larger, prefetch, smaller, vectorized};
 
 /// Descent converges while a step meets under twice the curvature that its metric expected. Past
 /// this multiple the metric is raised, and the block steps again.
 const OVERSHOOT: f64 = 1.7;
 /// A block that was within this share of the target sits out the short passes.
-const CALM: f64 = 0.5;
+const CALM: f64 = 0.8;
 
 impl Frame {
     /// Steps once in every member, and then in those that are still far from `target` while they are
@@ -19,12 +21,47 @@ impl Frame {
         let mut order = std::mem::take(&mut self.order);
         let (first, mut restless) = self.pass(&mut order, model, metrics, CALM * target);
         let (mut worst, mut visits) = (first, 0);
-        while worst > target && 2 * restless.len() < order.len() && visits < 2 * order.len() {
+        while worst > target && 4 * restless.len() < 3 * order.len() && visits < 2 * order.len() {
             visits += restless.len();
             (worst, restless) = self.pass(&mut restless, model, metrics, CALM * CALM * target);
         }
         self.order = order;
         first
+    }
+
+    /// Carries every block on by `share` of its change since the last call, if the model can.
+    pub fn coast(&mut self, model: &mut dyn Model, metrics: &Metrics, share: f64) {
+        if self.members.iter().any(|member| member.bounds.is_some()) || !model.coast(share) {
+            return;
+        }
+        self.earlier.resize(self.u.len(), ZERO);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (index, member) in self.members.iter_mut().enumerate() {
+                    let (u, earlier) = (
+                        &mut self.u[member.lanes.clone()],
+                        &mut self.earlier[member.lanes.clone()],
+                    );
+                    for (now, earlier) in u.iter_mut().zip(earlier.iter_mut()) {
+                        let before = std::mem::replace(earlier, *now);
+                        update(std::slice::from_mut(now), |_, k, now| {
+                            now + share * (now - before[k])
+                        });
+                    }
+                    let turned = total(u.len(), |i, k| u[i][k] * earlier[i][k]) <= 0.0;
+                    member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+                    // A block stops at zero.
+                    if turned && member.norm > 0.0 && member.l1 > 0.0 {
+                        update(u, |_, _, value| -value);
+                        metrics.all[member.metric].coefficients_in_b(u, &mut self.values);
+                        model.step(index, &self.values[..member.span.len()]);
+                        update(u, |_, _, _| 0.0);
+                        member.norm = 0.0;
+                    }
+                }
+            },
+        );
     }
 
     /// Steps once in each of `members`. Returns the worst violation, and those that were over `calm`.
@@ -44,7 +81,16 @@ impl Frame {
             #[inline(always)]
             || {
                 let (mut worst, mut restless) = (0.0, Vec::new());
-                for &member in &*members {
+                for (at, &member) in members.iter().enumerate() {
+                    // The processor cannot foresee a shuffled order.
+                    if let Some(&[next, after]) = members.get(at + 1..at + 3) {
+                        prefetch(from_ref(&self.members[after as usize].metric));
+                        let Member { lanes, span, metric, .. } = &self.members[next as usize];
+                        prefetch(&self.u[lanes.start]);
+                        prefetch(from_ref(&self.neg_gradient[span.start]));
+                        metrics.all[*metric].prefetch();
+                        model.prefetch(next as usize);
+                    }
                     let (ratio, mut overshot) = self.visit(member as usize, model, metrics);
                     for _ in 0..3 {
                         overshot = overshot && self.visit(member as usize, model, metrics).1;
@@ -80,7 +126,14 @@ impl Frame {
         update(gradient, |i, k, gradient| gradient + weight * expected[i][k] * u[i][k]);
         update(curvature, |i, k, _| weight * expected[i][k] + l2);
         step.copy_from_slice(u);
-        minimise(member, gradient, curvature, u);
+        if metric.is_round {
+            let length = total(len, |i, k| gradient[i][k] * gradient[i][k]).sqrt();
+            member.norm = larger(length - member.l1, 0.0) / curvature[0][0];
+            let scale = if member.norm > 0.0 { member.norm / length } else { 0.0 };
+            update(u, |i, k, _| scale * gradient[i][k]);
+        } else {
+            minimise(member, gradient, curvature, u);
+        }
         update(step, |i, k, old| u[i][k] - old);
         let foreseen = total(len, |i, k| expected[i][k] * step[i][k] * step[i][k]);
         metric.coefficients_in_b(step, &mut self.values);

@@ -289,8 +289,8 @@ def _read_data(call: Call[Any], X: Any, given: PerRow) -> Data:
     """Everything but y, and what is read with it."""
     if call.options.family.has_responses:
         raise ValueError(
-            "MultiTaskNetCV fits all the columns of Y as one model: use its fit, or nested_cv. For a "
-            "model of each column, use LassoCV, ElasticNetCV or RidgeCV here."
+            "MultiTaskNetCV fits all the columns of Y as one model: use its fit, or nested_cv. For "
+            "a model of each column, use LassoCV, ElasticNetCV or RidgeCV here."
         )
     offset = given.offset if call.options.family.fixed_outputs else None
     options = replace(call.options, family=Gaussian(), decision=Decision())

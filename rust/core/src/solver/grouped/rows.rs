@@ -187,7 +187,7 @@ fn subtract_with<'a, S: Simd>(simd: S, rows: &'a Rows, member: &'a Member, out: 
         if let Some(values) = run {
             let columns = (m, |j| &values[j * len..]);
             dense::dots(simd, &curvature.product(k)[..len], columns, |j, dot| {
-                out[j] -= scale * f64::from(dot)
+                out[j] -= scale * f64::from(dot);
             });
             continue;
         }

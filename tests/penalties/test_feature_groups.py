@@ -83,6 +83,31 @@ def test_a_group_has_its_factor_by_name_and_an_infinite_one_leaves_a_column_out(
     assert_close(np.delete(without.coef_, 2), dropped.coef_)
 
 
+def test_an_unpenalised_group_stays_with_y_in_a_permutation_test():
+    by_name, by_column = (
+        nestnet.permutation_test(
+            LassoCV(feature_groups=GROUPS, penalty_factor=factors, lambdas=0.1),
+            *(X, Y),
+            permute="penalised",
+            n_permutations=3,
+            cv=3,
+        )
+        for factors in ({"one": 0}, dict.fromkeys("abc", 0))
+    )
+    assert repr(by_name) == repr(by_column)
+
+
+def test_genotypes_make_the_groups_that_their_dosages_do():
+    rng = np.random.default_rng(0)
+    dosages = rng.binomial(2, 0.3, (150, 200)).astype(np.int8)
+    problem = Problem(
+        "gaussian", dosages.astype(float), dosages[:, :5].sum(1) + rng.normal(size=150)
+    )
+    settings = {"feature_groups": np.arange(200) // 5, "lambdas": 0.05}
+    packed = problem.but(X=nestnet.Genotypes.from_array(dosages))
+    assert_same_model(packed.fit(**settings), problem.fit(**settings))
+
+
 def test_a_category_enters_whole_with_the_levels_of_each_training_set():
     frame, y = with_site()
     folds = np.arange(len(y)) % 4

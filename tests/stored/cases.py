@@ -13,7 +13,15 @@ from sklearn.metrics import median_absolute_error
 from sklearn.preprocessing import StandardScaler
 
 import nestnet
-from nestnet import CoxNetCV, ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, nested_cv
+from nestnet import (
+    CoxNetCV,
+    ElasticNetCV,
+    LassoCV,
+    LogisticNetCV,
+    MultiTaskNetCV,
+    RidgeCV,
+    nested_cv,
+)
 from nestnet._common.stored import FORMAT
 from tests.stored import make
 
@@ -74,6 +82,9 @@ def samples():
         "cox_offset_weights": CoxNetCV(**small).fit(X, survival, WEIGHTS, offset=OFFSET),
         "cox_strata_nested": nested_cv(
             CoxNetCV(**small), X, survival, strata=GROUPS < "G", cv=3, horizons=[3]
+        ),
+        "multi_task_groups": MultiTaskNetCV(feature_groups={"pair": [0, 1]}, **small).fit(
+            X, np.column_stack([signal, y])
         ),
         "preprocess": ElasticNetCV(preprocess=StandardScaler(), **small).fit(X, y),
         "preprocess_nested": nested_cv(LassoCV(preprocess=StandardScaler(), **small), X, y, cv=2),

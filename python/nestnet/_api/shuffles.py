@@ -13,6 +13,7 @@ from nestnet._common.types import Positions
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.feature_groups import with_groups
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
 
@@ -177,6 +178,7 @@ def penalised_columns(data: Data, options: Options) -> Mask:
             'screen= and adaptive= are fine), or use permute="y".'
         )
     encoding = Encoding(table.width, table.names, table.levels(), layout=table.layout)
+    encoding = with_groups(encoding, variants[0].feature_groups)
     stated = [1.0 if each.penalty_factor is None else each.penalty_factor for each in variants]
     free = np.array([encoding.per_feature("penalty_factor", each, 1.0) == 0 for each in stated])
     starts = np.cumsum(encoding.sizes()) - encoding.sizes()

@@ -29,8 +29,10 @@ FeatureGroups: TypeAlias = Literal["categories"] | Labels | dict[str, list[Any]]
 
 def read_groups(value: Any) -> FeatureGroups | None:
     """A series has the labels by column name, unless its index is 0, 1, ..."""
-    if value is None or (isinstance(value, str) and value == "categories"):
-        return value
+    if value is None:
+        return None
+    if isinstance(value, str) and value == "categories":
+        return "categories"
     if isinstance(value, Mapping):
         groups = {str(name): _members(name, columns) for name, columns in value.items()}
         if len(groups) < len(value):

@@ -194,7 +194,9 @@ def generate(spec: Spec) -> Problem:
     lambda_max = largest_null_score(spec.family, encoded(X), y) / max(spec.l1_ratio, 1e-3)
     depth = 1e-4 if spec.rows > spec.columns or spec.l1_ratio == 0 else 1e-2
     grid = lambda_max * np.geomspace(1, depth, N_LAMBDAS)
-    return Problem(X, y, grid, rng.permutation(spec.rows) % N_FOLDS)
+    # Strata of a few rows are held out whole.
+    units = y[:, 3].astype(np.intp) if spec.rows < 10 * spec.strata else rng.permutation(spec.rows)
+    return Problem(X, y, grid, units % N_FOLDS)
 
 
 def for_nestnet(spec: Spec, y: np.ndarray) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """External validation of a fitted model."""
 
 from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from nestnet._assess.external import Resampling, validate
 from nestnet._columns import vectors
 from nestnet._common.arguments import confidence_level, count, draw_seed
 from nestnet._common.types import Seed
+from nestnet._diagnostics.diagnostic import findings
+from nestnet._diagnostics.levels import unseen_in_cohort
 from nestnet._display.layout import counted
 from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
 from nestnet._families.base import Response, one_column
@@ -19,6 +22,8 @@ from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
 from nestnet._families.trials import has_counts, read_counts
+from nestnet._folds.matched_sets import is_matched
+from nestnet._folds.subjects import require_subjects
 from nestnet._inputs.data import Data, PerRow
 from nestnet._model.path import Model
 from nestnet._results.evaluation import Evaluation
@@ -49,6 +54,7 @@ def evaluate(
     model : a fitted or loaded nestnet estimator, such as `result.model`. Nothing is refitted.
     X, y, sample_weight, offset, strata : as in `fit`, for the cohort.
     groups : (rows,) labels, such as patients or hospitals. The bootstrap draws whole groups.
+        Strata that are matched sets serve as groups by default.
     metrics, horizons : as in `nested_cv`. The default metrics of two classes and of Cox models
         take in calibration.
     interval : the level of the bootstrap intervals, or None for no intervals.
@@ -63,6 +69,7 @@ def evaluate(
     level = None if interval is None else confidence_level("interval", interval)
     if y is None:
         raise ValueError("evaluate needs the cohort's outcomes, but y is None.")
+    X = list(X) if isinstance(X, Iterator) else X
     given = PerRow(sample_weight, groups, offset=offset, strata=strata)
     vectors.check_aligned(X=X, y=y, **given._asdict())
     # Scores take the offsets apart from the linear predictors.
@@ -79,6 +86,10 @@ def evaluate(
         response = _known_classes(y, rows, fitted.classes)
     check_calibration(chosen, response.outputs)
     data = Data.of(response, weights, given)
+    if groups is None and is_matched(data):
+        data = Data.of(response, weights, given._replace(groups=strata))
+    if level is not None:
+        require_subjects(data, "Intervals would count one person as several.")
     data.decision = options.decision._replace(rule=None, value=fitted.threshold)
     if (strata is None) != (fitted.strata is None):
         raise ValueError(
@@ -91,7 +102,8 @@ def evaluate(
     if resamples is None:
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
     resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
-    return validate(model, options, data, eta, chosen, times, resampling)
+    found = findings(unseen_level=unseen_in_cohort(fitted.path.encoding, X, type(model).__name__))
+    return validate(model, options, data, eta, chosen, times, resampling, found)
 
 
 def _usual(model: Model) -> tuple[str, ...]:
@@ -120,7 +132,7 @@ def _check_model(model: Any) -> None:
     if not isinstance(model, PenalisedCV):
         raise TypeError(
             "model must be a fitted nestnet estimator, such as result.model or nestnet.load(file), "
-            f"not a {type(model).__name__}."
+            f"but its type is {type(model).__name__}."
         )
     if method := model._overridden(PREDICTING):
         raise TypeError(

@@ -11,7 +11,7 @@ from nestnet._assess.cohort import Cohort
 from nestnet._assess.cohort_intervals import cohort_intervals
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats
-from nestnet._diagnostics.diagnostic import findings
+from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._display.layout import counted
 from nestnet._engine.dispatch import null_fits
 from nestnet._estimators.base import Estimator
@@ -46,6 +46,7 @@ def validate(
     metrics: Sequence[Metric],
     horizons: tuple[float, ...],
     resampling: Resampling,
+    of_columns: list[Diagnostic],
 ) -> Evaluation[Estimator]:
     """`eta` has the model's linear predictors without offsets, as outputs × rows."""
     fitted, response = model._fitted, data.response
@@ -86,7 +87,8 @@ def validate(
         resamples=resamples if intervals else 0,
         model=copy(model),
         predictions=predictions,
-        diagnostics=findings(
+        diagnostics=of_columns
+        + findings(
             few_groups=_few_units(size, int(units.max()) + 1, unit, level is not None),
             few_events=_few_events(data, unit),
             no_hazard=missed,

@@ -1,6 +1,7 @@
 """Checks of how the levels of categories fall among the folds."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
 from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
+from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.table import Table
 
 
@@ -28,6 +30,18 @@ def unseen_level(engine: Engine, splits: Splits, transformed: dict[str, str | No
         f"Held-out rows have levels that their training set lacks, in "
         f"{counted(len(found), 'column')}, such as {frames.quoted(level)} in {name!r}. {effect}. "
         "Merge rare levels if that matters."
+    )
+
+
+def unseen_in_cohort(encoding: Encoding, X: Any, owner: str) -> str | None:
+    """The levels of an external cohort that the model named `owner` was not fitted on."""
+    if not (found := encoding.levels and encoding.read(X, owner).unseen(encoding.levels)):
+        return None
+    name, levels = next(iter(found.items()))
+    return (
+        f"X has levels that the training rows lacked, in {counted(len(found), 'column')}, "
+        f"such as {frames.quoted(levels[0])} in {name!r}. They get the average effect of their "
+        "column. Check that they are coded as they were in training."
     )
 
 

@@ -111,8 +111,17 @@ def _lines(block: str | Grid, width: int) -> Iterator[str]:
         return
     rows = [[shortened(_printable(cell)) for cell in row] for row in block.rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+    # Columns that do not fit go on below, beside the rows' names again.
+    parts: list[list[int]] = [[]]
+    for k, needed in enumerate(widths):
+        if parts[-1] and first + sum(widths[j] + 2 for j in parts[-1]) + needed + 2 > width:
+            parts.append([])
+        parts[-1].append(k)
+    for part in parts:
+        for name, *cells in rows:
+            yield "  ".join(
+                [name.ljust(first), *(cells[k].rjust(widths[k]) for k in part)]
+            ).rstrip()
 
 
 def markup(block: str | Grid) -> str:

@@ -145,18 +145,20 @@ def decision_words(model: Attributes) -> Iterator[str]:
         return
     decision = Decision.of(model)
     label = class_words(fitted.classes.tolist()[of_interest(fitted.positive)])
-    if decision.picks_likeliest:
-        yield from () if fitted.positive is None else [f"The class of interest is {label}."]
-        return
-    aim = (
-        "Youden's index"
-        if decision.rule == "youden"
-        else f"a {decision.rule} of {decision.value:g}"
-    )
-    yield (
-        f"It predicts class {label} where its probability is above {number(fitted.threshold)}"
-        + (f", chosen for {aim} on the rows held out in tuning." if decision.rule else ".")
-    )
+    if not decision.picks_likeliest:
+        rule = decision.rule
+        aim = "Youden's index" if rule == "youden" else f"a {rule} of {decision.value:g}"
+        yield (
+            f"It predicts class {label} where its probability is above {number(fitted.threshold)}"
+            + (f", chosen for {aim} on the rows held out in tuning." if rule else ".")
+        )
+    elif fitted.positive is not None:
+        yield f"The class of interest is {label}."
+    if fitted.positive == 0 and len(fitted.classes) == 2:
+        yield (
+            f"The coefficients are log odds of {class_words(fitted.classes.tolist()[1])}, so a "
+            f"negative one makes {label} likelier."
+        )
 
 
 def printed_columns(table: Columns, count: int) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Reads a Cox model's y, and the times at which it is asked about."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def rounded(times: Floats) -> Floats:
 def read_times(name: str, times: Any) -> Floats:
     """A time or a list of them. Timedeltas are counted in days."""
     array = np.atleast_1d(vectors.as_array(times))
+    if isinstance(times, Set | Mapping) or array.dtype == bool:
+        raise TypeError(f"{name} must be a time or a list of times, not {times!r}.")
     if array.ndim > 1 and array.shape[1:] != (1,):
         raise ValueError(f"{name} has shape {array.shape}. Give a list of times, for all rows.")
     return vectors.durations(name, array, len(array))
@@ -55,7 +58,7 @@ def _columns(y: Any, rows: int) -> list[Any]:
     """The two or three columns, with the events last."""
     if len(getattr(getattr(y, "dtype", None), "names", None) or ()) in (2, 3):
         columns = [y[name] for name in y.dtype.names]
-    elif isinstance(y, tuple) and len(y) in (2, 3) and rows != len(y):
+    elif isinstance(y, tuple) and len(y) in (2, 3) and (rows != len(y) or hasattr(y[0], "shape")):
         columns = list(y)
     elif frames.is_frame(y) and y.shape[1] in (2, 3):
         columns = [vectors.as_array(frames.select(y, [j])) for j in range(y.shape[1])]
@@ -64,7 +67,7 @@ def _columns(y: Any, rows: int) -> list[Any]:
         if array.ndim != 2 or array.shape[1] not in (2, 3):
             raise ValueError(
                 f"y has shape {array.shape}. CoxNetCV needs two columns, (time, event); three, "
-                "(start, stop, event); or a scikit-survival array."
+                "(start, stop, event); or a scikit-survival array. Join columns in a tuple."
             )
         columns = list(array.T)
     return [*columns[1:], columns[0]] if np.asarray(columns[0]).dtype == bool else columns

@@ -205,6 +205,12 @@ def _name_of(function: Any) -> str:
     return "custom" if name == "<lambda>" else f"custom_{name}" if name in METRICS else name
 
 
+_BY_HORIZONS = (
+    " For the AUC, Brier score and Uno's C at a time t, pass horizons=[t] to nested_cv or "
+    "evaluate. They are reported, and cannot be tuned by."
+)
+
+
 def find_metric(
     value: Any, family: Family, argument: str = "scoring", likeliest: bool = True
 ) -> Metric:
@@ -229,9 +235,10 @@ def find_metric(
     if argument == "scoring":
         known = tuple(name for name in known if not METRICS[name].only_reported)
     names = ", ".join(map(repr, known))
+    timed = family.has_hazard and str(value).lower().startswith(("auc", "brier", "uno"))
     raise ValueError(
         f"{argument} must be one of {names} for this model, or a function loss(y, predictions), "
-        f"or a Score, not {value!r}."
+        f"or a Score, not {value!r}.{_BY_HORIZONS * timed}"
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nestnet._common.arguments import count
 from nestnet._common.types import Cells, Positions
 from nestnet._folds import memory, supplied
+from nestnet._folds.matched_sets import require_whole_sets
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
 from nestnet._folds.splits import Splits
 from nestnet._folds.subjects import require_subjects
@@ -70,6 +71,8 @@ def _plan(data: Data, options: Options, cv: Any, outer: list[Splits], policy: Po
         [inner_splits(data, options, policy, splits, out, reuse) for out, _ in splits.pairs]
         for splits, reuse in zip(outer, shared, strict=True)
     ]
+    for splits in (outer[0], inner[0][0]):
+        require_whole_sets(data, splits)
     final = None
     if len(outer) > 1 or len(outer[0]) > 1:
         final = outer[0] if options.tunes and shared[0] else tuning_splits(data, options, policy)
@@ -106,7 +109,9 @@ def tuning_splits(data: Data, options: Options, policy: Policy | None = None) ->
     if policy is None and data.time is None and blind:
         require_subjects(data)
     policy = policy or Policy.of_data(data)
-    return split_rows(data, policy, np.arange(data.rows), cv, options.seed)
+    splits = split_rows(data, policy, np.arange(data.rows), cv, options.seed)
+    require_whole_sets(data, splits)
+    return splits
 
 
 def split_rows(data: Data, policy: Policy, rows: Positions, cv: Any, seed: Any) -> Splits:

@@ -1,4 +1,4 @@
-"""Refuses folds that would split the (start, stop] rows of one subject."""
+"""Refuses folds or resamples that would split the (start, stop] rows of one subject."""
 
 import numpy as np
 from scipy.special import gammainc
@@ -11,9 +11,10 @@ from nestnet._inputs.data import Data
 _CHANCE = 1e-6
 #: The fewest late starts that count as evidence merely because every one of them is matched.
 _MANY = 10
+_IN_FOLDS = "Folds that split a subject would train and test on the same person."
 
 
-def require_subjects(data: Data) -> None:
+def require_subjects(data: Data, harm: str = _IN_FOLDS) -> None:
     """Subjects cannot be inferred instead: held-out times would then shape the tuning folds."""
     response = data.response
     if data.groups is not None or not isinstance(response, Survival) or response.start is None:
@@ -22,9 +23,8 @@ def require_subjects(data: Data) -> None:
     if (row := _continuation(start, stop, event)) is not None:
         raise ValueError(
             f"y seems to have several rows a subject: many rows start where another stops, as row "
-            f"{row} does at {start[row]:g}. Folds that split a subject would train and test on the "
-            "same person. Pass each row's subject as groups=; or, if every row is a different "
-            "subject, groups=np.arange(len(X))."
+            f"{row} does at {start[row]:g}. {harm} Pass each row's subject as groups=; or, if "
+            "every row is a different subject, groups=np.arange(len(X))."
         )
 
 

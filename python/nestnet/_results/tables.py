@@ -9,6 +9,7 @@ from nestnet._estimators.coefficients import (
     with_intercepts,
 )
 from nestnet._estimators.groups import count_selected, group_columns
+from nestnet._families.decision import Decision
 from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting
 from nestnet._results.evaluation_record import Result
@@ -18,6 +19,7 @@ from nestnet._results.record import AssessmentRecord
 def fold_table(result: AssessmentRecord) -> Columns:
     folds, models = result.folds, [fold.model for fold in result.folds]
     settings = [name for name in ("lambda", *Setting._fields) if hasattr(models[0], f"{name}_")]
+    settings += ["threshold"] * (Decision.of(models[0]._as_fitted()).rule is not None)
     return {
         "repeat": [fold.repeat for fold in folds],
         "fold": [fold.index for fold in folds],

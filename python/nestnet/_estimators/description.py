@@ -212,8 +212,10 @@ def with_coefficients(report: Document, model: Attributes) -> Document:
 
 
 def _coefficients(model: Attributes, most: int) -> Iterator[str | Grid]:
-    if has_groups(model) and (used := np.count_nonzero((groups := group_columns(model))["norm"])):
-        yield Grid(list(zip(*printed_groups(groups, min(int(used), _SHOWN)), strict=True)))
+    if has_groups(model) and (
+        used := int(np.count_nonzero((groups := group_columns(model))["norm"]))
+    ):
+        yield Grid(list(zip(*printed_groups(groups, min(used, most)), strict=True)))
     table = largest_first(coefficient_columns(model))
     if used := int(np.count_nonzero(table["coefficient"])):
         yield Grid(list(zip(*printed_columns(table, min(used, most)), strict=True)))

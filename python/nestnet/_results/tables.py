@@ -53,7 +53,7 @@ def ranked_coefficients(result: AssessmentRecord) -> Columns:
     table, frequency = coefficient_columns(result.model), result.selection_frequency
     later = {name: table.pop(name) for name in ("variable", "unpenalised") if name in table}
     table["selection_frequency"] = np.array(
-        [frequency[name] for name in table.get("group", table["column"])]
+        [frequency[name] for name in table["group" if "group" in table else "column"]]
     )
     if "variable" in later:
         frequency, table["variable"] = result.variable_frequency, later["variable"]

@@ -59,7 +59,7 @@ def spoiled(problem, held_out, factor):
     elif problem.family in SURVIVAL:
         y[held_out] = np.column_stack([y[held_out, 0] * factor, 1 - y[held_out, 1]])
     else:
-        y *= scale
+        y = (y.T * scale).T
     changes = {"X": X, "y": y}
     for name in ("sample_weight", "offset"):
         if (values := getattr(problem, name)) is not None:

@@ -1,7 +1,7 @@
 """External validation of a fitted model."""
 
-from dataclasses import replace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np

@@ -269,3 +269,35 @@ def test_threads_change_no_bit():
     Y, columns = np.tile(Y, 4), [slice(k, k + 25) for k in range(12)]
     one, two = (fit_many(LassoCV(n_threads=n), X, Y, columns=columns) for n in (1, 2))
     assert np.array_equal(dense(one.coef_), dense(two.coef_))
+
+
+def test_an_estimator_with_groups_describes_itself():
+    problem = simulate("gaussian")
+    model = problem.model(lambdas=LAMBDAS, feature_groups=np.arange(problem.X.shape[1]) // 2)
+    fitted = fit_many(model, problem.X, targets(problem))[0]
+    norms = np.sqrt(np.bincount(model.feature_groups, fitted.coef_**2))
+    assert f"{norms.max():.4g}" in str(fitted.summary())
+
+
+@pytest.mark.parametrize("length", [159, 161])
+@pytest.mark.parametrize(("family", "name"), [("efron", "strata"), ("binomial", "offset")])
+def test_an_argument_of_another_length_is_refused_though_rows_are_missing(family, name, length):
+    problem = simulate(family)
+    Y = targets(problem).astype(float)
+    Y[0] = np.nan
+    with pytest.raises(ValueError, match=f"^{name} has {length} values, but X has 160 rows"):
+        fit_many(problem.model(), problem.X, Y, **{name: np.arange(length) % 2})
+
+
+def test_a_blank_label_leaves_its_row_out():
+    problem = simulate("binomial")
+    y, model = np.where(ROWS < 9, " ", problem.y.astype(str)), problem.model(lambdas=LAMBDAS)
+    models = fit_many(model, problem.X, {"y": y}, sample_weight=2.0)
+    assert_close(models[0].coef_, model.fit(problem.X[9:], y[9:], sample_weight=2.0).coef_)
+
+
+def test_a_mask_of_integers_is_not_taken_for_positions():
+    problem = simulate("gaussian")
+    masks = np.eye(3, problem.X.shape[1], dtype=int)
+    with pytest.raises(TypeError, match="Pass a mask as booleans"):
+        fit_many(problem.model(), problem.X, targets(problem), columns=masks)

@@ -12,6 +12,7 @@ import pytest
 from bed_reader import open_bed, to_bed
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.decomposition import PCA
 
 import nestnet
 from nestnet import Blocks, Genotypes, LassoCV, nested_cv
@@ -268,3 +269,39 @@ def test_no_step_of_a_nested_run_widens_the_calls():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * G.nbytes
+
+
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_variants_and_blocks_are_matched_before_a_transformer(tmp_path, in_blocks):
+    calls, ages = np.nan_to_num(CALLS), pd.DataFrame({"age": np.sin(9 * Y), "weight": np.cos(Y)})
+    G = Genotypes.from_bed(write(tmp_path / "a.bed", calls))[:, :40]
+    other = Genotypes.from_bed(write(tmp_path / "b.bed", 2 - calls, first="G", second="A"))[:, ::-1]
+    if in_blocks:
+        G, other = Blocks(ages=ages, snps=G), Blocks(snps=other, ages=ages[["weight", "age"]])
+    model = LassoCV(**SETTINGS, preprocess=PCA(20)).fit(G, Y)
+    assert model.coef_.any()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(other), model.predict(G))
+
+
+def test_samples_that_are_named_in_another_order_are_refused(bed):
+    G = Genotypes.from_bed(bed)
+    y, model = pd.Series(Y, index=G.samples), LassoCV(**SETTINGS)
+    for call in (
+        lambda: model.fit(G, y[::-1]),
+        lambda: nested_cv(model, Blocks(snps=G[1:]), y[:-1]),
+        lambda: nestnet.fit_many(model, G, y[::-1].to_frame()),
+        lambda: Blocks(snps=G, covariates=y[::-1].to_frame()),
+        lambda: Blocks(first=G[:, :9], second=G[::-1, 9:]),
+    ):
+        with pytest.raises(ValueError, match=r"Row 0 is sample 'iid\d' in \w+, but 'iid\d+' in"):
+            call()
+    assert_same_bits(LassoCV(**SETTINGS).fit(G, y), model.fit(G, Y))
+
+
+def test_a_default_index_names_no_samples(tmp_path):
+    to_bed(tmp_path / "a.bed", CALLS.copy(), {"iid": [str(k) for k in range(203)]})
+    G, y, model = Genotypes.from_bed(tmp_path / "a.bed"), pd.Series(Y), LassoCV(**SETTINGS)
+    expected = model.fit(G[::-1], Y[::-1]).coef_
+    assert_array_equal(model.fit(G[::-1], y[::-1].reset_index(drop=True)).coef_, expected)
+    with pytest.raises(ValueError, match="Row 0 is sample '0' in X, but '202' in y"):
+        model.fit(G, y[::-1])

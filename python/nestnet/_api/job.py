@@ -101,6 +101,10 @@ class Job:
         index = vectors.check_aligned(X=X, **named, **given)
         data = _read_data(call, X if columns is None else subsets.by_column(X), PerRow(**given))
         data.index = index
+        # These are read with each y, after its missing rows have been taken out.
+        for name in ("offset", "strata"):
+            if given[name] is not None:
+                vectors.check_length(name, vectors.as_array(given[name]), data.rows)
         job = cls(call, data.X, Y, targets, PerRow(**given), nested, data, None, None, 0)
         if data.table is not None:
             source = FeatureSource(data, call.options)

@@ -89,6 +89,11 @@ def _positions(argument: str, value: Any, width: int, named: Callable[[str, str]
             f"{argument} must be a slice of positions, a list of positions or of names, or a "
             f"boolean for each of the {width} columns, not {value!r}."
         )
+    elif len(array) == width > 2 and np.isin(array, (0, 1)).all():
+        raise TypeError(
+            f"{argument} has a 0 or a 1 for each column, and integers are positions. Pass a mask "
+            "as booleans, with .astype(bool)."
+        )
     array = array.astype(np.intp)
     if (outside := (array < -width) | (array >= width)).any():
         raise ValueError(

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from nestnet._columns import frames, vectors
+from nestnet._columns import frames, text, vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs.table import check_orientation
 
@@ -138,13 +138,20 @@ def _missing(y: Any, rows: int) -> NDArray[np.bool_]:
     if array.shape[:1] != (rows,):
         return np.zeros(rows, bool)
     parts = [array[name] for name in array.dtype.names] if array.dtype.names else [array]
-    cells = np.hstack([vectors.missing(part).reshape(rows, -1) for part in parts])
+    cells = np.hstack([_blank_or_missing(part).reshape(rows, -1) for part in parts])
     return np.asarray(cells.any(axis=1))
+
+
+def _blank_or_missing(array: NDArray[Any]) -> NDArray[np.bool_]:
+    if array.dtype.kind not in "UO":
+        return vectors.missing(array)
+    blank = [isinstance(item, str) and not text.tidy(item) for item in array.flat]
+    return np.asarray(vectors.missing(array) | np.reshape(blank, array.shape))
 
 
 def take_rows(value: Any, rows: Positions | None) -> Any:
     """Some rows of X, of a response, or of another argument with a value for each row."""
-    if value is None or rows is None:
+    if value is None or rows is None or np.isscalar(value):
         return value
     if _is_parts(value):
         return tuple(take_rows(part, rows) for part in value)

@@ -19,6 +19,14 @@ class Indexed:
     """The base of a container whose `index` is that of the pandas objects in it, or None."""
 
 
+class Sampled:
+    """The base of a container that may know the IDs of its rows, as a PLINK file does."""
+
+    @property
+    def samples(self) -> NDArray[Any] | None:
+        raise NotImplementedError
+
+
 def pandas_index(value: Any) -> Any:
     """The index of a pandas frame or series, or None."""
     has_index = hasattr(value, "iloc") or isinstance(value, Indexed)
@@ -37,7 +45,12 @@ def check_aligned(first: RowIndex | None = None, /, **arguments: Any) -> RowInde
 
     Every index must equal the `first`, or else the first among `arguments`, which is returned.
     """
+    named: list[RowIndex] = []
     for argument, value in arguments.items():
+        if value is None:
+            continue
+        if isinstance(value, Sampled) and (samples := value.samples) is not None:
+            named.append(RowIndex(argument, samples))
         # A Cox model's y may be a tuple of columns.
         columns = {argument: value}
         if isinstance(value, tuple) and len(value) in (2, 3):
@@ -53,7 +66,31 @@ def check_aligned(first: RowIndex | None = None, /, **arguments: Any) -> RowInde
                     f"rows may not match. Pass {name}.loc[{first.argument}.index] to match by "
                     f"label, or {name}.to_numpy() to match by position."
                 )
+    if named:
+        for other in named[1:] + ([] if first is None else [first]):
+            _check_samples(named[0], other)
     return first
+
+
+def _check_samples(samples: RowIndex, other: RowIndex) -> None:
+    """Refuses labels that name the samples, but in other rows. Integers may be mere positions."""
+    labels = np.asarray(other.labels)
+    if labels.shape != samples.labels.shape:
+        return
+    ours, theirs = samples.labels.tolist(), [str(label) for label in labels.tolist()]
+    if ours == theirs:
+        return
+    if labels.dtype.kind in "iu":
+        are_samples = set(ours) == set(theirs) and (labels != np.arange(len(labels))).any()
+    else:
+        are_samples = not set(ours).isdisjoint(theirs)
+    if are_samples:
+        row = next(k for k, sample in enumerate(ours) if sample != theirs[k])
+        raise ValueError(
+            f"Row {row} is sample {ours[row]!r} in {samples.argument}, but {theirs[row]!r} in "
+            f"{other.argument}, and rows are matched by position. Put them in one order: "
+            "G[ids] takes the samples of Genotypes by their IDs."
+        )
 
 
 def _only_column(value: Any) -> Any:
@@ -103,7 +140,7 @@ def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
     return np.isnan(array) if array.dtype.kind in "fmM" else np.zeros(array.shape, dtype=bool)
 
 
-def _complete(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
+def check_length(name: str, array: NDArray[Any], rows: int) -> None:
     if array.ndim == 0 and array.dtype.kind == "U":
         raise ValueError(
             f"{name} is the text {array.item()!r}. Pass the column itself, not its name."
@@ -111,6 +148,10 @@ def _complete(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
     if array.ndim == 0 or len(array) != rows:
         found = f"{len(array)} values" if array.ndim else "a single value"
         raise ValueError(f"{name} has {found}, but X has {rows} rows. Give one for each row.")
+
+
+def _complete(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
+    check_length(name, array, rows)
     if (gaps := missing(array)).any():
         raise ValueError(
             f"{name} has {gaps.sum()} missing values (NaN), the first in row "

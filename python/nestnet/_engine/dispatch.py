@@ -58,10 +58,12 @@ def solve(engine: Engine, jobs: Sequence[Job]) -> Iterator[Answer]:
         return
     batch: list[tuple[Job, Features]] = []
     held: dict[Features, int] = {}
+    fixed = engine.source.fixed
+    learned = engine.source.each([] if fixed else [(j.splits, j.left_out, j.tests) for j in jobs])
     for count, job in enumerate(jobs, start=1):
-        features, crowded = engine.source.fixed, False
+        features, crowded = fixed, False
         if features is None:
-            features = engine.source.features(job.splits, job.left_out, job.tests)
+            features = next(learned)
             held[features] = features.size
             crowded = sum(held.values()) > CACHE and len(batch) + 1 >= engine.options.threads
             engine.progress.watch(0)

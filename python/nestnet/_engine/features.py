@@ -2,20 +2,23 @@
 
 import itertools
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from numpy.typing import NDArray
 
-from nestnet._bridge import Coefficients, Matrix, Problem
+from nestnet._bridge import Coefficients, Matrix, Problem, resources
 from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.matrix import block_bytes
 from nestnet._columns import frames
 from nestnet._columns.frames import Levels
+from nestnet._common.one_thread import one_thread
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._engine.settings import call_settings, column_settings, names_given, unknown_name
 from nestnet._folds.splits import Splits
@@ -29,6 +32,10 @@ from nestnet._inputs.table import Table
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
 CACHE = 1 << 30
 _ERAS = itertools.count()
+#: Transformers that take longer than this run side by side. Quicker ones mostly hold the GIL.
+_SLOW_SECONDS = 0.02
+#: The float64 copies of X that one is planned to hold, as an SVD does.
+_COPIES = 5
 
 
 @dataclass(eq=False)
@@ -105,15 +112,43 @@ class FeatureSource:
         if key in self._cache:
             return self._cache[key]
         if table is None:
-            train = ~splits.mask(left_out)
-            seen = train if self.data.weights is None else train & (self.data.weights > 0)
-            needed = train | splits.mask(tuple(cell for cells in tests for cell in cells))
-            features = self._transform(np.flatnonzero(seen), np.flatnonzero(needed & ~seen))
+            features = self._transform(splits, left_out, tests)
         else:
             features = self._build(table, levels)
-        features.key = key
+            features.key = key
         self.keep(features)
         return features
+
+    def each(self, sets: Sequence[tuple[Splits, Cells, Sequence[Cells]]]) -> Iterator[Features]:
+        """The `features` of each. A transformer has one thread, so slow ones run side by side."""
+        done, lanes = 0, 1
+        while some := sets[done : done + lanes]:
+            if lanes == 1:
+                found = [self.features(*some[0])]
+                if found[0].seconds > _SLOW_SECONDS:
+                    lanes = self._lanes
+            else:
+                with ThreadPoolExecutor(lanes, "nestnet") as pool:
+                    found = list(pool.map(partial(self._on_a_thread, sklearn.get_config()), some))
+                for features in found:
+                    self.keep(features)
+            yield from found
+            done += len(some)
+
+    def _on_a_thread(
+        self, config: dict[str, Any], training: tuple[Splits, Cells, Sequence[Cells]]
+    ) -> Features:
+        with sklearn.config_context(**config):
+            return self.transformed(*training[:2]) or self._transform(*training)
+
+    @cached_property
+    def _lanes(self) -> int:
+        """Only a matrix has work for BLAS, and the user's own code may not be safe on threads."""
+        X, threads = self.data.X, self.options.threads
+        if len(getattr(X, "shape", ())) != 2 or not transformers.is_stock(self.options.preprocess):
+            return 1
+        each = _COPIES * (block_bytes(X) if sp.issparse(X) else 8 * X.shape[0] * X.shape[1])
+        return max(1, min(threads, resources.free_memory(threads) // max(2 * each, 1)))
 
     def call_factor_function(
         self, splits: Splits, left_out: Cells, tests: Sequence[Cells], target: int
@@ -125,12 +160,12 @@ class FeatureSource:
         data, features = self.data, self.features(splits, left_out, tests)
         rows, encoding = splits.rows_without(left_out), features.encoding
         rows = rows[data.weight_of(rows) > 0]
-        X = data.raw(rows)
-        if encoding.transformer is not None:
-            X = encoding.transformer.transform(X)
+        X, y = data.raw(rows), data.response.observed(rows, target)
         name, function = "The result of penalty_factor", self.options.factor_function
         assert function is not None
-        value = per_column(name, function(X, data.response.observed(rows, target)), 0, np.inf)
+        with one_thread():
+            X = X if encoding.transformer is None else encoding.transformer.transform(X)
+            value = per_column(name, function(X, y), 0, np.inf)
         if value is None:
             raise ValueError(f"{name} is None. Return a factor for each column, or a mapping.")
         values = encoding.per_feature(name, value, 1.0)
@@ -159,10 +194,15 @@ class FeatureSource:
     def _fit_transformer(self, rows: Positions) -> tuple[Table, Encoding]:
         y = self.data.response.observed(rows)
         transformer = transformers.seeded(self.options.preprocess, self.options.seed, y)
-        output = transformer.fit_transform(self.data.raw(rows), y)
+        with one_thread():
+            output = transformer.fit_transform(self.data.raw(rows), y)
         Table.check_output(output, len(rows))
         table = Table.read(output)
-        return table, _encoding(table, table.levels(), transformer)
+        return table, replace(_encoding(table, table.levels(), transformer), source=self._source)
+
+    @cached_property
+    def _source(self) -> Encoding | None:
+        return Encoding.of_source(self.data.X)
 
     def _check_names(self, options: Options, encoding: Encoding) -> None:
         """Refuses a name by which a parameter picks out columns, if all rows lack it too."""
@@ -196,8 +236,11 @@ class FeatureSource:
         names = Encoding(getattr(X, "shape", (0,))[-1], columns).input_names()
         return any(name == column or name.endswith(f"__{column}") for column in names)
 
-    def _transform(self, train: Positions, others: Positions) -> Features:
-        began = time.perf_counter()
+    def _transform(self, splits: Splits, left_out: Cells, tests: Sequence[Cells]) -> Features:
+        began, inside = time.perf_counter(), ~splits.mask(left_out)
+        seen = inside if self.data.weights is None else inside & (self.data.weights > 0)
+        needed = inside | splits.mask(tuple(cell for cells in tests for cell in cells))
+        train, others = np.flatnonzero(seen), np.flatnonzero(needed & ~seen)
         table, encoding = self._fit_transformer(train)
         self._check_names(self.options, encoding)
         if len(others):
@@ -209,6 +252,7 @@ class FeatureSource:
         table.numeric = [part.tocsc() if sp.issparse(part) else part for part in table.numeric]
         features = self._finish(table, rows[order], encoding)
         features.table, features.seconds = table, time.perf_counter() - began
+        features.key = splits.labelling, left_out
         return features
 
     def _levels(self, table: Table, splits: Splits, left_out: Cells) -> Levels:

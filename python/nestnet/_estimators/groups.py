@@ -30,10 +30,14 @@ def count_selected(model: Attributes) -> int:
 
 
 def norms_along(model: Attributes, path: Path) -> Floats:
-    """The norm of each group's coefficients in all outputs, on the penalty's scale: λ × groups."""
+    """The norm of each group's coefficients in all outputs, on the penalty's scale: λ × groups.
+
+    An estimator of `Models` has no scales, so its norms are in the data's units.
+    """
     codes, count = path.encoding.groups(), len(path.encoding.group_names)
     assert codes is not None
-    values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
+    scaled = model.standardize and hasattr(model, "scale_")
+    values = path.values * (model.scale_[path.columns] if scaled else 1.0)
     return group_norms(codes[path.columns], np.hypot.reduce(np.abs(values), axis=1), count)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nestnet._common.one_thread import one_thread
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Response
 from nestnet._families.confusion import tabulate
@@ -47,11 +48,12 @@ def statistics(
     y = fold.response.observed(fold.rows, fold.target)
     predictions = [fold.response.family.predictions(each) for each in eta]
     weights = fold.mass().sum(axis=0) if fold.class_weights else fold.weights
-    if metric.function is not None:
-        return call_score(metric.function, y, predictions, weights)[None]
-    assert metric.loss is not None
-    weights = np.ones(len(y)) if weights is None else weights
-    return mean_losses(metric.loss, y, predictions, weights)[None]
+    with one_thread():
+        if metric.function is not None:
+            return call_score(metric.function, y, predictions, weights)[None]
+        assert metric.loss is not None
+        weights = np.ones(len(y)) if weights is None else weights
+        return mean_losses(metric.loss, y, predictions, weights)[None]
 
 
 def against_rest(mass: Floats, k: int) -> tuple[Floats, Floats]:

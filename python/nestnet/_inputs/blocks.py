@@ -18,7 +18,7 @@ from nestnet._inputs.genotypes import Genotypes, variant_names
 Layout = Mapping[str, Sequence[str] | int]
 
 
-class Blocks(Stored, vectors.Indexed):
+class Blocks(Stored, vectors.Indexed, vectors.Sampled):
     """Named blocks of columns with the same rows, to be used as X. Each keeps its own storage.
 
     A block's name works wherever a column's does, as in `penalty_factor={"clinical": 0}`.
@@ -33,6 +33,7 @@ class Blocks(Stored, vectors.Indexed):
     names : the names of the blocks, in order.
     shape : the rows, and the columns of all the blocks together.
     index : the pandas index of the blocks that have one, or None.
+    samples : those of the `Genotypes` that have any, or None.
 
     Examples
     --------
@@ -67,6 +68,11 @@ class Blocks(Stored, vectors.Indexed):
     def index(self) -> Any:
         indexes = map(vectors.pandas_index, self._blocks.values())
         return next((index for index in indexes if index is not None), None)
+
+    @property
+    def samples(self) -> NDArray[Any] | None:
+        found = (block.samples for block in self._blocks.values() if isinstance(block, Genotypes))
+        return next((samples for samples in found if samples is not None), None)
 
     def __len__(self) -> int:
         return int(next(iter(self._blocks.values())).shape[0])

@@ -12,11 +12,12 @@ from nestnet._bridge import Matrix
 from nestnet._columns import frames, text
 from nestnet._columns.frames import Levels
 from nestnet._common.arguments import warn_caller
+from nestnet._common.one_thread import one_thread
 from nestnet._common.stored import Stored
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
-from nestnet._inputs.genotypes import Genotypes, counting
+from nestnet._inputs.genotypes import Genotypes, allele_pairs, counting
 from nestnet._inputs.table import Table, count_rows, encoded_sizes
 
 
@@ -37,6 +38,7 @@ class Encoding(Stored):
         other, as in "A G", or "" if it is no variant.
     group_names, group_codes : with `feature_groups`, their names, and each column's position among
         them before categories are encoded.
+    source : if the transformer was fitted on `Genotypes` or `Blocks`, the encoding of those.
     """
 
     width: int
@@ -49,6 +51,22 @@ class Encoding(Stored):
     alleles: Sequence[str] | None = None
     group_names: Sequence[str] = ()
     group_codes: Positions | None = None
+    source: "Encoding | None" = None
+
+    @classmethod
+    def of_source(cls, X: Any) -> "Encoding | None":
+        """The labels that a transformer does not check, since it reads X as an array."""
+        if not isinstance(X, Genotypes | Blocks):
+            return None
+        alleles: list[str] = []
+        for block in blocks.each_block(X):
+            pairs = allele_pairs(block) if isinstance(block, Genotypes) else None
+            alleles += pairs or [""] * block.shape[1]
+        if isinstance(X, Genotypes):
+            return cls(X.shape[1], blocks.names_of(X), alleles=alleles if any(alleles) else None)
+        return cls(
+            X.shape[1], layout=blocks.layout_of(X), alleles=alleles if any(alleles) else None
+        )
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
@@ -160,7 +178,9 @@ class Encoding(Stored):
         """New rows, in the columns and the levels that the model was fitted on."""
         if self.transformer is not None:
             X = list(X) if isinstance(X, Iterator) else X
-            rows, X = count_rows(X), self.transformer.transform(X)
+            X = X if self.source is None else self.source._matched(X)
+            with one_thread():
+                rows, X = count_rows(X), self.transformer.transform(X)
             Table.check_output(X, rows)
         if self.layout is not None:
             return self._read_blocks(X, self.layout, owner)
@@ -168,12 +188,7 @@ class Encoding(Stored):
             raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
         if self.levels and not frames.is_frame(X):
             raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
-        names = None if self.names is None else blocks.names_of(X)
-        if names is not None:
-            X = self._in_order(X, names)
-        if self.alleles is not None and isinstance(X, Genotypes):
-            X = counting(X, self.alleles)
-        table = Table.read(X, self.levels)
+        table = Table.read(self._matched(X), self.levels)
         if table.width != self.width:
             flipped = table.rows == self.width
             raise ValueError(
@@ -182,7 +197,7 @@ class Encoding(Stored):
                 + (", or X.T if its features are in rows." if flipped else ".")
             )
         # The words are scikit-learn's, so that the same warning filters apply.
-        if frames.are_names(self.names) and names is None:
+        if frames.are_names(self.names) and table.names is None:
             warn_caller(
                 f"X does not have valid feature names, but {owner} was fitted with feature names. "
                 "Its columns are matched by position. Pass a data frame to match them by name."
@@ -198,7 +213,14 @@ class Encoding(Stored):
         if not isinstance(X, Blocks):
             example = ", ".join(f"{name}=..." for name in layout)
             raise ValueError(f"{owner} was fitted on blocks. Pass X as Blocks({example}).")
-        tables, start = [], 0
+        tables = []
+        for name, part in self._each_block(X, layout):
+            with blocks.in_block(name):
+                tables.append(part.read(X[name], owner))
+        return Table.beside(tables, self.names, layout)
+
+    def _each_block(self, X: Blocks, layout: Layout) -> Iterator[tuple[str, "Encoding"]]:
+        start = 0
         for (name, columns), width in zip(layout.items(), blocks.widths(layout), strict=True):
             if name not in X:
                 raise ValueError(
@@ -208,11 +230,22 @@ class Encoding(Stored):
             levels = {j - start: v for j, v in self.levels.items() if 0 <= j - start < width}
             names = None if isinstance(columns, int) else columns
             alleles = None if self.alleles is None else self.alleles[start : start + width]
-            part = Encoding(width, names, levels, alleles=alleles)
-            with blocks.in_block(name):
-                tables.append(part.read(X[name], owner))
+            yield name, Encoding(width, names, levels, alleles=alleles)
             start += width
-        return Table.beside(tables, self.names, layout)
+
+    def _matched(self, X: Any) -> Any:
+        """X with the fitted blocks, columns and alleles, as far as both have labels for them."""
+        if isinstance(X, Blocks) and self.layout is not None:
+            matched = {}
+            for name, part in self._each_block(X, self.layout):
+                with blocks.in_block(name):
+                    matched[name] = part._matched(X[name])
+            return Blocks(**matched)
+        if self.names is not None and (names := blocks.names_of(X)) is not None:
+            X = self._in_order(X, names)
+        if self.alleles is not None and isinstance(X, Genotypes):
+            X = counting(X, self.alleles)
+        return X
 
     def encode(self, table: Table, threads: int) -> Matrix:
         matrix = table.matrix(self.levels)

@@ -24,7 +24,7 @@ _OPEN: WeakValueDictionary[tuple[str | None, int | None], Source] = WeakValueDic
 _UNKNOWN = {"0", "."}
 
 
-class Genotypes(Stored, Packed):
+class Genotypes(Stored, Packed, vectors.Sampled):
     """Calls of 0, 1, 2 or missing, as samples × variants at 2 bits each, to be used as X.
 
     Make one with `from_bed` or `from_array`. `G[rows]` and `G[:, columns]` are views, which copy

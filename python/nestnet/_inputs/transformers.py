@@ -48,6 +48,12 @@ def _shuffles_unseeded(encoder: TargetEncoder) -> bool:
     )
 
 
+def is_stock(transformer: Any) -> bool:
+    """Whether it is scikit-learn's code throughout, which is safe on several threads."""
+    code = [part for part in _parts(transformer) if hasattr(part, "fit") or callable(part)]
+    return all(str(getattr(part, "__module__", "")).startswith("sklearn.") for part in code)
+
+
 def encodes_levels(transformer: Any) -> bool:
     encoders = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
     return any(isinstance(part, encoders) for part in _parts(transformer))

@@ -20,7 +20,7 @@ from nestnet._results.permutation import PermutationTest
 
 @from_format_2.register
 def _encoding(blank: Encoding, state: dict[str, Any]) -> None:
-    state.update(alleles=None, group_names=(), group_codes=None)
+    state.update(alleles=None, group_names=(), group_codes=None, source=None)
 
 
 @from_format_2.register

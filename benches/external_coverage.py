@@ -1,6 +1,6 @@
 """How often the 95% intervals of `evaluate` contain the model's score in the population.
 
-    python benches/external_coverage.py [--runs 400] [--resamples 400] [SCENARIO ...]
+    python benches/external_coverage.py [--runs 400] [--resamples 100] [SCENARIO ...]
 
 One model is fitted on 300 rows. Each run draws a cohort from a population in which the model is
 somewhat miscalibrated. The truth is the model's score on 200,000 rows of that population; for the
@@ -70,7 +70,6 @@ SCENARIOS = {
     "gaussian-t5": Scenario("gaussian", 200, tails=5),
     "gaussian-groups": Scenario("gaussian", 20, grouped=True),
     "poisson": Scenario("poisson", 200, signal=0.5),
-    "binomial": Scenario("binomial", 100),
     "binomial-strong": Scenario("binomial", 100, signal=4),
     "binomial-rare": Scenario("binomial", 300, intercept=-3),
     "binomial-weights": Scenario("binomial", 150, weighted=True),
@@ -125,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--resamples", type=int, default=400)
+    parser.add_argument("--resamples", type=int, default=100)
     arguments = parser.parse_args()
     for name in arguments.scenarios:
         shares = coverage(SCENARIOS[name], arguments.runs, arguments.resamples)

@@ -74,6 +74,15 @@ class Bootstrap:
         values = np.array([statistic(blocks != block) for block in range(count)])
         return np.asarray(self.quantile * np.sqrt((count - 1) * values.var(axis=0)))
 
+    def of_distances(self, score: float, resampled: Floats) -> Ends:
+        """As far on each side as the resamples stray, for a biased estimate such as a slope.
+
+        Resamples repeat the bias, so their percentiles would double it.
+        """
+        distances = np.abs(resampled - score)
+        reach = self.of_percentiles(np.r_[-distances, distances])[1]
+        return score - reach, score + reach
+
     def of_percentiles(self, resampled: Floats) -> Ends:
         values = np.sort(resampled[~np.isnan(resampled)])
         at = max(int(self._tail * (len(values) + 1)) - 1, 0)

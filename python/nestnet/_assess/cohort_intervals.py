@@ -113,6 +113,8 @@ def _of_others(
             fewest, in_rows = sizes[0] if errors else np.min(sizes, axis=0)
             most = in_rows * (_TRIALS_A_ROW if metric.pairwise else 1 if errors else np.inf)
             ends[metric.name] = bootstrap.of_share(score, values[0], fewest, most)
+        elif metric.only_reported:
+            ends[metric.name] = bootstrap.of_distances(score, values[0])
         else:
             ends[metric.name] = bootstrap.of_percentiles(values[0])
     return ends

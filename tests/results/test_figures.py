@@ -10,7 +10,7 @@ from sksurv.metrics import cumulative_dynamic_auc
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from nestnet import CoxNetCV, compare, nested_cv
+from nestnet import CoxNetCV, compare, evaluate, nested_cv
 from tests.results.test_plots import GRID, line, render
 from tests.support.problems import simulate
 
@@ -213,3 +213,15 @@ def test_curves_are_for_the_positive_class_and_mark_where_the_thresholds_put_it(
         BINARY.y == 0, result.predictions[:, 0], sample_weight=BINARY.sample_weight
     )
     assert f"class 0: AP {precision:.3f}" in words(result.plot("precision_recall"))
+
+
+def test_counts_of_trials_draw_what_their_single_rows_would():
+    problem, trials = simulate("binomial", (40, 3)), np.arange(40).repeat(30)
+    y = np.random.default_rng(0).random(1200) < 0.2 + 0.5 * problem.y[trials]
+    counts, model = np.bincount(trials, y), problem.model(lambdas=[0.01])
+    model.fit(problem.X[trials], y)
+    one, other = (
+        evaluate(model, *data, interval=None).plot("calibration")
+        for data in ((problem.X[trials], y), (problem.X, np.c_[30 - counts, counts]))
+    )
+    assert bars(other) == pytest.approx(bars(one))

@@ -98,6 +98,9 @@ def samples():
             X, y
         ),
         "absent_class": LogisticNetCV(**small).fit(X, three, 1.0 * (three != "mid")),
+        "evaluation": nestnet.evaluate(
+            CoxNetCV(**small).fit(X, survival), X, survival, groups=GROUPS, horizons=3, resamples=100
+        ),
         "genotypes": LassoCV(**small).fit(CALLS, y),
         "wide_ridge": RidgeCV(lambdas=[10.0, 1.0, 0.1], cv=3).fit(WIDE, y),
         "many_lassos": nestnet.fit_many(LassoCV(**small), X, both, columns=[[0, 1], slice(1, 4)]),
@@ -136,6 +139,10 @@ def contents(sample, inputs):
         for k, fold in enumerate(sample.folds):
             found |= {f"{k}.{name}": value for name, value in contents(fold.model, inputs).items()}
             found |= {f"{k}.train": fold.train, f"{k}.score": fold.score}
+    elif isinstance(sample, nestnet.Evaluation):
+        found = {name: getattr(sample, name) for name in ("predictions", "risk_cuts", "groups")}
+        found |= {name: [sample.baseline[name], *ends] for name, ends in sample.intervals.items()}
+        found |= {"scores": list(sample.scores.values())}
     elif isinstance(sample, nestnet.Assessments):
         found = {"predictions": sample.predictions, **sample.scores, "score": sample[1].score}
         found |= {f"model.{name}": value for name, value in contents(sample.model, inputs).items()}

@@ -99,7 +99,12 @@ def samples():
         ),
         "absent_class": LogisticNetCV(**small).fit(X, three, 1.0 * (three != "mid")),
         "evaluation": nestnet.evaluate(
-            CoxNetCV(**small).fit(X, survival), X, survival, groups=GROUPS, horizons=3, resamples=100
+            CoxNetCV(**small).fit(X, survival),
+            X,
+            survival,
+            groups=GROUPS,
+            horizons=3,
+            resamples=100,
         ),
         "genotypes": LassoCV(**small).fit(CALLS, y),
         "wide_ridge": RidgeCV(lambdas=[10.0, 1.0, 0.1], cv=3).fit(WIDE, y),

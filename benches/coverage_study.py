@@ -147,9 +147,7 @@ SCENARIOS = {
     "idle-genes": Scenario("gaussian", 100, 60, 0.0, ("mse",), clinical=True),
     "poisson": Scenario("poisson", 150, 20, 0.6, ("deviance", "mse", "mae"), intercept=0.5),
     "tall-logistic": Scenario("binomial", 150, 10, 2.5, LABEL_SCORES + MORE_SCORES + CALIBRATION),
-    "rare-class": Scenario(
-        "binomial", 200, 20, 1.5, LABEL_SCORES + MORE_SCORES[:3], intercept=-3.0
-    ),
+    "rare-class": Scenario("binomial", 200, 15, 1.5, LABEL_SCORES + MORE_SCORES, intercept=-3.0),
     "grouped-auc": Scenario("binomial", 40, 20, 1.5, ("auc", "log_loss", "error"), grouped=True),
     "wide-logistic": Scenario("binomial", 80, 120, 2.5, LABEL_SCORES, rival=0.0),
     "cox-genes": Scenario("cox", 120, 60, 0.6, ("deviance", "concordance"), clinical=True),
@@ -160,6 +158,9 @@ def run(scenario: Scenario, seed: int) -> Iterator[tuple[str, Outcome]]:
     """The outcome of each interval, by name."""
     rng = np.random.default_rng([seed, scenario.units, scenario.columns])
     (X, y, groups), scoring = scenario.draw(rng), scenario.metrics[0]
+    if scenario.family == "binomial" and y.sum() < 10:
+        # Too few of a class are refused.
+        return
     given = {"groups": groups, "metrics": scenario.metrics, "interval": LEVEL, "random_state": seed}
     given["horizons"] = [HORIZON] if scenario.family == "cox" else None
     if scenario.rival is None:
@@ -210,7 +211,8 @@ def main() -> None:
     print("| --- " * 6 + "|")
     for name in args.scenarios or SCENARIOS:
         seeds = range(args.first_seed, args.first_seed + args.runs)
-        report(name, [dict(run(SCENARIOS[name], seed)) for seed in seeds])
+        runs = [dict(run(SCENARIOS[name], seed)) for seed in seeds]
+        report(name, [each for each in runs if each])
 
 
 if __name__ == "__main__":

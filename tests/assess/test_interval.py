@@ -313,6 +313,19 @@ def test_a_pooled_score_that_is_a_mean_of_rows_has_their_variance():
     assert result.intervals["balanced_accuracy"] == pytest.approx((1 - high, 1 - low), abs=0.025)
 
 
+@pytest.mark.parametrize(
+    ("family", "label"), [("binomial", None), ("multinomial", None), ("multinomial", 1)]
+)
+def test_scores_of_labels_are_uncertain_if_a_class_is_never_predicted(family, label):
+    problem = small(family).but(
+        y=ORDER % 5 == 0 if family == "binomial" else (ORDER % 5).clip(0, 2)
+    )
+    settings = {"lambdas": 10.0, "pos_label": label}
+    found = problem.assess(settings, interval=0.95, metrics=["mcc", "precision"]).intervals
+    assert found["mcc"][0] < -0.2 < 0.2 < found["mcc"][1]
+    assert found["precision"][1] > 0.7
+
+
 def test_a_long_tail_of_losses_lengthens_the_upper_margin():
     problem, ratios = small(), []
     for y in (problem.y, problem.y + 6 * (np.arange(ROWS) % 45 == 0)):

@@ -22,7 +22,7 @@ from nestnet._results.record import adds_to_unpenalised
 _METHOD = "nested reruns"
 #: The fewest rows or groups, and the fewest with each class or an event.
 _UNITS, _OF_A_CLASS = 20, 10
-#: About the most trials that a ranking is worth, for each row of the rarest class.
+#: About the most trials that a ranking or a correlation is worth, for each row of the rarest class.
 _PAIRS = 3
 
 
@@ -48,10 +48,10 @@ class Interval:
             measured = self.reruns.measure(metrics, horizons, unpenalised)
             for target, (result, found) in enumerate(zip(results, measured, strict=True)):
                 result.intervals = {}
-                for name, score in result.scores.items():
+                for name in result.scores:
                     metric = next((m for m in metrics if m.name == name), metric_named(name))
                     evidence = found[key(metric)][0]
-                    result.intervals[name] = self._of_score(metric, evidence, score, target)
+                    result.intervals[name] = self._of_score(metric, evidence, result, target)
                 scoring, pair = metrics[0], found[key(metrics[0])]
                 scorings.append(self._in_units(scoring, pair[0], result.score, target))
                 result.gain_interval = self._of_gain(scoring, pair, result.gain)
@@ -76,9 +76,9 @@ class Interval:
         return base
 
     def _of_score(
-        self, metric: Metric, base: Evidence, score: float, target: int
+        self, metric: Metric, base: Evidence, result: Assessment, target: int
     ) -> tuple[float, float]:
-        level, limits = self.level, (0.0, np.inf)
+        score, level, limits = result.scores[metric.name], self.level, (0.0, np.inf)
         if metric.name == "r2":
             ends = ends_of_any(self._in_units(metric, base, score, target), score, level)
             limits = -np.inf, 1
@@ -88,9 +88,11 @@ class Interval:
             ends = ends_of_loss(base, score, level)
             limits = 0, 2 if self.data.response.outputs > 1 else 1
         elif metric.base == "error" or (metric.whole_fold and metric.limits == (0, 1)):
-            least = self.units.size(self.rarest if metric.whole_fold else self.units.rows)
-            most = _PAIRS * len(self.rarest) if metric.pairwise else len(self.units.rows)
-            ends, limits = ends_of_rate(base, score, level, least, most), (0, 1)
+            ends, limits = ends_of_rate(base, score, level, *self._trials(metric, result)), (0, 1)
+        elif metric.name == "mcc":
+            # It too rests on counts, and has no variance where one label is all that is predicted.
+            rate, trials = base.scaled(0.5, 0.5), self._trials(metric, result)
+            ends, limits = 2 * ends_of_rate(rate, (1 + score) / 2, level, *trials) - 1, (-1, 1)
         elif metric.whole_fold:
             ends, limits = ends_of_any(base, score, level), metric.limits
         elif metric.loss is not None and base.signed:
@@ -98,6 +100,25 @@ class Interval:
         else:
             ends = ends_of_loss(base, score, level)
         return _around(score, ends, limits)
+
+    def _trials(self, metric: Metric, result: Assessment) -> tuple[float, float]:
+        """The trials that a rate is worth if it shows no variance, and at most."""
+        least = self.units.size(self.rarest if metric.whole_fold else self.units.rows)
+        if metric.pairwise or metric.name == "mcc":
+            return least, _PAIRS * len(self.rarest)
+        if metric.name != "precision":
+            return least, len(self.units.rows)
+        positive, called = self.data.decision.positive(self.data.response), 0.0
+        for fold in result.folds:
+            chances = fold.predictions[self.units.weights[fold.test] > 0]
+            if chances.shape[1] == 2:
+                called += np.sum(chances[:, int(positive != 0)] >= fold.model._fitted.threshold)
+            else:
+                counts = np.bincount(chances.argmax(axis=1), minlength=chances.shape[1])
+                called += counts.min() if positive is None else counts[positive]
+        # Models that call a row or two may call quite different ones, so one counts as none.
+        called = max(called / len(result.repeat_scores) - 1, 1e-9)
+        return min(least, called), called
 
     def _of_gain(
         self, metric: Metric, pair: list[Evidence], gain: float

@@ -51,7 +51,11 @@ def _overlaid(
 ) -> str:
     each = {name: rows.forecasts(horizons)[0] for name, rows in predicted.items()}
     best, outcome = next(iter(predicted.values())), next(iter(each.values())).name
-    named = [replace(forecast, name=literal(name)) for name, forecast in each.items()]
+    # A model with another pos_label than the best one's says so.
+    named = [
+        replace(own, name=literal(name) + f" ({own.name})" * (own.name != outcome))
+        for name, own in each.items()
+    ]
     caption = plot_forecasts(best, named, kind, ax)
     if legend := ax.get_legend():
         legend.set_title(outcome)
@@ -122,5 +126,5 @@ def _differences(
     ax.axvline(0, color="0.2", linewidth=0.8, zorder=0)
     label = f"Difference in {metric_named(best.scoring).label}"
     finish(ax, "Paired differences", label, "", "above")
-    subtitle(ax, f"minus {literal(name)}; {_direction(best)}")
+    subtitle(ax, f"minus “{literal(name)}”; {_direction(best)}")
     return f"Each model's score minus that of {name}, the best, on the same rows. {caption}"

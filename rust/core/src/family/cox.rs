@@ -3,6 +3,7 @@
 mod comparisons;
 mod graph;
 mod risk_sets;
+mod running;
 
 use std::ops::Range;
 
@@ -113,7 +114,7 @@ impl Cox {
         for ((risk, &eta), weight) in risk.iter_mut().zip(&*eta).zip(weight) {
             *risk = weight * exp(eta);
         }
-        let (levels, mut values) = (self.sets.levels(level), risk.to_vec());
+        let (levels, mut values) = (self.sets.levels(level, risk), self.sets.scratch(risk));
         let (logs, denominator) = (&mut logs[..events], &mut denominator[..events]);
         self.sets.sum_over_rows(&levels, &mut values, denominator);
         for (log, &denominator) in logs.iter_mut().zip(&*denominator) {
@@ -149,7 +150,7 @@ impl Cox {
         let [risk, expected, reciprocal, level] =
             [RISK, EXPECTED, RECIPROCAL, LEVEL].map(|part| &state[part * n..][..n]);
         let (vector, out, weight) = (&vector[..n], &mut out[..n], &self.weight[..n]);
-        let (levels, mut values) = (self.sets.levels(level), risk.to_vec());
+        let (levels, mut values) = (self.sets.levels(level, risk), self.sets.scratch(risk));
         values.iter_mut().zip(vector).for_each(|(value, change)| *value *= change);
         // The change in each denominator, times mass / denominator².
         let change = &mut out[..events];

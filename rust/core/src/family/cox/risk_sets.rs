@@ -4,10 +4,12 @@
 //! set. The same links, followed backwards, give each row a sum over the times at which it is at
 //! risk. Both take time in proportion to the rows. Neither subtracts, as a running sum would when a
 //! row with a late entry leaves it, so a large risk cannot wipe out the small ones that remain.
+//! Where the risks are not that far apart, running sums give the same and are faster.
 
 use std::ops::Range;
 
 use super::graph::Graph;
+use super::running::Running;
 use crate::family::Sample;
 use crate::kernels::larger;
 
@@ -61,10 +63,11 @@ impl Timeline {
                 events += 1;
             }
             let (mut joins, last) = (first, steps.len());
+            let times: Vec<f64> = steps[first..].iter().map(|step| time[step.row]).collect();
             for i in rows {
                 joins += usize::from(joins < last && steps[joins].rows().end == i);
-                let after = |start: &f64| steps[joins..].partition_point(|s| time[s.row] > *start);
-                let leaves = sample.start.get(i).map_or(last, |start| joins + after(start));
+                let after = |start: &f64| first + times.partition_point(|time| time > start);
+                let leaves = sample.start.get(i).map_or(last, after).max(joins);
                 enters_late |= leaves < last;
                 spans.push(joins..leaves);
             }
@@ -89,6 +92,8 @@ pub struct RiskSets {
     /// rows of each stratum, and that last row for each event. At one level, running sums over them
     /// give what the links do, in half the time.
     prefixes: Option<(Vec<Range<usize>>, Vec<u32>)>,
+    /// With late entry, what takes the place of the links if it suits the risks.
+    running: Option<Running>,
     /// Under Efron, the steps with tied events.
     ties: Vec<usize>,
     /// For each event, the share of the tied events' risk that has left its risk set.
@@ -96,11 +101,15 @@ pub struct RiskSets {
 }
 
 /// A node holds its sum divided by exp(level). With no levels, they are all 0.
-pub struct Levels(Vec<f64>);
+pub struct Levels {
+    of_nodes: Vec<f64>,
+    /// Whether [`Running`] sums serve.
+    running: bool,
+}
 
 impl Levels {
     pub fn of(&self, node: usize) -> f64 {
-        self.0.get(node).copied().unwrap_or(0.0)
+        self.of_nodes.get(node).copied().unwrap_or(0.0)
     }
 
     /// What turns a value at the lower level of two nodes into one at the higher.
@@ -118,6 +127,7 @@ impl RiskSets {
             (sample.y.len(), Timeline::new(sample));
         let events = steps.last().map_or(0, |step| step.events.end);
         let mut graph = Graph { nodes: n + steps.len(), links: Vec::with_capacity(2 * n) };
+        let running = enters_late.then(|| Running::new(&spans, steps.len()));
         let spans = spans.into_iter().enumerate().filter(|(_, span)| !span.is_empty());
         if enters_late {
             graph.link_spans(n..n + steps.len(), spans);
@@ -145,21 +155,29 @@ impl RiskSets {
         let prefixes =
             (!enters_late).then(|| (sample.strata(), sinks.iter().map(last_row).collect()));
         let Graph { nodes, links } = graph;
-        Self { steps, strata, rows: n, nodes, links, sinks, prefixes, ties, departed }
+        Self { steps, strata, rows: n, nodes, links, sinks, prefixes, running, ties, departed }
     }
 
     /// Puts each node at the highest level among the rows that reach it.
     #[inline(always)]
-    pub fn levels(&self, of_rows: &[f64]) -> Levels {
+    pub fn levels(&self, of_rows: &[f64], risk: &[f64]) -> Levels {
         if of_rows.iter().fold(true, |flat, &level| flat & (level == 0.0)) {
-            return Levels(Vec::new());
+            let running = if let Some(sums) = &self.running { sums.suits(risk) } else { false };
+            return Levels { of_nodes: Vec::new(), running };
         }
         let mut levels = of_rows.to_vec();
         levels.resize(self.nodes, f64::MIN);
         for &[from, to] in &self.links {
             levels[to as usize] = larger(levels[from as usize], levels[to as usize]);
         }
-        Levels(levels)
+        Levels { of_nodes: levels, running: false }
+    }
+
+    /// A copy of the rows' `values`, with room for those of the steps.
+    pub fn scratch(&self, values: &[f64]) -> Vec<f64> {
+        let mut scratch = Vec::with_capacity(self.rows + self.steps.len());
+        scratch.extend_from_slice(values);
+        scratch
     }
 
     /// The sum over the rows with an event of `weight` times how far their step's level is above
@@ -168,11 +186,15 @@ impl RiskSets {
         let of_step = |(node, step): (usize, &Step)| -> f64 {
             step.rows().map(|row| weight[row] * (levels.of(node) - levels.of(row))).sum()
         };
-        if levels.0.is_empty() { 0.0 } else { (self.rows..).zip(&self.steps).map(of_step).sum() }
+        if levels.of_nodes.is_empty() { 0.0 } else { (self.rows..).zip(&self.steps).map(of_step).sum() }
     }
 
     fn prefixes(&self, levels: &Levels) -> Option<&(Vec<Range<usize>>, Vec<u32>)> {
-        self.prefixes.as_ref().filter(|_| levels.0.is_empty())
+        self.prefixes.as_ref().filter(|_| levels.of_nodes.is_empty())
+    }
+
+    fn running(&self, levels: &Levels) -> Option<&Running> {
+        self.running.as_ref().filter(|_| levels.running)
     }
 
     /// Gives each event the sum over its risk set of the rows' `values`, at its step's level.
@@ -188,6 +210,9 @@ impl RiskSets {
         let sinks = if let Some((strata, last_rows)) = self.prefixes(levels) {
             strata.iter().for_each(|rows| accumulate(values[rows.clone()].iter_mut()));
             last_rows
+        } else if let Some(running) = self.running(levels) {
+            values.extend(running.over_rows(values));
+            &self.sinks
         } else {
             values.resize(self.nodes, 0.0);
             follow(self.links.iter().map(|&[from, to]| (from, to)), values, levels);
@@ -205,6 +230,9 @@ impl RiskSets {
         terms.iter().zip(sinks).for_each(|(term, &node)| values[node as usize] += term);
         if let Some((strata, _)) = self.prefixes(levels) {
             strata.iter().for_each(|rows| accumulate(values[rows.clone()].iter_mut().rev()));
+        } else if let Some(running) = self.running(levels) {
+            let (of_rows, of_steps) = values.split_at_mut(self.rows);
+            running.over_steps(of_steps, of_rows);
         } else {
             follow(self.links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
         }
@@ -234,7 +262,7 @@ fn accumulate<'a>(mut values: impl Iterator<Item = &'a mut f64>) {
 #[inline(always)]
 fn follow(pairs: impl Iterator<Item = (u32, u32)>, values: &mut [f64], levels: &Levels) {
     let pairs = pairs.map(|(from, to)| (from as usize, to as usize));
-    if levels.0.is_empty() {
+    if levels.of_nodes.is_empty() {
         pairs.for_each(|(from, to)| values[to] += values[from]);
     } else {
         pairs.for_each(|(from, to)| values[to] += values[from] * levels.factor(from, to));

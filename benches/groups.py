@@ -34,8 +34,9 @@ HEADER = ["Job", "Shape", "nestnet", "Peer, scaled up", "Ratio", "Score: nestnet
 CAPTION = (
     "10 outer folds, the other 9 as inner folds, and the final tuned model. A peer is timed on "
     f"{peers.SAMPLED_PATHS} inner paths side by side, and scaled up to its loop of "
-    f"{peers.NESTED_PATHS}. Scores are losses on the first outer fold. KKT is the worst violation "
-    "by any group along nestnet's final path, relative to the penalty."
+    f"{peers.NESTED_PATHS}. Scores are losses on the first outer fold, after each side has tuned "
+    "on the same 9 inner folds. KKT is the worst violation by any group along nestnet's final "
+    "path, relative to the penalty."
 )
 
 
@@ -103,7 +104,7 @@ def compare(name: str, chosen: list[str] | None, *, ours: bool) -> list[list[str
         violation = worst_violation(spec, problem, results[0].model.path_)
     for peer in peers.installed(known[:1] if chosen is None else [p for p in known if p in chosen]):
         with peers.start(peer, spec, problem, peers.SAMPLED_PATHS) as pool:
-            run = pool.sampled_nested(default_grid=False)
+            run = pool.sampled_nested(default_grid=False, tune_fully=True)
         timed = f"{peer} {pool.version}: {measure.duration(run.seconds)}"
         rows.append((timed, f"{run.seconds / seconds:.1f}x", f"{run.score:.4f}"))
     first = [name, spec.shape, measure.duration(seconds)]

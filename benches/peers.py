@@ -69,18 +69,20 @@ class PeerPool:
         seconds, losses = self._tune_and_refit([[k] for k in range(N_FOLDS)] + [[]])
         return Run(seconds, sum(loss[-1] for loss in losses[:-1]) / self._spec.rows)
 
-    def sampled_nested(self, *, default_grid: bool) -> Run:
+    def sampled_nested(self, *, default_grid: bool, tune_fully: bool = False) -> Run:
         """Estimate `nested` from one inner path a worker, and score outer fold 0 alone.
 
-        Those inner folds choose the step along the grid. The refit down to it is not timed.
+        Those inner folds choose the step along the grid, or with `tune_fully` all the inner folds
+        do, as in nestnet. Neither the further paths nor the refit is timed.
         """
         lambdas = [] if default_grid else self._grid
-        inner = range(1, 1 + len(self._workers))
-        tuning = self._run([{"without": [k, 0], "lambdas": lambdas} for k in inner])
-        grid = max(tuning.grids, key=len)
-        best = int(np.argmin(sum(_padded(loss, len(grid)) for loss in tuning.losses)))
+        tasks = [{"without": [k, 0], "lambdas": lambdas} for k in range(1, N_FOLDS)]
+        timed = self._run(tasks[: len(self._workers)])
+        rest = self._run(tasks[len(self._workers) :] if tune_fully else [])
+        grid = max(timed.grids + rest.grids, key=len)
+        best = int(np.argmin(sum(_padded(loss, len(grid)) for loss in timed.losses + rest.losses)))
         refit = self._run([{"without": [0], "lambdas": grid[: best + 1]}])
-        seconds = statistics.mean(tuning.seconds) * NESTED_PATHS / len(self._workers)
+        seconds = statistics.mean(timed.seconds) * NESTED_PATHS / len(self._workers)
         return Run(seconds, refit.losses[0][-1] / np.count_nonzero(self._folds == 0))
 
     def fit(self) -> Run:

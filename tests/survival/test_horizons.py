@@ -112,6 +112,23 @@ def test_a_stratum_absent_from_training_is_left_out_and_counted():
     assert "3 rows at 1" in repr(result)
 
 
+def test_a_stratum_that_closed_before_the_horizon_does_not_inflate_the_others_brier_score():
+    # One site is followed to the end, so that its Brier score is a plain mean.
+    early = C.site == C.site[0]
+    time, event = np.where(early, np.minimum(C.time, 0.3), C.time), ~early | (C.time < 0.3)
+    given = {"strata": early, "cv": 4, "horizons": 1, "interval": 0.95}
+    result = nested_cv(MODEL, C.X, (time, event), **given)
+    losses = ((time > 1) - result.survival(1)[:, 0])[~early] ** 2
+    assert result.scores["brier@1"] == pytest.approx(losses.mean())
+    assert result.intervals["brier@1"][1] < losses.mean() + 6 * losses.std() / len(losses) ** 0.5
+
+
+def test_a_horizon_at_the_last_follow_up_leaves_the_page_with_the_others_curves(tmp_path):
+    result = nested_cv(MODEL, C.X, C.y, cv=C.folds, horizons=[1, C.time.max()])
+    result.to_html(tmp_path / "report.html")
+    assert "ROC" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_horizons_that_cannot_be_scored_are_refused_by_name():
     sets = {"strata": np.arange(240) // 4, "groups": np.arange(240) // 4}
     for model, y, given, message in [

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn.model_selection import KFold
 
 from nestnet import CoxNetCV, evaluate, nested_cv
@@ -52,6 +53,14 @@ def test_an_external_cohorts_matched_sets_are_resampled_whole():
         for groups in (SETS, None)
     )
     assert inferred.intervals == given.intervals
+
+
+def test_matched_sets_are_drawn_as_shares_of_cases_and_not_as_curves():
+    model = ridge(lambdas=1.0).fit(X[:, :3], Y, strata=SETS)
+    result = evaluate(model, X[:, 3:6], Y, strata=SETS, interval=None)
+    thirds = np.searchsorted(model.risk_cuts_, result.predictions)
+    bars = result.plot("survival", Figure().add_subplot()).patches
+    assert [bar.get_height() for bar in bars] == [Y[1][thirds == k].mean() for k in range(3)]
 
 
 def test_intervals_on_a_cohort_with_several_rows_a_subject_need_the_subjects():

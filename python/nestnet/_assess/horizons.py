@@ -7,7 +7,7 @@ import numpy as np
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import findings
 from nestnet._display.layout import counted
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, score_name
+from nestnet._families.horizon_scores import HORIZON_SCORES, score_name, training_censoring
 from nestnet._families.pooling import pool
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
@@ -64,7 +64,7 @@ def _score(
     response, test, train = data.response, fold.test, fold.train
     assert isinstance(response, Survival)
     weights, used = data.weight_of(test), data.weight_of(train) > 0
-    censoring = Censoring.of(response.observed(train)[:, -2:], data.weight_of(train))
+    censoring = training_censoring(response, train, data.weight_of(train), times.tolist())
     labels = None if response.strata is None else response.strata[test]
     curves = [fold_survival(result, fold, times)]
     for eta in references:
@@ -78,7 +78,7 @@ def _score(
         if (rows := known[:, at] & (weights > 0)).any():
             scores[at] = [
                 [
-                    score(censoring, y[rows], weights[rows], each[rows, at], horizon)
+                    score(censoring[at], y[rows], weights[rows], each[rows, at], horizon)
                     for each in curves
                 ]
                 for score in HORIZON_SCORES.values()

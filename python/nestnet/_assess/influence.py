@@ -9,7 +9,7 @@ from nestnet._assess.held_out import HeldOutScorer
 from nestnet._assess.pooled import Predicted, pooled_score
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.dispatch import Engine
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring
+from nestnet._families.horizon_scores import HORIZON_SCORES, training_censoring
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import effective_count
 from nestnet._families.survival import Survival
@@ -158,7 +158,7 @@ def horizon_scores(data: Data, tested: Tested, horizons: Sequence[float]) -> Fol
     response, splits, test = data.response, tested.tuned.splits, tested.rows[: tested.held_out]
     assert isinstance(response, Survival)
     train = splits.rows_without(splits.outside)
-    censoring = Censoring.of(response.observed(train)[:, -2:], data.weight_of(train))
+    censorings = training_censoring(response, train, data.weight_of(train), horizons)
     log_risks = data.predictions(test, tested.eta[0, :, : tested.held_out])
     strata = None if response.strata is None else response.strata[test]
     curves = tested.tuned.model.hazard.survival(log_risks, np.array(horizons), strata).T
@@ -166,7 +166,7 @@ def horizon_scores(data: Data, tested: Tested, horizons: Sequence[float]) -> Fol
 
     def score(kept: Positions) -> Floats:
         kept, scores = kept[kept < tested.held_out], []
-        for horizon, curve in zip(horizons, curves, strict=True):
+        for horizon, censoring, curve in zip(horizons, censorings, curves, strict=True):
             at = kept[~np.isnan(curve[kept])]
             scores += [
                 function(censoring, y[at], weights[at], curve[at], horizon) if len(at) else np.nan

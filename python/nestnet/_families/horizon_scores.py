@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nestnet._bridge import Outcomes
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial
 from nestnet._families.event_times import read_times, rounded
 from nestnet._families.metrics import weighted_mean
-from nestnet._families.survival import Cox
+from nestnet._families.survival import Cox, Survival
 
 
 class Censoring(NamedTuple):
@@ -39,6 +39,23 @@ class Censoring(NamedTuple):
     def before(self, times: Floats) -> Floats:
         """G(t−): the chance of being followed up to each of `times`."""
         return np.asarray(np.r_[1.0, self.followed][np.searchsorted(self.times, rounded(times))])
+
+
+def training_censoring(
+    response: Survival, train: Positions, weights: Floats, horizons: Sequence[float]
+) -> list[Censoring]:
+    """G for each horizon, from the training rows of the strata that were followed so long.
+
+    Only those strata are scored, and their rows must not stand in for the others' too.
+    """
+    train, weights = train[weights > 0], weights[weights > 0]
+    y = response.observed(train)[:, -2:]
+    if response.stratum_codes is None:
+        return [Censoring.of(y, weights)] * len(horizons)
+    strata, ends = response.stratum_codes[train], rounded(np.array(horizons))
+    follow_up = np.zeros(strata.max() + 1)
+    np.maximum.at(follow_up, strata, rounded(y[:, 0]))
+    return [Censoring.of(y, weights * (follow_up[strata] >= end)) for end in ends]
 
 
 def is_followed(y: Floats, horizon: float) -> bool:

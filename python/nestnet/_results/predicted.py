@@ -70,6 +70,10 @@ class Predicted:
         trials = self.y[rows, labels] if self.y.ndim > 1 else None
         return [replace(forecasts[0], thresholds=self.thresholds[rows], trials=trials)]
 
+    def reaches(self, horizon: float) -> bool:
+        """Whether some row that has a prediction at the horizon was followed so long."""
+        return is_followed(self.y[~np.isnan(self.survival(np.array([horizon]))[:, 0])], horizon)
+
     def _at(self, horizon: float) -> Forecast:
         risk = 1 - self.survival(np.array([horizon]))[:, 0]
         known = ~np.isnan(risk)

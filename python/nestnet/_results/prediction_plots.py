@@ -37,11 +37,14 @@ def horizons_to_draw(predicted: Predicted, kind: str | None, horizon: Any) -> Se
         horizons = read_horizons(horizon, family, "horizon")
         check_horizons(horizons, predicted.y, "horizon")
         return horizons
-    if family.has_hazard and kind in tuple(PROBABILITY_PLOTS) and not predicted.horizons:
+    # The last times of follow-up can be scored in some folds, yet have no curve.
+    drawn = [*filter(predicted.reaches, predicted.horizons)]
+    if family.has_hazard and kind in tuple(PROBABILITY_PLOTS) and not drawn:
         raise ValueError(
-            f"The {kind!r} plot of a Cox model is of the risk by some time. Pass that as horizon=."
+            f"The {kind!r} plot of a Cox model is of the risk by some time, well within follow-up. "
+            "Pass that as horizon=."
         )
-    return predicted.horizons
+    return drawn
 
 
 def _probabilities(predicted: Predicted, horizons: Sequence[float], kind: str, ax: "Axes") -> str:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._display.canvas import BLUE, ORANGE, finish, subtitle
 from nestnet._families.risk_groups import RISK_GROUPS
 from nestnet._results.curves import KaplanMeier, at_risk, censored
@@ -21,6 +21,8 @@ _MARK_SPACING = 1 / 120
 def plot_survival(predicted: Predicted, ax: "Axes") -> str:
     y, groups, units = predicted.y, predicted.risk_groups, predicted.units
     assert groups is not None
+    if not np.ptp(y[:, -2]):
+        return _plot_cases(predicted, groups, ax)
     first, last = y[:, 0].min() if y.shape[1] == 3 else 0.0, y[:, -2].max()
     span, present = (last - first) or 1.0, np.unique(groups).tolist()
     for group in present:
@@ -50,6 +52,20 @@ def plot_survival(predicted: Predicted, ax: "Axes") -> str:
         f"Kaplan-Meier curves for {predicted.grouped_by}{pooled}, with a mark where rows are "
         "censored."
     )
+
+
+def _plot_cases(predicted: Predicted, groups: Positions, ax: "Axes") -> str:
+    """Matched sets have one time for all rows, and so no curves."""
+    for group in np.unique(groups).tolist():
+        events, weights = predicted.y[groups == group, -1], predicted.weights[groups == group]
+        bar = ax.bar(
+            RISK_GROUPS[group], np.average(events, weights=weights), color=_STYLES[group][0]
+        )
+        ax.bar_label(bar, [f"{events.sum():,.0f} of {len(events):,}"], fontsize="small")
+    ax.margins(y=0.1)
+    finish(ax, "Cases by risk group", "Risk", "Share with the event")
+    subtitle(ax, predicted.grouped_by + ", weighted" * predicted.weighted, predicted.caution)
+    return f"The share of rows that are cases, in {predicted.grouped_by}."
 
 
 def _numbers(y: Floats, times: Floats, first: float) -> Floats:

@@ -1,5 +1,7 @@
 //! Fits wide ridge on the components of a [`Spectrum`].
 
+mod covariates;
+
 use super::compact::compress;
 use super::selection::likelihood;
 use super::{Fitter, HeldOut, PathFit};
@@ -80,8 +82,11 @@ impl Fitter<'_> {
             small.adopt(Null { ridge, floor: path.null.floor / 16.0, ..Null::default() });
             // A vector's largest entry and its length are within √len of each other.
             let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
-            let solutions =
-                small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?;
+            let solutions = if self.has_covariates_in_closed_form(spectrum) {
+                self.with_covariates(small, spectrum, (scale, lambdas), (request, tol))?
+            } else {
+                small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?
+            };
             let models = small.models(solutions, request.tol, leg)?;
             // Every penalised column has a share in the components.
             leg.selected.fill((path.units.columns.len() - unpenalised.len()) as u32);

@@ -1,0 +1,35 @@
+"""Wide Gaussian ridge beside unpenalised columns solves the normal equations."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from nestnet import RidgeCV
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(1, 2, size=(60, 150))
+Y = X[:, :8].sum(axis=1) + RNG.normal(size=60)
+WEIGHTS, OFFSET = RNG.integers(0, 4, 60).astype(float), RNG.normal(size=60)
+LAMBDAS = [1e5, 100.0, 1.0, 1e-3]
+
+
+@pytest.mark.parametrize("collinear", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_the_path_is_that_of_the_normal_equations(intercept, collinear):
+    columns = np.column_stack([X, X[:, 0] - X[:, 5]]) if collinear else X
+    factors = np.r_[0, 1, 2, 1, 1, 0, np.ones(143), 0, [0] * collinear]
+    model = RidgeCV(
+        lambdas=LAMBDAS,
+        penalty_factor=factors,
+        fit_intercept=intercept,
+        standardize=False,
+        convention="textbook",
+        tol=1e-8,
+    )
+    path = model.path(columns, Y, sample_weight=WEIGHTS, offset=OFFSET)
+    design = np.column_stack([X, np.full((60, int(intercept)), 1.0)])
+    penalty = np.diag(np.r_[factors[:150], np.zeros(int(intercept))])
+    weighted = design.T * WEIGHTS
+    for strength, predicted in zip(LAMBDAS, path.predict(columns, np.zeros(60)).T, strict=True):
+        b = np.linalg.solve(weighted @ design + strength * penalty, weighted @ (Y - OFFSET))
+        assert_allclose(predicted, design @ b, atol=1e-5)

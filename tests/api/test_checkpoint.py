@@ -105,3 +105,22 @@ def test_a_different_call_is_refused(tmp_path):
         fit_many(model, X, Y[:, :2], checkpoint=tmp_path)
     with pytest.raises(ValueError, match="Give it a folder"):
         fit_many(model, X, Y, checkpoint=tmp_path / "call.json")
+
+
+def test_a_call_without_seeds_resumes_with_those_that_it_drew(tmp_path, done):
+    rng = np.random.default_rng(0)
+    X, model = rng.normal(size=(40, 5)), LassoCV(cv=3, random_state=None)
+    Y = X[:, :2] + rng.normal(size=(40, 2))
+    first = nested_cv_many(model, X, Y, cv=3, random_state=None, checkpoint=tmp_path)
+    next(tmp_path.glob("*.batch")).unlink()
+    second = nested_cv_many(model, X, Y, cv=3, random_state=None, checkpoint=tmp_path)
+    assert len(done) > 2
+    assert np.array_equal(first.predictions, second.predictions)
+    assert model.random_state is None
+
+
+@pytest.mark.parametrize("content", ["{", "[]", "{}"])
+def test_a_damaged_record_of_the_call_is_refused(tmp_path, content):
+    (tmp_path / "call.json").write_text(content)
+    with pytest.raises(ValueError, match=r"has a call\.json that is damaged"):
+        fit_many(RidgeCV(), np.eye(20), np.eye(20), checkpoint=tmp_path)

@@ -8,6 +8,7 @@ import pickle
 import types
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ import numpy as np
 
 from nestnet._api.job import Job
 from nestnet._columns import frames, vectors
+from nestnet._common.types import Seed
+from nestnet._estimators.base import PenalisedCV
 from nestnet._results.part import Failed, Part
 
 #: The parameters that change no result.
@@ -25,25 +28,21 @@ _FREE = ("n_threads", "progress")
 
 
 class Checkpoint:
-    """`call.json` has a digest of each argument. A file has its name only once it is whole."""
+    """`call.json` has the seeds, and a digest of each argument. A file has its name only once it is whole."""
 
     def __init__(self, folder: Any, job: Job) -> None:
-        if not isinstance(folder, str | os.PathLike):
-            raise TypeError(f"checkpoint must be the path of a folder, not {folder!r}.")
+        saved, digests = _read_call(folder), _digests(job)
         self._folder, self._job = Path(folder), job
-        if self._folder.exists() and not self._folder.is_dir():
-            raise ValueError(f"checkpoint is the file {str(folder)!r}. Give it a folder.")
         self._folder.mkdir(parents=True, exist_ok=True)
-        file, digests = self._folder / "call.json", _digests(job)
-        if not file.exists():
+        if not saved:
             if any(self._folder.glob("*.batch")):
                 raise ValueError(
                     f"checkpoint {str(folder)!r} has batches but no call.json, so their call is "
                     "unknown. Give another folder, or empty this one."
                 )
-            self._write(file.name, json.dumps(digests, indent=1).encode())
-        saved = json.loads(file.read_bytes())
-        if changed := [name for name in digests if saved.get(name) != digests[name]]:
+            seeds = {"seeds": [job.call.options.seed, job.call.seed]}
+            self._write("call.json", json.dumps(digests | seeds, indent=1).encode())
+        elif changed := [name for name in digests if saved.get(name) != digests[name]]:
             raise ValueError(
                 f"checkpoint {str(folder)!r} belongs to a call that differs in "
                 f"{', '.join(changed)}. Repeat that call to resume it, or give another folder."
@@ -69,6 +68,33 @@ class Checkpoint:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self._folder / name)
+
+
+def _read_call(folder: Any) -> dict[str, Any]:
+    """What `call.json` holds, or nothing if the run has not begun."""
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(f"checkpoint must be the path of a folder, not {folder!r}.")
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise ValueError(f"checkpoint is the file {str(folder)!r}. Give it a folder.")
+    if not (file := Path(folder, "call.json")).exists():
+        return {}
+    with suppress(ValueError):
+        if isinstance(saved := json.loads(file.read_bytes()), dict) and "seeds" in saved:
+            return saved
+    raise ValueError(
+        f"checkpoint {str(folder)!r} has a call.json that is damaged or is not nestnet's. Give "
+        "another folder, or empty this one."
+    )
+
+
+def resumed_seeds(folder: Any, model: PenalisedCV, random_state: Seed) -> tuple[PenalisedCV, Seed]:
+    """The model and `random_state`, with the seeds that the first call drew in the place of None."""
+    if folder is None or not (saved := _read_call(folder)):
+        return model, random_state
+    inner, outer = saved["seeds"]
+    if isinstance(model, PenalisedCV) and model.random_state is None:
+        model = model._with(vars(model) | {"random_state": inner})
+    return model, outer if random_state is None else random_state
 
 
 class _Writer(cloudpickle.Pickler):  # type: ignore[misc]

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from nestnet._api.assessments import Assessments
-from nestnet._api.checkpoint import Checkpoint
+from nestnet._api.checkpoint import Checkpoint, resumed_seeds
 from nestnet._api.job import Job
 from nestnet._api.schedule import run_job
 from nestnet._common.arguments import warn_caller
@@ -53,6 +53,7 @@ def fit_many(
     The other parameters are those of `fit`, and apply to every target.
     """
     given = PerRow(sample_weight, groups, time, offset, strata)
+    model, _ = resumed_seeds(checkpoint, model, 0)
     return _run(Job.of(model, X, Y, columns, given._asdict(), None), checkpoint, n_jobs)[1]
 
 
@@ -87,6 +88,7 @@ def nested_cv_many(
     The other parameters are those of `nested_cv`, and apply to every target.
     """
     given = PerRow(sample_weight, groups, time, offset, strata)
+    model, random_state = resumed_seeds(checkpoint, model, random_state)
     nested = {"cv": cv, "metrics": metrics, "horizons": horizons, "repeats": repeats}
     nested |= {"interval": interval, "random_state": random_state}
     job = Job.of(model, X, Y, columns, given._asdict(), nested)

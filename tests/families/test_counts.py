@@ -200,3 +200,21 @@ def test_the_deviances_of_two_thetas_are_not_compared():
     models = {str(theta): LassoCV(family="negative_binomial", theta=theta) for theta in (1, 2)}
     with pytest.raises(ValueError, match="deviance of its own"):
         nestnet.compare(models, simulate().X, simulate("poisson").y)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "names", [("successes", "failures"), ("cured", "N_Trials"), ("time", "event")], ids=str
+)
+def test_columns_whose_names_say_that_they_are_other_counts_are_refused(frame, names):
+    problem = counts()
+    with pytest.raises(ValueError, match=f"columns '{names[0]}' and '{names[1]}', but"):
+        LogisticNetCV().fit(problem.X, frame(dict(zip(names, problem.y.T, strict=True))))
+
+
+def test_the_report_claims_no_sample_weight_for_the_trials():
+    problem = counts()
+    result = nestnet.nested_cv(LogisticNetCV(lambdas=0.05), problem.X, problem.y, cv=3)
+    cohort = nestnet.evaluate(result.model, problem.X, problem.y, interval=None)
+    assert "nats per trial" in " ".join(str(result).split())
+    assert "sample_weight" not in f"{result}{cohort}"

@@ -254,3 +254,36 @@ def test_the_bits_do_not_depend_on_the_threads():
     problem, settings = simulate("binomial", (1100, 240)), {"feature_groups": np.arange(240) // 8}
     one, two = (problem.fit(n_threads=k, cv=2, lambdas=LAMBDAS, **settings) for k in (1, 2))
     assert_same_bits(one, two)
+
+
+def test_a_mask_that_is_a_series_goes_by_name():
+    mask = pd.Series(X.columns < "c", X.columns)[::-1]
+    model = LassoCV(feature_groups={"one": mask}, lambdas=0.1).fit(X, Y)
+    assert [*model.feature_groups_] == ["one", "one", *"cdefghi"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "message"),
+    [
+        (X.columns, {"feature_groups": {"one": [0, 0, 1] * 3}}, "only 0s and 1s for 'one'"),
+        (range(1, 10), {"feature_groups": {"one": [0, 1, 5]}}, "has 1 and 0 in 'one'"),
+        (
+            X.columns,
+            {"feature_groups": {"a": ["c", "d"]}, "penalty_factor": {"a": 0}},
+            "'a', which is both a group",
+        ),
+        (
+            range(9),
+            {"feature_groups": [5] + [0] * 8, "penalty_factor": {0: 0}},
+            "'0', which is both a group",
+        ),
+    ],
+)
+def test_columns_that_could_be_read_in_two_ways_are_refused(columns, settings, message):
+    with pytest.raises(ValueError, match=message):
+        LassoCV(**settings).fit(X.set_axis(columns, axis=1), Y)
+
+
+def test_the_summary_says_that_max_features_counts_groups():
+    summary = LassoCV(feature_groups=GROUPS, max_features=2, cv=3).fit(X, Y).summary()
+    assert "at most 2 penalised groups" in " ".join(summary.split())

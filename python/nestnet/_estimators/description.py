@@ -47,13 +47,14 @@ def _penalty(model: Attributes) -> str:
 
 def _model(model: Attributes) -> str:
     """The family, the penalty and the steps."""
+    unit = "penalised group" if has_groups(model) else "penalised column"
     details = {
         "class weights": getattr(model, "class_weight", None) is not None,
         "an offset": model._fitted.path.uses_offset,
         "no intercept": not model.fit_intercept,
         _factors(model.penalty_factor): model.penalty_factor is not None,
         "adaptive weights from a first fit": model.adaptive,
-        f"at most {counted(model.max_features or 0, 'penalised column')}": model.max_features,
+        f"at most {counted(model.max_features or 0, unit)}": model.max_features,
         "bounds": model.bounds is not None,
     }
     extras = model._family().details() + [detail for detail, applies in details.items() if applies]

@@ -1,19 +1,37 @@
 """Binomial counts: y as columns of failures and of successes."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._columns import vectors
+from nestnet._columns import frames, vectors
 from nestnet._common.types import Floats, Positions
+
+#: Words that give away a column in the wrong place: for the first column, and for the second.
+_NEITHER = r"trials?|totals?|time|duration"
+_MISPLACED = (rf"success(es)?|{_NEITHER}", rf"failures?|{_NEITHER}")
 
 
 def has_counts(y: Any) -> bool:
     return tuple(getattr(y, "shape", None) or np.asarray(y).shape)[1:] == (2,)
 
 
+def _check_order(names: list[str]) -> None:
+    """R's glm takes successes first, and others take the trials. Either would fit without fault."""
+    for name, words in zip(names, _MISPLACED, strict=True):
+        if re.fullmatch(f"(n|num|number)?[ ._]?({words})", name.strip(), re.IGNORECASE):
+            raise ValueError(
+                f"y has the columns {names[0]!r} and {names[1]!r}, but two columns are read as "
+                "counts of (failures, successes), in that order. Pass those, as an array if they "
+                "are in order already. For times and events, use CoxNetCV."
+            )
+
+
 def read_counts(y: Any, rows: int) -> Floats:
+    if frames.is_frame(y):
+        _check_order(frames.column_names(y, "y"))
     counts = vectors.numbers("y", y, rows, flat=False).copy()
     if (negative := (counts < 0).any(axis=1)).any():
         raise ValueError(

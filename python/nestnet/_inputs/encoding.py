@@ -150,15 +150,22 @@ class Encoding(Stored):
         by_block: Iterable[Any]
         by_block = [value.get(name, default) for name in self.block_names()] or repeat(default)
         if self.group_codes is not None and argument != "bounds":
-            by_block = map(value.get, self._names_of_groups(self.group_codes), by_block)
+            by_block = map(value.get, self._names_of_groups(self.group_codes, value), by_block)
         by_column = np.repeat(list(map(value.get, self.input_names(), by_block)), sizes)
         return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
 
-    def _names_of_groups(self, codes: Positions) -> list[str | None]:
-        """Each column's group, or None if that name is also one of a column in another group."""
+    def _names_of_groups(self, codes: Positions, named: Mapping[str, Any]) -> list[str]:
+        """Each column's group. No name in `named` may be both a group and a column outside it."""
         names = [self.group_names[code] for code in codes.tolist()]
-        owners = dict(zip(self.input_names(), names, strict=True))
-        return [name if owners.get(name, name) == name else None for name in names]
+        groups = named.keys() & self.group_names
+        for column, group in zip(self.input_names(), names, strict=True):
+            if column in groups and column != group:
+                raise ValueError(
+                    f"penalty_factor names {column!r}, which is both a group of feature_groups and "
+                    "a column outside that group. Rename the group, or give a factor for each "
+                    "column."
+                )
+        return names
 
     def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
         """New rows as a checked matrix, and their number. `owner` is the model's name."""

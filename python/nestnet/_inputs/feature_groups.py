@@ -40,12 +40,12 @@ def read_groups(value: Any) -> FeatureGroups | None:
         return groups
     if isinstance(value, str | bytes | Iterator | set | frozenset) or not hasattr(value, "__len__"):
         raise ValueError(f"feature_groups must be {_FORMS}, not {value!r}.")
-    labels, index = _labels(value), vectors.pandas_index(value)
-    if index is None or list(index) == list(range(len(index))):
+    labels = _labels(value)
+    if (index := _row_labels(value)) is None:
         return labels
     groups = {name: [] for name in labels.names}
     for column, code in zip(index, labels.codes.tolist(), strict=True):
-        groups[labels.names[code]].append(str(column))
+        groups[labels.names[code]].append(column)
     return groups
 
 
@@ -77,6 +77,8 @@ def _members(group: Any, columns: Any) -> list[Any]:
         raise TypeError(f"feature_groups has an iterator for {group!r}. Pass a list.")
     members = [*columns] if _is_collection(columns) else [columns]
     if members and all(isinstance(member, bool | np.bool_) for member in members):
+        if (labels := _row_labels(columns)) is not None:
+            return [name for name, chosen in zip(labels, members, strict=True) if chosen]
         return [np.array(members)]
     for member in members:
         if isinstance(member, bool) or not isinstance(member, str | numbers.Integral | slice):
@@ -84,7 +86,18 @@ def _members(group: Any, columns: Any) -> list[Any]:
                 f"feature_groups has {member!r} among the columns of {group!r}. Give names, "
                 "positions, a slice or a mask."
             )
+    if len(members) > 2 and all(member in (0, 1) for member in members):
+        raise ValueError(
+            f"feature_groups has only 0s and 1s for {group!r}, which would be read as the first "
+            "two columns. For a mask, give True and False."
+        )
     return members
+
+
+def _row_labels(value: Any) -> list[str] | None:
+    """The index of a series as names of columns, unless it is 0, 1, ..."""
+    index = vectors.pandas_index(value)
+    return None if index is None or list(index) == list(range(len(index))) else [*map(str, index)]
 
 
 def named_columns(groups: FeatureGroups | None) -> Iterator[str]:
@@ -124,6 +137,7 @@ def _assign(encoding: Encoding, groups: dict[str, list[Any]]) -> Labels:
         places.setdefault(block, []).append(j)
     places |= {name: [j] for j, name in enumerate(columns)}
     for name, members in groups.items():
+        _check_numbers(places, name, members)
         found = [j for member in members for j in _positions(encoding, places, name, member)]
         if shared := [j for j in found if codes[j] >= 0]:
             raise ValueError(
@@ -138,6 +152,17 @@ def _assign(encoding: Encoding, groups: dict[str, list[Any]]) -> Labels:
     codes[alone] = len(names) + np.arange(len(alone))
     names += [columns[j] + " (alone)" * (columns[j] in groups) for j in alone.tolist()]
     return Labels(tuple(names), codes)
+
+
+def _check_numbers(places: dict[str, list[int]], group: str, members: list[Any]) -> None:
+    """Refuses numbers of which only some are names, as the others would pass for positions."""
+    integers = [member for member in members if isinstance(member, numbers.Integral)]
+    renamed = [number for number in integers if places.get(str(number), [number]) != [number]]
+    if renamed and (unknown := [number for number in integers if str(number) not in places]):
+        raise ValueError(
+            f"feature_groups has {renamed[0]} and {unknown[0]} in {group!r}. The first is the name "
+            "of a column, and the second is not. Give only names, or for positions a mask."
+        )
 
 
 def _positions(

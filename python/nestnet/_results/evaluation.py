@@ -23,7 +23,7 @@ from nestnet._results.evaluation_record import EvaluationRecord
 from nestnet._results.predicted import external
 from nestnet._results.prediction_plots import prediction_views
 from nestnet._results.record import Estimator_co
-from nestnet._results.report import response_words, section_table
+from nestnet._results.report import response_words, section_table, weight_words
 from nestnet._results.tables import diagnostic_table, prediction_table
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _score(result: EvaluationRecord) -> Iterator[str | Grid]:
     metric, gain = metric_named(result.scoring), result.gain
     words = (
         f"{metric.title} {number(result.score)}, against {number(result.baseline[result.scoring])} "
-        f"for the baseline{', using sample_weight' * (result.sample_weight is not None)}. "
+        f"for the baseline{weight_words(result)}. "
         f"{'Higher' if result.greater_is_better else 'Lower'} is better."
     )
     level = f"{100 * (result.interval_level or 0):g}% interval"

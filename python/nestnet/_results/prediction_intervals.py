@@ -42,7 +42,8 @@ def _check(result: AssessmentRecord) -> None:
     if not isinstance(family, Regression) or result.y.ndim > 1:
         raise ValueError(
             f"predict_interval gives a range for one number, which a {family.title} model does not "
-            "predict. Use result.model.predict_proba for classes, or predict_survival for times."
+            "predict. Use result.model.predict_proba for classes, predict_survival for times, or a "
+            "model of its own for each of several responses."
         )
     if not all(fold.splits.is_partition for fold in result.folds if fold.index == 0):
         raise ValueError(

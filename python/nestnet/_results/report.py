@@ -97,14 +97,26 @@ def _outer(result: AssessmentRecord) -> str:
     return design + ("." if tested == len(result.y) else f" and testing {tested:,} in all.")
 
 
+def _counts_trials(result: Result) -> bool:
+    return result.y.ndim > 1 and result.model._fitted.classes is not None
+
+
+def weight_words(result: Result) -> str:
+    """With binomial counts, a result's `sample_weight` includes the trials."""
+    weights = result.sample_weight
+    if weights is None or (_counts_trials(result) and (weights == result.y.sum(axis=1)).all()):
+        return ""
+    return ", using sample_weight"
+
+
 def _loss(result: AssessmentRecord) -> str:
     metric = metric_named(result.scoring, result.greater_is_better)
     pooled = result.model.weighting == "observation"
     weighting = "pooled over held-out rows" if pooled else "with folds weighed equally"
+    units = metric.units.replace("row", "trial") if _counts_trials(result) else metric.units
     return (
-        f"{metric.title} {metric.units}, {weighting}"
-        + ("" if result.sample_weight is None else ", using sample_weight")
-        + f". {'Higher' if result.greater_is_better else 'Lower'} is better."
+        f"{metric.title} {units}, {weighting}{weight_words(result)}. "
+        f"{'Higher' if result.greater_is_better else 'Lower'} is better."
     )
 
 

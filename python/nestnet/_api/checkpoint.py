@@ -28,7 +28,7 @@ _FREE = ("n_threads", "progress")
 
 
 class Checkpoint:
-    """`call.json` has the seeds, and a digest of each argument. A file has its name only once it is whole."""
+    """`call.json` has the seeds and each argument's digest. A file is named only once whole."""
 
     def __init__(self, folder: Any, job: Job) -> None:
         saved, digests = _read_call(folder), _digests(job)
@@ -88,7 +88,7 @@ def _read_call(folder: Any) -> dict[str, Any]:
 
 
 def resumed_seeds(folder: Any, model: PenalisedCV, random_state: Seed) -> tuple[PenalisedCV, Seed]:
-    """The model and `random_state`, with the seeds that the first call drew in the place of None."""
+    """The model and `random_state`, with the first call's seeds in the place of None."""
     if folder is None or not (saved := _read_call(folder)):
         return model, random_state
     inner, outer = saved["seeds"]

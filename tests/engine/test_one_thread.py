@@ -5,11 +5,15 @@ import threading
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.feature_selection import SelectFromModel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import LinearSVR
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from nestnet import LassoCV, nested_cv
 from nestnet._engine import features
+from nestnet._inputs import transformers
 from tests.api.test_spread import assert_same_run
 
 X = np.random.default_rng(0).normal(size=(300, 150))
@@ -51,3 +55,8 @@ def test_the_users_functions_run_in_the_calling_thread_with_one_for_blas(monkeyp
     with threadpool_limits(2):
         model.fit(X, Y).predict(X)
     assert seen == {(threading.get_ident(), 1)}
+
+
+def test_a_model_that_shares_its_generator_is_not_fitted_side_by_side():
+    assert transformers.is_thread_safe(make_pipeline(StandardScaler(), PCA()))
+    assert not transformers.is_thread_safe(make_pipeline(SelectFromModel(LinearSVR()), PCA()))

@@ -305,3 +305,8 @@ def test_a_default_index_names_no_samples(tmp_path):
     assert_array_equal(model.fit(G[::-1], y[::-1].reset_index(drop=True)).coef_, expected)
     with pytest.raises(ValueError, match="Row 0 is sample '0' in X, but '202' in y"):
         model.fit(G, y[::-1])
+
+
+def test_variants_that_are_renamed_keep_their_alleles(bed):
+    renamed = Genotypes.from_array(Genotypes.from_bed(bed)[:, :2], variants=["1:5", "1:9"])
+    assert_array_equal(renamed.alleles, [["A", "G"]] * 2)

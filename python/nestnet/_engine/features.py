@@ -144,8 +144,8 @@ class FeatureSource:
     @cached_property
     def _lanes(self) -> int:
         """Only a matrix has work for BLAS, and the user's own code may not be safe on threads."""
-        X, threads = self.data.X, self.options.threads
-        if len(getattr(X, "shape", ())) != 2 or not transformers.is_stock(self.options.preprocess):
+        X, threads, preprocess = self.data.X, self.options.threads, self.options.preprocess
+        if len(getattr(X, "shape", ())) != 2 or not transformers.is_thread_safe(preprocess):
             return 1
         each = _COPIES * (block_bytes(X) if sp.issparse(X) else 8 * X.shape[0] * X.shape[1])
         return max(1, min(threads, resources.free_memory(threads) // max(2 * each, 1)))

@@ -71,8 +71,11 @@ class Genotypes(Stored, Packed, vectors.Sampled):
         `variants` names the columns, as a data frame does. `alleles` has a pair for each: the
         allele that is counted, and the other.
         """
-        if isinstance(dosages, Genotypes) and variants is None and alleles is None:
-            return dosages
+        if isinstance(dosages, Genotypes):
+            if variants is None and alleles is None:
+                return dosages
+            variants = dosages.variants if variants is None else variants
+            alleles = dosages.alleles if alleles is None else alleles
         if frames.is_frame(dosages):
             given = frames.column_names(dosages, "dosages")
             variants = given if variants is None and frames.are_names(given) else variants

@@ -48,10 +48,17 @@ def _shuffles_unseeded(encoder: TargetEncoder) -> bool:
     )
 
 
-def is_stock(transformer: Any) -> bool:
-    """Whether it is scikit-learn's code throughout, which is safe on several threads."""
-    code = [part for part in _parts(transformer) if hasattr(part, "fit") or callable(part)]
-    return all(str(getattr(part, "__module__", "")).startswith("sklearn.") for part in code)
+def is_thread_safe(transformer: Any) -> bool:
+    """Whether it is scikit-learn's code throughout, and holds no model, as `SelectFromModel` does.
+
+    liblinear and libsvm each have one random generator for the whole process.
+    """
+    return all(
+        str(getattr(part, "__module__", "")).startswith("sklearn.")
+        and (hasattr(part, "transform") or not hasattr(part, "predict"))
+        for part in _parts(transformer)
+        if hasattr(part, "fit") or callable(part)
+    )
 
 
 def encodes_levels(transformer: Any) -> bool:

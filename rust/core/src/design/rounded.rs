@@ -9,7 +9,8 @@ use std::sync::Arc;
 use super::{Lengths, Scan};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
-    Buffer, PANEL, Pair, SCAN_GROUP, Strided, dot, scan_panel, vectorized, zeros,
+    Buffer, PANEL, Pair, PanelScale, Part, Residuals, SCAN_GROUP, Strided, dot, scan_band,
+    vectorized, zeros,
 };
 use crate::parallel::{for_each, map_spans, spans};
 
@@ -75,23 +76,35 @@ impl Rounded {
             .for_each(|values| values.resize(p.next_multiple_of(PANEL), 0.0));
         Self { rows: rows.list().to_vec(), roots, index, center, size, bands }
     }
-}
 
-/// Some residuals on the rows of one copy, rounded.
-struct Group {
-    pairs: Vec<[Pair; SCAN_GROUP]>,
-    /// For each residual, what its integer products and the centres are to be multiplied by.
-    unit: [f32; SCAN_GROUP],
-    total: [f32; SCAN_GROUP],
+    /// How its columns become those with `center` and `factor`, in a set of which it has `share`².
+    fn scales(&self, center: &[f64], factor: &[f64], share: f64) -> Vec<PanelScale> {
+        let blank = PanelScale { units: [0.0; PANEL], shifts: [0.0; PANEL] };
+        let mut scales = vec![blank; center.len() / PANEL];
+        let [size, own, center, factor] =
+            [&self.size, &self.center, center, factor].map(|values| values.as_chunks::<PANEL>().0);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (at, PanelScale { units, shifts }) in scales.iter_mut().enumerate() {
+                    let (size, own, center, factor) = (size[at], own[at], center[at], factor[at]);
+                    for j in 0..PANEL {
+                        units[j] = (size[j] * (factor[j] * share)) as f32;
+                        shifts[j] = ((own[j] - center[j]) * (factor[j] * share)) as f32;
+                    }
+                }
+            },
+        );
+        scales
+    }
 }
 
 /// The copies that hold a design's rows, and how the design reads them.
 pub struct Copies {
     /// Each copy, the place of each of its rows in the design, and the root of its share of the weight.
     parts: Vec<(Arc<Rounded>, Vec<u32>, f64)>,
-    /// For each column of the copies, the design's centre and factor.
-    center: Vec<f64>,
-    factor: Vec<f64>,
+    /// For each copy and panel, what turns its columns into the design's.
+    scales: Vec<Vec<PanelScale>>,
     /// Where the design's columns are among those, unless they are the same.
     places: Option<Vec<usize>>,
 }
@@ -135,15 +148,17 @@ impl Copies {
             let weight: f64 = places.iter().map(|&i| lengths.roots[i as usize].powi(2)).sum();
             (copy, places, weight.sqrt())
         };
-        let parts = copies.into_iter().filter(|copy| !copy.rows.is_empty()).map(part).collect();
-        Self { parts, center, factor, places }
+        let parts: Vec<_> =
+            copies.into_iter().filter(|copy| !copy.rows.is_empty()).map(part).collect();
+        let scales = parts.iter().map(|(copy, _, share)| copy.scales(&center, &factor, *share));
+        Self { scales: scales.collect(), parts, places }
     }
 
-    fn round_residuals(&self, part: usize, residuals: Strided, scales: &[f64]) -> Vec<Group> {
+    fn round_residuals(&self, part: usize, residuals: Strided, scales: &[f64]) -> Vec<Residuals> {
         let (copy, places, share) = &self.parts[part];
         let group = |span: std::ops::Range<usize>| {
             let pairs = vec![[[0; 2]; SCAN_GROUP]; places.len().div_ceil(2)];
-            let mut group = Group { pairs, unit: [0.0; SCAN_GROUP], total: [0.0; SCAN_GROUP] };
+            let mut group = Residuals { pairs, unit: [0.0; SCAN_GROUP], total: [0.0; SCAN_GROUP] };
             for (k, m) in span.enumerate() {
                 let (residual, scale) = (residuals.get(m), 1.0 / (scales[m] * share));
                 let weigh = |(&i, root): (&u32, &f64)| residual[i as usize] * scale / root;
@@ -159,34 +174,6 @@ impl Copies {
             group
         };
         spans(residuals.count(), SCAN_GROUP).map(group).collect()
-    }
-
-    /// Adds one copy's part in the products of a band of columns.
-    #[inline(always)]
-    fn add_band(&self, part: usize, band: usize, groups: &[Group], outputs: &mut [&mut [f32]]) {
-        let ((copy, places, share), mut sums) = (&self.parts[part], [[0; PANEL]; SCAN_GROUP]);
-        let panels = copy.bands[band].as_chunks::<PANEL>().0.chunks_exact(places.len().div_ceil(2));
-        for (at, panel) in panels.enumerate() {
-            let [size, own_center, center, factor] =
-                [&copy.size, &copy.center, &self.center, &self.factor]
-                    .map(|values| &values.as_chunks::<PANEL>().0[band * BAND / PANEL + at]);
-            let (mut units, mut shifts) = ([0.0; PANEL], [0.0; PANEL]);
-            for j in 0..PANEL {
-                units[j] = (size[j] * (factor[j] * share)) as f32;
-                shifts[j] = ((own_center[j] - center[j]) * (factor[j] * share)) as f32;
-            }
-            for (group, outputs) in groups.iter().zip(outputs.chunks_mut(SCAN_GROUP)) {
-                scan_panel(panel, &group.pairs, &mut sums);
-                for (k, out) in outputs.iter_mut().enumerate() {
-                    let out = &mut out.as_chunks_mut::<PANEL>().0[at];
-                    let (mut added, unit, total) = (*out, group.unit[k], group.total[k]);
-                    for j in 0..PANEL {
-                        added[j] += sums[k][j] as f32 * unit * units[j] + total * shifts[j];
-                    }
-                    *out = added;
-                }
-            }
-        }
     }
 
     pub fn scan(&self, residuals: Strided, scan: &mut Scan) {
@@ -206,15 +193,12 @@ impl Copies {
             outputs[at % bands].push(part);
         }
         for_each(&mut outputs, residuals.len * scan.stride, |band, outputs| {
-            outputs.iter_mut().for_each(|out| out.fill(0.0));
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (part, groups) in groups.iter().enumerate() {
-                        self.add_band(part, band, groups, outputs);
-                    }
-                },
-            );
+            let part = |k: usize| Part {
+                panels: self.parts[k].0.bands[band].as_chunks().0,
+                scales: self.scales[k].chunks(BAND / PANEL).nth(band).expect("it has the band"),
+                residuals: &groups[k],
+            };
+            scan_band(&(0..self.parts.len()).map(part).collect::<Vec<_>>(), outputs);
         });
         for products in scan.products.chunks_exact_mut(scan.stride) {
             self.places

@@ -20,7 +20,7 @@ pub use elementary::{exp, ln, ln_1p};
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};
 use pulp::Arch;
-pub use scan::{PANEL, Pair, SCAN_GROUP, scan_panel};
+pub use scan::{PANEL, Pair, PanelScale, Part, Residuals, SCAN_GROUP, scan_band};
 pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
 pub use triangular::{rotate_out, solve_lower, solve_upper};
 
@@ -53,6 +53,14 @@ pub fn arch() -> Arch {
 #[inline(always)]
 pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
     arch().dispatch(body)
+}
+
+/// Makes a closure `FnOnce` alone. Any other is called through a shim, which is not inlined if it
+/// is large, and is then compiled without the vector instructions.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn once<T, F: FnOnce() -> T>(body: F) -> F {
+    body
 }
 
 /// As [`vectorized`], for loops over `len` elements that add nothing up. Short ones are quicker

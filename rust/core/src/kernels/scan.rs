@@ -1,10 +1,15 @@
 //! Products of many columns with a few residual vectors, in 16-bit integers.
 
+use std::array::from_fn;
+
+#[cfg(target_arch = "x86_64")]
 use pulp::Arch;
 #[cfg(target_arch = "x86_64")]
 use pulp::cast;
 
 use super::arch;
+#[cfg(target_arch = "x86_64")]
+use super::once;
 
 /// The columns in a panel.
 pub const PANEL: usize = 32;
@@ -13,72 +18,164 @@ pub const SCAN_GROUP: usize = 8;
 
 /// Two consecutive rows of a column, which one instruction multiplies and adds.
 pub type Pair = [i16; 2];
-pub type PanelSums = [[i32; PANEL]; SCAN_GROUP];
 
-/// `sums[m][j] = Σᵢ residuals[i][m] · panel[i][j]`. The caller's scaling keeps it in range.
-pub fn scan_panel(panel: &[[Pair; PANEL]], residuals: &[[Pair; SCAN_GROUP]], sums: &mut PanelSums) {
+/// Up to `SCAN_GROUP` residual vectors on some rows, rounded.
+pub struct Residuals {
+    pub pairs: Vec<[Pair; SCAN_GROUP]>,
+    /// For each vector, what its integer products and a panel's shifts are to be multiplied by.
+    pub unit: [f32; SCAN_GROUP],
+    pub total: [f32; SCAN_GROUP],
+}
+
+/// What a panel's integer products are to be multiplied by, and what its centres add.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct PanelScale {
+    pub units: [f32; PANEL],
+    pub shifts: [f32; PANEL],
+}
+
+/// Some rows of a band of columns, with the residuals there. The scaling keeps sums in range.
+pub struct Part<'a> {
+    /// The panels one after another, each as long as the residuals.
+    pub panels: &'a [[Pair; PANEL]],
+    pub scales: &'a [PanelScale],
+    pub residuals: &'a [Residuals],
+}
+
+/// Writes to `outputs[m][j]` the product of residual `m` and column `j`, summed over `parts`.
+pub fn scan_band(parts: &[Part], outputs: &mut [&mut [f32]]) {
     match arch() {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(simd) => simd.vectorize(
+        Arch::V4(simd) => simd.vectorize(once(
             #[inline(always)]
-            || {
-                strips::<16, 2>(
-                    panel,
-                    residuals,
-                    sums,
-                    #[inline(always)]
-                    |sums, values, pair| {
-                        let factor = simd.avx512f._mm512_set1_epi32(cast(pair));
-                        let products = simd.avx512bw._mm512_madd_epi16(cast(values), factor);
-                        cast(simd.avx512f._mm512_add_epi32(cast(sums), products))
-                    },
-                );
-            },
-        ),
+            || panels::<16, 2>(simd, parts, outputs),
+        )),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(simd) => simd.vectorize(
+        Arch::V3(simd) => simd.vectorize(once(
             #[inline(always)]
-            || {
-                strips::<8, 1>(
-                    panel,
-                    residuals,
-                    sums,
-                    #[inline(always)]
-                    |sums, values, pair| {
-                        let factor = simd.avx._mm256_set1_epi32(cast(pair));
-                        let products = simd.avx2._mm256_madd_epi16(cast(values), factor);
-                        cast(simd.avx2._mm256_add_epi32(cast(sums), products))
-                    },
-                );
-            },
-        ),
-        _ => strips::<8, 1>(panel, residuals, sums, |sums, values, pair| {
-            let product = |j: usize, k: usize| i32::from(values[j][k]) * i32::from(pair[k]);
-            std::array::from_fn(|j| sums[j] + product(j, 0) + product(j, 1))
-        }),
+            || panels::<8, 1>(simd, parts, outputs),
+        )),
+        _ => panels::<8, 1>(pulp::Scalar, parts, outputs),
     }
 }
 
-/// Covers the panel in strips of W registers, each of L columns.
+/// Arithmetic on L columns at once.
+trait Lanes<const L: usize>: Copy {
+    /// Adds each column's product with `pair`.
+    #[inline(always)]
+    fn add_pairs(self, sums: [i32; L], values: [Pair; L], pair: Pair) -> [i32; L] {
+        let product = |j: usize, k: usize| i32::from(values[j][k]) * i32::from(pair[k]);
+        from_fn(|j| sums[j] + product(j, 0) + product(j, 1))
+    }
+
+    /// `sums × units`.
+    #[inline(always)]
+    fn convert(self, sums: [i32; L], units: [f32; L]) -> [f32; L] {
+        from_fn(|j| sums[j] as f32 * units[j])
+    }
+
+    /// `sums + factor × values`.
+    #[inline(always)]
+    fn add_scaled(self, sums: [f32; L], factor: f32, values: [f32; L]) -> [f32; L] {
+        from_fn(|j| sums[j] + factor * values[j])
+    }
+}
+
+impl Lanes<8> for pulp::Scalar {}
+
+#[cfg(target_arch = "x86_64")]
+impl Lanes<16> for pulp::x86::V4 {
+    #[inline(always)]
+    fn add_pairs(self, sums: [i32; 16], values: [Pair; 16], pair: Pair) -> [i32; 16] {
+        let factor = self.avx512f._mm512_set1_epi32(cast(pair));
+        let products = self.avx512bw._mm512_madd_epi16(cast(values), factor);
+        cast(self.avx512f._mm512_add_epi32(cast(sums), products))
+    }
+
+    #[inline(always)]
+    fn convert(self, sums: [i32; 16], units: [f32; 16]) -> [f32; 16] {
+        cast(self.avx512f._mm512_mul_ps(self.avx512f._mm512_cvtepi32_ps(cast(sums)), cast(units)))
+    }
+
+    #[inline(always)]
+    fn add_scaled(self, sums: [f32; 16], factor: f32, values: [f32; 16]) -> [f32; 16] {
+        let factor = self.avx512f._mm512_set1_ps(factor);
+        cast(self.avx512f._mm512_fmadd_ps(factor, cast(values), cast(sums)))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Lanes<8> for pulp::x86::V3 {
+    #[inline(always)]
+    fn add_pairs(self, sums: [i32; 8], values: [Pair; 8], pair: Pair) -> [i32; 8] {
+        let products =
+            self.avx2._mm256_madd_epi16(cast(values), self.avx._mm256_set1_epi32(cast(pair)));
+        cast(self.avx2._mm256_add_epi32(cast(sums), products))
+    }
+
+    #[inline(always)]
+    fn convert(self, sums: [i32; 8], units: [f32; 8]) -> [f32; 8] {
+        cast(self.avx._mm256_mul_ps(self.avx._mm256_cvtepi32_ps(cast(sums)), cast(units)))
+    }
+
+    #[inline(always)]
+    fn add_scaled(self, sums: [f32; 8], factor: f32, values: [f32; 8]) -> [f32; 8] {
+        cast(self.fma._mm256_fmadd_ps(self.avx._mm256_set1_ps(factor), cast(values), cast(sums)))
+    }
+}
+
 #[inline(always)]
-fn strips<const L: usize, const W: usize>(
-    panel: &[[Pair; PANEL]],
-    residuals: &[[Pair; SCAN_GROUP]],
-    out: &mut PanelSums,
-    multiply_add: impl Fn([i32; L], [Pair; L], Pair) -> [i32; L],
+fn panels<const L: usize, const W: usize>(
+    simd: impl Lanes<L>,
+    parts: &[Part],
+    outputs: &mut [&mut [f32]],
+) {
+    for at in 0..parts[0].scales.len() {
+        for (group, outputs) in outputs.chunks_mut(SCAN_GROUP).enumerate() {
+            if 2 * outputs.len() <= SCAN_GROUP {
+                strips::<L, W, { SCAN_GROUP / 2 }>(simd, parts, (at, group), outputs);
+            } else {
+                strips::<L, W, SCAN_GROUP>(simd, parts, (at, group), outputs);
+            }
+        }
+    }
+}
+
+/// Covers panel `at` in strips of W registers, each of L columns, for M residuals of `group`.
+#[inline(always)]
+fn strips<const L: usize, const W: usize, const M: usize>(
+    simd: impl Lanes<L>,
+    parts: &[Part],
+    (at, group): (usize, usize),
+    outputs: &mut [&mut [f32]],
 ) {
     for first in (0..PANEL / L).step_by(W) {
-        let mut sums = [[[0; L]; W]; SCAN_GROUP];
-        for (row, residual) in panel.iter().zip(residuals) {
-            let row = &row.as_chunks::<L>().0[first..first + W];
-            for m in 0..SCAN_GROUP {
-                for w in 0..W {
-                    sums[m][w] = multiply_add(sums[m][w], row[w], residual[m]);
+        let mut products = [[[0f32; L]; W]; M];
+        for part in parts {
+            let (Residuals { pairs, unit, total }, scale) =
+                (&part.residuals[group], &part.scales[at]);
+            let mut sums = [[[0; L]; W]; M];
+            for (row, residual) in part.panels[at * pairs.len()..].iter().zip(pairs) {
+                let row = &row.as_chunks::<L>().0[first..first + W];
+                for m in 0..M {
+                    for w in 0..W {
+                        sums[m][w] = simd.add_pairs(sums[m][w], row[w], residual[m]);
+                    }
+                }
+            }
+            for w in 0..W {
+                let units = scale.units.as_chunks::<L>().0[first + w];
+                let shifts = scale.shifts.as_chunks::<L>().0[first + w];
+                for m in 0..M {
+                    let shifted = simd.add_scaled(products[m][w], total[m], shifts);
+                    products[m][w] =
+                        simd.add_scaled(shifted, unit[m], simd.convert(sums[m][w], units));
                 }
             }
         }
-        for m in 0..SCAN_GROUP {
-            out[m].as_chunks_mut::<L>().0[first..first + W].copy_from_slice(&sums[m]);
+        for (out, products) in outputs.iter_mut().zip(&products) {
+            out[at * PANEL + first * L..][..W * L].copy_from_slice(products.as_flattened());
         }
     }
 }

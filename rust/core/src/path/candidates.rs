@@ -88,22 +88,21 @@ impl<'a> Candidates<'a> {
             });
             let (forward, back, error) =
                 (scale * (1.0 + reach), base_scale * reach, side * scale * scan.error);
-            let out = match self.groups {
-                Some(_) => &mut self.squares[..p],
-                None => &mut self.ratio[output * p..][..p],
+            let (out, squared) = match self.groups {
+                Some(_) => (&mut self.squares[..], true),
+                None => (&mut self.ratio[output * p..], false),
             };
             vectorized(
                 #[inline(always)]
-                || {
+                move || {
+                    let (out, now, before) = (&mut out[..p], &now[..p], &before[..p]);
+                    let (rising, falling, doubt) = (&rising[..p], &falling[..p], &doubt[..p]);
                     for j in 0..p {
                         let neg_gradient =
                             forward * f64::from(now[j]) - back * f64::from(before[j]);
                         let ratio = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
                             + error * doubt[j];
-                        out[j] = match self.groups {
-                            Some(_) => out[j] + larger(ratio, 0.0) * ratio,
-                            None => ratio,
-                        };
+                        out[j] = if squared { out[j] + larger(ratio, 0.0) * ratio } else { ratio };
                     }
                 },
             );

@@ -54,11 +54,12 @@ fn null_gradients(neg_gradients: &[f64], penalty: &Penalty) -> Vec<(f64, f64, f6
     };
     let (p, is_penalised) = (penalty.columns.len(), |term: &(f64, f64, f64)| term.2 > 0.0);
     let Some(groups) = penalty.groups.as_ref().filter(|_| !neg_gradients.is_empty()) else {
-        let columns = neg_gradients.iter().zip(penalty.columns.iter().cycle());
-        return columns
-            .map(|(&gradient, column)| of(gradient, column))
-            .filter(is_penalised)
-            .collect();
+        let mut terms = Vec::with_capacity(neg_gradients.len());
+        for output in neg_gradients.chunks(p.max(1)) {
+            terms.extend(output.iter().zip(&penalty.columns).map(|(&at, column)| of(at, column)));
+        }
+        terms.retain(is_penalised);
+        return terms;
     };
     let outputs = neg_gradients.len() / p;
     let block = |block: usize| {

@@ -123,25 +123,17 @@ impl Decoder for V3 {
     }
 }
 
-/// Makes a closure `FnOnce` alone. Any other is called through a shim, which is not inlined if it
-/// is large, and is then compiled without the vector instructions.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-pub fn once<T, F: FnOnce() -> T>(body: F) -> F {
-    body
-}
-
 /// Evaluates `$body` with the processor's best [`Decoder`].
 macro_rules! decoding {
     ($decoder:ident => $body:expr) => {
         match $crate::kernels::arch() {
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($decoder) => $decoder.vectorize($crate::kernels::calls::decoder::once(
+            pulp::Arch::V4($decoder) => $decoder.vectorize($crate::kernels::once(
                 #[inline(always)]
                 || $body,
             )),
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($decoder) => $decoder.vectorize($crate::kernels::calls::decoder::once(
+            pulp::Arch::V3($decoder) => $decoder.vectorize($crate::kernels::once(
                 #[inline(always)]
                 || $body,
             )),

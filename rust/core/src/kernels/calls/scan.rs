@@ -39,7 +39,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
     out.fill(CallSums::default());
     match arch() {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(simd) => simd.vectorize(super::decoder::once(
+        Arch::V4(simd) => simd.vectorize(crate::kernels::once(
             #[inline(always)]
             || {
                 scan::<_, 4>(
@@ -55,7 +55,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
             },
         )),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(simd) => simd.vectorize(super::decoder::once(
+        Arch::V3(simd) => simd.vectorize(crate::kernels::once(
             #[inline(always)]
             || {
                 scan::<_, 2>(

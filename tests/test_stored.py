@@ -17,7 +17,8 @@ from tests.stored.make import FOLDER, X, outputs, samples
 from tests.support.comparisons import assert_same_bits, parts_of
 from tests.support.problems import FAMILIES, LAMBDAS, simulate
 
-STORED = sorted(file.stem for file in FOLDER.glob("*.pickle"))
+FORMAT_1 = sorted(file.stem for file in FOLDER.glob("*.pickle"))
+STORED = sorted([*FORMAT_1, "Evaluation", "Models", "MultiTaskNetCV"])
 CLASSES = sorted([*FOLDER.glob("*.pickle"), *FOLDER.glob("format-*/classes/*.pickle")])
 
 
@@ -134,7 +135,7 @@ def format_1(name):
     return pickle.loads((FOLDER / "format-1" / f"{name}.pickle").read_bytes())[0]
 
 
-@pytest.mark.parametrize("name", STORED)
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_a_migrated_sample_has_the_attributes_of_a_fresh_one(fresh, name):
     def layout(sample):
         ours = (part for part in parts_of(sample) if isinstance(part, stored.Stored))

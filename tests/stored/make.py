@@ -33,6 +33,9 @@ def samples():
         nestnet.compare({"lasso": lasso, "ridge": ridge}, X, y, cv=2),
         nestnet.nested_cv_many(lasso, X, {"a": y, "b": y**2}, cv=2),
         nestnet.permutation_test(lasso, X, y, n_permutations=4, cv=2),
+        nestnet.MultiTaskNetCV(**small).fit(X, np.column_stack([y, y**2])),
+        nestnet.fit_many(lasso, X, {"a": y, "b": y**2}),
+        nestnet.evaluate(LassoCV(**small).fit(X[:20], y[:20]), X[20:], y[20:]),
     ]
     return {type(sample).__name__: sample for sample in made}
 
@@ -48,6 +51,10 @@ def outputs(sample):
     elif isinstance(sample, nestnet.Assessment):
         folds = [fold.model.predict(X[fold.test]) for fold in sample.folds]
         parts = [sample.score, sample.predictions, outputs(sample.model), *folds]
+    elif isinstance(sample, nestnet.Evaluation):
+        parts = [sample.score, sample.predictions, outputs(sample.model)]
+    elif isinstance(sample, nestnet.Models):
+        parts = [sample.predict(X)]
     elif isinstance(sample, CoxNetCV):
         parts = [sample.predict(X), sample.predict_survival(X, [0.5, 2.0])]
     else:

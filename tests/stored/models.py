@@ -9,10 +9,14 @@ from nestnet._model.file import VERSION
 from tests.stored.cases import INPUTS, X, predicted, samples
 from tests.stored.make import FOLDER
 
-NAMES = ("categories", "offset", "cox_offset_weights", "two_classes", "absent_class")
+NAMES = (
+    *("categories", "offset", "cox_offset_weights", "two_classes", "absent_class"),
+    *("multi_task_groups", "threshold", "genotypes", "cox_strata_nested"),
+)
 
 if __name__ == "__main__":
-    folder, models = FOLDER / f"models-{VERSION}", samples()
+    folder = FOLDER / f"models-{VERSION}"
+    models = {name: getattr(sample, "model", sample) for name, sample in samples().items()}
     folder.mkdir()
     for name in NAMES:
         models[name].save(folder / f"{name}.model.json")

@@ -158,6 +158,7 @@ impl Outcomes {
 }
 
 #[pyclass(frozen, get_all, module = "nestnet._core")]
+#[allow(clippy::struct_field_names)]
 pub struct Hazard {
     rows: Py<PyArray1<u32>>,
     times: Py<PyArray1<f64>>,

@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import nestnet
 from nestnet import Blocks, LassoCV, nested_cv, nested_cv_many
@@ -287,3 +290,14 @@ def test_columns_that_could_be_read_in_two_ways_are_refused(columns, settings, m
 def test_the_summary_says_that_max_features_counts_groups():
     summary = LassoCV(feature_groups=GROUPS, max_features=2, cv=3).fit(X, Y).summary()
     assert "at most 2 penalised groups" in " ".join(summary.split())
+
+
+@pytest.mark.parametrize("groups", [{"one": [2, 3]}, {"one": slice(2)}, [0, 0, 1, 1]], ids=str)
+def test_positions_are_refused_after_a_selector(groups):
+    selector = SelectKBest(f_regression, k=4)
+    for preprocess in selector, make_pipeline(selector, StandardScaler()):
+        with pytest.raises(ValueError, match="feature_groups goes by position"):
+            LassoCV(feature_groups=groups, preprocess=preprocess).fit(X, Y)
+    components = make_pipeline(selector, PCA())
+    model = LassoCV(feature_groups=groups, preprocess=components, lambdas=0.1).fit(X, Y)
+    assert len(set(model.feature_groups_)) < 4

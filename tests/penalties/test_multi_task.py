@@ -139,3 +139,20 @@ def test_a_column_that_is_a_response_is_reported():
 def test_what_has_no_meaning_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", ["responses", "classes"])
+def test_a_frame_with_a_name_in_the_place_of_another_is_refused(kind):
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(60, 4)), pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"uvw"])
+    if kind == "classes":
+        model, y = nestnet.LogisticNetCV(lambdas=0.1), np.resize([*"uvw"], 60)
+    else:
+        model, y = MultiTaskNetCV(lambdas=0.1), offset + X[:, :3]
+    with pytest.raises(ValueError, match="offset has the column 'w' where 'v' belongs"):
+        model.fit(X, y, offset=offset[[*"uwv"]])
+    with pytest.raises(ValueError, match="offset has the column 'w' where 'v' belongs"):
+        model.fit(X, y, offset=offset).predict(X, offset[[*"uwv"]])
+    if kind == "responses":
+        with pytest.raises(ValueError, match="y has the column 'w' where 'v' belongs"):
+            model.score(X, y.set_axis([*"uwz"], axis=1), offset=offset)

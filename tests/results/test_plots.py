@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import kaplan_meier_estimator
@@ -164,3 +165,15 @@ def test_unpenalised_columns_have_their_own_scores_and_no_selection_bar():
     assert names == {name for name, share in result.selection_frequency.items() if share} - {"x0"}
     scores = [fold.unpenalised for fold in result.folds]
     assert line(result.plot("folds"), "unpenalised")[1].tolist() == scores
+
+
+@pytest.mark.parametrize("low", [0.011, 0.02, 0.04, 0.06, 0.1, 0.17])
+def test_the_labels_of_a_short_lambda_axis_do_not_collide(low):
+    model = simulate().fit(lambdas=np.geomspace(0.2, low, 5), cv=3)
+    ax = model.curve_.plot(Figure(figsize=(4, 3)).subplots())
+    ax.figure.draw_without_rendering()
+    labels = [label for label in ax.get_xticklabels(which="both") if label.get_text()]
+    shown = [label for label in labels if low <= label.get_position()[0] <= 0.2]
+    boxes = [label.get_window_extent() for label in shown]
+    assert len(boxes) > 1
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

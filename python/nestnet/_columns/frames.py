@@ -52,6 +52,19 @@ def are_names(names: Sequence[str] | None) -> bool:
     return names is not None and any(name != str(j) for j, name in enumerate(names))
 
 
+def check_order(argument: str, value: Any, outputs: Any) -> None:
+    """Refuses a frame that has the name of one of `outputs` in the place of another."""
+    if value is None or outputs is None or not is_frame(value):
+        return
+    given, wanted = column_names(value, argument), [str(name) for name in outputs]
+    for name, expected in zip(given, wanted, strict=False) if are_names(given) else ():
+        if name != expected and name in wanted:
+            raise ValueError(
+                f"{argument} has the column {name!r} where {expected!r} belongs. Put its columns "
+                "in the order of the classes or responses."
+            )
+
+
 def indexable(matrix: Any) -> Any:
     """An array, or a sparse matrix in a format whose rows can be taken."""
     return matrix.tocsr() if sp.issparse(matrix) and matrix.format != "csc" else matrix

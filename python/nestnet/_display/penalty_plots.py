@@ -28,7 +28,14 @@ class ScoreLine(NamedTuple):
 def _lambda_axis(ax: "Axes", lambdas: Floats) -> None:
     positive = lambdas[lambdas > 0]
     if len(positive) == len(lambdas):
+        from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
         ax.set_xscale("log")
+        # Over a short range the minor ticks would all be labelled, and collide.
+        if 1 < (ratio := positive.max() / positive.min()) < 30:
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if ratio > 4 else MaxNLocator(4))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_locator(NullLocator())
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive.min(), linscale=0.5)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from nestnet._bridge import resources
+from nestnet._columns import frames
 from nestnet._common.stored import is_ours
 from nestnet._common.types import FilePath, Floats
 from nestnet._diagnostics.diagnostic import warn_of
@@ -143,7 +144,11 @@ class PenalisedCV(Attributes):
     def _linear_predictors(self, X: Any, offset: Any) -> Floats:
         """outputs × rows."""
         owner, threads = type(self).__name__, resources.threads_for(self.n_threads)
-        return np.asarray(predict_linear(self._fitted.path, X, offset, owner, threads)[0])
+        model = self._fitted
+        if model.path.levels.shape[1] > 1:
+            outputs = model.responses if model.classes is None else model.classes
+            frames.check_order("offset", offset, outputs)
+        return np.asarray(predict_linear(model.path, X, offset, owner, threads)[0])
 
     def _predictions(self, X: Any, offset: Any) -> Floats:
         return self._fitted.family.predictions(self._linear_predictors(X, offset))

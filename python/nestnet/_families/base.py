@@ -129,6 +129,11 @@ class Response(ABC):
         return 1
 
     @property
+    def output_names(self) -> NDArray[Any] | None:
+        """Their classes or responses, if there are several."""
+        return None
+
+    @property
     def stratify_by(self) -> Positions | None:
         """A code for each row, on which shuffled folds are balanced."""
         return None

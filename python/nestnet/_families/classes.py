@@ -38,6 +38,10 @@ class Classes(Response):
         return 1 if len(self.classes) == 2 else len(self.classes)
 
     @property
+    def output_names(self) -> NDArray[Any] | None:
+        return self.classes if self.outputs > 1 else None
+
+    @property
     def stratify_by(self) -> Positions:
         return self.codes
 

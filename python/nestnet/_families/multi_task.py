@@ -27,6 +27,10 @@ class Responses(Response):
     def outputs(self) -> int:
         return len(self.values)
 
+    @property
+    def output_names(self) -> NDArray[Any]:
+        return self.names
+
     def take(self, rows: Positions) -> "Responses":
         return replace(self, values=self.values.take(rows, 1))
 
@@ -81,6 +85,7 @@ def known_responses(y: Any, rows: int, names: NDArray[Any]) -> Responses:
     """y for a fitted model. A frame that has the responses' names is matched by name."""
     if frames.is_frame(y) and set(names) <= set(given := frames.column_names(y, "y")):
         y = frames.select(y, [given.index(name) for name in names])
+    frames.check_order("y", y, names)
     if (count := (response := MultiTask().read(y, rows, None)).outputs) != len(names):
         raise ValueError(
             f"y has {counted(count, 'column')}, but the model has "

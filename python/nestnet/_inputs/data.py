@@ -79,6 +79,7 @@ class Data:
         """Reads the rest of `given`. Rows that are only to be scored need no X."""
         response, groups = response.within(given.strata), given.groups
         rows = response.matrix.shape[1]
+        frames.check_order("offset", given.offset, response.output_names)
         return cls(
             X=X,
             table=table,

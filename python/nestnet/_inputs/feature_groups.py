@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from nestnet._columns import text, vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.transformers import ends_in_selector
 
 _FORMS = (
     'a label for each column, a mapping from each group\'s name to its columns, or "categories"'
@@ -117,6 +119,8 @@ def with_groups(encoding: Encoding, groups: FeatureGroups | None) -> Encoding:
     """Gives each column its group. One that is in none makes a group with its own levels."""
     if groups is None:
         return encoding
+    if encoding.transformer is not None and ends_in_selector(encoding.transformer):
+        _check_by_name(groups)
     if not isinstance(groups, Labels):
         groups = _assign(encoding, {} if isinstance(groups, str) else groups)
     elif len(groups.codes) != encoding.width:
@@ -127,6 +131,16 @@ def with_groups(encoding: Encoding, groups: FeatureGroups | None) -> Encoding:
             "each group's name to its columns."
         )
     return replace(encoding, group_names=groups.names, group_codes=groups.codes)
+
+
+def _check_by_name(groups: FeatureGroups) -> None:
+    members = chain(*groups.values()) if isinstance(groups, dict) else ()
+    if isinstance(groups, Labels) or not all(isinstance(member, str) for member in members):
+        raise ValueError(
+            "feature_groups goes by position, but the selector in preprocess keeps other columns "
+            "in each training set. Map each group to the names of its columns ('x0', 'x1' and so "
+            "on for an array), or use screen=, which keeps groups whole."
+        )
 
 
 def _assign(encoding: Encoding, groups: dict[str, list[Any]]) -> Labels:

@@ -70,6 +70,13 @@ def selects(transformer: Any) -> bool:
     return any(isinstance(part, SelectorMixin) for part in _parts(transformer))
 
 
+def ends_in_selector(transformer: Any) -> bool:
+    """Whether each column of its output is one that a selector kept, perhaps rescaled."""
+    steps = [step for _, step in getattr(transformer, "steps", [(None, transformer)])]
+    moving = [step for step in steps if not isinstance(step, OneToOneFeatureMixin)]
+    return bool(moving) and isinstance(moving[-1], SelectorMixin)
+
+
 def names_before_selection(transformer: Any) -> Iterator[str]:
     """The names that the selectors of a fitted pipeline chose among."""
     for k, (_, step) in enumerate(getattr(transformer, "steps", ())):

@@ -78,6 +78,9 @@ def test_both_grids_on_any_shape_equal_a_loop(shape, lambdas, general):
         ({"convention": "textbook", "penalty_factor": {"x0": 5, "x1": np.inf}}, {"time": True}),
         ({"scoring": "correlation", "lambdas": GRID}, {"sample_weight": True, "offset": True}),
         ({"lambdas": GRID, "cv": "loo"}, {"groups": True, "sample_weight": True}),
+        ({"penalty_factor": {"x0": 0, "x5": 0, "x6": 3}}, {"sample_weight": True, "offset": True}),
+        ({"penalty_factor": {"x2": 0}, "lambdas": GRID, "scoring": "correlation"}, {"repeats": 2}),
+        ({"penalty_factor": {"x2": 0}, "lambdas": 0.5, "fit_intercept": False}, {}),
         ({}, {"cv": [(np.arange(40), np.arange(40, 60))]}),
     ],
 )
@@ -96,6 +99,8 @@ def test_other_storages_equal_a_loop(shape, general):
         site=["rare", *np.resize([*"abc"], len(X) - 1)]
     )
     assert_equals_a_loop(RidgeCV(impute="median"), holes, Y)
+    holes["site"] = np.resize([*"abc"], len(X))
+    assert_equals_a_loop(RidgeCV(impute="mean", penalty_factor={"site": 0}), holes, Y)
     assert_equals_a_loop(RidgeCV(lambdas=GRID), sparse.csr_array(X * (X > 5)), Y.astype(np.float32))
     assert not general
 
@@ -122,6 +127,63 @@ def test_curves_and_coefficients_are_those_of_the_normal_equations(shape):
             np.testing.assert_allclose(curve.fold_scores, scores, rtol=1e-8)
             expected = Ridge(models.lambda_[k] * len(X), solver="svd").fit(X, y).coef_
             np.testing.assert_allclose(models.coef_[k], expected, 0, 1e-9 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("scoring", ["mse", "correlation", "mae"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("shape", [TALL, (100, 40), WIDE, (260, 410)])
+def test_unpenalised_columns_are_projected_out_as_in_the_normal_equations(
+    shape, intercept, scoring, general
+):
+    (X, Y), rng = draw(shape, 3), np.random.default_rng(1)
+    weights, factors = rng.uniform(0.5, 2, len(X)), rng.uniform(0.5, 2, shape[1])
+    # The normal equations below are not centred, and would lose a faint target under its mean.
+    Y -= 3
+    factors[[1, 4, 11]], lambdas = 0, np.logspace(9, -2, 12)
+    model = RidgeCV(lambdas=lambdas, cv=KFold(4), convention="sklearn", standardize=False)
+    model.set_params(penalty_factor=factors, fit_intercept=intercept, scoring=scoring)
+    design = np.column_stack([X, np.ones((len(X), int(intercept)))])
+
+    def solve(rows, y, penalty):
+        Z, w = design[rows], weights[rows] / weights[rows].sum()
+        ridge = np.diag(np.append(penalty * factors, [0] * intercept))
+        return np.linalg.solve(Z.T * w @ Z + ridge, Z.T * w @ y[rows])
+
+    def score(predicted, y, w):
+        if scoring != "correlation":
+            return np.average(np.abs(predicted - y) ** (2 if scoring == "mse" else 1), weights=w)
+        covariance = np.cov(predicted, y, aweights=w)
+        return covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
+
+    models = fit_many(model, X, Y, sample_weight=weights)
+    assert not general
+    for k, y in enumerate(Y.T):
+        fitted = model.fit(X, y, sample_weight=weights)
+        scores = [
+            [score(design[b] @ solve(a, y, each), y[b], weights[b]) for each in lambdas]
+            for a, b in KFold(4).split(X)
+        ]
+        np.testing.assert_allclose(fitted.curve_.fold_scores, scores, rtol=1e-6)
+        expected = solve(slice(None), y, models.lambda_[k])[: shape[1]]
+        np.testing.assert_allclose(models.coef_[k], expected, 0, 1e-8 * np.abs(expected).max())
+        path = np.array([solve(slice(None), y, each)[: shape[1]] for each in lambdas])
+        np.testing.assert_allclose(fitted.path_.coef, path, 0, 1e-7 * np.abs(path).max())
+
+
+@pytest.mark.parametrize("fault", ["collinear", "explains y", "explains X"])
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_degenerate_unpenalised_columns_give_their_least_squares_fit(shape, fault):
+    X, Y = draw(shape, 3)
+    if fault == "collinear":
+        X[:, 1] = 2 * X[:, 0]
+    elif fault == "explains X":
+        X[:, 2:] = X[:, :2] @ np.random.default_rng(0).normal(size=(2, shape[1] - 2))
+    free = np.column_stack([X[:, :2], np.ones(len(X))])
+    fitted = free @ np.linalg.lstsq(free, Y, rcond=None)[0]
+    Y = Y if fault == "explains X" else fitted
+    for lambdas in (None, GRID):
+        model = RidgeCV(lambdas=lambdas, penalty_factor={"x0": 0, "x1": 0})
+        np.testing.assert_allclose(fit_many(model, X, Y).predict(X), fitted, rtol=1e-7)
 
 
 @pytest.mark.parametrize("lambdas", [None, GRID])

@@ -158,14 +158,13 @@ class Job:
             groups.setdefault(self._key(target), []).append(target)
         return [np.array(group) for group in groups.values()]
 
+    @cached_property
     def _is_ridge(self) -> bool:
-        options, few = self.call.options, self.assesses and len(self.targets) <= _FEW
-        if few and self.encoding is not None and (given := options.candidates.lambdas) is not None:
-            # One tall target takes a factor for each of a few λ, and so has other last bits.
-            width, narrowed = self.encoding.sizes().sum(), self.columns or self.encoding.levels
-            may_be_tall = width <= self.data.rows or bool(narrowed)
-            few = options.tunes and not (len(given) <= 24 and width > 64 and may_be_tall)
-        return not few and can_share(self.call) and ridge_targets.is_plain_ridge(self.call)
+        return can_share(self.call) and ridge_targets.is_plain_ridge(self.call)
+
+    def _in_blocks(self) -> bool:
+        few = self.assesses and len(self.targets) <= _FEW and self.call.options.tunes
+        return self._is_ridge and not few
 
     def batch_size(self, workers: int) -> int:
         """How many targets of one group to do together. A fault of `cv` is raised here."""
@@ -173,7 +172,7 @@ class Job:
             return 1
         plan = self._group_of((None, None), None).plan
         assert plan is not None
-        if self._is_ridge():
+        if self._in_blocks():
             return ridge_targets.batch_size(self.call, self.data, plan)
         return batch_size(self.call, plan, self.data, workers)
 
@@ -205,12 +204,13 @@ class Job:
         )
         if columns is not None and self.encoding is not None and (table := data.table) is not None:
             model = subsets.model_on(model, columns, self.encoding, _names_of(table))
-        options = model._options()
+        # Held-out values can send a target from its block to the general route, for all its folds.
+        options = replace(model._options(), always_decompose=self._is_ridge)
         call = replace(
             call, model=model, options=options, cv=subsets.cv_on(call.cv, self.data, rows)
         )
         plan = call.plan(data) if can_share(call) else None
-        ridge = RidgeTargets(call, data, plan) if plan is not None and self._is_ridge() else None
+        ridge = RidgeTargets(call, data, plan) if plan is not None and self._in_blocks() else None
         return _Group(rows, columns, call, given, data, plan, ridge)
 
     def run(

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._api.call import Call
 from nestnet._bridge import Coefficients, resources
@@ -46,11 +48,21 @@ _BATCH, _MOST = 96 << 20, 3072
 _LONG_GRID = 180
 
 
+class _Tested(NamedTuple):
+    """Scores in the first metric, of the tuned model, the baseline and any unpenalised model."""
+
+    #: targets × models, and folds × targets × models.
+    overall: Floats
+    by_fold: Floats
+    #: What each fold counts for.
+    weights: Floats
+
+
 def is_plain_ridge(call: Call[PenalisedCV]) -> bool:
     """Whether the whole call is of the kind that `RidgeTargets` answers."""
     options, model = call.options, call.model
     given = {name for name, v in vars(model).items() if v is not getattr(type(model), name, None)}
-    factors, lambdas = options.penalty_factor, options.candidates.lambdas
+    lambdas = options.candidates.lambdas
     return (
         given <= _PLAIN
         and isinstance(options.family, Gaussian)
@@ -58,10 +70,6 @@ def is_plain_ridge(call: Call[PenalisedCV]) -> bool:
         and len(options.candidates.settings) == 1
         and (lambdas is None or bool(lambdas.all()))
         and not (options.variants or options.factor_function or callable(options.rule))
-        and (
-            factors is None
-            or 0 not in (factors.values() if isinstance(factors, dict) else factors.flat)
-        )
         and all(metric.base for metric in (options.scoring, *call.metrics))
         and call.interval is None
     )
@@ -121,17 +129,21 @@ class RidgeTargets:
         score = np.full(len(targets), np.nan)
         for curves in tuning.curves[-1]:
             score[curves.targets] = curves.mean[np.arange(len(curves.targets)), curves.chosen]
-        counts = np.count_nonzero(path._values[:, 0], axis=1)
+        penalised = _penalised(call, features)
+        counts = ((path._values[:, 0] != 0) & penalised[path.columns]).sum(axis=1)
         part = Part(targets, path, {"l1_ratio_": 0.0}, score, counts, [])
+        null = in_bulk.NULL if penalised.all() else in_bulk.ADDS_NOTHING
+        if tests and not penalised.all():
+            for at, (report, features) in enumerate(tuning.unpenalised_models(len(tests))):
+                if report.models is None:
+                    return None
+                forced = features.predict(report.models, tests[at], call.options.threads)
+                etas[at] = np.concatenate([etas[at], forced], axis=1)
         with np.errstate(all="ignore"):
-            by_fold, weights = (
-                _add_scores(part, call, engine, plan, etas) if tests else (None, None)
-            )
-            if by_fold is not None:
+            tested = _add_scores(part, call, engine, plan, etas) if tests else None
+            if tested is not None:
                 tuning.solved &= ~np.isnan(part.scores[call.options.scoring.name])
-            part.diagnostics = self._diagnose(
-                engine, tuning, part, (by_fold, weights), description.scale
-            )
+            part.diagnostics = self._diagnose(engine, tuning, part, tested, description.scale, null)
         return (
             part
             if tuning.solved.all()
@@ -145,10 +157,12 @@ class RidgeTargets:
         engine: Engine,
         tuning: RidgeTuning,
         part: Part,
-        tested: tuple[Floats | None, Floats | None],
+        tested: _Tested | None,
         scale: Floats,
+        no_signal: Diagnostic,
     ) -> list[tuple[Diagnostic, ...]]:
-        data, options, plan, (by_fold, weights) = engine.data, engine.options, self._plan, tested
+        data, options, plan = engine.data, engine.options, self._plan
+        by_fold = None if tested is None else tested.by_fold
         metric, count = options.scoring, len(part.targets)
         nulls, edges = np.zeros((2, len(tuning.curves), count), bool)
         for at, pieces in enumerate(tuning.curves):
@@ -161,21 +175,21 @@ class RidgeTargets:
             edges[-1],
             np.zeros(count, bool),
         )
-        if by_fold is None or weights is None:
+        if tested is None:
             assert plan.final is not None
             splits = plan.final
             design = findings(**tuning_messages(data, options, splits)) if options.tunes else []
         else:
-            splits, folds = plan.outer[0], len(by_fold)
+            splits, folds = plan.outer[0], len(tested.by_fold)
             design = findings(
                 **plan_messages(data, options, plan), unseen_level=unseen_level(engine, splits, {})
             )
-            overall = np.column_stack([part.scores[metric.name], part.baseline[metric.name]])
-            null = null | in_bulk.no_gain(metric, overall, by_fold, weights, len(plan.outer))
+            overall, paired = tested.overall[:, [0, -1]], tested.by_fold[..., [0, -1]]
+            null = null | in_bulk.no_gain(metric, overall, paired, tested.weights, len(plan.outer))
             edge = edge | (2 * edges[:folds].sum(axis=0) > folds)
             sizes = np.array([len(test) for test in splits.tests()])
-            unstable = in_bulk.unstable(metric, by_fold[: len(splits), :, 0], sizes)
-        kinds = (in_bulk.NULL, in_bulk.EDGE, in_bulk.UNSTABLE)
+            unstable = in_bulk.unstable(metric, tested.by_fold[: len(splits), :, 0], sizes)
+        kinds = (no_signal, in_bulk.EDGE, in_bulk.UNSTABLE)
         first = [tuple(compress(kinds, (code & 1, code & 2, code & 4))) for code in range(8)]
         codes = (null + 2 * (edge & ~null) + 4 * unstable).tolist()
         whole = [(*each, *design) for each in first]
@@ -190,6 +204,7 @@ class RidgeTargets:
         )
         suspect = in_bulk.may_be_columns(raw, y)
         # Ridge uses every column, so one that counts the rows is suspect for all targets or none.
+        suspect |= (part.n_selected == 0) & part.path._values[:, 0].any(axis=1)
         sample = (part.n_selected > 0) & ~suspect
         if sample.any() and suspect_column(
             raw, part.path[(k := int(sample.argmax())) : k + 1], k, splits
@@ -228,6 +243,12 @@ class RidgeTargets:
         return diagnostics
 
 
+def _penalised(call: Call[PenalisedCV], features: Features) -> NDArray[np.bool_]:
+    """Whether each encoded column has a penalty."""
+    given = 1.0 if call.options.penalty_factor is None else call.options.penalty_factor
+    return np.asarray(features.encoding.per_feature("penalty_factor", given, 1.0) > 0)
+
+
 def _predict(engine: Engine, model: Path, rows: Positions) -> Floats:
     return np.asarray(predict_rows(engine, [([model], rows)])[0][0])
 
@@ -264,11 +285,8 @@ def _path(
 
 def _add_scores(
     part: Part, call: Call[PenalisedCV], engine: Engine, plan: Plan, etas: list[Floats]
-) -> tuple[Floats, Floats]:
-    """Scores the held-out `etas` of each fold, which are targets × 1 × rows.
-
-    It returns folds × targets × (model, baseline) in the first metric, and the folds' weights.
-    """
+) -> _Tested:
+    """Scores each fold's `etas`: targets × (the tuned and any unpenalised model) × rows."""
     data, weighting, y = engine.data, engine.options.weighting, engine.data.response.matrix
     bases, outcomes = list(dict.fromkeys(str(m.base) for m in call.metrics)), data.outcomes()
     total, counts = np.zeros(y.shape), np.zeros(data.rows)
@@ -276,8 +294,9 @@ def _add_scores(
     for splits in plan.outer:
         tests, tables = splits.tests(), []
         for test, mean in zip(tests, mean_responses(engine, splits), strict=True):
-            eta = np.empty((len(y), 2, len(test)))
-            eta[:, :1], eta[:, 1] = next(folds), mean[:, None]
+            fitted = next(folds)
+            eta = np.empty((len(y), 1 + fitted.shape[1], len(test)))
+            eta[:, 0], eta[:, 1], eta[:, 2:] = fitted[:, 0], mean[:, None], fitted[:, 1:]
             tables.append(score_targets(outcomes, test, eta, bases))
             total[:, test] += eta[:, 0] if data.offset is None else eta[:, 0] + data.offset[:, test]
             counts[test] += 1
@@ -294,7 +313,8 @@ def _add_scores(
         by_repeat.append(means)
         by_fold.append(from_base(call.metrics[0], scores[..., 0], variance))
         weights.append(totals if weighting == "observation" else np.sign(totals))
-    for metric, mean in zip(call.metrics, np.mean(by_repeat, axis=0), strict=True):
-        part.scores[metric.name], part.baseline[metric.name] = mean.T
+    overall = np.mean(by_repeat, axis=0)
+    for metric, mean in zip(call.metrics, overall, strict=True):
+        part.scores[metric.name], part.baseline[metric.name] = mean.T[:2]
     part.predictions = total / np.where(counts > 0, counts, np.nan)
-    return np.concatenate(by_fold), np.concatenate(weights)
+    return _Tested(overall[0], np.concatenate(by_fold), np.concatenate(weights))

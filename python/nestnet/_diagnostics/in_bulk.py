@@ -21,6 +21,9 @@ from nestnet._tuning.ridge import Curves
 Mask = NDArray[np.bool_]
 
 NULL = Diagnostic("no_signal", f"The predictors gave no clear gain. {NO_SIGNAL}")
+ADDS_NOTHING = Diagnostic(
+    "no_signal", "The penalised columns add nothing clear: do not interpret their coefficients."
+)
 EDGE = Diagnostic(
     "grid_edge", "Tuning chose an end of the grid, where the score was still improving. Extend it."
 )

@@ -38,6 +38,7 @@ def null_settings(options: Options) -> dict[str, Any]:
         "metrics": (),
         "max_iter": options.max_iter,
         "short_legs": options.stops_early,
+        "always_decompose": options.always_decompose,
         "limited": False,
         "method": FORCED_METHOD,
     }

@@ -49,6 +49,8 @@ class Options:
     progress: bool | str
     #: Whether the automatic grid may stop early. A lone path has no held-out rows to stop it.
     stops_early: bool = True
+    #: Whether Gaussian ridge takes the method of a block of targets, and so has the same bits.
+    always_decompose: bool = False
     #: With a list of `preprocess` or of `penalty_factor`, the options for each pair of them.
     variants: tuple["Options", ...] = ()
     #: Whether these are one of several variants, and so are tuned even at a single candidate.

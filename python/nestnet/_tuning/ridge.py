@@ -87,9 +87,16 @@ class RidgeTuning:
 
     def models(self) -> Iterator[tuple[RidgeReport, Features]]:
         """The chosen models of each run in turn."""
+        return self._models(self.lambdas)
+
+    def unpenalised_models(self, runs: int) -> Iterator[tuple[RidgeReport, Features]]:
+        """The models with only the unpenalised columns, of so many of the first runs."""
+        return self._models(np.full((runs, len(self._all)), np.inf))
+
+    def _models(self, by_run: Floats) -> Iterator[tuple[RidgeReport, Features]]:
         jobs = [
             RidgeJob(run.splits, run.whole.left_out, (), self._all, lambdas[:, None])
-            for run, lambdas in zip(self._runs, self.lambdas, strict=True)
+            for run, lambdas in zip(self._runs, by_run, strict=False)
         ]
         tol = min(self._engine.options.tol, POLISH)
         for report, features in self._kept.solve(self._engine, jobs, tol, coefficients=True):

@@ -45,6 +45,7 @@ pub struct SettingsSpec<'py> {
     metrics: Vec<String>,
     max_iter: usize,
     short_legs: bool,
+    always_decompose: bool,
     limited: bool,
     method: Option<String>,
 }
@@ -84,6 +85,7 @@ impl SettingsSpec<'_> {
             max_iter: self.max_iter,
             compact: true,
             short_legs: self.short_legs,
+            always_decompose: self.always_decompose,
             limited: self.limited,
             method: self.method.map(|name| choose(&name, &methods)).transpose()?,
         })

@@ -10,7 +10,7 @@ use faer::linalg::evd::{
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::traits::RealField;
 use faer::{Accum, Auto, Mat, MatRef, Par, Side};
-pub use table::Table;
+pub use table::{DEPTH, Table};
 
 use crate::kernels::dot;
 use crate::{Error, Result};
@@ -35,6 +35,18 @@ pub fn add_squares<T: RealField>(lower: &mut Mat<T>, a: MatRef<T>, factor: T) {
     matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
 }
 
+/// The lower triangle of Aᵀ S A, from that of the symmetric S.
+pub fn congruence(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
+    use BlockStructure::{Rectangular, StrictTriangularUpper, TriangularLower};
+    let (mut half, mut out) = (Mat::zeros(a.nrows(), a.ncols()), Mat::zeros(a.ncols(), a.ncols()));
+    for (part, shape) in [(lower, TriangularLower), (lower.transpose(), StrictTriangularUpper)] {
+        matmul(&mut half, Rectangular, Accum::Add, part, shape, a, Rectangular, 1.0, Par::Seq);
+    }
+    let left = a.transpose();
+    matmul(&mut out, TriangularLower, Accum::Add, left, Rectangular, &half, Rectangular, 1.0, Par::Seq);
+    out
+}
+
 /// The ascending eigenvalues and the eigenvectors of a lower triangle that has none below 0.
 pub fn eigen(lower: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
     let n = lower.nrows();
@@ -53,6 +65,27 @@ pub fn eigen(lower: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
     // Raising an eigenvalue that is lost in rounding keeps its direction, harmlessly.
     let least = f64::EPSILON * values[n - 1];
     Ok(((0..n).map(|k| values[k].max(least) * size).collect(), vectors))
+}
+
+/// T with Tᵀ G T = I, from the lower triangle of the Gram matrix G of some standardized columns.
+/// `None` if they are so collinear that T would lose more than five digits.
+pub fn whitening(lower: MatRef<f64>) -> Option<Mat<f64>> {
+    let n = lower.nrows();
+    if n == 0 {
+        return Some(Mat::new());
+    }
+    let (values, vectors) = eigen(lower).ok()?;
+    (values[0] > 1e-5 * values[n - 1])
+        .then(|| Mat::from_fn(n, n, |i, k| vectors[(i, k)] / values[k].sqrt()))
+}
+
+/// [`eigen`] of what a projection has left, if the part that it took away had the size `removed`.
+/// All that is left may be rounding error.
+pub fn eigen_of_rest(mut lower: Mat<f64>, removed: f64) -> Result<(Vec<f64>, Mat<f64>)> {
+    let noise = f64::EPSILON * removed;
+    (0..lower.nrows()).for_each(|i| lower[(i, i)] = lower[(i, i)].max(noise));
+    let (values, vectors) = eigen(lower.as_ref())?;
+    Ok((values.into_iter().map(|value| value.max(noise)).collect(), vectors))
 }
 
 /// R with R Rᵀ the pseudo-inverse of `matrix`. Eigenvalues far below `size` count as 0.

@@ -91,6 +91,9 @@ pub struct Settings {
     pub compact: bool,
     /// Whether the lattice is cut into short [legs](crate::Lattice::leg) where stopping early would pay.
     pub short_legs: bool,
+    /// Whether Gaussian ridge is decomposed even where that is slower for one target. Among many
+    /// targets, each then has the same bits whether it is solved in a block or alone.
+    pub always_decompose: bool,
     /// Whether paths will end at a number of columns, so that short legs pay on any shape.
     pub limited: bool,
     /// The solver to use wherever it can be, in place of whichever is expected to be quicker.
@@ -119,6 +122,7 @@ impl Settings {
             max_iter: 10_000,
             compact: false,
             short_legs: false,
+            always_decompose: false,
             limited: false,
             method: None,
         }

@@ -2,14 +2,19 @@
 //!
 //! The L2 penalty does not change under a rotation, and the solution lies in the span of the
 //! rows. So p penalised columns can give way to n components, for any family, and the ordinary
-//! path runs on those. The unpenalised columns come along unchanged.
+//! path runs on those. The unpenalised columns come along unchanged, or are
+//! made orthonormal and projected out of the others, so that least squares has a closed form.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
+mod kernel;
+
+use faer::{Mat, MatRef};
+pub use kernel::Projection;
+use kernel::{Eigen, kernel};
 
 use crate::data::{Columns, Rows};
 use crate::error::zeroed;
-use crate::linalg::{Table, add_squares, eigen};
+use crate::kernels::dot;
+use crate::linalg::{Table, eigen};
 use crate::parallel::{map_spans, spans};
 use crate::penalty::{ColumnPenalty, Penalty};
 use crate::{Coefficients, Control, Matrix, Order, Result, Values};
@@ -25,11 +30,16 @@ pub struct Spectrum {
     /// Takes coefficients on the components to weights on the training rows.
     #[serde(with = "by_column")]
     dual: Mat<f64>,
+    /// Takes coefficients on all the rotated columns to those on the unpenalised columns of X.
+    #[serde(with = "by_column")]
+    unmixing: Mat<f64>,
     /// For each row of X that is in use, the components and then the unpenalised columns.
     values: Vec<f64>,
     pub penalty: Penalty,
     /// Ascending.
     pub eigenvalues: Vec<f64>,
+    /// The error in the eigenvalues.
+    pub rounding: f64,
     /// √(least / (greatest × p)), of the p penalty factors: the least that the largest coefficient
     /// can be, as a share of the length of them all.
     pub evenness: f64,
@@ -78,9 +88,10 @@ pub fn column_products(
     }
 }
 
-/// The error in the ascending `eigenvalues`, which are only good to ε times the largest.
-pub fn rounding(eigenvalues: &[f64]) -> f64 {
-    16.0 * f64::EPSILON * eigenvalues[eigenvalues.len() - 1]
+/// The error in the ascending `eigenvalues`, which are only good to ε times the largest and what
+/// a projection has `removed`.
+pub fn rounding(eigenvalues: &[f64], removed: f64) -> f64 {
+    16.0 * f64::EPSILON * (eigenvalues[eigenvalues.len() - 1] + removed)
 }
 
 /// Serialises a matrix as its shape and its columns.
@@ -108,10 +119,11 @@ impl Spectrum {
     }
 
     /// Learns the components from `train`, and gives the rows of each of `tests` their values.
+    /// A `projection` is that of the unpenalised columns.
     pub fn new(
         (train, weights): (&Rows, &[f64]),
         tests: &[&Rows],
-        (columns, penalty): (&Columns, &Penalty),
+        (columns, penalty, projection): (&Columns, &Penalty, Option<&Projection>),
         control: &Control,
     ) -> Result<Self> {
         let (kept, rotated): (Vec<_>, Vec<_>) =
@@ -124,40 +136,53 @@ impl Spectrum {
             *factor *= column.unit / column.factor.sqrt();
             (least, most) = (least.min(column.factor), most.max(column.factor));
         }
-        let (n, p) = (train.len(), penalised.len());
-        let (kernel, crossed) = kernels(train, tests, &penalised, control)?;
+        let (n, p, q) = (train.len(), penalised.len(), kept.len());
+        let sets = [&[train], tests].concat();
+        let kernel = kernel(&sets, &penalised, control)?;
 
         let total: f64 = weights.iter().sum();
         let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
-        let weighted = Mat::from_fn(n, n, |i, j| kernel[(i, j)] * roots[i] * roots[j]);
-        let (eigenvalues, vectors) = eigen(weighted.as_ref())?;
-        let dual = Mat::from_fn(n, n, |i, k| vectors[(i, k)] * roots[i] / eigenvalues[k]);
-
-        let width = n + kept.len();
-        let used = tests
-            .iter()
-            .chain([&train])
-            .flat_map(|rows| rows.list())
-            .max()
-            .map_or(0, |&last| last as usize + 1);
-        let mut values = vec![0.0; used * width];
-        let mut place = |rows: &Rows, components: MatRef<f64>| {
-            let mut others = vec![0.0; rows.len() * kept.len()];
-            rows.read_tile(0..rows.len(), &unpenalised, 0..kept.len(), &mut others, kept.len());
-            for (i, &row) in rows.list().iter().enumerate() {
-                let (rotated, rest) = values[row as usize * width..][..width].split_at_mut(n);
-                rotated
-                    .iter_mut()
-                    .zip(components.row(i).iter())
-                    .for_each(|(out, &value)| *out = value);
-                rest.copy_from_slice(&others[i * kept.len()..][..kept.len()]);
+        let entry = |i: usize, j: usize| kernel.row(i.max(j))[i.min(j)] * (roots[i] * roots[j]);
+        let weighted = Mat::from_fn(n, n, entry);
+        let Eigen { values: eigenvalues, vectors, overlap, removed } = match projection {
+            Some(projection) => projection.eigen(weighted)?,
+            None => {
+                let (values, vectors) = eigen(weighted.as_ref())?;
+                Eigen { values, vectors, overlap: Mat::zeros(q, n), removed: 0.0 }
             }
         };
-        tests
-            .iter()
-            .zip(&crossed)
-            .for_each(|(rows, crossed)| place(rows, (crossed * &dual).as_ref()));
-        place(train, Mat::from_fn(n, n, |i, k| vectors[(i, k)] / roots[i]).as_ref());
+        let mut dual = vectors.clone();
+        for (k, eigenvalue) in eigenvalues.iter().enumerate() {
+            let (column, share) = (dual.col_as_slice_mut(k), eigenvalue.recip());
+            column.iter_mut().zip(&roots).for_each(|(value, root)| *value *= root * share);
+        }
+        let shares = Mat::from_fn(n + q, q, |k, j| match k.checked_sub(n) {
+            Some(k) => f64::from(u8::from(k == j)),
+            None => -overlap[(j, k)] / eigenvalues[k],
+        });
+        let unmixing = projection.map(|made| &shares * made.whitening.transpose()).unwrap_or(shares);
+
+        let width = n + q;
+        let listed = || sets.iter().flat_map(|rows| rows.list()).map(|&row| row as usize);
+        let mut values = vec![0.0; listed().max().map_or(0, |last| last + 1) * width];
+        let mut first = kernel.count();
+        for (at, rows) in sets.iter().enumerate().rev() {
+            first -= rows.len();
+            let (m, mut others) = (rows.len(), vec![0.0; rows.len() * q]);
+            rows.read_tile(0..m, &unpenalised, 0..q, &mut others, q);
+            let mut rotated = MatRef::from_row_major_slice(&others, m, q) * unmixing.transpose();
+            let mut components = rotated.subcols_mut(0, n);
+            if at == 0 {
+                let inverse: faer::Col<f64> = roots.iter().map(|root| root.recip()).collect();
+                components.copy_from(inverse.as_diagonal() * &vectors);
+            } else {
+                components += kernel.view().subrows(first, m) * &dual;
+            }
+            for (i, &row) in rows.list().iter().enumerate() {
+                let out = values[row as usize * width..][..width].iter_mut();
+                out.zip(rotated.row(i).iter()).for_each(|(out, &value)| *out = value);
+            }
+        }
 
         let component =
             |value: &f64| ColumnPenalty { factor: 1.0, unit: value.sqrt(), ..ColumnPenalty::FREE };
@@ -168,8 +193,10 @@ impl Spectrum {
             penalised,
             unpenalised,
             dual,
+            unmixing,
             values,
             penalty,
+            rounding: rounding(&eigenvalues, removed),
             eigenvalues,
             evenness: (least / most / p as f64).sqrt(),
         })
@@ -219,7 +246,8 @@ impl Spectrum {
         });
         for (k, j) in self.unpenalised.index.iter().map(place).enumerate() {
             (0..count).for_each(|m| {
-                values[m * columns.len() + j] = small[(n + k, m)] * self.unpenalised.factor[k];
+                let value = dot(self.unmixing.col_as_slice(k), &vectors[m * width..][..width]);
+                values[m * columns.len() + j] = value * self.unpenalised.factor[k];
             });
         }
         let (center, fill, intercepts) =
@@ -230,38 +258,3 @@ impl Spectrum {
     }
 }
 
-/// The lower triangle of Z Zᵀ on the training rows, and each test set's products with those rows.
-fn kernels(
-    train: &Rows,
-    tests: &[&Rows],
-    columns: &Columns,
-    control: &Control,
-) -> Result<(Mat<f64>, Vec<Mat<f64>>)> {
-    let (n, p) = (train.len(), columns.len());
-    let share = (p / 8).max(16 * n).next_multiple_of(PANEL);
-    let mut parts = map_spans(p, share, n * p, |span| {
-        let mut kernel = Mat::zeros(n, n);
-        let mut crossed: Vec<Mat<f64>> =
-            tests.iter().map(|rows| Mat::zeros(rows.len(), n)).collect();
-        for_each_panel(train, columns, span, |start, panel, len| {
-            let panel = panel.view().subcols(0, len);
-            if control.check().is_ok() {
-                add_squares(&mut kernel, panel.transpose(), 1.0);
-                for (rows, crossed) in tests.iter().zip(&mut crossed) {
-                    for_each_panel(rows, columns, start..start + len, |_, test, _| {
-                        let test = test.view().subcols(0, len);
-                        matmul(&mut *crossed, Accum::Add, test, panel.transpose(), 1.0, Par::Seq);
-                    });
-                }
-            }
-        });
-        (kernel, crossed)
-    });
-    control.check()?;
-    let (mut kernel, mut crossed) = parts.remove(0);
-    for (part, others) in parts {
-        kernel += part;
-        crossed.iter_mut().zip(others).for_each(|(total, other)| *total += other);
-    }
-    Ok((kernel, crossed))
-}

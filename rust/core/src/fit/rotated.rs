@@ -10,14 +10,14 @@ use crate::design::{self, Lengths};
 use crate::objective::Hessian;
 use crate::path::{Null, Scale};
 use crate::penalty::Penalty;
-use crate::spectrum::{Spectrum, rounding};
+use crate::spectrum::{Projection, Spectrum};
 use crate::{Coefficients, Detail, Leg, Request, Result};
 
 impl Fitter<'_> {
-    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty) -> Result<Spectrum> {
+    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty, projection: Option<&Projection>) -> Result<Spectrum> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
         let train = (self.set.rows(), &self.set.weights()[..]);
-        Spectrum::new(train, &tests, (columns, penalty), self.control)
+        Spectrum::new(train, &tests, (columns, penalty, projection), self.control)
     }
 
     /// Calls `work` with a target's problem on the components.
@@ -95,7 +95,7 @@ impl Fitter<'_> {
 
             // Where the penalty does not cover the eigenvalues' rounding, the solutions are
             // checked, and finished if need be, on the original columns.
-            let doubt = |lambda: f64| rounding(&spectrum.eigenvalues) / scale.strength(lambda).l2;
+            let doubt = |lambda: f64| spectrum.rounding / scale.strength(lambda).l2;
             if doubt(lambdas[lambdas.len() - 1]) > request.tol {
                 let (expanded, mut solutions) = (expand(&models)?, Vec::new());
                 for m in 0..lambdas.len() {

@@ -4,15 +4,18 @@ mod grouping;
 
 use std::sync::Arc;
 
+use faer::Mat;
+
 use super::Decomposition;
 use super::path_fit::PathFit;
 use crate::data::Columns;
 use crate::design::{self, Design, Lengths};
 use crate::family::Start;
+use crate::linalg::whitening;
 use crate::objective::{Gram, Hessian, Likelihood, Objective};
 use crate::path::{association, top_columns};
 use crate::penalty::{ColumnPenalty, Penalty};
-use crate::spectrum::Spectrum;
+use crate::spectrum::{Projection, Spectrum};
 use crate::training::TrainingSet;
 use crate::{Control, Factors, Family, Result, ScreenBy};
 
@@ -107,9 +110,31 @@ impl<'a> Selection<'a> {
 
     /// Whether least squares with an L2 penalty on these columns has a closed form that pays.
     pub fn can_decompose(&self) -> bool {
-        let is_plain = |column: &ColumnPenalty| column.factor > 0.0 && column.is_unbounded();
-        let is_tall = self.set.tall_gram().is_some() && self.columns.len() > 0;
-        self.penalty.columns.iter().all(is_plain) && (is_tall || self.is_worth_rotating())
+        let (columns, free) = (&self.penalty.columns, self.unpenalised().len());
+        let is_tall = self.set.tall_gram().is_some();
+        free < columns.len()
+            && columns.iter().all(ColumnPenalty::is_unbounded)
+            && (is_tall || self.is_worth_rotating())
+            && (free == 0
+                || if is_tall { self.whitening().is_some() } else { self.projection().is_some() })
+    }
+
+    pub fn unpenalised(&self) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&j| self.penalty.columns[j].factor == 0.0).collect()
+    }
+
+    /// On tall data, what makes the unpenalised columns orthonormal, unless they are collinear.
+    pub fn whitening(&self) -> Option<Mat<f64>> {
+        let (gram, free) = (self.set.tall_gram()?.columns(), self.unpenalised());
+        let at = |k: usize| self.storage.positions[free[k]];
+        whitening(Mat::from_fn(free.len(), free.len(), |i, j| gram.get(at(j))[at(i)]).as_ref())
+    }
+
+    /// The same from the rows, if there are such columns.
+    pub fn projection(&self) -> Option<Projection> {
+        let (set, free) = (self.set, Some(self.unpenalised()).filter(|free| !free.is_empty())?);
+        let roots: Vec<f64> = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
+        Projection::new(set.rows(), &roots, &self.columns.subset(&free))
     }
 
     /// What screening ranks the columns by.

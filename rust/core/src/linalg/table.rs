@@ -12,9 +12,9 @@ use crate::kernels::{Buffer, arch, zeros};
 /// The columns of the right factor that are multiplied at once: three of the widest registers.
 const PANEL: usize = 24;
 /// Its rows that are multiplied at once, so that a panel stays near the processor.
-const DEPTH: usize = 192;
+pub const DEPTH: usize = 192;
 
-/// Rows of numbers, each padded with zeros to whole panels.
+/// Rows of numbers, each padded to whole panels.
 pub struct Table {
     data: Buffer,
     count: usize,
@@ -41,6 +41,18 @@ impl Table {
             .chunks_exact(width)
             .enumerate()
             .for_each(|(i, row)| table.row_mut(i).copy_from_slice(row));
+        table
+    }
+
+    pub fn transposed(&self) -> Self {
+        let mut table = Self::zeros(self.width, self.count);
+        // A band of rows at a time, to stay in cache.
+        for band in crate::parallel::spans(self.count, 8) {
+            for j in 0..self.width {
+                let out = table.row_mut(j);
+                band.clone().for_each(|i| out[i] = self.row(i)[j]);
+            }
+        }
         table
     }
 
@@ -98,6 +110,36 @@ impl Table {
         }
         out
     }
+
+    /// Adds the products of each row with the first rows, over the first `depth` columns, to the
+    /// lower triangle of `out` and the rows below it. Some entries above the diagonal change too.
+    pub fn add_row_products(&self, depth: usize, out: &mut Self) {
+        let mut panel = zeros(depth * PANEL);
+        for first in (0..out.width).step_by(PANEL) {
+            add_transposed(self, first, &mut panel, out);
+        }
+    }
+}
+
+/// Adds the products of the rows of `left` from `first` on, with one panel of those same rows.
+#[pulp::with_simd(add_transposed = arch())]
+#[inline(always)]
+fn add_transposed_with<'a, S: Simd>(
+    simd: S,
+    left: &'a Table,
+    first: usize,
+    panel: &'a mut [f64],
+    out: &'a mut Table,
+) {
+    let packed = panel.as_chunks_mut::<PANEL>().0;
+    for at in (0..PANEL).step_by(8) {
+        let rows: [&[f64]; 8] =
+            from_fn(|r| &left.row((first + at + r).min(out.width - 1))[..packed.len()]);
+        for k in 0..packed.len() {
+            packed[k][at..at + 8].copy_from_slice(&from_fn::<_, 8, _>(|r| rows[r][k]));
+        }
+    }
+    add_tiles(simd, left, S::as_simd_f64s(panel).0, (first, 0, first), out);
 }
 
 /// Adds the product of `left`, from its column `top`, with `len` columns of `rows` from `first`.
@@ -120,7 +162,18 @@ fn add_panel_with<'a, S: Simd>(
             packed[..len].copy_from_slice(&row[first..first + len]);
         }
     }
-    let (panel, mut i) = (S::as_simd_f64s(&panel[..rows.len() * PANEL]).0, 0);
+    add_tiles(simd, left, S::as_simd_f64s(&panel[..rows.len() * PANEL]).0, (0, top, first), out);
+}
+
+/// Multiplies the rows of `left` from `i` on with a packed panel.
+#[inline(always)]
+fn add_tiles<S: Simd>(
+    simd: S,
+    left: &Table,
+    panel: &[S::f64s],
+    (mut i, top, first): (usize, usize, usize),
+    out: &mut Table,
+) {
     while S::REGISTER_COUNT >= 32 && i + 8 <= left.count {
         add_tile::<S, 8>(simd, left, panel, (i, top, first), out);
         i += 8;

@@ -25,6 +25,12 @@ use crate::{Control, Result};
 /// No violation need be below this share of the null residual's root mean square.
 const FLOOR: f64 = 1e-10;
 
+/// The least violation that is asked for, from the root mean square of the residuals `before` and
+/// `after` the unpenalised columns are fitted.
+pub fn violation_floor(before: f64, after: f64) -> f64 {
+    (FLOOR * after.max(1e-3 * before)).max(f64::MIN_POSITIVE)
+}
+
 /// A penalised problem on one training set.
 pub struct PathSolver<'a> {
     pub objective: &'a mut dyn Objective,
@@ -116,16 +122,15 @@ impl PathSolver<'_> {
         let mut solver = Solver::new(self.objective, self.penalty, Pace::new(None), self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
         let residual_rms = solver.objective().residual_size();
-        let floor = |size: f64| (FLOOR * size).max(f64::MIN_POSITIVE);
         let accuracy = Accuracy {
             tol: 0.0,
-            floor: floor(1e-2 * residual_rms),
+            floor: violation_floor(0.0, 1e-2 * residual_rms),
             noise,
             max_iter: self.max_iter,
             sharpen: false,
         };
         let mut solution = solver.solve(Strength::default(), accuracy)?;
-        let floor = floor(solver.objective().residual_size().max(1e-3 * residual_rms)).max(noise);
+        let floor = violation_floor(residual_rms, solver.objective().residual_size()).max(noise);
         // It aimed beyond the floor, so that later fits leave the unpenalised columns alone.
         solution.kkt_ratio *= accuracy.floor.max(noise) / floor;
         Ok(Null { solution, residual_rms, floor, ..Null::default() })

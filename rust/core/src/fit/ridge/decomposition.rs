@@ -4,21 +4,25 @@ use std::sync::Arc;
 
 use faer::Mat;
 
-use super::moments::TestMoments;
+use super::moments::{TestMoments, UNPENALISED};
 use crate::data::Columns;
 use crate::fit::selection::Selection;
 use crate::fit::{Fitter, HeldOut};
 use crate::kernels::{axpy, sum};
-use crate::linalg::{Table, add_squares, eigen};
+use crate::linalg::{Table, add_squares, congruence, eigen_of_rest};
+use crate::objective::Gram;
 use crate::penalty::ColumnPenalty;
-use crate::spectrum::Spectrum;
+use crate::spectrum::{Spectrum, rounding};
 use crate::summary::Moments;
 use crate::{DECADE, Result};
 
 /// All that Gaussian ridge needs of X. The components have a mean square of 1 in training.
 pub struct Decomposition {
-    /// Ascending.
+    /// Ascending. The first so many are `penalised`. The rest span the unpenalised columns.
     pub eigenvalues: Vec<f64>,
+    pub penalised: usize,
+    /// The error in the eigenvalues.
+    pub rounding: f64,
     pub components: Components,
     /// The cells of the test sets, and the form of each that is scored from moments.
     cells: Vec<Vec<u32>>,
@@ -45,27 +49,52 @@ pub fn penalty_scale(column: &ColumnPenalty) -> f64 {
     column.unit / column.factor.sqrt()
 }
 
+/// The penalised eigenvalues, their error, and the components, with the unpenalised columns U
+/// projected out of the others. With Tᵀ Uᵀ U T = I and B = Tᵀ Uᵀ Z, that leaves Zᵀ Z - Bᵀ B.
+fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Components)> {
+    let Selection { columns, penalty, storage, .. } = selection;
+    let (p, free) = (columns.len(), selection.unpenalised());
+    let rest: Vec<usize> = (0..p).filter(|&j| penalty.columns[j].factor > 0.0).collect();
+    let scales: Vec<f64> = rest.iter().map(|&j| penalty_scale(&penalty.columns[j])).collect();
+    let entry = |i: usize, j: usize| gram.columns().get(storage.positions[j])[storage.positions[i]];
+    let (m, whitening) = (rest.len(), selection.whitening().expect("it can be decomposed"));
+    let overlap = whitening.transpose()
+        * Mat::from_fn(free.len(), m, |i, j| entry(free[i], rest[j]) * scales[j]);
+    let slopes = &whitening * &overlap;
+    let mut left = Mat::from_fn(m, m, |i, j| entry(rest[i], rest[j]) * scales[i] * scales[j]);
+    add_squares(&mut left, overlap.as_ref(), -1.0);
+    let removed = overlap.squared_norm_l2() + slopes.squared_norm_l2();
+    let (values, vectors) = eigen_of_rest(left, removed)?;
+
+    let (mut transposed, on_free) = (Table::zeros(p, p), slopes * &vectors);
+    for (k, value) in values.iter().enumerate() {
+        let (row, root) = (transposed.row_mut(k), value.sqrt().recip());
+        for ((&j, scale), loading) in rest.iter().zip(&scales).zip(vectors.col_as_slice(k)) {
+            row[j] = loading * (scale * root) * columns.factor[j];
+        }
+        for (i, &j) in free.iter().enumerate() {
+            row[j] = -on_free[(i, k)] * root * columns.factor[j];
+        }
+    }
+    for (i, &j) in free.iter().enumerate() {
+        (m..p).for_each(|k| transposed.row_mut(k)[j] = whitening[(i, k - m)] * columns.factor[j]);
+    }
+    let (loadings, error) = (transposed.transposed(), rounding(&values, removed));
+    Ok((values, error, Components::Tall { loadings, transposed }))
+}
+
 impl Decomposition {
     pub(super) fn new(fitter: &Fitter, selection: &Selection) -> Result<Self> {
         let (columns, penalty) = (&selection.columns, &selection.penalty);
-        let (eigenvalues, components) = if let Some(gram) = fitter.set.tall_gram() {
-            let (p, at) = (columns.len(), &selection.storage.positions);
-            let scales: Vec<f64> = penalty.columns.iter().map(penalty_scale).collect();
-            let entry =
-                |i: usize, j: usize| gram.columns().get(at[j])[at[i]] * scales[i] * scales[j];
-            let (values, vectors) = eigen(Mat::from_fn(p, p, entry).as_ref())?;
-            let roots: Vec<f64> = values.iter().map(|d| 1.0 / d.sqrt()).collect();
-            let loading =
-                |j: usize, k: usize| vectors[(j, k)] * (scales[j] * roots[k]) * columns.factor[j];
-            let (loadings, transposed) =
-                (Table::from_fn(p, p, loading), Table::from_fn(p, p, |k, j| loading(j, k)));
-            (values, Components::Tall { loadings, transposed })
+        let (mut eigenvalues, rounding, components) = if let Some(gram) = fitter.set.tall_gram() {
+            of_gram(gram, selection)?
         } else {
-            let spectrum = fitter.spectrum(columns, penalty)?;
-            (spectrum.eigenvalues.clone(), Components::Wide(Arc::new(spectrum)))
+            let spectrum = fitter.spectrum(columns, penalty, selection.projection().as_ref())?;
+            (spectrum.eigenvalues.clone(), spectrum.rounding, Components::Wide(Arc::new(spectrum)))
         };
-        let cells = fitter.task.tests.clone();
-        let mut made = Self { eigenvalues, components, cells, tests: Vec::new() };
+        let (cells, penalised) = (fitter.task.tests.clone(), eigenvalues.len());
+        eigenvalues.resize(penalised + selection.unpenalised().len(), UNPENALISED);
+        let mut made = Self { eigenvalues, penalised, rounding, components, cells, tests: Vec::new() };
         let quadratic = fitter.problem.settings.metrics.iter().all(|&m| fitter.is_quadratic(m));
         let test_set = |test| quadratic.then(|| made.test_set(fitter, test, columns)).flatten();
         made.tests = fitter.tests.iter().map(test_set).collect();
@@ -125,10 +154,13 @@ impl Decomposition {
 
     fn of_cross_products(&self, test: &Moments, columns: &Columns, loadings: &Table) -> TestSet {
         let (p, at) = (columns.len(), |j: usize| columns.index[j] as usize);
-        let scatter = |i: usize, j: usize| test.scatter[(at(i.max(j)), at(i.min(j)))] / test.weight;
         let shift = |_, j: usize| (test.origin[at(j)] - columns.center[j]) + test.means[at(j)];
-        let half = Table::from_fn(p, p, scatter).times(loadings);
-        let covariance = loadings.view().transpose() * half.view();
+        let mut lower = Mat::zeros(p, p);
+        for j in 0..p {
+            let (scatter, out) = (test.scatter.col_as_slice(at(j)), lower.col_as_slice_mut(j));
+            (j..p).for_each(|i| out[i] = scatter[at(i)] / test.weight);
+        }
+        let covariance = congruence(lower.as_ref(), loadings.view());
         let means = Table::from_fn(1, p, shift).times(loadings).row(0).to_vec();
         let moments = TestMoments::new(covariance.as_ref(), means, &self.eigenvalues);
         TestSet { moments, rows: None }

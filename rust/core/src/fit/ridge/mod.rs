@@ -5,37 +5,22 @@ mod decomposition;
 mod factored;
 mod moments;
 mod scores;
+mod targets;
 
 use std::sync::Arc;
 
 pub use decomposition::Decomposition;
 use decomposition::{Components, penalty_scale};
+use moments::UNPENALISED;
+use targets::Target;
 
 use super::selection::Selection;
 use super::{Fitter, Stage, stages};
-use crate::family::Sample;
-use crate::kernels::{axpy, dot};
-use crate::linalg::{Table, centre, is_constant};
-use crate::objective::Objective;
-use crate::path::Scale;
-use crate::spectrum::{column_products, rounding};
-use crate::{Coefficients, Detail, Family, Fit, Lambdas, Lattice, Leg, Request, Result, WarmStart};
+use crate::linalg::Table;
+use crate::{Coefficients, Detail, Family, Fit, Lambdas, Leg, Request, Result, WarmStart};
 
 /// The targets in a block. With 1,000 components, its tables stay in the second-level cache.
 const BLOCK: usize = 96;
-
-/// A gradient below this share of the size of y counts as 0.
-const FLOOR: f64 = 1e-10;
-
-/// One request's response on the training set.
-struct Target {
-    intercept: f64,
-    scale: Scale,
-    lattice: Option<Lattice>,
-    /// A gradient this small is 0.
-    floor: f64,
-    is_constant: bool,
-}
 
 /// One leg of the request in `row` of its block.
 struct Path {
@@ -56,13 +41,6 @@ struct Block<'a, 'f, 's> {
     coefficients: Table,
 }
 
-/// Writes w y / `total` to `out`, and returns the mean square of y.
-fn weigh(sample: &Sample, total: f64, out: &mut [f64]) -> f64 {
-    let pairs = sample.y.iter().zip(&sample.weight);
-    out.iter_mut().zip(pairs).for_each(|(out, (y, weight))| *out = y * (weight / total));
-    dot(out, &sample.y)
-}
-
 impl Fitter<'_> {
     pub(super) fn is_plain_ridge(&self, request: &Request) -> bool {
         let settings = self.set.settings();
@@ -72,12 +50,12 @@ impl Fitter<'_> {
             && request.l1_ratio == 0.0
             && request.screen.is_none()
             && request.most_columns.is_none()
-            && !request.lambdas.given().contains(&f64::INFINITY)
+            && (request.start.as_ref().is_some_and(|start| start.only_closed) || !request.lambdas.given().contains(&f64::INFINITY))
     }
 
     /// Whether `request` is answered in closed form, if the columns [allow](Selection::can_decompose).
     pub(super) fn is_closed(&self, request: &Request) -> bool {
-        self.is_plain_ridge(request) && !self.is_factored(request)
+        self.is_plain_ridge(request) && (self.set.settings().always_decompose || !self.is_factored(request))
     }
 
     /// Answers requests that are all [closed](Self::is_closed).
@@ -94,7 +72,8 @@ impl Fitter<'_> {
             Some(known) => known,
             None => Arc::new(Decomposition::new(self, selection)?),
         };
-        if let Components::Wide(spectrum) = &decomposition.components {
+        let free = decomposition.eigenvalues.len() - decomposition.penalised;
+        if let (Components::Wide(spectrum), 0) = (&decomposition.components, free) {
             selection.spectrum = Some(spectrum.clone());
         }
         selection.decomposition = Some(decomposition.clone());
@@ -137,80 +116,17 @@ fn is_accurate(leg: &Leg, request: &Request) -> bool {
     leg.violation.iter().all(|&violation| violation <= request.tol)
 }
 
-impl<'a, 'f, 's> Block<'a, 'f, 's> {
-    fn new(
-        fitter: &'a Fitter<'f>,
-        selection: &'a Selection<'s>,
-        decomposition: &'a Decomposition,
-        requests: &'a [Request],
-    ) -> Self {
-        let (set, columns, count) = (fitter.set, &selection.columns, requests.len());
-        let (settings, size) = (set.settings(), decomposition.eigenvalues.len());
-        let is_placed = |request: &Request| request.lambdas.given().is_empty();
-        let (mut products, mut sizes) = (Table::zeros(count, size), Vec::new());
-        let (mut coefficients, gradients) = match &decomposition.components {
-            Components::Tall { loadings, .. } => {
-                let gram = set.tall_gram().expect("it was decomposed");
-                let positions = &selection.storage.positions;
-                for (row, request) in requests.iter().enumerate() {
-                    let (mut squares, start) = set.least_squares(request.target, gram, positions);
-                    squares.evaluate(&[], &mut []);
-                    products.row_mut(row).copy_from_slice(&squares.full_neg_gradient()[..size]);
-                    sizes.push((start.intercepts[0], squares.residual_size()));
-                }
-                let unscaled = |row: usize, j: usize| products.row(row)[j] / columns.factor[j];
-                (Table::from_fn(count, size, unscaled).times(loadings), products)
-            }
-            Components::Wide(spectrum) => {
-                let total = set.total_weight;
-                for (row, request) in requests.iter().enumerate() {
-                    let mut sample = set.sample(request.target);
-                    axpy(-1.0, &sample.offset, &mut sample.y);
-                    let mean =
-                        settings.intercept.then(|| centre(&mut sample.y, &sample.weight, total));
-                    let square = weigh(&sample, total, products.row_mut(row));
-                    sizes.push((mean.unwrap_or(0.0), square.sqrt()));
-                }
-                let mut gradients = Table::zeros(0, 0);
-                if requests.iter().any(is_placed) {
-                    gradients = Table::zeros(count, columns.len());
-                    column_products(&products, set.rows(), columns, |row, first, found| {
-                        gradients.row_mut(row)[first..][..found.len()].copy_from_slice(found);
-                    });
-                }
-                (products.times_rows(size, |i| spectrum.row(set.rows().list()[i])), gradients)
-            }
-        };
-        let target = |(row, &(intercept, rms)): (usize, &(f64, f64))| {
-            let (penalty, floor) = (&selection.penalty, (FLOOR * rms).max(f64::MIN_POSITIVE));
-            let scale =
-                Scale::new((settings.convention, 0.0), (set.total_weight, rms), &[], penalty);
-            let (placed, mut is_constant) =
-                (is_placed(&requests[row]), is_constant(intercept, rms));
-            let lattice = (placed && !is_constant)
-                .then(|| {
-                    scale.lattice((gradients.row(row), floor), penalty, settings.standardize, None)
-                })
-                .flatten();
-            is_constant |= placed && lattice.is_none();
-            if is_constant {
-                coefficients.row_mut(row).fill(0.0);
-            }
-            Target { intercept, scale, lattice, floor, is_constant }
-        };
-        let targets = sizes.iter().enumerate().map(target).collect();
-        Self { fitter, selection, decomposition, requests, targets, coefficients }
-    }
-
+impl Block<'_, '_, '_> {
     /// Every leg of every request, in order. Those that miss their accuracy have no scores or models.
     fn solve(self) -> Result<(Vec<Target>, Vec<Path>)> {
         let (mut paths, mut missed) = (Vec::new(), Vec::new());
+        let penalised = self.selection.columns.len() - self.selection.unpenalised().len();
         for (row, (request, target)) in self.requests.iter().zip(&self.targets).enumerate() {
             for Stage { first, lambdas, .. } in stages(&request.lambdas, target.lattice) {
                 let l2 =
-                    |&l: &f64| if target.is_constant { 1.0 } else { target.scale.strength(l).l2 };
+                    |&l: &f64| if target.is_null { 1.0 } else { target.scale.strength(l).l2 };
                 let penalties: Vec<f64> = lambdas.iter().map(l2).collect();
-                let selected = if target.is_constant { 0 } else { self.selection.columns.len() };
+                let selected = if target.is_null { 0 } else { penalised };
                 let leg = Leg {
                     first,
                     violation: penalties.iter().map(|&l2| self.violation(row, l2)).collect(),
@@ -236,8 +152,8 @@ impl<'a, 'f, 's> Block<'a, 'f, 's> {
     /// A bound on the violation, from the rounding of the eigenvalues.
     fn violation(&self, row: usize, l2: f64) -> f64 {
         let (d, tol) = (&self.decomposition.eigenvalues, self.requests[row].tol);
-        let error = rounding(d);
-        if self.targets[row].is_constant {
+        let error = self.decomposition.rounding;
+        if self.targets[row].is_null {
             return 0.0;
         } else if error <= tol * l2 || l2 == 0.0 {
             return error / l2;
@@ -261,8 +177,8 @@ impl<'a, 'f, 's> Block<'a, 'f, 's> {
         };
         for (row, l2) in models {
             made.intercepts.push(self.targets[row].intercept);
-            made.values
-                .extend(d.iter().zip(self.coefficients.row(row)).map(|(d, c)| d / (d + l2) * c));
+            let shrunk = |(&d, &c): (&f64, &f64)| if d < UNPENALISED { d / (d + l2) * c } else { c };
+            made.values.extend(d.iter().zip(self.coefficients.row(row)).map(shrunk));
         }
         made
     }
@@ -298,7 +214,7 @@ impl<'a, 'f, 's> Block<'a, 'f, 's> {
         for Path { row, lambdas, penalties, leg } in longer {
             let (models, target) = (penalties.iter().map(|&l2| (*row, l2)), &self.targets[*row]);
             leg.coefficients = Some(match &self.decomposition.components {
-                Components::Wide(spectrum) if !target.is_constant => {
+                Components::Wide(spectrum) if !target.is_null => {
                     let (models, request) = (self.on_components(models), &self.requests[*row]);
                     let models = self.fitter.on_components(spectrum, request.target, |small| {
                         self.fitter.compacted(

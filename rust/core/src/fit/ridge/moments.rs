@@ -22,6 +22,10 @@ use crate::linalg::Table;
 /// lose ε / `CLOSE`. They take fᵢ fⱼ = (fᵢ² + fⱼ²) / 2, which is good to `CLOSE`² / 32.
 const CLOSE: f64 = 1e-5;
 
+/// The eigenvalue of an unpenalised component. Its shrinkage is exactly 1 up to `HEAVIEST`.
+pub const UNPENALISED: f64 = 1e300;
+const HEAVIEST: f64 = 1e280;
+
 /// What the test rows' components give to every target.
 pub struct TestMoments {
     /// Gᵢⱼ dⱼ / (dⱼ - dᵢ) in row j, or 0 where the two are close.
@@ -63,7 +67,7 @@ impl TestMoments {
                 || {
                     for (entry, &other) in row.iter_mut().zip(d) {
                         let ratio = own / (own - other);
-                        *entry = if is_close(own, other) { 0.0 } else { *entry * ratio };
+                        *entry = if is_close(own, other) || other >= UNPENALISED { 0.0 } else { *entry * ratio };
                     }
                 },
             );
@@ -97,7 +101,7 @@ impl TestMoments {
 /// The sums at each of `penalties`. Those at one do not depend on the others.
 pub fn sums(eigenvalues: &[f64], terms: &[Term], penalties: &[f64]) -> Sums {
     let (len, largest) = (padded(penalties.len()), eigenvalues[eigenvalues.len() - 1]);
-    let mut penalties = penalties.to_vec();
+    let mut penalties: Vec<f64> = penalties.iter().map(|l2| l2.min(HEAVIEST)).collect();
     penalties.resize(len, 1.0);
     // Σ dᵢ apartᵢ is 0. Under a heavy penalty, taking dᵢ / λ from fᵢ leaves -fᵢ dᵢ / λ, and so
     // avoids that cancellation.

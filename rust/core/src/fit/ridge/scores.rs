@@ -102,7 +102,7 @@ impl Block<'_, '_, '_> {
                 axpy(-1.0, &sample.offset, &mut sample.y);
                 let total = sum(&sample.weight);
                 let mean = centre(&mut sample.y, &sample.weight, total);
-                let variance = super::weigh(&sample, total, weighted.row_mut(row));
+                let variance = super::targets::weigh(&sample, total, weighted.row_mut(row));
                 observed.push(Observed { mean, variance });
             }
             return (observed, weighted.times(components));

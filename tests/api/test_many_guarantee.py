@@ -69,7 +69,9 @@ def test_a_missing_held_out_value_changes_no_prediction(shape, model, form, colu
     monkeypatch.setattr(job, "_FEW", 0)
     X, Y, folds = draw(shape, 2)
     first, second = (
-        nested_cv_many(model, form(X), each, cv=folds, columns=columns and [columns] * 2).predictions
+        nested_cv_many(
+            model, form(X), each, cv=folds, columns=columns and [columns] * 2
+        ).predictions
         for each in (Y, spoilt(Y, [0, 8], np.nan))
     )
     kept = np.setdiff1d(np.flatnonzero(folds == 0), [0, 8])

@@ -43,7 +43,17 @@ pub fn congruence(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
         matmul(&mut half, Rectangular, Accum::Add, part, shape, a, Rectangular, 1.0, Par::Seq);
     }
     let left = a.transpose();
-    matmul(&mut out, TriangularLower, Accum::Add, left, Rectangular, &half, Rectangular, 1.0, Par::Seq);
+    matmul(
+        &mut out,
+        TriangularLower,
+        Accum::Add,
+        left,
+        Rectangular,
+        &half,
+        Rectangular,
+        1.0,
+        Par::Seq,
+    );
     out
 }
 

@@ -144,13 +144,13 @@ impl Spectrum {
         let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
         let entry = |i: usize, j: usize| kernel.row(i.max(j))[i.min(j)] * (roots[i] * roots[j]);
         let weighted = Mat::from_fn(n, n, entry);
-        let Eigen { values: eigenvalues, vectors, overlap, removed } = match projection {
-            Some(projection) => projection.eigen(weighted)?,
-            None => {
+        let Eigen { values: eigenvalues, vectors, overlap, removed } =
+            if let Some(projection) = projection {
+                projection.eigen(weighted)?
+            } else {
                 let (values, vectors) = eigen(weighted.as_ref())?;
                 Eigen { values, vectors, overlap: Mat::zeros(q, n), removed: 0.0 }
-            }
-        };
+            };
         let mut dual = vectors.clone();
         for (k, eigenvalue) in eigenvalues.iter().enumerate() {
             let (column, share) = (dual.col_as_slice_mut(k), eigenvalue.recip());
@@ -160,7 +160,8 @@ impl Spectrum {
             Some(k) => f64::from(u8::from(k == j)),
             None => -overlap[(j, k)] / eigenvalues[k],
         });
-        let unmixing = projection.map(|made| &shares * made.whitening.transpose()).unwrap_or(shares);
+        let unmixing =
+            projection.map(|made| &shares * made.whitening.transpose()).unwrap_or(shares);
 
         let width = n + q;
         let listed = || sets.iter().flat_map(|rows| rows.list()).map(|&row| row as usize);
@@ -257,4 +258,3 @@ impl Spectrum {
         Ok(Coefficients { columns: columns.index.clone(), center, fill, intercepts, values, basis })
     }
 }
-

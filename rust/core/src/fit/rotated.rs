@@ -14,7 +14,12 @@ use crate::spectrum::{Projection, Spectrum};
 use crate::{Coefficients, Detail, Leg, Request, Result};
 
 impl Fitter<'_> {
-    pub(super) fn spectrum(&self, columns: &Columns, penalty: &Penalty, projection: Option<&Projection>) -> Result<Spectrum> {
+    pub(super) fn spectrum(
+        &self,
+        columns: &Columns,
+        penalty: &Penalty,
+        projection: Option<&Projection>,
+    ) -> Result<Spectrum> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
         let train = (self.set.rows(), &self.set.weights()[..]);
         Spectrum::new(train, &tests, (columns, penalty, projection), self.control)

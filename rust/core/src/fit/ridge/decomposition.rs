@@ -94,7 +94,8 @@ impl Decomposition {
         };
         let (cells, penalised) = (fitter.task.tests.clone(), eigenvalues.len());
         eigenvalues.resize(penalised + selection.unpenalised().len(), UNPENALISED);
-        let mut made = Self { eigenvalues, penalised, rounding, components, cells, tests: Vec::new() };
+        let mut made =
+            Self { eigenvalues, penalised, rounding, components, cells, tests: Vec::new() };
         let quadratic = fitter.problem.settings.metrics.iter().all(|&m| fitter.is_quadratic(m));
         let test_set = |test| quadratic.then(|| made.test_set(fitter, test, columns)).flatten();
         made.tests = fitter.tests.iter().map(test_set).collect();

@@ -50,12 +50,14 @@ impl Fitter<'_> {
             && request.l1_ratio == 0.0
             && request.screen.is_none()
             && request.most_columns.is_none()
-            && (request.start.as_ref().is_some_and(|start| start.only_closed) || !request.lambdas.given().contains(&f64::INFINITY))
+            && (request.start.as_ref().is_some_and(|start| start.only_closed)
+                || !request.lambdas.given().contains(&f64::INFINITY))
     }
 
     /// Whether `request` is answered in closed form, if the columns [allow](Selection::can_decompose).
     pub(super) fn is_closed(&self, request: &Request) -> bool {
-        self.is_plain_ridge(request) && (self.set.settings().always_decompose || !self.is_factored(request))
+        self.is_plain_ridge(request)
+            && (self.set.settings().always_decompose || !self.is_factored(request))
     }
 
     /// Answers requests that are all [closed](Self::is_closed).
@@ -123,8 +125,7 @@ impl Block<'_, '_, '_> {
         let penalised = self.selection.columns.len() - self.selection.unpenalised().len();
         for (row, (request, target)) in self.requests.iter().zip(&self.targets).enumerate() {
             for Stage { first, lambdas, .. } in stages(&request.lambdas, target.lattice) {
-                let l2 =
-                    |&l: &f64| if target.is_null { 1.0 } else { target.scale.strength(l).l2 };
+                let l2 = |&l: &f64| if target.is_null { 1.0 } else { target.scale.strength(l).l2 };
                 let penalties: Vec<f64> = lambdas.iter().map(l2).collect();
                 let selected = if target.is_null { 0 } else { penalised };
                 let leg = Leg {
@@ -163,7 +164,13 @@ impl Block<'_, '_, '_> {
             d.iter().zip(self.coefficients.row(row)).map(|(d, c)| d * (c / (d + l2)).powi(2));
         let scales = self.selection.penalty.columns.iter().map(penalty_scale);
         let gradient = error * squares.sum::<f64>().sqrt() / scales.fold(f64::INFINITY, f64::min);
-        tol * gradient / self.targets[row].floor
+        // A wide model is Zᵀ α, whose predictions carry the rounding of α's terms as they cancel.
+        let duals = d.iter().zip(self.coefficients.row(row)).map(|(d, c)| (c / (d + l2)).powi(2));
+        let cancelled = match self.decomposition.components {
+            Components::Wide(_) => error * duals.sum::<f64>().sqrt(),
+            Components::Tall { .. } => 0.0,
+        };
+        tol * gradient.max(cancelled) / self.targets[row].floor
     }
 
     /// For each target's row and penalty, its model on the components.
@@ -177,7 +184,8 @@ impl Block<'_, '_, '_> {
         };
         for (row, l2) in models {
             made.intercepts.push(self.targets[row].intercept);
-            let shrunk = |(&d, &c): (&f64, &f64)| if d < UNPENALISED { d / (d + l2) * c } else { c };
+            let shrunk =
+                |(&d, &c): (&f64, &f64)| if d < UNPENALISED { d / (d + l2) * c } else { c };
             made.values.extend(d.iter().zip(self.coefficients.row(row)).map(shrunk));
         }
         made

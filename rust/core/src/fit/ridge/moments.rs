@@ -67,7 +67,11 @@ impl TestMoments {
                 || {
                     for (entry, &other) in row.iter_mut().zip(d) {
                         let ratio = own / (own - other);
-                        *entry = if is_close(own, other) || other >= UNPENALISED { 0.0 } else { *entry * ratio };
+                        *entry = if is_close(own, other) || other >= UNPENALISED {
+                            0.0
+                        } else {
+                            *entry * ratio
+                        };
                     }
                 },
             );

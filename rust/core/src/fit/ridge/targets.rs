@@ -56,7 +56,8 @@ fn of_tall(
     let (gram, free) = (set.tall_gram().expect("it was decomposed"), selection.unpenalised());
     let (columns, positions) = (&selection.columns, &selection.storage.positions);
     let (p, q) = (columns.len(), free.len());
-    let whitening = Table::from_fn(q, q, |k, i| transposed.row(p - q + k)[free[i]] / columns.factor[free[i]]);
+    let whitening =
+        Table::from_fn(q, q, |k, i| transposed.row(p - q + k)[free[i]] / columns.factor[free[i]]);
     let coordinates: Vec<_> =
         free.iter().map(|&j| Coordinate { output: 0, column: j as u32 }).collect();
     let (mut products, mut nulls) = (Table::zeros(requests.len(), p), Vec::new());

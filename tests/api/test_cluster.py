@@ -191,9 +191,11 @@ def test_a_run_can_itself_be_a_task_of_the_cluster(client):
     assert scores == [problem.assess(cv=4).score] * 2
 
 
-def test_a_run_survives_a_worker_that_dies_as_x_is_sent(client, monkeypatch):
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_run_survives_a_worker_that_dies_as_x_is_sent(client, monkeypatch, victim):
     client.wait_for_workers(2, timeout=120)
-    problem, scatter, victims = simulate(), client.scatter, [*client.run(os.getpid).values()][:1]
+    problem, scatter = simulate(), client.scatter
+    victims = [[*client.run(os.getpid).values()][victim]]
 
     def killing(*arguments, **named):
         while victims:

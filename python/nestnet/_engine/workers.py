@@ -161,16 +161,30 @@ class _Cluster(Workers[_Payload]):
                 self._client.cancel(list(positions))
 
     def _small_or_scattered(self, call: bytes) -> Any:
-        return call if len(call) < _IN_A_GRAPH else self._scatter(call, broadcast=False)
+        return call if len(call) < _IN_A_GRAPH else self._scatter(call)
 
     def _send(self) -> Any:
         if self._scattered is None or self._scattered.status != "finished":
-            self._scattered = self._scatter(self._frames, broadcast=True)
+            self._scattered = self._scatter(self._frames)
+            self._replicate(self._scattered)
         return self._scattered
 
-    def _scatter(self, value: Any, *, broadcast: bool) -> Any:
+    def _replicate(self, data: Any) -> None:
+        """Has every worker fetch `data`, since Dask sends a task to a worker that holds its input.
+
+        Dask's own broadcast never returns if a worker dies during it. A task is moved to another.
+        """
+        fetch = partial(self._client.submit, len, data, allow_other_workers=True, pure=False)
+        waiting = {worker: fetch(workers=[worker]) for worker in self._client.nthreads()}
+        while waiting:
+            time.sleep(0.01)
+            # A busy worker fetches a task's input long before it runs the task.
+            holders = self._client.who_has([data]).get(data.key, ())
+            waiting = {w: task for w, task in waiting.items() if not (w in holders or task.done())}
+
+    def _scatter(self, value: Any) -> Any:
         """A worker may be dead before the scheduler knows it, which makes a scatter fail."""
-        scatter = partial(self._client.scatter, [value], hash=False, broadcast=broadcast)
+        scatter = partial(self._client.scatter, [value], hash=False)
         for attempt in range(1, _ATTEMPTS):
             with contextlib.suppress(OSError):
                 return scatter()[0]

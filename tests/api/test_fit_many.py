@@ -301,3 +301,22 @@ def test_a_mask_of_integers_is_not_taken_for_positions():
     masks = np.eye(3, problem.X.shape[1], dtype=int)
     with pytest.raises(TypeError, match="Pass a mask as booleans"):
         fit_many(problem.model(), problem.X, targets(problem), columns=masks)
+
+
+@pytest.mark.parametrize("factors", [None, {"x0": 0}])
+@pytest.mark.parametrize("lambdas", [None, LAMBDAS])
+@pytest.mark.parametrize("shape", [(160, 70), "wide"])
+def test_a_ridge_target_has_the_same_bits_whether_or_not_others_share_its_rows(
+    shape, lambdas, factors
+):
+    problem = simulate(shape=shape)
+    model, Y = RidgeCV(lambdas=lambdas, penalty_factor=factors, cv=3), targets(problem, 33)
+    Y[:5, 0] = np.nan
+    shared = Y.copy()
+    shared[:5, 1] = np.nan
+    alone, beside = (nested_cv_many(model, problem.X, each, cv=3) for each in (Y, shared))
+    assert np.array_equal(alone.predictions[5:, 0], beside.predictions[5:, 0])
+    assert all(alone.scores[name][0] == beside.scores[name][0] for name in alone.scores)
+    for name in ("coef_", "intercept_", "lambda_", "tuning_score", "n_selected"):
+        assert np.array_equal(getattr(alone.model, name)[0], getattr(beside.model, name)[0])
+    assert np.array_equal(*(each.model.predict(problem.X)[:, 0] for each in (alone, beside)))

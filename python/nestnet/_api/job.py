@@ -1,5 +1,6 @@
 """All that is needed to fit or assess any of a call's targets, here or on a worker."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
@@ -149,6 +150,11 @@ class Job:
             columns, np.ndarray
         ) else columns
 
+    @cached_property
+    def _sizes(self) -> Counter[Any]:
+        """The number of targets with each key."""
+        return Counter(map(self._key, range(len(self.targets))))
+
     def grouped(self, targets: Positions) -> list[Positions]:
         """Those on the same rows and columns."""
         if self.columns is None and not self._gaps:
@@ -178,11 +184,12 @@ class Job:
 
     def _group_of(self, key: Any, target: int | None) -> _Group:
         if (group := self._groups.get(key)) is None:
-            group = self._new_group(key[0], None if key[1] is None else target)
+            alone = key != (None, None) and self._sizes[key] == 1
+            group = self._new_group(key[0], None if key[1] is None else target, alone)
             self._groups = {key: group}
         return group
 
-    def _new_group(self, gaps: bytes | None, target: int | None) -> _Group:
+    def _new_group(self, gaps: bytes | None, target: int | None, alone: bool) -> _Group:
         call, X, data, given, rows, columns = self.call, self.X, self.data, self.given, None, None
         if target is not None and self.columns is not None and self.encoding is not None:
             own = self.columns[target]
@@ -210,7 +217,9 @@ class Job:
             call, model=model, options=options, cv=subsets.cv_on(call.cv, self.data, rows)
         )
         plan = call.plan(data) if can_share(call) else None
-        ridge = RidgeTargets(call, data, plan) if plan is not None and self._in_blocks() else None
+        # A block of one has the bits of the general route, in up to twice its time.
+        in_blocks = self._in_blocks() and not alone
+        ridge = RidgeTargets(call, data, plan) if plan is not None and in_blocks else None
         return _Group(rows, columns, call, given, data, plan, ridge)
 
     def run(

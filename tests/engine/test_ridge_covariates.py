@@ -13,9 +13,11 @@ WEIGHTS, OFFSET = RNG.integers(0, 4, 60).astype(float), RNG.normal(size=60)
 LAMBDAS = [1e5, 100.0, 1.0, 1e-3]
 
 
+# A screen that keeps every column sends the fit by the rotated path.
+@pytest.mark.parametrize("screen", [None, 151])
 @pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize("intercept", [False, True])
-def test_the_path_is_that_of_the_normal_equations(intercept, collinear):
+def test_the_path_is_that_of_the_normal_equations(intercept, collinear, screen):
     columns = np.column_stack([X, X[:, 0] - X[:, 5]]) if collinear else X
     factors = np.r_[0, 1, 2, 1, 1, 0, np.ones(143), 0, [0] * collinear]
     model = RidgeCV(
@@ -24,6 +26,7 @@ def test_the_path_is_that_of_the_normal_equations(intercept, collinear):
         fit_intercept=intercept,
         standardize=False,
         convention="textbook",
+        screen=screen,
         tol=1e-8,
     )
     path = model.path(columns, Y, sample_weight=WEIGHTS, offset=OFFSET)

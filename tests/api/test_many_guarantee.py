@@ -77,3 +77,13 @@ def test_a_missing_held_out_value_changes_no_prediction(shape, model, form, colu
     kept = np.setdiff1d(np.flatnonzero(folds == 0), [0, 8])
     assert bits(first[kept]) == bits(second[kept])
     assert bits(first[:, 1].copy()) == bits(second[:, 1].copy())
+
+
+@pytest.mark.parametrize("model", [LassoCV(lambdas=GRID), LassoCV()])
+def test_a_tall_lasso_target_has_the_same_bits_in_a_group_or_alone(model, monkeypatch):
+    monkeypatch.setattr(job, "batch_size", lambda *_: 64)
+    X, Y, folds = draw((1200, 30), 19)
+    together = nested_cv_many(model, X, Y, cv=folds).predictions
+    for k in (0, 9, 18):
+        alone = nested_cv_many(model, X, Y[:, [k]], cv=folds).predictions
+        assert bits(together[:, k].copy()) == bits(alone[:, 0].copy())

@@ -180,7 +180,7 @@ def _inflated(raw: RawColumns, model: Path, scale: Floats | None) -> Positions:
 
 def _far_cells(raw: RawColumns, columns: Positions) -> Iterator[tuple[int, Floats, Positions]]:
     """Each of `columns` that has far cells, with its values and the positions of those cells."""
-    if not len(columns):
+    if not len(columns := columns[~raw.cleared[columns]]):
         return
 
     def lopsided(cells: Floats, _: Any) -> Any:
@@ -203,7 +203,9 @@ def _far_cells(raw: RawColumns, columns: Positions) -> Iterator[tuple[int, Float
         limits = np.repeat(np.fmax.reduceat(sizes, starts) / _GAP, np.diff(block.indptr))
         return np.asarray(long[np.add.reduceat(sizes > limits, starts, dtype=np.intp) <= _FEW])
 
-    for j in raw.sift(raw.rows, raw.sift_sparse(columns, has_few_large), lopsided).tolist():
+    suspects = raw.sift(raw.rows, raw.sift_sparse(columns, has_few_large), lopsided)
+    raw.cleared[columns], raw.cleared[suspects] = True, False
+    for j in suspects.tolist():
         if len(far := _far(values := raw.column(j))):
             yield j, values, far
 

@@ -39,6 +39,8 @@ class RawColumns:
                 self.places = np.delete(self.places, list(table.categories))
         self._parts = list(map(frames.indexable, parts))
         self._starts = [0, *accumulate(part.shape[1] for part in parts)]
+        #: Whether each column is known to have no far cell, so that later targets need not read it.
+        self.cleared = np.zeros(len(self.places), bool)
 
     def _split(self, columns: Positions) -> Iterator[tuple[Any, int, Positions]]:
         """Each block, its first column, and those of the ascending `columns` that are in it."""

@@ -103,7 +103,12 @@ class Splits(Stored, Sequence[Pair]):
 
     def tests(self) -> list[Positions]:
         """Each split's test rows, as positions among all the rows."""
-        return [self.rows_in(test) for _, test in self.pairs]
+        if not self.holds_out_cells:
+            return [self.rows_in(test) for _, test in self.pairs]
+        # NumPy sorts narrow integers by counting, which is quicker than a pass for each fold.
+        order = self.labels.astype(np.min_scalar_type(self.cells)).argsort(kind="stable")
+        ends = [0, *np.bincount(self.labels, minlength=self.cells).cumsum().tolist()]
+        return [order[ends[k] : ends[k + 1]] for k in range(len(self))]
 
     def tally(self, codes: Positions, kinds: int, weights: Floats | None) -> Positions:
         """The rows of each kind in each cell, as cells × kinds. Rows of no weight do not count."""

@@ -149,11 +149,12 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
     def _by_row(self, predict: Callable[[Fold], Floats]) -> Floats:
         """The mean of each row's predictions, over the folds that hold it out."""
         total = np.zeros((len(self.y), *predict(self.folds[0]).shape[1:]))
-        counts = np.zeros(len(self.y))
-        for fold in self.folds:
-            test = fold.test
+        repeats = {fold.repeat: fold.splits for fold in self.folds}
+        by_repeat = {repeat: splits.tests() for repeat, splits in repeats.items()}
+        tests = [by_repeat[fold.repeat][fold.index] for fold in self.folds]
+        for fold, test in zip(self.folds, tests, strict=True):
             total[test] += predict(fold)
-            counts[test] += 1
+        counts = np.bincount(np.concatenate(tests), minlength=len(self.y))
         return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
 
     @property

@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 
 use crate::data::{Columns, Rows};
-use crate::kernels::{Strided, axpy, combine, padded, vectorized, zeros};
+use crate::kernels::{POINTS, Strided, axpy, combine, combine_many, padded, vectorized, zeros};
 use crate::linalg::add_squares;
 use crate::parallel::{map_spans, spans};
 use crate::{Control, Result};
@@ -140,11 +140,17 @@ impl Reader<'_> {
         }
         let values = MatRef::from_row_major_slice(tile, rows.len(), stride);
         add_squares(&mut sums.scatter, values.subcols(0, self.width()), 1.0);
-        let mut terms = Vec::with_capacity(rows.len());
-        for (vector, products) in self.vectors.iter().zip(sums.products.chunks_exact_mut(stride)) {
-            terms.clear();
-            terms.extend((0..).zip(vector[rows.clone()].iter().copied()));
-            combine(Strided { data: tile, len: stride }, &terms, products);
+        // Both kernels add the rows in order, so a target has the same bits in a group or alone.
+        let (tile, (groups, rest)) =
+            (Strided { data: tile, len: stride }, self.vectors.as_chunks::<POINTS>());
+        let (grouped, alone) = sums.products.split_at_mut(groups.len() * POINTS * stride);
+        for (group, products) in groups.iter().zip(grouped.chunks_exact_mut(POINTS * stride)) {
+            let factors = rows.clone().map(|i| group.each_ref().map(|vector| vector[i]));
+            combine_many(tile, &(0..).zip(factors).collect::<Vec<_>>(), products);
+        }
+        for (vector, products) in rest.iter().zip(alone.chunks_exact_mut(stride)) {
+            let terms: Vec<_> = (0..).zip(vector[rows.clone()].iter().copied()).collect();
+            combine(tile, &terms, products);
         }
     }
 

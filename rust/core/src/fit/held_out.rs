@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
@@ -9,7 +10,7 @@ use faer::{Accum, Mat, MatRef, Par};
 use crate::data::{Kind, Rows};
 use crate::kernels::{axpy, dot, sum};
 use crate::parallel::spans;
-use crate::score::{FoldScorer, Metric, correlation};
+use crate::score::{FoldScorer, Metric, Scorer, correlation};
 use crate::summary::Moments;
 use crate::training::TrainingSet;
 use crate::{Coefficients, Matrix, Problem};
@@ -72,27 +73,38 @@ impl<'a> HeldOut<'a> {
         )
     }
 
-    /// Appends the scores by metric, `relax` and λ. `models` has `count` models, then their refits
-    /// if there is `relax`. They apply to `rotated` if it is given, and else to X.
+    /// Appends the scores of one training set's `tests`, by test, metric, `relax` and λ. `models` has
+    /// `count` models, then their refits if there is `relax`. They apply to `rotated` if it is given,
+    /// and else to X.
     pub fn score(
-        &self,
+        tests: &[Self],
         target: usize,
         models: &Coefficients,
         count: usize,
         rotated: Option<&Matrix>,
         out: &mut Vec<f64>,
     ) {
-        let settings = &self.problem.settings;
+        let Some(settings) = tests.first().map(|test| &test.problem.settings) else { return };
         let relaxed = (!settings.relax.is_empty()).then(|| models.relaxed(&settings.relax));
         let (models, count) = relaxed
             .as_ref()
             .map_or((models, count), |models| (models, count * settings.relax.len()));
+        if settings.metrics.iter().any(|metric| metric.needs_training_rows(settings.family)) {
+            return out.extend(Self::score_beside_training(
+                tests,
+                target,
+                (models, count),
+                rotated,
+            ));
+        }
         let quick =
             |moments: &Cow<Moments>| from_moments(moments, target, models, &settings.metrics);
-        let scores = self.moments.as_ref().and_then(quick);
-        out.extend(
-            scores.unwrap_or_else(|| self.score_rows(target, (models, count), rotated, false)),
-        );
+        for test in tests {
+            let scores = test.moments.as_ref().and_then(quick);
+            out.extend(
+                scores.unwrap_or_else(|| test.score_rows(target, (models, count), rotated, false)),
+            );
+        }
     }
 
     /// With `separable`, a model's scores do not depend on the models that come with it.
@@ -103,36 +115,81 @@ impl<'a> HeldOut<'a> {
         rotated: Option<&Matrix>,
         separable: bool,
     ) -> Vec<f64> {
-        let (settings, test) = (&self.problem.settings, self.rows().list());
-        let (family, outputs) = (settings.family, settings.family.outputs());
-        let mut list = test.to_vec();
-        if settings.metrics.iter().any(|metric| metric.needs_training_rows(family)) {
-            list.extend(self.set.rows().list());
-        }
-        let mut scorer =
-            FoldScorer::new(family, &list, test.len(), |rows| self.set.weighted(target, rows));
-        let moved = (list.len() > test.len() || rotated.is_some())
-            .then(|| Rows::new(rotated.unwrap_or(&self.problem.x), list));
-        let rows = moved.as_ref().unwrap_or_else(|| self.rows());
-
+        let (settings, list) = (&self.problem.settings, self.rows().list());
+        let mut scorer = Scorer::new(settings.family, self.set.weighted(target, list));
+        let moved = rotated.map(|x| Rows::new(x, list.to_vec()));
+        let (rows, outputs) =
+            (moved.as_ref().unwrap_or_else(|| self.rows()), settings.family.outputs());
         let mut table = vec![f64::NAN; settings.metrics.len() * count];
-        let len = rows.len() * outputs;
-        let mut etas = Vec::new();
-        for part in spans(count, (PREDICTIONS / len.max(1)).max(8)).filter(|_| !test.is_empty()) {
-            etas.clear();
-            models.predict_rows(
-                rows,
-                part.start * outputs..part.end * outputs,
-                separable,
-                &mut etas,
-            );
-            for (m, eta) in part.zip(etas.chunks_exact(len)) {
-                for (k, &metric) in settings.metrics.iter().enumerate() {
-                    table[k * count + m] = scorer.score(metric, eta);
-                }
+        for_each_model(models, 0..count, rows, (outputs, separable), |m, eta| {
+            for (k, &metric) in settings.metrics.iter().enumerate() {
+                table[k * count + m] = scorer.score(metric, eta);
+            }
+        });
+        table
+    }
+
+    /// For a Cox deviance. The training rows are predicted and scored once, apart from every test.
+    fn score_beside_training(
+        tests: &[Self],
+        target: usize,
+        (models, count): (&Coefficients, usize),
+        rotated: Option<&Matrix>,
+    ) -> Vec<f64> {
+        let Self { problem, set, .. } = tests[0];
+        let (family, metrics) = (problem.settings.family, &problem.settings.metrics);
+        let moved = |rows: &Rows| Rows::new(rotated.unwrap_or(&problem.x), rows.list().to_vec());
+        let (training, sample) = (moved(set.rows()), |rows: &[u32]| set.weighted(target, rows));
+        let mut alone = Scorer::new(family, sample(training.list()));
+        let fold = |test: &Self| {
+            let rows = moved(test.rows());
+            let both = [rows.list(), training.list()].concat();
+            (FoldScorer::without_training(family, &both, rows.len(), sample), rows)
+        };
+        let mut folds: Vec<_> = tests.iter().map(fold).collect();
+
+        let mut table = vec![f64::NAN; tests.len() * metrics.len() * count];
+        let (n, mut trained, mut both) = (training.len(), Vec::new(), Vec::new());
+        for part in spans(count, at_once(n)) {
+            trained.clear();
+            models.predict_rows(&training, part.clone(), false, &mut trained);
+            let of_model = |m: usize| &trained[(m - part.start) * n..][..n];
+            let totals: Vec<f64> = part.clone().map(|m| alone.deviance(of_model(m))).collect();
+            for (at, (scorer, rows)) in folds.iter_mut().enumerate() {
+                for_each_model(models, part.clone(), rows, (1, false), |m, eta| {
+                    both.clear();
+                    both.extend_from_slice(eta);
+                    both.extend_from_slice(of_model(m));
+                    for (k, &metric) in metrics.iter().enumerate() {
+                        table[(at * metrics.len() + k) * count + m] =
+                            scorer.score_beside(metric, &both, totals[m - part.start]);
+                    }
+                });
             }
         }
         table
+    }
+}
+
+/// How many models to predict together, if each has `len` linear predictors.
+fn at_once(len: usize) -> usize {
+    (PREDICTIONS / len.max(1)).max(8)
+}
+
+/// Visits the linear predictors of each of the models `which`, unless there are no rows.
+fn for_each_model(
+    models: &Coefficients,
+    which: Range<usize>,
+    rows: &Rows,
+    (outputs, separable): (usize, bool),
+    mut visit: impl FnMut(usize, &[f64]),
+) {
+    let (len, mut etas) = (rows.len() * outputs, Vec::new());
+    for part in spans(which.len(), at_once(len)).filter(|_| len > 0) {
+        let part = which.start + part.start..which.start + part.end;
+        etas.clear();
+        models.predict_rows(rows, part.start * outputs..part.end * outputs, separable, &mut etas);
+        part.zip(etas.chunks_exact(len)).for_each(|(m, eta)| visit(m, eta));
     }
 }
 

@@ -234,8 +234,6 @@ impl<'a> Fitter<'a> {
     }
 
     fn score(&self, target: usize, models: &Coefficients, rotated: Option<&Matrix>, leg: &mut Leg) {
-        for test in &self.tests {
-            test.score(target, models, leg.violation.len(), rotated, &mut leg.scores);
-        }
+        HeldOut::score(&self.tests, target, models, leg.violation.len(), rotated, &mut leg.scores);
     }
 }

@@ -153,6 +153,11 @@ impl Scorer {
         )
     }
 
+    /// The weighted sum, and not the mean.
+    pub(crate) fn deviance(&mut self, eta: &[f64]) -> f64 {
+        self.score(Metric::Deviance, eta) * self.weight
+    }
+
     /// The weighted mean score, or NaN if no row or pair counts. `eta` holds all the rows for
     /// each output in turn, without offsets.
     pub fn score(&mut self, metric: Metric, eta: &[f64]) -> f64 {
@@ -183,8 +188,9 @@ impl Scorer {
 /// rows. Every other score needs the test rows alone.
 pub struct FoldScorer {
     test: Scorer,
-    /// The rows of both sets, and the training rows.
-    partial: Option<(Scorer, Scorer)>,
+    /// The rows of both sets.
+    both: Option<Scorer>,
+    training: Option<Scorer>,
     tested: usize,
 }
 
@@ -197,17 +203,34 @@ impl FoldScorer {
         tested: usize,
         sample: impl Fn(&[u32]) -> Sample,
     ) -> Self {
+        let training = (rows.len() > tested).then(|| Scorer::new(family, sample(&rows[tested..])));
+        Self { training, ..Self::without_training(family, rows, tested, sample) }
+    }
+
+    /// For [`score_beside`](Self::score_beside), where folds share their training rows.
+    pub(crate) fn without_training(
+        family: Family,
+        rows: &[u32],
+        tested: usize,
+        sample: impl Fn(&[u32]) -> Sample,
+    ) -> Self {
         let scorer = |rows: &[u32]| Scorer::new(family, sample(rows));
-        let partial = (rows.len() > tested).then(|| (scorer(rows), scorer(&rows[tested..])));
-        Self { test: scorer(&rows[..tested]), partial, tested }
+        let both = (rows.len() > tested).then(|| scorer(rows));
+        Self { test: scorer(&rows[..tested]), both, training: None, tested }
     }
 
     /// As [`Scorer::score`], where `eta` covers all the rows given.
     pub fn score(&mut self, metric: Metric, eta: &[f64]) -> f64 {
-        match &mut self.partial {
-            Some((both, train)) if metric == Metric::Deviance && self.test.weight > 0.0 => {
-                let total = |scorer: &mut Scorer, eta| scorer.score(metric, eta) * scorer.weight;
-                (total(both, eta) - total(train, &eta[self.tested..])) / self.test.weight
+        let training = self.training.as_mut().filter(|_| metric == Metric::Deviance);
+        let trained = training.map_or(0.0, |training| training.deviance(&eta[self.tested..]));
+        self.score_beside(metric, eta, trained)
+    }
+
+    /// `trained` is the training rows' total deviance.
+    pub(crate) fn score_beside(&mut self, metric: Metric, eta: &[f64], trained: f64) -> f64 {
+        match &mut self.both {
+            Some(both) if metric == Metric::Deviance && self.test.weight > 0.0 => {
+                (both.deviance(eta) - trained) / self.test.weight
             }
             _ => self.test.score(metric, &eta[..self.tested * self.test.family.outputs()]),
         }

@@ -7,6 +7,7 @@
 //! Where the risks are not that far apart, running sums give the same and are faster.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::graph::Graph;
 use super::running::Running;
@@ -83,9 +84,9 @@ pub struct RiskSets {
     /// The steps of each stratum, by falling time.
     pub strata: Vec<Range<usize>>,
     rows: usize,
-    nodes: usize,
-    /// From and to. All links into a node come before those out of it.
-    links: Vec<[u32; 2]>,
+    spans: Vec<Range<usize>>,
+    /// It is made when first needed. All links into a node come before those out of it.
+    graph: OnceLock<Graph>,
     /// The node of each event's step.
     sinks: Vec<u32>,
     /// Without late entry, each risk set is its stratum's rows up to some last one. These are the
@@ -126,20 +127,7 @@ impl RiskSets {
         let (n, Timeline { steps, strata, spans, enters_late }) =
             (sample.y.len(), Timeline::new(sample));
         let events = steps.last().map_or(0, |step| step.events.end);
-        let mut graph = Graph { nodes: n + steps.len(), links: Vec::with_capacity(2 * n) };
         let running = enters_late.then(|| Running::new(&spans, steps.len()));
-        let spans = spans.into_iter().enumerate().filter(|(_, span)| !span.is_empty());
-        if enters_late {
-            graph.link_spans(n..n + steps.len(), spans);
-        } else {
-            // A row that joins a stratum's risk set stays in it for all the earlier times.
-            for steps in &strata {
-                (n + steps.start + 1..n + steps.end).rev().for_each(|to| graph.link(to - 1, to));
-            }
-            spans.rev().for_each(|(row, span)| graph.link(row, n + span.start));
-        }
-        graph.links.reverse();
-
         let (mut sinks, mut departed) = (Vec::with_capacity(events), vec![0.0; events]);
         for (node, step) in (n as u32..).zip(&steps) {
             sinks.resize(step.events.end, node);
@@ -154,8 +142,29 @@ impl RiskSets {
         let last_row = |&node: &u32| steps[node as usize - n].rows().end as u32 - 1;
         let prefixes =
             (!enters_late).then(|| (sample.strata(), sinks.iter().map(last_row).collect()));
-        let Graph { nodes, links } = graph;
-        Self { steps, strata, rows: n, nodes, links, sinks, prefixes, running, ties, departed }
+        let graph = OnceLock::new();
+        Self { steps, strata, rows: n, spans, graph, sinks, prefixes, running, ties, departed }
+    }
+
+    fn graph(&self) -> &Graph {
+        self.graph.get_or_init(|| {
+            let (n, nodes) = (self.rows, self.rows + self.steps.len());
+            let mut graph = Graph { nodes, links: Vec::with_capacity(2 * n) };
+            let spans = self.spans.iter().cloned().enumerate().filter(|(_, span)| !span.is_empty());
+            if self.running.is_some() {
+                graph.link_spans(n..nodes, spans);
+            } else {
+                // A row that joins a stratum's risk set stays in it for all the earlier times.
+                for steps in &self.strata {
+                    (n + steps.start + 1..n + steps.end)
+                        .rev()
+                        .for_each(|to| graph.link(to - 1, to));
+                }
+                spans.rev().for_each(|(row, span)| graph.link(row, n + span.start));
+            }
+            graph.links.reverse();
+            graph
+        })
     }
 
     /// Puts each node at the highest level among the rows that reach it.
@@ -166,8 +175,8 @@ impl RiskSets {
             return Levels { of_nodes: Vec::new(), running };
         }
         let mut levels = of_rows.to_vec();
-        levels.resize(self.nodes, f64::MIN);
-        for &[from, to] in &self.links {
+        levels.resize(self.graph().nodes, f64::MIN);
+        for &[from, to] in &self.graph().links {
             levels[to as usize] = larger(levels[from as usize], levels[to as usize]);
         }
         Levels { of_nodes: levels, running: false }
@@ -186,7 +195,11 @@ impl RiskSets {
         let of_step = |(node, step): (usize, &Step)| -> f64 {
             step.rows().map(|row| weight[row] * (levels.of(node) - levels.of(row))).sum()
         };
-        if levels.of_nodes.is_empty() { 0.0 } else { (self.rows..).zip(&self.steps).map(of_step).sum() }
+        if levels.of_nodes.is_empty() {
+            0.0
+        } else {
+            (self.rows..).zip(&self.steps).map(of_step).sum()
+        }
     }
 
     fn prefixes(&self, levels: &Levels) -> Option<&(Vec<Range<usize>>, Vec<u32>)> {
@@ -214,8 +227,8 @@ impl RiskSets {
             values.extend(running.over_rows(values));
             &self.sinks
         } else {
-            values.resize(self.nodes, 0.0);
-            follow(self.links.iter().map(|&[from, to]| (from, to)), values, levels);
+            values.resize(self.graph().nodes, 0.0);
+            follow(self.graph().links.iter().map(|&[from, to]| (from, to)), values, levels);
             &self.sinks
         };
         sums.iter_mut().zip(sinks).for_each(|(sum, &node)| *sum += values[node as usize]);
@@ -234,7 +247,7 @@ impl RiskSets {
             let (of_rows, of_steps) = values.split_at_mut(self.rows);
             running.over_steps(of_steps, of_rows);
         } else {
-            follow(self.links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
+            follow(self.graph().links.iter().rev().map(|&[from, to]| (to, from)), values, levels);
         }
         for &at in &self.ties {
             let (step, node) = (&self.steps[at], self.rows + at);

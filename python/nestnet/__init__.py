@@ -3,7 +3,6 @@
 from importlib.metadata import version
 
 from nestnet import _migration  # noqa: F401
-from nestnet._api.assessments import Assessments
 from nestnet._api.compare import compare
 from nestnet._api.evaluate import evaluate
 from nestnet._api.load import load
@@ -23,6 +22,7 @@ from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.genotypes import Genotypes
+from nestnet._many.assessments import Assessments
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment

@@ -1,1 +1,1 @@
-"""The entry points, with their batches and clusters."""
+"""The entry points, and runs on workers."""

@@ -10,10 +10,10 @@ import sklearn
 from sklearn.preprocessing import StandardScaler
 
 from nestnet import LassoCV, RidgeCV, compare, nested_cv_many, permutation_test
-from nestnet._api import batches as _batches
 from nestnet._engine import workers
-from tests.api.test_many import assert_same_result, targets
+from nestnet._many import batches as _batches
 from tests.api.test_spread import assert_same_run, fits_in, logging_scaler
+from tests.many.test_many import assert_same_result, targets
 from tests.support.problems import LAMBDAS, simulate
 
 dask = pytest.importorskip("dask")

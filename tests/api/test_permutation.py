@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from nestnet import LassoCV, LogisticNetCV, RidgeCV, nested_cv, permutation_test
-from nestnet._api.shuffles import Shuffle
+from nestnet._many.shuffles import Shuffle
 from tests.support.problems import LAMBDAS, simulate
 
 

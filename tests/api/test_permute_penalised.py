@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.preprocessing import StandardScaler
 
 from nestnet import Blocks, CoxNetCV, Genotypes, LassoCV, RidgeCV, nested_cv, permutation_test
-from nestnet._api.shuffles import Shuffle
+from nestnet._many.shuffles import Shuffle
 
 ROWS = 60
 RNG = np.random.default_rng(0)

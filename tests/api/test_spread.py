@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from nestnet import Blocks, CoxNetCV, Genotypes, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
 from nestnet._engine import parcel, spread, workers
-from tests.api.test_many import assert_same_result
 from tests.inputs.test_genotypes import CALLS, Y, write
+from tests.many.test_many import assert_same_result
 from tests.support.comparisons import assert_same_bits
 from tests.support.problems import FAMILIES, LAMBDAS, in_blocks, simulate, with_holes
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from nestnet import LassoCV, nested_cv_many
-from nestnet._api import call
+from nestnet._assess import call
 from nestnet._bridge import resources as _resources
-from tests.api.test_many import targets
 from tests.bridge.test_threads import in_new_process
+from tests.many.test_many import targets
 from tests.support.problems import simulate
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space cap")

@@ -23,9 +23,9 @@ from nestnet import (
     nested_cv_many,
     permutation_test,
 )
-from nestnet._api.shuffles import Shuffle
 from nestnet._engine import settings as engine_settings
 from nestnet._inputs.data import Data, PerRow
+from nestnet._many.shuffles import Shuffle
 from tests.assess.test_guarantee import spoils_rows
 from tests.model.test_saving import signed
 from tests.support.comparisons import assert_same_bits, bits

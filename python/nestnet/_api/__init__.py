@@ -1,1 +1,1 @@
-"""The functions that users call, and the batches and clusters behind them."""
+"""The functions that users call."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nestnet._api.call import read_calls
+from nestnet._assess.call import read_calls
 from nestnet._assess.interval import difference_interval
 from nestnet._assess.margins import Evidence
 from nestnet._common.types import Seed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._api.call import check_calibration, read_metrics
+from nestnet._assess.call import check_calibration, read_metrics
 from nestnet._assess.external import Resampling, validate
 from nestnet._columns import vectors
 from nestnet._common.arguments import confidence_level, count, draw_seed

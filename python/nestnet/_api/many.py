@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from nestnet._api.assessments import Assessments
-from nestnet._api.checkpoint import Checkpoint, resumed_seeds
-from nestnet._api.job import Job
-from nestnet._api.schedule import run_job
 from nestnet._common.arguments import warn_caller
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.data import PerRow
+from nestnet._many.assessments import Assessments
+from nestnet._many.checkpoint import Checkpoint, resumed_seeds
+from nestnet._many.job import Job
+from nestnet._many.schedule import run_job
 from nestnet._results.collector import Collector
 from nestnet._results.models import Models
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nestnet._api.call import read_calls
+from nestnet._assess.call import read_calls
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._engine.spread import Inputs, spread

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nestnet._api.batches import Failure, Series, can_share, run_batches
-from nestnet._api.call import read_calls, rereadable
-from nestnet._api.shuffles import Shuffle, penalised_columns
+from nestnet._assess.call import read_calls, rereadable
 from nestnet._common.arguments import choice, count
 from nestnet._common.stored import read_only
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.data import Data, PerRow
+from nestnet._many.batches import Failure, Series, can_share, run_batches
+from nestnet._many.shuffles import Shuffle, penalised_columns
 from nestnet._results.permutation import PermutationTest
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nestnet._api.assessments import Assessments
 from nestnet._common.stored import from_format_1
 from nestnet._estimators.base import PenalisedCV
 from nestnet._families import FAMILIES
 from nestnet._folds.splits import Splits
 from nestnet._inputs.encoding import Encoding
+from nestnet._many.assessments import Assessments
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment

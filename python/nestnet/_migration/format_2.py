@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nestnet._api.assessments import Assessments
-from nestnet._api.shuffles import null_hypothesis
 from nestnet._common.stored import from_format_2
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.encoding import Encoding
+from nestnet._many.assessments import Assessments
+from nestnet._many.shuffles import null_hypothesis
 from nestnet._model.curve import Curve
 from nestnet._results.assessment import Assessment
 from nestnet._results.collector import Collector

@@ -17,10 +17,10 @@ import cloudpickle
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nestnet._api.job import Job
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Seed
 from nestnet._estimators.base import PenalisedCV
+from nestnet._many.job import Job
 from nestnet._results.part import Failed, Part
 
 #: The parameters that change no result.

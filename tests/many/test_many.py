@@ -13,8 +13,8 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from nestnet import CoxNetCV, LassoCV, LogisticNetCV, RidgeCV, _core, nested_cv, nested_cv_many
-from nestnet._api import batches as _batches
-from nestnet._api import job as _job
+from nestnet._many import batches as _batches
+from nestnet._many import job as _job
 from tests.support.comparisons import assert_same_bits, bits, fingerprint, listed
 from tests.support.problems import LAMBDAS, simulate, with_holes
 

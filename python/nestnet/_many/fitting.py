@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nestnet._api.call import Call
+from nestnet._assess.call import Call
 from nestnet._assess.margins import Evidence
 from nestnet._diagnostics.of_fit import check_fits
 from nestnet._display.progress import Progress

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from nestnet import LassoCV, RidgeCV, fit_many, nested_cv_many
-from nestnet._api import job
-from nestnet._api.ridge_targets import RidgeTargets
+from nestnet._many import job
+from nestnet._many.ridge_targets import RidgeTargets
 from tests.support.comparisons import bits
 
 pytestmark = pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")

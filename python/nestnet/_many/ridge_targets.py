@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._api.call import Call
+from nestnet._assess.call import Call
 from nestnet._bridge import Coefficients, resources
 from nestnet._bridge.ridge import score_targets
 from nestnet._common.types import Floats, Positions

@@ -7,12 +7,12 @@ from itertools import islice
 
 import numpy as np
 
-from nestnet._api.batches import Pulse
-from nestnet._api.job import Job
 from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
 from nestnet._engine.workers import count_workers, share
 from nestnet._folds import supplied
+from nestnet._many.batches import Pulse
+from nestnet._many.job import Job
 from nestnet._results.part import Failed, Part
 
 Outcomes = list[Part | Failed]

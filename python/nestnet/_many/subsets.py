@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.model_selection import PredefinedSplit
 
-from nestnet._api.targets import Targets, as_slice
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Positions
 from nestnet._engine.settings import unknown_name
@@ -25,6 +24,7 @@ from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import group_names, read_groups
 from nestnet._inputs.options import Options, per_column
+from nestnet._many.targets import Targets, as_slice
 from nestnet._model.path import Path
 
 

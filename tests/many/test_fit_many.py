@@ -23,7 +23,7 @@ from nestnet import (
     nested_cv,
     nested_cv_many,
 )
-from tests.api.test_many import assert_same_result, targets
+from tests.many.test_many import assert_same_result, targets
 from tests.support.problems import LAMBDAS, simulate, with_holes
 
 ROWS = np.arange(160)

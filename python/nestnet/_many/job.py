@@ -10,20 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nestnet._api import ridge_targets, subsets
-from nestnet._api.batches import (
-    FAULTS,
-    Failure,
-    Series,
-    batch_size,
-    can_share,
-    describe,
-    on_threads,
-)
-from nestnet._api.call import Call, read_calls, rereadable
-from nestnet._api.fitting import Fitting
-from nestnet._api.ridge_targets import RidgeTargets
-from nestnet._api.targets import Targets, take_rows
+from nestnet._assess.call import Call, read_calls, rereadable
 from nestnet._columns import vectors
 from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
@@ -37,6 +24,19 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data, PerRow
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.table import Table, count_rows
+from nestnet._many import ridge_targets, subsets
+from nestnet._many.batches import (
+    FAULTS,
+    Failure,
+    Series,
+    batch_size,
+    can_share,
+    describe,
+    on_threads,
+)
+from nestnet._many.fitting import Fitting
+from nestnet._many.ridge_targets import RidgeTargets
+from nestnet._many.targets import Targets, take_rows
 from nestnet._results.assessment import Assessment
 from nestnet._results.part import Failed, Part
 

@@ -11,8 +11,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 from nestnet import RidgeCV, fit_many, nested_cv, nested_cv_many
-from nestnet._api import job as _job
-from nestnet._api import ridge_targets
+from nestnet._many import job as _job
+from nestnet._many import ridge_targets
 from tests.support.comparisons import bits
 
 pytestmark = pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")

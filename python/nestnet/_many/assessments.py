@@ -8,12 +8,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from nestnet._api.batches import Failure
-from nestnet._api.job import Job
 from nestnet._common.stored import FORMAT, Stored, freeze, read_only
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._display.layout import counted, data_frame
+from nestnet._many.batches import Failure
+from nestnet._many.job import Job
 from nestnet._results.assessment import Assessment
 from nestnet._results.by_name import ByName, ByPosition
 from nestnet._results.collector import Collector

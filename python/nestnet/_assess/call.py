@@ -1,4 +1,4 @@
-"""What the four entry points read alike: the model, and how it is to be assessed."""
+"""What the entry points read alike: the model, and how it is to be assessed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -10,9 +10,9 @@ import pytest
 from sklearn.model_selection import KFold
 
 from nestnet import LassoCV, RidgeCV, fit_many, nested_cv_many
-from nestnet._api import job as _job
-from nestnet._api import ridge_targets
-from tests.api.test_many import assert_same_result
+from nestnet._many import job as _job
+from nestnet._many import ridge_targets
+from tests.many.test_many import assert_same_result
 
 CALL = """
 import numpy as np, pandas as pd, nestnet

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nestnet._api.call import Call
+from nestnet._assess.call import Call
 from nestnet._bridge import resources
 from nestnet._display.progress import Progress
 from nestnet._engine.features import FeatureSource

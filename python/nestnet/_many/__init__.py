@@ -1,0 +1,1 @@
+"""One procedure on many responses, targets or permutations, in batches."""

@@ -87,6 +87,12 @@ def _residual(family: Family, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return y[:, None] - np.exp(eta)
     if family == "multinomial":
         return np.eye(eta.shape[1])[y] - special.softmax(eta, axis=1)
+    if y.shape[1] == 4 and len(strata := np.unique(y[:, 3])) > 1:
+        # Sums that ran over several strata would lose the digits of those with small risks.
+        residual = np.empty_like(eta)
+        for rows in (y[:, 3] == stratum for stratum in strata):
+            residual[rows] = _residual(family, y[rows], eta[rows])
+        return residual
     (start, stop), risk = _clock(y), np.exp(eta - eta.max())
     hazard = _sum_up_to(stop, y[:, 1:2] / _at_risk(y, risk), np.r_[stop, start])
     return y[:, 1:2] - risk * (hazard[: len(y)] - hazard[len(y) :])

@@ -20,8 +20,7 @@ dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def client():
+def start_cluster():
     with (
         # For this long, Dask tries to reach a worker that has been killed.
         dask.config.set({"distributed.comm.timeouts.connect": "4s"}),
@@ -36,6 +35,11 @@ def client():
         distributed.Client(cluster, timeout=120) as client,
     ):
         yield client
+
+
+client = pytest.fixture(start_cluster, scope="module", name="client")
+#: For a test that kills workers, since Dask does not always start them again.
+doomed = pytest.fixture(start_cluster, name="doomed")
 
 
 @pytest.fixture(autouse=True)
@@ -87,8 +91,8 @@ def test_workers_have_the_callers_scikit_learn_configuration(backend):
 
 
 @pytest.mark.parametrize("losses", [1, 2])
-def test_workers_that_are_lost_midway_change_nothing(client, tmp_path, losses):
-    client.wait_for_workers(2, timeout=120)
+@pytest.mark.usefixtures("doomed")
+def test_workers_that_are_lost_midway_change_nothing(tmp_path, losses):
     caller = os.getpid()
 
     def fatal_loss(y, predictions):
@@ -126,7 +130,6 @@ def received_bytes(client):
 
 @pytest.mark.filterwarnings("error:Sending large graph")
 def test_a_run_sends_a_large_x_once_and_in_no_graph(client, monkeypatch):
-    client.wait_for_workers(2, timeout=120)
     problem, sent, scatter = simulate(shape=(30_000, 50)), [], client.scatter
     monkeypatch.setattr(client, "scatter", lambda *a, **k: sent.append(a) or scatter(*a, **k))
     models, before = {"lasso": LassoCV(), "ridge": RidgeCV()}, received_bytes(client)
@@ -152,17 +155,16 @@ def test_a_run_learns_preprocess_on_the_cluster(family, tmp_path):
 
 @pytest.mark.parametrize(("lost", "solves"), [(1, 1), (1, 2), (2, 2)])
 def test_a_run_survives_workers_that_are_killed_between_its_rounds(
-    client, monkeypatch, lost, solves
+    doomed, monkeypatch, lost, solves
 ):
     """With both gone, so is every copy of X, and all that the workers had cached."""
-    client.wait_for_workers(2, timeout=120)
     problem, rounds, deal = simulate("binomial", "wide"), [], workers._Cluster.map
 
     def killing(self, function, tasks):
         rounds.append(len(tasks))
         for count, result in enumerate(deal(self, function, tasks)):
             if len(rounds) == solves and count == 0:
-                for pid in list(client.run(os.getpid).values())[:lost]:
+                for pid in list(doomed.run(os.getpid).values())[:lost]:
                     os.kill(pid, signal.SIGKILL)
             yield result
 
@@ -186,23 +188,21 @@ def test_a_run_can_itself_be_a_task_of_the_cluster(client):
         with joblib.parallel_config(backend="dask"):
             return problem.assess(cv=4).score
 
-    client.wait_for_workers(2, timeout=120)
     scores = client.gather([client.submit(run, pure=False) for _ in range(2)])
     assert scores == [problem.assess(cv=4).score] * 2
 
 
 @pytest.mark.parametrize("victim", [0, 1])
-def test_a_run_survives_a_worker_that_dies_as_x_is_sent(client, monkeypatch, victim):
-    client.wait_for_workers(2, timeout=120)
-    problem, scatter = simulate(), client.scatter
-    victims = [[*client.run(os.getpid).values()][victim]]
+def test_a_run_survives_a_worker_that_dies_as_x_is_sent(doomed, monkeypatch, victim):
+    problem, scatter = simulate(), doomed.scatter
+    victims = [[*doomed.run(os.getpid).values()][victim]]
 
     def killing(*arguments, **named):
         while victims:
             os.kill(victims.pop(), signal.SIGKILL)
         return scatter(*arguments, **named)
 
-    monkeypatch.setattr(client, "scatter", killing)
+    monkeypatch.setattr(doomed, "scatter", killing)
     with joblib.parallel_config(backend="dask"):
         remote = problem.assess(cv=4)
     assert not victims

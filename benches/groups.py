@@ -26,9 +26,9 @@ JOBS = {
     "logistic": (Spec(300, 5_000, "binomial", signal=10, group_size=10), ("adelie", "skglm")),
     "multi-task": (
         Spec(300, 5_000, classes=8, joint=True),
-        ("glmnet", "adelie", "skglm", "scikit-learn"),
+        ("adelie", "glmnet", "scikit-learn", "skglm"),
     ),
-    "joint": (Spec(200, 5_000, "multinomial", signal=10, joint=True), ("glmnet", "adelie")),
+    "joint": (Spec(200, 5_000, "multinomial", signal=10, joint=True), ("adelie", "glmnet")),
 }
 HEADER = ["Job", "Shape", "nestnet", "Peer, scaled up", "Ratio", "Score: nestnet", "peer", "KKT"]
 CAPTION = (

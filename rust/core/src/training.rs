@@ -171,8 +171,13 @@ impl<'a> TrainingSet<'a> {
             return None;
         }
         let (problem, size) = (self.problem, self.count * width * outputs);
+        let restarts_cheaply =
+            problem.shares_rounded(self.cells) && 2 * width >= problem.x.columns();
         Some(match () {
             () if self.tall.is_some() => 25,
+            // A start costs a pass over the columns, and the tail goes with the square of the rows.
+            // On 400 × 4,000 calls, legs of 5 save a quarter of the time.
+            () if size >= 1_000_000 && self.count.pow(2) >= 30 * width && restarts_cheaply => 5,
             () if size < 5_000_000 || width < problem.x.columns() / 2 => 10,
             () if 2 * problem.x.packed() > problem.x.columns() => 5,
             // Each start makes a rounded copy of its own.

@@ -39,7 +39,9 @@ def speed(name: str, count: int | None) -> list[str]:
     """Time both ways, on the automatic grid."""
     spec, usual = CASES[name]
     (X, Y), model = draw(spec, count or usual), make_model(spec, progress=False)
+    # Neither side is timed on memory that the process has never touched.
     nested_cv(model, X, Y[:, 0])
+    nested_cv_many(model, X, Y)
 
     def loop() -> list[float]:
         return [nested_cv(model, X, y).score for y in Y.swapaxes(0, 1)]

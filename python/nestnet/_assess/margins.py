@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import exprel, stdtrit
 
 from nestnet._common.types import Floats
+from nestnet._families.pooling import wilson_ends
 
 #: The variance gains this share of the instability, up to so many times the sampling variance. A
 #: loss needs less than a rate or a contrast. The wide logistic and Gaussian scenarios set them.
@@ -132,5 +133,4 @@ def ends_of_rate(
     trials = rates.mean() * (1 - rates.mean()) / evidence.error()[0] ** 2
     # Scores that are all equal may still differ by rounding.
     steps = evidence.steps(level) / np.sqrt(min(trials, most) if 0 < trials < 1e20 else least)
-    ends = rates + steps**2 / 2 + steps * np.sqrt(rates * (1 - rates) + steps**2 / 4)
-    return np.asarray(ends / (1 + steps**2))
+    return wilson_ends(rates, steps)

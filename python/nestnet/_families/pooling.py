@@ -70,6 +70,12 @@ def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weigh
     return weighted_mean((values - weighted_mean(values, pooled)[..., None]) ** 2, pooled)[()]
 
 
+def wilson_ends(rates: Floats | float, steps: Floats) -> Floats:
+    """The ends of Wilson's interval, from signed quantiles divided by the root of the trials."""
+    ends = rates + steps**2 / 2 + steps * np.sqrt(rates * (1 - rates) + steps**2 / 4)
+    return np.asarray(ends / (1 + steps**2))
+
+
 def unscorable(metric: Metric) -> ValueError:
     if metric.pairwise:
         return ValueError(

@@ -10,7 +10,7 @@ from sklearn import metrics
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.event_times import rounded
 from nestnet._families.horizon_scores import Censoring, fates
-from nestnet._families.pooling import effective_count
+from nestnet._families.pooling import effective_count, wilson_ends
 from nestnet._families.risk_groups import cut_points
 
 #: The level of the bars in a calibration plot.
@@ -107,9 +107,7 @@ class Forecast:
 
 def wilson(rate: float, trials: float, quantile: float) -> tuple[float, float]:
     """Wilson's interval for a share, which keeps a width at 0 and at 1."""
-    ratio = quantile**2 / trials
-    centre, reach = rate + ratio / 2, np.sqrt(ratio * (rate * (1 - rate) + ratio / 4))
-    low, high = (centre - reach) / (1 + ratio), (centre + reach) / (1 + ratio)
+    low, high = wilson_ends(rate, np.array([-quantile, quantile]) / np.sqrt(trials))
     return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
 
 

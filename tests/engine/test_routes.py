@@ -71,6 +71,12 @@ def test_held_out_levels_change_no_bit(family, levels):
     assert_no_leak(problem.but(X=X), {"lambdas": (0.1, 0.03, 0.015)}, [2.0])
 
 
+@spoils_rows
+def test_held_out_rows_change_no_bit_in_legs_of_five():
+    # Each inner set has over a million cells, and rows enough to make its tail dear.
+    assert_no_leak(simulate(shape=(800, 2600)), {}, [2.0])
+
+
 @every_family
 @every_route
 def test_the_thread_count_changes_no_bit(family, route):

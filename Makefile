@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint docs bench
 
 .venv/tools:
 	$(PYTHON) -m venv .venv
@@ -33,6 +33,9 @@ lint: build .venv/group-test .venv/group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m mypy.stubtest nestnet._core
+
+docs: build .venv/group-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: build
 	$(BIN)/python benches/run.py

@@ -1,0 +1,78 @@
+"""Gives mkdocstrings the public names as `help()` sees them.
+
+Reading the source would miss the estimators' docstrings, which are completed on import, and would
+place each name in its private module.
+"""
+
+import inspect
+import re
+
+import griffe
+
+import nestnet
+
+PUBLIC_NAME = re.compile(rf"`({'|'.join(nestnet.__all__)})`")
+
+
+class PublicNames(griffe.Extension):
+    def on_package(self, *, pkg, **_):
+        for name in nestnet.__all__:
+            public = getattr(nestnet, name)
+            del pkg.members[name]
+            describe = describe_class if inspect.isclass(public) else describe_function
+            pkg.set_member(name, describe(name, public))
+
+
+def describe_class(name, kind):
+    text = inspect.getdoc(kind)
+    # An estimator's page leaves to `PenalisedCV` all that the estimators share.
+    base = nestnet.PenalisedCV
+    shares = issubclass(kind, base) and kind is not base
+    if shares:
+        for entry in re.findall(r"^\S.*\n(?:    .*\n)+", inspect.getdoc(base) + "\n", re.MULTILINE):
+            text = text.replace(entry, "")
+        text = re.sub(r"^\w+\n-+\n\n", "", text, flags=re.MULTILINE)
+    described = griffe.Class(name, docstring=docstring(text))
+    if "\nParameters\n" in inspect.getdoc(kind):
+        described.set_member("__init__", griffe.Function("__init__", parameters=parameters(kind)))
+    owners = [
+        owner
+        for owner in kind.__mro__
+        if owner.__module__.startswith("nestnet") and not (shares and owner in base.__mro__)
+    ]
+    for member in dict.fromkeys(member for owner in owners for member in vars(owner)):
+        value = inspect.getattr_static(kind, member)
+        if member.startswith("_"):
+            continue
+        if isinstance(value, property) and value.__doc__:
+            text = inspect.getdoc(value)
+            described.set_member(member, griffe.Attribute(member, docstring=docstring(text)))
+        elif inspect.isfunction(value) or isinstance(value, classmethod):
+            described.set_member(member, describe_function(member, getattr(kind, member)))
+    return described
+
+
+def describe_function(name, function):
+    text = inspect.getdoc(function) or ""
+    return griffe.Function(name, parameters=parameters(function), docstring=docstring(text))
+
+
+def parameters(function):
+    """Without annotations, which are mostly `Any` or private aliases."""
+    return griffe.Parameters(
+        *(
+            griffe.Parameter(
+                each.name,
+                kind=griffe.ParameterKind[each.kind.name.lower()],
+                default=None if each.default is each.empty else repr(each.default),
+            )
+            for each in inspect.signature(function).parameters.values()
+        )
+    )
+
+
+def docstring(text):
+    """With a link from each public name to its entry."""
+    options = {"warn_missing_types": False}
+    linked = PUBLIC_NAME.sub(r"[`\1`][nestnet.\1]", text)
+    return griffe.Docstring(linked, parser="numpy", parser_options=options)

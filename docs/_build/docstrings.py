@@ -11,7 +11,7 @@ import griffe
 
 import nestnet
 
-PUBLIC_NAME = re.compile(rf"`({'|'.join(nestnet.__all__)})`")
+PUBLIC_NAME = re.compile(rf"`((?:{'|'.join(nestnet.__all__)})(?:\.\w+)?)`")
 
 
 class PublicNames(griffe.Extension):
@@ -31,7 +31,11 @@ def describe_class(name, kind):
     if shares:
         for entry in re.findall(r"^\S.*\n(?:    .*\n)+", inspect.getdoc(base) + "\n", re.MULTILINE):
             text = text.replace(entry, "")
-        text = re.sub(r"^\w+\n-+\n\n", "", text, flags=re.MULTILINE)
+        shared = "The other parameters, attributes and methods are those of `PenalisedCV`."
+        text = text.replace("Parameters\n-", f"{shared}\n\nParameters\n-")
+        text = text.replace("Attributes\n----------\n\n", "")
+    # The signature gives the defaults.
+    text = re.sub(" : default=.*", "", text)
     described = griffe.Class(name, docstring=docstring(text))
     if "\nParameters\n" in inspect.getdoc(kind):
         described.set_member("__init__", griffe.Function("__init__", parameters=parameters(kind)))

@@ -30,7 +30,15 @@ class DiagnosticWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Diagnostic(Stored):
-    """A `code` for programs, and a `message` that says what was seen and what to do."""
+    """A reason to trust a model or its score less.
+
+    Attributes
+    ----------
+    code
+        Its kind, for programs, such as "duplicate_rows".
+    message
+        What was seen, and what to do.
+    """
 
     code: str
     message: str

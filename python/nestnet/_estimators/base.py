@@ -18,6 +18,7 @@ from nestnet._engine.dispatch import Engine
 from nestnet._estimators.attributes import Attributes, learned
 from nestnet._estimators.coefficients import coefficient_columns, with_intercepts
 from nestnet._estimators.description import summarise
+from nestnet._estimators.help import documented
 from nestnet._folds.plan import tuning_splits
 from nestnet._inputs import transformers
 from nestnet._inputs.candidates import Setting
@@ -41,10 +42,12 @@ PREDICTING = (
 _SAVED = ("family", "power", "ties", "convention", "standardize", "fit_intercept", "impute")
 
 
+@documented()
 class PenalisedCV(Attributes):
     """The base of every nestnet estimator, for type hints and `isinstance`.
 
-    The help of each, such as `help(LassoCV)`, has its parameters and attributes.
+    They all have the parameters, attributes and methods here. Parameters are keyword-only, and are
+    checked when fitting. `get_params`, `set_params` and the metadata requests are scikit-learn's.
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -64,17 +67,26 @@ class PenalisedCV(Attributes):
         offset: Any = None,
         strata: Any = None,
     ) -> Estimator:
-        """Tunes by cross-validation, then refits on all rows.
+        """Tunes by cross-validation, refits on all rows, and returns the estimator.
 
         Parameters
         ----------
-        X : (rows, columns) array, sparse matrix or data frame; anything that `preprocess` takes.
-        y : (rows,) responses or labels, or columns (time, event) or (start, stop, event).
-        sample_weight : (rows,) weights. Integer weights equal repeated rows.
-        groups : (rows,) labels. Folds hold out whole groups.
-        time : (rows,) numbers or datetimes. Folds go forward in time.
-        offset : (rows,) terms added to the linear predictor, or (rows, classes) for multinomial.
-        strata : (rows,) labels, for Cox models. Each stratum has its own baseline hazard.
+        X
+            A (rows, columns) array, sparse matrix, data frame, `Genotypes` or `Blocks`; or anything
+            that `preprocess` takes.
+        y
+            The responses or labels, in the form that the estimator describes.
+        sample_weight
+            A weight for each row. Whole numbers equal repeated rows.
+        groups
+            A label for each row. Folds hold out whole groups.
+        time
+            A number or a datetime for each row. Folds go forward in time.
+        offset
+            A term added to each row's linear predictor; (rows, classes) for a multinomial model,
+            and (rows, responses) for several. Prediction then needs one too.
+        strata
+            For Cox models, a label for each row. Each stratum has its own baseline hazard.
         """
         options = self._options()
         data = Data.read(options, X, y, PerRow(sample_weight, groups, time, offset, strata))
@@ -91,7 +103,11 @@ class PenalisedCV(Attributes):
     def path(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None
     ) -> Path:
-        """Fits every λ on all rows, to `tol`, without tuning or changing the estimator."""
+        """The `Path` of every λ on all rows, to `tol`, without tuning or changing the estimator.
+
+        The arguments are those of `fit`. No parameter but `lambdas` may be a list to tune, and
+        `adaptive` is refused.
+        """
         options = replace(self._options(), stops_early=False)
         if len(options.candidates.settings) > 1:
             raise ValueError(
@@ -110,15 +126,23 @@ class PenalisedCV(Attributes):
         return path
 
     def summary(self) -> str:
-        """The procedure, the chosen candidate, the largest coefficients and the diagnostics."""
+        """The procedure, its tuning score and choice, the largest coefficients and any diagnostics.
+
+        It lists up to 20 coefficients. It is text, which a notebook shows as HTML.
+        """
         return Summary.of(summarise(self._as_fitted()))
 
     def to_frame(self) -> Any:
-        """The coefficients and then the intercept, as a pandas frame (polars, without pandas)."""
+        """A row for each coefficient, in the order of `coef_`, and then for each intercept.
+
+        It is a pandas frame, or a polars one if only polars is installed. The columns are `column`
+        and `coefficient`, and where they apply `class` or `response`, `standardized`, `variable`,
+        `group` and `unpenalised`.
+        """
         return data_frame(with_intercepts(coefficient_columns(self), self))
 
     def save(self, file: FilePath) -> None:
-        """Writes all that prediction needs, and nothing else, as JSON that `nestnet.load` reads."""
+        """Writes all that prediction needs, and nothing else, as JSON that `load` reads."""
         model = self._fitted
         if model.path.encoding.transformer is not None:
             raise ValueError(

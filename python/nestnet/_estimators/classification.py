@@ -38,8 +38,7 @@ from nestnet._families.trials import has_counts, read_counts
 class LogisticNetCV(ClassifierMixin, PenalisedCV):
     """Penalised logistic regression for two classes, and multinomial regression for more.
 
-    For two classes, y may also be two columns of counts: (failures, successes).
-
+    `y` has labels, or for two classes may be two columns of counts: (failures, successes).
     Below, a is `l1_ratio`.
     """
 
@@ -95,7 +94,7 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
         return np.asarray(decide(eta, model.positive, model.threshold)[0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy of the predictions. A label that is not among `classes_` counts as wrong."""
+        """The accuracy, whatever `scoring` is. A label that is not among `classes_` is wrong."""
         vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self._decide(X, offset)
         rows = len(predicted)

@@ -12,11 +12,12 @@ _PARAMETERS = {
     "l1_ratio": "The mixing a, from 0 (ridge) to 1 (lasso), or a list to tune.",
     "family": '"gaussian"; or with the log link "poisson", "negative_binomial", "gamma" or '
     '"tweedie".',
-    "power": 'For "tweedie" alone, the power of the mean in the variance: 1 or more.',
-    "theta": 'For "negative_binomial" alone, the θ in its variance μ + μ² / θ.',
+    "power": 'For "tweedie" alone, which needs it: the power of the mean in the variance, from 1.',
+    "theta": 'For "negative_binomial" alone, which needs it: the θ in the variance μ + μ² / θ.',
     "joint": "With three or more classes, whether a column enters for all of them or for none: |b| "
     "is then the norm of its coefficients.",
-    "class_weight": '"balanced", which is learned from each training set, or a mapping by label.',
+    "class_weight": '"balanced", which equalises the classes in each training set, or a mapping by '
+    "label.",
     "pos_label": "The class of interest, for `threshold` and for scores such as the sensitivity. "
     "None is the second of two classes; with more, those scores are means over the classes.",
     "threshold": "For two classes, the probability of `pos_label` above which it is predicted: a "
@@ -30,8 +31,9 @@ _PARAMETERS = {
     "function from a `Curve` to an index.",
     "scoring": "What tuning optimises: a metric's name, `loss(y, predictions)` giving each row's "
     "loss, or a `Score`. None is the MSE for a Gaussian y, the log loss for classes, and otherwise "
-    "the deviance.",
-    "weighting": '"observation" pools the held-out rows, and "fold" counts folds equally.',
+    "the deviance. It takes no scikit-learn scorer.",
+    "weighting": '"observation" pools the held-out rows, and "fold" counts folds equally, in '
+    "tuning and in `nested_cv`.",
     "standardize": "Whether the penalty applies to columns of variance 1.",
     "fit_intercept": "Whether to fit an intercept. Cox models ignore it.",
     "impute": '"mean" or "median", to fill missing values from each training set.',
@@ -39,9 +41,9 @@ _PARAMETERS = {
     "screen_by": 'How `screen` ranks the columns: by "association" with y, or by "variance".',
     "preprocess": "A scikit-learn transformer, which is fitted afresh on every training set; "
     "or a list of them to tune, in which None is no transformer.",
-    "penalty_factor": "The factors v, as an array or a mapping by name. 0 leaves a column "
-    "unpenalised, and infinity leaves it out. Or a function that returns them from a training "
-    "set's X and y, or a list of any of these to tune.",
+    "penalty_factor": "The factors v, as an array or a mapping by name, in which other columns get "
+    "1. 0 leaves a column unpenalised, and infinity leaves it out. Or a function that returns them "
+    "from a training set's X and y, or a list of any of these to tune.",
     "feature_groups": "Columns that enter together: a label for each column, a mapping from each "
     'group\'s name to its columns, or "categories". A group of m columns has the penalty of one, '
     "with their norm in place of |b|, times √m.",
@@ -49,9 +51,10 @@ _PARAMETERS = {
     "each factor by that fit's |b|.",
     "max_features": "The most penalised columns in the model. The grid ends there.",
     "bounds": "(lower, upper) on the coefficients, each a number, an array or a mapping by name; "
-    "or a mapping from names to such pairs.",
+    "or a mapping from names to such pairs. A side that is None is open.",
     "relax": "A blend from 1 (the penalised fit) to 0 (its unpenalised refit), or a list to tune.",
-    "convention": 'What λ means: "glmnet", as in the objective above, "sklearn" or "textbook".',
+    "convention": 'What λ means: "glmnet", as in each estimator\'s objective, "sklearn" or '
+    '"textbook".',
     "tol": "The accuracy of the optimality conditions along the path, relative to the penalty.",
     "max_iter": "The most solver rounds at one λ.",
     "n_threads": "A count. None or −1 is all usable cores.",
@@ -71,7 +74,8 @@ _ATTRIBUTES = {
     "center_, scale_": "What standardizing subtracts from each column, and divides it by.",
     "fill_": "With `impute`: what replaces a missing value in each column.",
     "preprocess_": "With `preprocess`: the fitted transformer.",
-    "feature_names_": "The columns' names after `preprocess`, with `column=level` for levels.",
+    "feature_names_": "The columns' names after `preprocess` and before screening, with "
+    "`column=level` for levels. `center_` and the other arrays by column follow them.",
     "feature_groups_": "With `feature_groups`: the name of each of those columns' groups.",
     "n_features_in_, feature_names_in_": "The number of columns of X, and their names in a frame.",
     "curve_": "The tuning `Curve`, or None if there was one candidate.",
@@ -90,7 +94,7 @@ from each training set alone, and then refits on all the rows."""
 
 
 def documented(
-    objective: str, example: str, **attributes: str
+    objective: str = "", example: str = "", **attributes: str
 ) -> Callable[[Documented], Documented]:
     """Completes an estimator's docstring. `attributes` add to the common ones, or replace them."""
 
@@ -103,12 +107,12 @@ def documented(
         }
         parts = [
             inspect.cleandoc(kind.__doc__ or ""),
-            _OBJECTIVE.format(objective=objective),
+            objective and _OBJECTIVE.format(objective=objective),
             _section("Parameters", parameters),
             _section("Attributes", _ATTRIBUTES | attributes),
-            f"Examples\n--------\n{inspect.cleandoc(example)}",
+            example and f"Examples\n--------\n{inspect.cleandoc(example)}",
         ]
-        kind.__doc__ = "\n\n".join(parts)
+        kind.__doc__ = "\n\n".join(filter(None, parts))
         return kind
 
     return complete

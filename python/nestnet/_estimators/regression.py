@@ -32,7 +32,7 @@ class _Regressor(RegressorMixin, PenalisedCV):
         return self._predictions(X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The R² of the predictions."""
+        """The R² of the predictions, whatever `scoring` is."""
         vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self.predict(X, offset)
         rows = len(predicted)

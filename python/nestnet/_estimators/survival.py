@@ -112,7 +112,7 @@ class CoxNetCV(PenalisedCV):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None
     ) -> float:
-        """Harrell's concordance of the predictions, among pairs of rows within `strata`."""
+        """Harrell's concordance among pairs of rows within `strata`, whatever `scoring` is."""
         vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, strata=strata)
         risk = self.predict(X, offset)
         self._check_strata(X, strata)

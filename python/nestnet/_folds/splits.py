@@ -22,14 +22,21 @@ ONLY_TRAINS = -1
 class Splits(Stored, Sequence[Pair]):
     """A sequence of (train, test) row positions, which are worked out when asked for.
 
-    Each row has a *cell*, given by `labels`, and every set is a union of cells. `pairs` lists for
-    each split the cells left out of training and the cells tested. The cells `outside` are in no
-    split, and positions count only the other rows. `design` says how the splits were made.
+    A fitted estimator has its tuning splits as `folds_`. In an outer fold's model, positions count
+    within that fold's `train`. Other members are for nestnet's own use.
+
+    Attributes
+    ----------
+    design
+        How the splits were made, in words.
     """
 
+    #: Each row's *cell*, and the number of cells. Every set is a union of cells.
     labels: Codes
     cells: int
+    #: For each split, the cells left out of training and the cells tested.
     pairs: tuple[tuple[Cells, Cells], ...]
+    #: The cells that are in no split. Positions count only the other rows.
     outside: Cells = ()
     design: str = "given"
     #: A digest of the labels. Splits that have the same one share their training sets.

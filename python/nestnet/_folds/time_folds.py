@@ -27,14 +27,15 @@ class TimeFolds(Stored):
 
     Parameters
     ----------
-    n_splits : int
-        The number of blocks.
-    gap : number or timedelta
-        Training stops this long before a block starts, in the units of `time`.
-    window : number or timedelta, optional
-        Training reaches only this far back from there.
-    min_train : float
-        The share of the rows that comes before the first block.
+    n_splits
+        The number of test blocks, which have about equal numbers of rows.
+    gap
+        Training ends this long before a block starts, in the units of `time`: a number, or a
+        timedelta for datetimes.
+    window
+        Training reaches only this far back from its end, in the same units.
+    min_train
+        The share of the rows that comes before the first block. They are never tested.
     """
 
     n_splits: int = 5

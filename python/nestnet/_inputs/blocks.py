@@ -22,22 +22,29 @@ class Blocks(Stored, vectors.Indexed, vectors.Sampled):
     """Named blocks of columns with the same rows, to be used as X. Each keeps its own storage.
 
     A block's name works wherever a column's does, as in `penalty_factor={"clinical": 0}`.
-    `X["rna"]` is a block, and `X[rows]` has those rows of every block.
+    `X["rna"]` is a block, and `"rna" in X` says whether there is one. `X[rows]` has those rows of
+    every block, by slice, positions or mask, and `len(X)` counts the rows.
 
     Parameters
     ----------
-    **blocks : arrays, sparse matrices, data frames or `Genotypes`. A vector is one column.
+    **blocks
+        Arrays, sparse matrices, data frames or `Genotypes`. A vector is one column.
 
     Attributes
     ----------
-    names : the names of the blocks, in order.
-    shape : the rows, and the columns of all the blocks together.
-    index : the pandas index of the blocks that have one, or None.
-    samples : those of the `Genotypes` that have any, or None.
+    names
+        The names of the blocks, in order.
+    shape
+        The rows, and the columns of all the blocks together.
+    index
+        The pandas index of the blocks that have one, or None.
+    samples
+        Those of the `Genotypes` that have any, or None.
 
     Examples
     --------
     >>> import numpy as np
+    >>> from nestnet import Blocks
     >>> X = Blocks(clinical=np.ones((50, 3)), snps=np.zeros((50, 1000), np.int8))
     >>> X[:10]
     Blocks(clinical: 10 × 3 float64, snps: 10 × 1,000 int8)

@@ -27,19 +27,25 @@ _UNKNOWN = {"0", "."}
 class Genotypes(Stored, Packed, vectors.Sampled):
     """Calls of 0, 1, 2 or missing, as samples × variants at 2 bits each, to be used as X.
 
-    Make one with `from_bed` or `from_array`. `G[rows]` and `G[:, columns]` are views, which copy
-    no calls; columns may be given by name. `numpy.asarray(G)` has NaN for a missing call.
+    Make one with `from_bed` or `from_array`. `G[rows]`, `G[:, columns]` and `G[rows, columns]` are
+    views, by slice, positions, mask or names. A view copies no calls, and has two dimensions.
+    `len(G)` counts the samples. `numpy.asarray(G)` is float64, with NaN for a missing call.
 
     Attributes
     ----------
-    shape : the samples and the variants.
-    variants, samples : their names, or None.
-    alleles : for each variant the allele that is counted and the other one, or None.
-    path : the .bed file that is mapped, or None.
-    nbytes : the size of these calls, packed.
+    shape, ndim, nbytes
+        The samples and the variants; 2; and the size of these calls, packed.
+    variants, samples
+        Their names, or None.
+    alleles
+        For each variant the allele that is counted and the other one, or None.
+    path
+        The .bed file that is mapped, or None.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from nestnet import Genotypes
     >>> G = Genotypes.from_array([[0, 1], [2, -1], [1, 1]], variants=["rs1", "rs2"])
     >>> np.asarray(G[:2, ["rs2"]]).tolist()
     [[1.0], [nan]]
@@ -57,7 +63,10 @@ class Genotypes(Stored, Packed, vectors.Sampled):
 
     @classmethod
     def from_bed(cls, path: str | os.PathLike[str]) -> "Genotypes":
-        """Maps a PLINK 1 .bed file, with its .bim and .fam beside it. Values count allele A1."""
+        """Maps a PLINK 1 .bed file, by its name or its prefix, with its .bim and .fam beside it.
+
+        Values count allele A1, the fifth field of the .bim.
+        """
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"path must name a .bed file, but is a {type(path).__name__}.")
         source = _opened(path)

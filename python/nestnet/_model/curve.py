@@ -35,19 +35,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Curve(Stored):
-    """The held-out score of each candidate, with λ descending within each setting.
+    """The held-out score of each candidate, with λ descending within each other setting.
+
+    A tuned estimator has one as `curve_`. Its length is the number of candidates.
 
     Attributes
     ----------
-    lambdas, l1_ratios : (candidates,) arrays.
-    screens, relax : (candidates,) arrays of the other settings, or None if they are not in use.
-    preprocess_index, penalty_factor_index : (candidates,) positions in those lists, or None.
-    n_selected : (candidates,) counts of the penalised columns in the fit on all the tuning rows.
-        None for a curve from predictions.
-    mean, se : (candidates,) arrays: the pooled score, and its standard error over folds.
-    fold_scores : (folds, candidates) array, NaN for a fold that could not be scored.
-    scoring : the name of the score.
-    greater_is_better : whether a higher score is better.
+    lambdas, l1_ratios, screens, relax
+        The candidates. The last two are None if they are not in use.
+    preprocess_index, penalty_factor_index
+        Each candidate's position in those lists, or None.
+    n_selected
+        By candidate, the number of penalised columns in the fit on all the tuning rows. None for a
+        curve from predictions.
+    mean, se
+        By candidate, the pooled score and its standard error over folds.
+    fold_scores
+        (folds, candidates), with NaN for a fold that could not be scored.
+    scoring, greater_is_better
+        The score's name and direction.
     """
 
     lambdas: Floats
@@ -73,15 +79,31 @@ class Curve(Stored):
         sample_weight: Any = None,
         l1_ratios: Any = 1.0,
     ) -> "Curve":
-        """Builds a curve from anybody's held-out predictions.
+        """Builds a curve from another program's held-out predictions.
 
         Parameters
         ----------
-        y : (rows,) responses, or labels of two classes for a classification score.
-        predictions : (rows, candidates) predictions, or probabilities of the second class.
-        lambdas : (candidates,) penalties, in any order. The curve sorts them.
-        folds : (rows,) fold labels.
-        l1_ratios : a number, or one for each candidate.
+        y
+            The responses, or labels of two classes for a classification score.
+        predictions
+            (rows, candidates) predictions, or probabilities of the second class.
+        lambdas
+            The penalty of each candidate, in any order. The curve sorts them.
+        folds
+            A fold label for each row.
+        scoring, weighting, sample_weight
+            As for a `PenalisedCV`.
+        l1_ratios
+            A number, or one for each candidate.
+
+        Examples
+        --------
+        >>> from nestnet import Curve
+        >>> predictions = [[1, 1, 0], [1, 2, 0], [1, 2, 1], [4, 3, 1], [3, 4, 1], [4, 2, 1]]
+        >>> y, folds = [2, 1, 3, 2, 4, 3], [0, 0, 1, 1, 2, 2]
+        >>> curve = Curve.from_predictions(y, predictions, [0.1, 1, 10], folds)
+        >>> curve.lambdas.tolist(), curve.mean.round(2).tolist(), curve.select()
+        ([10.0, 1.0, 0.1], [3.83, 0.83, 1.83], 1)
         """
         rows = len(y)
         for_classes = {*Binomial.metrics, *Binomial.more_metrics} - {*Gaussian.metrics}

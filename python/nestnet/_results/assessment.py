@@ -40,22 +40,40 @@ _TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
 class Assessment(AssessmentRecord[Estimator_co]):
     """How a whole procedure, tuning included, predicts rows that it never saw.
 
+    `nested_cv` returns one. Printing it gives the report, which a notebook shows as HTML.
+
     Attributes
     ----------
-    score : the nested score, in the metric named by `scoring`: the mean of `repeat_scores`.
-    scores, baseline : dicts by metric, for the procedure and for the intercept-only model.
-    unpenalised_scores : the same for the model with only the unpenalised columns, or None.
-    scored_folds : by metric, how many folds it comes from. AUC and concordance skip some.
-    folds : a `Fold` for each outer split, one repeat after another.
-    model : the procedure, tuned and fitted on all rows; with a single split, that fold's model.
-    tuning_score : that model's score in its own tuning, which is optimistic. None if not tuned.
-    interval, interval_level, interval_method : (low, high) for the final model's error on new
-        data, with its level and method, if it was asked for.
-    intervals, gain_interval : the same for each of `scores`, by metric, and for `gain`.
-    diagnostics : a list of `Diagnostic`.
-    y : the responses: numbers, labels, or the columns (time, event) or (start, stop, event).
-    strata, horizons : for Cox models, each row's stratum or None, and the times that were scored.
-    groups, n_groups, sample_weight : the rows' groups, their number, and the weights, or None.
+    score, scoring, greater_is_better
+        The nested score, its name and its direction.
+    repeat_scores
+        The score of each repeat. `score` is their mean.
+    scores, baseline
+        Dicts by metric, for the procedure and for a model with no predictors. A function goes by
+        its name, or "custom" for a lambda.
+    unpenalised_scores
+        The same for the model with only the unpenalised columns, or None if there are none.
+    scored_folds
+        By metric, how many folds it comes from. AUC and concordance skip one with no pair to rank.
+    model
+        The procedure, tuned and fitted on all rows; with a single split, on its training rows.
+    tuning_score
+        That model's score in its own tuning, which is optimistic. None if nothing was tuned.
+    folds
+        A `Fold` for each outer split, one repeat after another.
+    interval, interval_level, interval_method
+        (low, high) for the final model's score on new data, its level and its method. None unless
+        it was asked for.
+    intervals, gain_interval
+        The same for each of `scores`, by metric, and for `gain`.
+    diagnostics
+        A list of `Diagnostic`.
+    y
+        The responses: numbers, labels, or the columns (time, event) or (start, stop, event).
+    sample_weight, groups, n_groups
+        The rows' weights, their groups and the number of those, or None.
+    strata, horizons
+        For Cox models, each row's stratum or None, and the times that were scored.
     """
 
     def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Floats:
@@ -80,10 +98,16 @@ class Assessment(AssessmentRecord[Estimator_co]):
     ) -> Any:
         """Draws one view and returns its axes, or all that apply and returns their figure.
 
-        `kind` is "folds", "selection", "curve", "path", or a view of the held-out predictions:
-        "predictions" for numbers; "roc", "precision_recall", "calibration" and "decision" for
-        classes; and for Cox models "survival", or those four at `horizon`, which is a time or
-        several, and by default `horizons`. With `ax` alone, it is "folds".
+        Parameters
+        ----------
+        kind
+            "folds", "selection", "curve", "path", or a view of the held-out predictions:
+            "predictions" for numbers; "roc", "precision_recall", "calibration" and "decision" for
+            classes; and for Cox models "survival", or those four at `horizon`.
+        ax
+            The matplotlib axes to draw on. Without `kind`, they get "folds".
+        horizon
+            For Cox models, a time or several. By default, `horizons`.
         """
         return draw(assessment_views(self, kind, horizon), kind, ax)
 

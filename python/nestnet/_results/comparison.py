@@ -22,14 +22,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Stored, Mapping[str, Assessment]):
-    """Each model's `Assessment` by name, in the order given. All have the same outer folds.
+    """A mapping from each model's name to its `Assessment`, all on the same outer folds.
+
+    `compare` returns one, in the order given. Printing it gives the ranking.
 
     Attributes
     ----------
-    ranking, best : the names from best to worst (as given, on a tie), and the first of them.
-    differences : by name, a (folds,) array: the model's score minus the best model's.
-    difference_intervals : by name, (low, high) for that difference between the final models on new
-        data. None unless `interval` was given.
+    assessments
+        The mapping, as a dict.
+    ranking, best
+        The names from best to worst (as given, on a tie), and the first of them.
+    differences
+        By name, each fold's score minus the best model's.
+    difference_intervals
+        By name, a paired (low, high) for that difference between the final models on new data. None
+        unless `interval` was given.
     """
 
     assessments: dict[str, Assessment]
@@ -79,7 +86,12 @@ class Comparison(Stored, Mapping[str, Assessment]):
         }
 
     def to_frame(self) -> Any:
-        """A row for each model, the best first, with its paired differences from the best."""
+        """A row for each model, the best first, with its paired differences from the best.
+
+        The columns are `model`, `score`, `difference`, `least_difference`, `greatest_difference`,
+        `folds_better`, `folds_worse` and `n_selected`; with intervals, also `difference_low` and
+        `difference_high`.
+        """
         columns = self._columns()
         if (paired := self.difference_intervals) is not None:
             ends = zip(*[paired[name] for name in self.ranking], strict=True)

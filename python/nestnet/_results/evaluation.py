@@ -33,23 +33,36 @@ if TYPE_CHECKING:
 class Evaluation(EvaluationRecord[Estimator_co]):
     """How a fitted model predicts an external cohort.
 
+    `evaluate` returns one. Printing it gives the report.
+
     Attributes
     ----------
-    score, scoring, greater_is_better : the score in the model's own metric, its name and direction.
-    scores, baseline : dicts by metric, for the model and for one with no predictors that was
-        fitted on the same training rows.
-    intervals, interval, gain_interval : (low, high) by metric, for `score`, and for `gain`.
-    interval_level, resamples : their level or None, and the number of bootstrap resamples.
-    model, predictions : a copy of the model, and its predictions: probabilities, for a classifier.
-    risk_cuts : for a Cox model, the log risks that cut its training rows into thirds.
-    diagnostics : a list of `Diagnostic`.
-    y, sample_weight, groups, n_groups, strata, horizons : as in an `Assessment`.
+    score, scoring, greater_is_better
+        The score in the model's own metric, its name and its direction. A loaded model has its
+        family's default.
+    scores, baseline
+        Dicts by metric, for the model and for one with no predictors that was fitted on the same
+        training rows.
+    intervals, interval, gain_interval
+        (low, high) for each finite score by metric, for `score`, and for `gain`.
+    interval_level, resamples
+        Their level and the number of bootstrap resamples; None and 0 without intervals.
+    model, predictions
+        A copy of the model, and its predictions: probabilities, for a classifier.
+    risk_cuts
+        For a Cox model, the log risks that cut its training rows into thirds.
+    diagnostics
+        A list of `Diagnostic`.
+    y, sample_weight, groups, n_groups, strata, horizons
+        As in an `Assessment`.
     """
 
     def to_frame(self, table: str = "scores") -> Any:
         """One of the report's tables, as a pandas data frame (polars, if only that is installed).
 
-        `table` is "scores", "predictions", "diagnostics" or "summary".
+        `table` is "scores", "predictions", "diagnostics" or "summary". They are as in an
+        `Assessment`, but the predictions have no fold, and those of a Cox model have a
+        `risk_group`.
         """
         return data_frame(_TABLES[choice("table", table, tuple(_TABLES))](self))
 

@@ -15,14 +15,22 @@ from nestnet._results.assessment import Assessment
 class PermutationTest(Stored):
     """The nested score on the real data, against those on permuted data.
 
+    `permutation_test` returns one.
+
     Attributes
     ----------
-    score, p_value : the real score, and (1 + null scores as good or better) / (1 + permutations).
-    null_scores : (permutations,) array. One that could not be computed is NaN, and counts as good.
-    permute : what was permuted: "y", or the "penalised" columns.
-    permuted : what was exchanged, such as "rows", "whole groups" or "rows within groups".
-    null_hypothesis : what a small p-value is evidence against, in words.
-    assessment : the `Assessment` on the real data.
+    p_value
+        (1 + null scores as good or better) / (1 + permutations).
+    score, assessment
+        The score on the real data, and its `Assessment`.
+    null_scores
+        Each permutation's score. One that could not be computed is NaN, and counts as good.
+    permute
+        What was permuted: "y", or the "penalised" columns.
+    permuted
+        What was exchanged, such as "rows", "whole groups" or "rows within groups".
+    null_hypothesis
+        What a small p-value is evidence against, in words.
     """
 
     assessment: Assessment
@@ -43,7 +51,7 @@ class PermutationTest(Stored):
         return (1 + len(lead) - beaten) / (1 + len(lead))
 
     def to_frame(self) -> Any:
-        """A row for each permutation, with its score."""
+        """A row for each permutation: `permutation`, and the score under its own name."""
         numbers = np.arange(len(self.null_scores))
         return data_frame({"permutation": numbers, self.assessment.scoring: self.null_scores})
 

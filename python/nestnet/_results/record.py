@@ -32,16 +32,20 @@ else:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fold(Stored, Generic[Estimator_co]):
-    """One outer split.
+    """One outer split of an `Assessment`.
 
     Attributes
     ----------
-    train, test : row positions, ascending.
-    model : the estimator that was tuned and fitted on `train`.
-    predictions : its predictions for `test`.
-    score, baseline : its score there and the intercept-only model's, or NaN if there is none.
-    unpenalised : the score there of the model with only the unpenalised columns, or None.
-    repeat : the repeat that the fold belongs to, from 0.
+    train, test
+        Row positions, ascending.
+    model, predictions
+        The estimator that was tuned and fitted on `train`, and its predictions for `test`.
+    score, baseline
+        Its score there and that of a model with no predictors, or NaN if there is none.
+    unpenalised
+        The score there of the model with only the unpenalised columns, or None.
+    repeat, splits, index
+        The fold's repeat, from 0; that repeat's outer `Splits`; and its position among them.
     """
 
     splits: Splits
@@ -96,11 +100,12 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
     @property
     def gain(self) -> float:
-        """The share of the baseline's loss that the model removes, or NaN if it has none to lose.
+        """The share of the baseline's loss that the model removes.
 
         With unpenalised columns, it is the share of their model's loss that the others remove. The
-        loss of a score whose best is 1, such as R² or the AUC, is its distance from 1. A `Score`
-        that rises has no known best, and so no gain.
+        loss of a score whose best is 1, such as R² or the AUC, is its distance from 1. It is NaN if
+        the loss is negative or there is none to lose, and for a `Score` that rises, which has no
+        known best.
         """
         if self.greater_is_better and metric_named(self.scoring).is_users:
             return np.nan
@@ -108,7 +113,10 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
     @property
     def pooled_auc(self) -> float | None:
-        """For classes, the AUC over all the held-out rows of a repeat, averaged over repeats."""
+        """For classes, the AUC over all the held-out rows of a repeat, averaged over repeats.
+
+        `scores["auc"]` pairs rows only within a fold. It is None for other models.
+        """
         family, classes = self.model._fitted.family, self.model._fitted.classes
         if classes is None:
             return None
@@ -130,9 +138,10 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
     @property
     def predictions(self) -> Floats:
-        """Out-of-fold predictions in the input's row order: probabilities, for a classifier.
+        """Held-out predictions in X's row order, as `predict_proba` or else `predict` gives them.
 
-        They are averaged where a row was held out more than once, and NaN where it never was.
+        A row that was held out more than once has their mean, which no score uses. A row that never
+        was has NaN.
         """
         return self._by_row(lambda fold: fold.predictions)
 

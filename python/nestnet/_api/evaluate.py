@@ -26,6 +26,7 @@ from nestnet._folds.matched_sets import is_matched
 from nestnet._folds.subjects import require_subjects
 from nestnet._inputs.data import Data, PerRow
 from nestnet._model.path import Model
+from nestnet._model.path import without_absent
 from nestnet._results.evaluation import Evaluation
 
 #: By default, resamples hold about this many rows in all, within these bounds on their number.
@@ -102,7 +103,8 @@ def evaluate(
     if resamples is None:
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
     resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
-    found = findings(unseen_level=unseen_in_cohort(fitted.path.encoding, X, type(model).__name__))
+    encoding = without_absent(fitted.path, X).encoding
+    found = findings(unseen_level=unseen_in_cohort(encoding, X, type(model).__name__))
     return validate(model, options, data, eta, chosen, times, resampling, found)
 
 

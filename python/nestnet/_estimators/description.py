@@ -223,4 +223,5 @@ def _coefficients(model: Attributes, most: int) -> Iterator[str | Grid]:
     if used > most:
         yield f"These are the largest of {used:,}; to_frame() has them all."
     intercepts = [*map(number, np.ravel(model.intercept_).tolist())]
-    yield f"Intercept{'s' * (len(intercepts) > 1)} {', '.join(intercepts)}."
+    purpose = "" if model._fitted.event_times is None else ", which only centres the log risk"
+    yield f"Intercept{'s' * (len(intercepts) > 1)} {', '.join(intercepts)}{purpose}."

@@ -1,7 +1,7 @@
 """Models along a path of penalties, and the one that was chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from nestnet._families import FAMILIES
 from nestnet._families.base import Family
 from nestnet._families.hazard import Hazard
 from nestnet._families.regression import Gaussian
+from nestnet._inputs.absent import absent_columns, keeping
 from nestnet._inputs.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -176,7 +177,16 @@ def read_rows(
 
 def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
     """For new rows, with their offsets: λ × outputs × rows."""
-    matrix, rows, offsets = read_rows(path, X, offset, owner, threads)
+    try:
+        matrix, rows, offsets = read_rows(path, X, offset, owner, threads)
+    except ValueError:
+        # Absent columns are looked for only now, so that a whole X is not matched twice.
+        if (narrow := without_absent(path, X)) is path:
+            raise
+        try:
+            matrix, rows, offsets = read_rows(path := narrow, X, offset, owner, threads)
+        except ValueError as error:
+            raise error from None
     # The linear predictors, and two arrays on the way to their means.
     resources.require(
         24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
@@ -184,6 +194,26 @@ def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) ->
     job = Prediction(matrix, np.arange(rows, dtype=np.uint32), core_form(path))
     (eta,) = run_predictions([job], threads)
     return eta if offsets is None else eta + offsets
+
+
+def without_absent(path: Path, X: Any) -> Path:
+    """The same models, less the columns that X lacks and that none of them uses."""
+    encoding, sizes = path.encoding, path.encoding.sizes()
+    kept = ~absent_columns(encoding, X)
+    if kept.all() or not kept.any():
+        return path
+    kept[np.arange(encoding.width).repeat(sizes)[used_columns(path)]] = True
+    encoded = kept.repeat(sizes)
+    stays = encoded[path.columns]
+    return replace(
+        path,
+        encoding=keeping(encoding, kept),
+        columns=(np.cumsum(encoded) - 1)[path.columns[stays]].astype(np.uint32),
+        center=path.center[stays],
+        fill=path.fill[stays],
+        _values=path.values.compress(stays, axis=-1),
+        _basis=None,
+    )
 
 
 def core_form(path: Path) -> Coefficients:

@@ -84,9 +84,13 @@ class Matrix:
         packed: NDArray[np.uint8], samples: Codes, variants: Codes, flipped: NDArray[np.bool_]
     ) -> Matrix:
         """Some samples and variants of `packed`: variants × bytes, in the codes of a .bed file."""
-    @staticmethod
-    def levels(category: Category, levels: Sequence[int]) -> Matrix:
-        """A 0/1 column for each of `levels`. Any other level gets their average effect."""
+    def with_levels(
+        self, places: Sequence[int], categories: Sequence[Category], levels: Sequence[Sequence[int]]
+    ) -> Matrix:
+        """These columns with `categories` among them, at ascending `places` before encoding.
+
+        Each has a 0/1 column for each of its `levels`. Any other level gets their average effect.
+        """
     @staticmethod
     def beside(parts: Sequence[_Span]) -> Matrix: ...
     def audit(self, threads: int) -> Audit: ...

@@ -29,7 +29,8 @@ class Category(NamedTuple):
 
 
 def is_frame(value: Any) -> bool:
-    return not isinstance(value, np.ndarray) and nw.dependencies.is_into_dataframe(value)
+    is_matrix = isinstance(value, np.ndarray) or sp.issparse(value)
+    return not is_matrix and nw.dependencies.is_into_dataframe(value)
 
 
 def quoted(level: str | None) -> str:
@@ -38,7 +39,7 @@ def quoted(level: str | None) -> str:
 
 def column_names(X: Any, argument: str = "X") -> list[str]:
     is_pandas = nw.dependencies.is_pandas_dataframe(X)
-    names = [str(name) for name in (X.columns.tolist() if is_pandas else nw.from_native(X).columns)]
+    names = list(map(str, X.columns.tolist() if is_pandas else nw.from_native(X).columns))
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(
@@ -92,7 +93,7 @@ def read_frame(
 
     `known` has the levels of those others if a fitted model has already decided them.
     """
-    if names and not known and (block := _all_numbers(X)) is not None:
+    if names and not known and (block := all_numbers(X)) is not None:
         return block, {}, {}
     if is_pandas := nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
@@ -153,7 +154,7 @@ def _bytes(frame: Any) -> Any:
     return block
 
 
-def _all_numbers(X: Any) -> Any:
+def all_numbers(X: Any) -> Any:
     """A frame of plain numbers as a matrix, or None. Going by column would outlast a wide fit."""
     if nw.dependencies.is_polars_dataframe(X):
         dtype, *others = map(str, set(X.dtypes))
@@ -221,15 +222,24 @@ def spelled(value: Any) -> str:
     return str(text.decoded(value))
 
 
-def _category(values: list[Any], codes: Positions, known: Sequence[str | None] = ()) -> Category:
+def level_names(values: list[Any], known: Sequence[str | None]) -> list[str | None]:
     """Each value takes the name of the `known` level that it matches, or else its tidy spelling."""
-    typed = [spelled(value) for value in values]
+    typed = [spelled(value) for value in values if value is not None]
     labels = [text.tidy(label) or None for label in typed]
-    if known:
+    if known and typed:
         matches = text.match(typed, [level for level in known if level is not None])
         labels = [b if a is None else a for a, b in zip(matches, labels, strict=True)]
-    labels += [None] * bool((codes < 0).any())
-    levels = sorted(set(labels), key=lambda label: (label is None, label))
+    named = iter(labels)
+    return [None if value is None else next(named) for value in values]
+
+
+def sorted_levels(levels: set[str | None]) -> list[str | None]:
+    return sorted(levels, key=lambda level: (level is None, level))
+
+
+def _category(values: list[Any], codes: Positions, known: Sequence[str | None] = ()) -> Category:
+    labels = level_names(values, known) + [None] * bool((codes < 0).any())
+    levels = sorted_levels(set(labels))
     position = {level: k for k, level in enumerate(levels)}
     return Category(tuple(levels), np.array([position[label] for label in labels], np.intp)[codes])
 

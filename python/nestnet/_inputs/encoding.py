@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,12 @@ from nestnet._common.stored import Stored
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
+from nestnet._inputs.few_rows import NewRows, RowReader
 from nestnet._inputs.genotypes import Genotypes, allele_pairs, counting
 from nestnet._inputs.table import Table, count_rows, encoded_sizes
+
+#: Kept apart from the encodings, whose attributes are pickled.
+_READERS: "WeakKeyDictionary[Encoding, RowReader]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,9 +174,12 @@ class Encoding(Stored):
 
     def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
         """New rows as a checked matrix, and their number. `owner` is the model's name."""
-        table = self.read(X, owner)
-        matrix = self.encode(table, threads)
-        if unseen := table.unseen(self.levels):
+        if (new := self._few_rows(X)) is None:
+            table = self.read(X, owner)
+            new = NewRows(table.matrix(self.levels), table.rows, table.unseen(self.levels))
+        matrix, rows, unseen = new
+        self._audit(matrix, threads)
+        if unseen:
             listed = [
                 f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()
             ]
@@ -179,7 +187,14 @@ class Encoding(Stored):
                 f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
                 "the average effect of its column. Check their spelling."
             )
-        return matrix, table.rows
+        return matrix, rows
+
+    def _few_rows(self, X: Any) -> NewRows | None:
+        if self.names is None or self.transformer is not None or self.layout is not None:
+            return None
+        if self not in _READERS:
+            _READERS[self] = RowReader(self.names, self.levels)
+        return _READERS[self].read(X)
 
     def read(self, X: Any, owner: str) -> Table:
         """New rows, in the columns and the levels that the model was fitted on."""
@@ -255,7 +270,9 @@ class Encoding(Stored):
         return X
 
     def encode(self, table: Table, threads: int) -> Matrix:
-        matrix = table.matrix(self.levels)
+        return self._audit(table.matrix(self.levels), threads)
+
+    def _audit(self, matrix: Matrix, threads: int) -> Matrix:
         audit = matrix.audit(threads)
         self.check(audit.missing, audit.infinite)
         return matrix

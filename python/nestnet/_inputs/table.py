@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from nestnet._bridge import Category, Matrix
-from nestnet._bridge.matrix import Span, core_matrix
+from nestnet._bridge.matrix import core_matrix
 from nestnet._columns import frames, vectors
 from nestnet._columns.frames import Levels
 from nestnet._common.types import Positions
@@ -177,14 +177,13 @@ class Table:
         Nothing is copied: the core reads the numbers in place, and each category as its codes.
         """
         numbers, categories = self._in_core
-        spans, start = [], 0
-        for count, (j, known) in enumerate(sorted(levels.items())):
+        places, columns = sorted(levels), []
+        for j in places:
             code = {level: k for k, level in enumerate(self.categories[j].levels)}
-            columns = Matrix.levels(categories[j], [code.get(level, len(code)) for level in known])
-            spans += [Span(numbers, start, j - count), Span(columns, 0, len(known))]
-            start = j - count
-        last = Span(numbers, start, self.width - len(self.categories))
-        return Matrix.beside([*spans, last]) if spans else numbers
+            columns.append([code.get(level, len(code)) for level in levels[j]])
+        if not places:
+            return numbers
+        return numbers.with_levels(places, [categories[j] for j in places], columns)
 
 
 def _stacked(top: Any, bottom: Any) -> Any:

@@ -105,10 +105,24 @@ impl Matrix {
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
     }
 
-    #[staticmethod]
-    fn levels(category: &Category, levels: Vec<u32>) -> PyResult<Self> {
-        let inner = nestnet_core::Matrix::levels(category.0.clone(), levels);
-        Ok(Self { inner: inner.map_err(raise)?, _owners: Owners::default() })
+    fn with_levels(
+        numbers: Py<Self>,
+        places: Vec<usize>,
+        categories: Vec<Py<Category>>,
+        levels: Vec<Vec<u32>>,
+    ) -> PyResult<Self> {
+        let coded = categories.iter().zip(levels).map(|(category, levels)| {
+            nestnet_core::Matrix::levels(category.get().0.clone(), levels).map_err(raise)
+        });
+        let (coded, plain) = (coded.collect::<PyResult<Vec<_>>>()?, &numbers.get().inner);
+        let (mut spans, mut start) = (Vec::new(), 0);
+        for (earlier, (place, category)) in places.into_iter().zip(&coded).enumerate() {
+            spans.extend([(plain, start..place - earlier), (category, 0..category.columns())]);
+            start = place - earlier;
+        }
+        spans.push((plain, start..plain.columns()));
+        let inner = nestnet_core::Matrix::beside(&spans).map_err(raise)?;
+        Ok(Self { inner, _owners: Owners(vec![numbers.into_any()]) })
     }
 
     #[staticmethod]

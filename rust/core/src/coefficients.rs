@@ -243,7 +243,8 @@ fn add_sparse(rows: &Rows, columns: &Columns, values: MatRef<f64>, eta: &mut [f6
             entries.clear();
             rows.entries(columns.index[j], |i, value| entries.push((i, columns.read(j, value))));
             // A full column is centred as it is read, since its mean may be far above its spread.
-            let zero = if entries.len() == n { 0.0 } else { columns.read(j, 0.0) };
+            let is_full = kind == Kind::Sparse && entries.len() == n;
+            let zero = if is_full { 0.0 } else { columns.read(j, 0.0) };
             vectorized(
                 #[inline(always)]
                 || {

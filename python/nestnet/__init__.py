@@ -23,12 +23,12 @@ from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.genotypes import Genotypes
 from nestnet._many.assessments import Assessments
+from nestnet._many.models import Models
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._results.assessment import Assessment
 from nestnet._results.comparison import Comparison
 from nestnet._results.evaluation import Evaluation
-from nestnet._results.models import Models
 from nestnet._results.permutation import PermutationTest
 from nestnet._results.record import Fold
 

@@ -10,8 +10,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 from nestnet import LassoCV, RidgeCV, fit_many, nested_cv_many
-from nestnet._many import job as _job
-from nestnet._many import ridge_targets
+from nestnet._many import ridge_targets, workload
 from tests.many.test_many import assert_same_result
 
 CALL = """
@@ -30,9 +29,11 @@ def call(folder):
 @pytest.fixture
 def done(monkeypatch):
     """The targets that are run."""
-    seen, run = [], _job.Job.run
+    seen, run = [], workload.Workload.run
     monkeypatch.setattr(
-        _job.Job, "run", lambda job, some, *rest: seen.extend(some) or run(job, some, *rest)
+        workload.Workload,
+        "run",
+        lambda work, some, *rest: seen.extend(some) or run(work, some, *rest),
     )
     return seen
 

@@ -12,9 +12,19 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from nestnet import CoxNetCV, LassoCV, LogisticNetCV, RidgeCV, _core, nested_cv, nested_cv_many
+from nestnet import (
+    CoxNetCV,
+    LassoCV,
+    LogisticNetCV,
+    RidgeCV,
+    _core,
+    fit_many,
+    nested_cv,
+    nested_cv_many,
+)
+from nestnet._assess import call
 from nestnet._many import batches as _batches
-from nestnet._many import job as _job
+from nestnet._many import workload
 from tests.support.comparisons import assert_same_bits, bits, fingerprint, listed
 from tests.support.problems import LAMBDAS, simulate, with_holes
 
@@ -253,7 +263,7 @@ def test_an_assessment_that_was_not_kept_is_made_again(monkeypatch, cv):
     problem, model = simulate(), LassoCV(lambdas=LAMBDAS)
     X, Y = problem.X.copy(), targets(problem)
     kept = nested_cv_many(model, X, Y, cv=cv)
-    monkeypatch.setattr(_job, "KEPT", 0)
+    monkeypatch.setattr(workload, "KEPT", 0)
     results = nested_cv_many(model, X, Y, cv=cv)
     assert X[0].tobytes() not in pickle.dumps(kept)
     X[:], Y[:] = 0, 0
@@ -264,8 +274,8 @@ def test_an_assessment_that_was_not_kept_is_made_again(monkeypatch, cv):
 
 
 def test_a_large_x_that_has_changed_is_noticed(monkeypatch):
-    monkeypatch.setattr(_job, "KEPT", 0)
-    monkeypatch.setattr(_job, "_COPIED", 0)
+    monkeypatch.setattr(workload, "KEPT", 0)
+    monkeypatch.setattr(workload, "_COPIED", 0)
     problem = simulate()
     X = problem.X.copy()
     results = nested_cv_many(LassoCV(lambdas=LAMBDAS), X, targets(problem), cv=4)
@@ -278,3 +288,14 @@ def test_strata_and_horizons_reach_every_target():
     problem = simulate("efron")
     given = {"strata": np.arange(160) % 2, "horizons": [np.median(problem.y[:, 0])]}
     assert_equals_a_loop(problem.model(lambdas=LAMBDAS), problem.X, targets(problem, 2), **given)
+
+
+def test_workers_fit_targets_one_at_a_time_if_memory_allows_no_more(monkeypatch):
+    problem, sizes, tune = simulate(shape=(40, 3)), [], call.tune
+    monkeypatch.setattr(_batches, "_BUDGET", 1)
+    monkeypatch.setattr(
+        call, "tune", lambda e, runs: sizes.append(e.data.response.targets) or tune(e, runs)
+    )
+    with joblib.parallel_config(backend="threading"):
+        fit_many(LassoCV(lambdas=LAMBDAS, cv=3), problem.X, targets(problem, 32), n_jobs=2)
+    assert sizes == [1] * 32

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from nestnet import LassoCV, RidgeCV, fit_many, nested_cv_many
-from nestnet._many import job
+from nestnet._many import workload
 from nestnet._many.ridge_targets import RidgeTargets
 from tests.support.comparisons import bits
 
@@ -55,7 +55,7 @@ def test_ridge_has_the_same_bits_on_either_route(shape, lambdas, factors, monkey
         return [bits(np.ascontiguousarray(each)) for each in found]
 
     few = run()
-    monkeypatch.setattr(job, "_FEW", 0)
+    monkeypatch.setattr(workload, "_FEW", 0)
     closed = run()
     monkeypatch.setattr(RidgeTargets, "run", lambda *_: None)
     assert few == closed == run()
@@ -66,7 +66,7 @@ def test_ridge_has_the_same_bits_on_either_route(shape, lambdas, factors, monkey
 @pytest.mark.parametrize("model", [RidgeCV(lambdas=GRID), LassoCV(lambdas=GRID)])
 @pytest.mark.parametrize("shape", [TALL, WIDE])
 def test_a_missing_held_out_value_changes_no_prediction(shape, model, form, columns, monkeypatch):
-    monkeypatch.setattr(job, "_FEW", 0)
+    monkeypatch.setattr(workload, "_FEW", 0)
     X, Y, folds = draw(shape, 2)
     first, second = (
         nested_cv_many(
@@ -81,7 +81,7 @@ def test_a_missing_held_out_value_changes_no_prediction(shape, model, form, colu
 
 @pytest.mark.parametrize("model", [LassoCV(lambdas=GRID), LassoCV()])
 def test_a_tall_lasso_target_has_the_same_bits_in_a_group_or_alone(model, monkeypatch):
-    monkeypatch.setattr(job, "batch_size", lambda *_: 64)
+    monkeypatch.setattr(workload, "batch_size", lambda *_: 64)
     X, Y, folds = draw((1200, 30), 19)
     together = nested_cv_many(model, X, Y, cv=folds).predictions
     for k in (0, 9, 18):

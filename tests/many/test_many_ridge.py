@@ -11,8 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 from nestnet import RidgeCV, fit_many, nested_cv, nested_cv_many
-from nestnet._many import job as _job
-from nestnet._many import ridge_targets
+from nestnet._many import ridge_targets, workload
 from tests.support.comparisons import bits
 
 pytestmark = pytest.mark.filterwarnings("ignore::nestnet.DiagnosticWarning")
@@ -33,10 +32,10 @@ def draw(shape, count=8, seed=0):
 @pytest.fixture(autouse=True)
 def general(monkeypatch):
     """The targets that took the general route. Even a few take the closed form."""
-    seen, series = [], _job.Series.run
-    monkeypatch.setattr(_job, "_FEW", 0)
+    seen, series = [], workload.Series.run
+    monkeypatch.setattr(workload, "_FEW", 0)
     monkeypatch.setattr(
-        _job.Series, "run", lambda s, some, p: seen.extend(some) or series(s, some, p)
+        workload.Series, "run", lambda s, some, *rest: seen.extend(some) or series(s, some, *rest)
     )
     return seen
 
@@ -205,7 +204,7 @@ def test_a_target_has_the_same_bits_in_any_place_and_any_batch(shape, lambdas, m
 
 
 def test_a_short_grid_on_many_columns_equals_a_loop_to_rounding(monkeypatch):
-    monkeypatch.setattr(_job, "_FEW", 32)
+    monkeypatch.setattr(workload, "_FEW", 32)
     (X, Y), model = draw((300, 80), 40), RidgeCV(lambdas=GRID)
     results, few = (nested_cv_many(model, X, Y[:, :count], cv=4) for count in (40, 5))
     assert bits(results.predictions[:, :5].copy()) == bits(few.predictions.copy())

@@ -62,8 +62,9 @@ def compare(
             data = Data.read(call.options, *inputs)
             # cv may not give the same splits twice.
             plan = call.plan(data) if plan is None else plan_like(plan, data, call.options)
-            results[str(name)] = call.assess_one(data, plan, remote, evidence)
-    warn_of([found for result in results.values() for found in result.diagnostics])
+            results[str(name)], found = call.assess_one(data, plan, remote)
+            evidence += found
+    warn_of([each for result in results.values() for each in result.diagnostics])
     if interval is None:
         return Comparison(results)
     by_name, best = dict(zip(results, evidence, strict=True)), Comparison(results).best

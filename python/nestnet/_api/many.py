@@ -1,23 +1,22 @@
 """Fitting and nested cross-validation of many targets on one X."""
 
 from contextlib import closing
-from os import PathLike
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from nestnet._common.arguments import warn_caller
-from nestnet._common.types import Seed
+from nestnet._common.types import FilePath, Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.data import PerRow
 from nestnet._many.assessments import Assessments
 from nestnet._many.checkpoint import Checkpoint, resumed_seeds
-from nestnet._many.job import Job
-from nestnet._many.schedule import run_job
-from nestnet._results.collector import Collector
-from nestnet._results.models import Models
+from nestnet._many.collector import Collector
+from nestnet._many.models import Models
+from nestnet._many.schedule import run_batches
+from nestnet._many.workload import Workload
 
 
 def fit_many(
@@ -26,7 +25,7 @@ def fit_many(
     Y: Any,
     *,
     columns: Any = None,
-    checkpoint: str | PathLike[str] | None = None,
+    checkpoint: FilePath | None = None,
     n_jobs: int | None = None,
     groups: Any = None,
     time: Any = None,
@@ -54,7 +53,7 @@ def fit_many(
     """
     given = PerRow(sample_weight, groups, time, offset, strata)
     model, _ = resumed_seeds(checkpoint, model, 0)
-    return _run(Job.of(model, X, Y, columns, given._asdict(), None), checkpoint, n_jobs)[1]
+    return _run(Workload.of(model, X, Y, columns, given._asdict(), None), checkpoint, n_jobs)[1]
 
 
 def nested_cv_many(
@@ -63,7 +62,7 @@ def nested_cv_many(
     Y: Any,
     *,
     columns: Any = None,
-    checkpoint: str | PathLike[str] | None = None,
+    checkpoint: FilePath | None = None,
     n_jobs: int | None = None,
     cv: Any = 10,
     groups: Any = None,
@@ -91,19 +90,23 @@ def nested_cv_many(
     model, random_state = resumed_seeds(checkpoint, model, random_state)
     nested = {"cv": cv, "metrics": metrics, "horizons": horizons, "repeats": repeats}
     nested |= {"interval": interval, "random_state": random_state}
-    job = Job.of(model, X, Y, columns, given._asdict(), nested)
-    return Assessments.of(*_run(job, checkpoint, n_jobs), job)
+    work = Workload.of(model, X, Y, columns, given._asdict(), nested)
+    return Assessments.of(*_run(work, checkpoint, n_jobs), work)
 
 
-def _run(job: Job, folder: Any, n_jobs: int | None) -> tuple[Collector, Models]:
+def _run(work: Workload, folder: Any, n_jobs: int | None) -> tuple[Collector, Models]:
     """The results, after their warnings. If no target succeeded, the call is at fault."""
-    names, dense = job.targets.names, job.call.options.candidates.only_ridge and job.columns is None
-    found = Collector(len(names), job.data.rows * job.assesses, job.encoding, dense=dense)
-    checkpoint = None if folder is None else Checkpoint(folder, job)
+    names, dense = (
+        work.targets.names,
+        work.call.options.candidates.only_ridge and work.columns is None,
+    )
+    found = Collector(len(names), work.data.rows * work.call.nested, work.encoding, dense=dense)
+    checkpoint = None if folder is None else Checkpoint(folder, work)
     for outcome in checkpoint.saved() if checkpoint else ():
         found.add(outcome)
-    with closing(run_job(job, np.flatnonzero(~found.done), n_jobs)) as batches:
-        for outcomes in batches:
+    groups = work.grouped(np.flatnonzero(~found.done))
+    with closing(run_batches(work, groups, n_jobs, "target", work.lanes())) as batches:
+        for _, outcomes in batches:
             if checkpoint is not None:
                 checkpoint.save(outcomes)
             for outcome in outcomes:
@@ -119,4 +122,4 @@ def _run(job: Job, folder: Any, n_jobs: int | None) -> tuple[Collector, Models]:
         )
     distinct = {id(each): each for each in found.diagnostics}.values()
     warn_of([diagnostic for each in distinct for diagnostic in each])
-    return found, found.models(job.call.model, names, job.targets.integer_names)
+    return found, found.models(work.call.model, names, work.targets.integer_names)

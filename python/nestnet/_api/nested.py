@@ -53,6 +53,6 @@ def nested_cv(
     data = Data.read(call.options, *inputs)
     plan = call.plan(data)
     with spread(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):
-        result = call.assess_one(data, plan, remote)
+        result, _ = call.assess_one(data, plan, remote)
     warn_of(result.diagnostics)
     return result

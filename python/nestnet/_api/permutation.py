@@ -1,7 +1,6 @@
 """A test of whether a whole procedure predicts better than it would by chance."""
 
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +12,11 @@ from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.data import Data, PerRow
-from nestnet._many.batches import Failure, Series, can_share, run_batches
+from nestnet._many.batches import Series, can_share
+from nestnet._many.part import Failed
+from nestnet._many.schedule import run_batches
 from nestnet._many.shuffles import Shuffle, penalised_columns
+from nestnet._results.assessment import Assessment
 from nestnet._results.permutation import PermutationTest
 
 
@@ -72,18 +74,26 @@ def permutation_test(
     blocks = plan.policy.parts if data.groups is None and plan.names_parts else data.groups
     penalised = None if permute == "y" else penalised_columns(data, call.options)
     shuffle = Shuffle(data, blocks, call.seed, penalised, call.options.threads)
-    real = call.assess_one(data, plan)
+    real, _ = call.assess_one(data, plan)
     series = Series(
         replace(call, metrics=call.metrics[:1], interval=None, horizons=()),
         plan if can_share(call) and shuffle.moves_only_y else None,
+        data,
         shuffle,
-        keep=attrgetter("score"),
+        keep=_score,
     )
-    outcomes = [outcome for batch in run_batches(series, data, total, n_jobs) for outcome in batch]
-    if all(isinstance(outcome, Failure) for outcome in outcomes):
-        raise ValueError(f"Every permutation failed. {outcomes[0].message}")
+    outcomes: dict[int, float | Failed] = {}
+    for batch, ended in run_batches(series, [np.arange(total)], n_jobs, "run"):
+        outcomes.update(zip(batch.tolist(), ended, strict=True))
+    failed = {k: each.message for k, each in outcomes.items() if isinstance(each, Failed)}
+    if len(failed) == total:
+        raise ValueError(f"Every permutation failed. {failed[0]}")
     warn_of(real.diagnostics)
-    scores = np.array([np.nan if isinstance(outcome, Failure) else outcome for outcome in outcomes])
+    scores = np.array([np.nan if k in failed else outcomes[k] for k in range(total)])
     return read_only(
         PermutationTest(real, scores, shuffle.permuted, permute, shuffle.null_hypothesis)
     )
+
+
+def _score(_: int, result: Assessment) -> float:
+    return result.score

@@ -12,15 +12,19 @@ from nestnet._assess.margins import Evidence
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
 from nestnet._common.types import Seed
+from nestnet._diagnostics.of_fit import check_fits
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver
+from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator, PenalisedCV
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import Metric, find_metric
-from nestnet._folds.plan import Plan, make_plan
+from nestnet._folds.plan import Plan, make_plan, tuning_splits
+from nestnet._folds.policy import Policy
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 from nestnet._results.assessment import Assessment
+from nestnet._tuning.tune import tune
 
 #: The methods whose work a nested run does itself.
 _BYPASSED = ("fit", "predict", "predict_proba", "decision_function")
@@ -41,45 +45,39 @@ class Call(Generic[Estimator]):
     #: Draws the outer folds, and those of the interval.
     seed: int
     horizons: tuple[float, ...]
+    #: False if the model is only to be tuned and fitted. Its plans then have no outer splits.
+    nested: bool = True
 
     def plan(self, data: Data) -> Plan:
-        return make_plan(data, self.options, self.cv, self.repeats, self.seed)
+        if self.nested:
+            return make_plan(data, self.options, self.cv, self.repeats, self.seed)
+        return Plan([], [], tuning_splits(data, self.options), None, Policy.of_data(data))
+
+    def fit(self, engine: Engine, plan: Plan) -> list[Estimator]:
+        """A fitted model for each target."""
+        (outcomes,) = tune(engine, plan.runs)
+        pairs = zip(outcomes, check_fits(engine, outcomes), strict=True)
+        return [self.model._with(vars(self.model) | learned(self.options, *p)) for p in pairs]
 
     def assess(
-        self,
-        data: Data,
-        plan: Plan,
-        progress: Progress,
-        *,
-        fold_paths: bool,
-        remote: Solver | None = None,
-        evidence: list[Evidence] | None = None,
-    ) -> list[Assessment[Estimator]]:
-        """An assessment for each target. With `interval`, it adds each score's `evidence`."""
+        self, engine: Engine, plan: Plan, *, fold_paths: bool
+    ) -> tuple[list[Assessment[Estimator]], list[Evidence]]:
+        """An assessment for each target and, with `interval`, the evidence for each one's score."""
+        data, level = engine.data, self.interval
         if self.horizons:
             check_horizons(self.horizons, data.response.observed(data.weighted_rows()))
         check_calibration(self.metrics, data.response.outputs)
-        engine = Engine(data, self.options, progress, remote)
-        level = self.interval
-        pending = None if level is None else Interval(engine, plan, level, self.seed)
+        interval = None if level is None else Interval(engine, plan, level, self.seed)
         results = assess(self.model, engine, plan, self.metrics, fold_paths, self.horizons)
-        if pending is not None:
-            found = pending.add_to(results, self.metrics, self.horizons)
-            if evidence is not None:
-                evidence += found
-        return results
+        return results, interval.add_to(results, self.metrics, self.horizons) if interval else []
 
     def assess_one(
-        self,
-        data: Data,
-        plan: Plan,
-        remote: Solver | None = None,
-        evidence: list[Evidence] | None = None,
-    ) -> Assessment[Estimator]:
+        self, data: Data, plan: Plan, remote: Solver | None = None
+    ) -> tuple[Assessment[Estimator], list[Evidence]]:
         with Progress(self.options.progress) as progress:
-            return self.assess(
-                data, plan, progress, fold_paths=True, remote=remote, evidence=evidence
-            )[0]
+            engine = Engine(data, self.options, progress, remote)
+            (result,), evidence = self.assess(engine, plan, fold_paths=True)
+        return result, evidence
 
 
 def read_calls(

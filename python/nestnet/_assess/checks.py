@@ -6,23 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import digamma
 
-from nestnet._common.types import Floats, Positions
-from nestnet._diagnostics.choice import NO_SIGNAL
+from nestnet._common.types import Floats
+from nestnet._diagnostics.choice import ADDS_NOTHING, NO_SIGNAL
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._diagnostics.duplicates import Duplicates
-from nestnet._diagnostics.folds import plan_messages
-from nestnet._diagnostics.levels import unseen_level
+from nestnet._diagnostics.folds import check_plan
 from nestnet._diagnostics.of_fit import check_data, not_converged, separation
-from nestnet._diagnostics.outliers import ruined_folds
+from nestnet._diagnostics.outliers import ruined_in_testing
 from nestnet._diagnostics.raw_columns import RawColumns
+from nestnet._diagnostics.scores import beats, dominates, fold_gains, is_clear
 from nestnet._display.layout import number
 from nestnet._engine.dispatch import Engine
 from nestnet._estimators.base import PenalisedCV
-from nestnet._families.base import Family
-from nestnet._families.metrics import metric_named
-from nestnet._families.pooling import pool
+from nestnet._families.metrics import Metric, metric_named
 from nestnet._folds.plan import Plan
-from nestnet._folds.splits import Splits
 from nestnet._results.assessment import Assessment
 from nestnet._results.record import adds_to_unpenalised, reference_score
 from nestnet._tuning.refit import Tuned
@@ -34,10 +31,7 @@ class Checks:
     def __init__(self, engine: Engine, plan: Plan, unseen: dict[str, str | None]) -> None:
         self._engine, self._outer = engine, plan.outer[0]
         self._raw, self._duplicates = RawColumns(engine.data), Duplicates(engine)
-        self._of_design = findings(
-            **plan_messages(engine.data, engine.options, plan),
-            unseen_level=unseen_level(engine, self._outer, unseen),
-        )
+        self._of_design = check_plan(engine, plan, unseen)
 
     def of_assessment(
         self, result: Assessment, runs: Sequence[Tuned], parts: Floats, weights: Floats, target: int
@@ -48,9 +42,14 @@ class Checks:
         unpenalised model, and `weights` what each fold counts for.
         """
         engine, outer, final = self._engine, self._outer, runs[-1]
-        null = _message(result.model, "no_signal") or _no_gain(result, parts, weights, final)
+        metric, folds = metric_named(result.scoring, result.greater_is_better), result.folds
+        null = _message(result.model, "no_signal") or _no_gain(
+            result, metric, parts, weights, final
+        )
         separated = dict.fromkeys(name for run in runs for name in run.separated)
-        ruined = _ruined_in_testing(result, outer, engine.data.family)
+        scores = [fold.score for fold in folds[: len(outer)]]
+        expected = folds[0].baseline if result.tuning_score is None else result.tuning_score
+        ruined = ruined_in_testing(metric, scores, expected, outer, engine.data.family)
         return [
             *not_converged(float(np.max([run.kkt_ratio for run in runs]))),
             *findings(
@@ -58,7 +57,7 @@ class Checks:
                 grid_edge=None if null else _grid_edge(result),
                 separation=separation(list(separated), engine.options),
                 threshold=_threshold(runs),
-                unstable_folds=_unstable_folds(result),
+                unstable_folds=_unstable_folds(result, metric),
                 duplicate_rows=self._duplicates.check(outer, target),
             ),
             *check_data(engine, self._raw, final.model.path, target, final, outer, ruined),
@@ -87,59 +86,36 @@ def _threshold(runs: Sequence[Tuned]) -> str | None:
     return f"In {len(faults)} of {len(runs) - 1} folds: {faults[0]}"
 
 
-def _ruined_in_testing(result: Assessment, splits: Splits, family: Family) -> list[Positions]:
-    """The first repeat's folds that did far worse than the rest, or than other scores if alone."""
-    scores = [fold.score for fold in result.folds[: len(splits)]]
-    if len(scores) == 1:
-        tuning = result.tuning_score
-        scores.append(result.folds[0].baseline if tuning is None else tuning)
-    losses = metric_named(result.scoring, result.greater_is_better).as_loss(
-        np.array(scores)[:, None]
-    )
-    typical = np.sort(losses, axis=0)[(len(scores) - 1) // 2]
-    return ruined_folds(losses[: len(splits)], typical, splits, family)
-
-
-def _clear_gain(gains: Floats, weights: Floats, repeats: int = 1) -> bool:
-    """Whether the folds' mean gain is over one standard error. Repeats add no new rows."""
-    if gains.min() > 0:
-        return True
-    (mean,), (se,) = pool(gains[:, None], weights)
-    folds = int(np.count_nonzero(weights))
-    se = se * math.sqrt((folds - 1) / (folds / repeats - 1)) if folds > repeats else 0.0
-    return bool(mean == np.inf or mean > se)
-
-
 def _luck_of_ranks(sizes: list[int]) -> Floats:
     """n rows in a random order have an average precision of π + (1 − π) (Hₙ − 1) / (n − 1)."""
     n = np.maximum(sizes, 2)
     return np.asarray((digamma(n + 1) - digamma(2)) / (n - 1))
 
 
-def _no_gain(result: Assessment, parts: Floats, weights: Floats, final: Tuned) -> str | None:
+def _no_gain(
+    result: Assessment, metric: Metric, parts: Floats, weights: Floats, final: Tuned
+) -> str | None:
     """The gain is within one paired standard error. `weights` is what each fold counts for."""
     unpenalised = adds_to_unpenalised(result)
     # A user's score may have no value for constant predictions.
-    if math.isnan(reference := reference_score(result)) and metric_named(result.scoring).is_users:
+    if math.isnan(reference := reference_score(result)) and metric.is_users:
         return None
-    sign = -1 if result.greater_is_better else 1
+    before, after = parts.T[[1 + unpenalised, 0]]
     with np.errstate(all="ignore"):
-        before, after = parts.T[[1 + unpenalised, 0]] ** (2 if result.scoring == "rmse" else 1)
-        gains = sign * (before - after)
+        gains = fold_gains(metric, after, before)
     if result.scoring == "average_precision" and not unpenalised:
         gains -= (1 - before) * _luck_of_ranks([len(fold.predictions) for fold in result.folds])
-    better = sign * (reference - result.score) > 1e-9 * min(abs(reference), abs(result.score))
-    if better and _clear_gain(gains, weights, len(result.repeat_scores)):
+    better = beats(metric, result.score, reference)
+    if better and is_clear(gains[:, None], weights, len(result.repeat_scores)):
         return None
     how = "within one standard error of" if better else "no better than"
     which = "only the unpenalised columns" if unpenalised else "no predictors"
-    advice = NO_SIGNAL
-    if unpenalised:
-        advice = "The penalised columns add nothing clear: do not interpret their coefficients."
+    advice = ADDS_NOTHING if unpenalised else NO_SIGNAL
     if result.model.rule == "1se" and (curve := final.curve) is not None:
         with np.errstate(all="ignore"):
             forgone = curve.fold_scores[:, final.index] - curve.fold_scores[:, curve.select("min")]
-        if _clear_gain(sign * forgone, 1.0 * ~np.isnan(forgone)):
+        forgone *= -1 if metric.greater_is_better else 1
+        if is_clear(forgone[:, None], 1.0 * ~np.isnan(forgone)):
             advice = 'The "1se" rule gave up a clear gain in tuning: try rule="min".'
     return (
         f"The score, {number(result.score)}, is {how} the {number(reference)} of a model with "
@@ -147,27 +123,23 @@ def _no_gain(result: Assessment, parts: Floats, weights: Floats, final: Tuned) -
     )
 
 
-def _unstable_folds(result: Assessment) -> str | None:
+def _unstable_folds(result: Assessment, metric: Metric) -> str | None:
     """One fold is far worse than chance allows, and makes up much of the score."""
     folds = [fold for fold in result.folds if fold.repeat == 0 and fold.score == fold.score]
-    metric = metric_named(result.scoring, result.greater_is_better)
     if len(folds) < 3 or metric.whole_fold or (metric.is_users and metric.greater_is_better):
         return None
-
-    loss = metric.as_loss
-    totals = [loss(fold.score) * len(fold.predictions) for fold in folds]
+    totals = [metric.as_loss(fold.score) * len(fold.predictions) for fold in folds]
     worst = folds[totals.index(most := max(totals))]
-    size, rows = len(worst.predictions), sum(len(fold.predictions) for fold in folds)
-    others = sum(sorted(totals)[:-1]) / (rows - size)
-    # Small folds vary more by chance, and so does the mean of few other rows.
-    limit = (4 + 30 / size) * (1 + 10 / (rows - size))
-    if min(totals) < 0 or not loss(worst.score) > limit * others > 0 or 4 * most < sum(totals):
+    size, others = len(worst.predictions), sum(sorted(totals)[:-1])
+    other_rows = sum(len(fold.predictions) for fold in folds) - size
+    if min(totals) < 0 or not dominates(most, size, others, other_rows):
         return None
     # A good classifier's loss comes from a few mistakes, which is no fault.
     if result.model._fitted.family.separable and worst.score < 2 * worst.baseline:
         return None
+    ratio = (most / size) / (others / other_rows)
     return (
-        f"Fold {worst.index} has {number(loss(worst.score) / others, 3)} times the loss of the "
+        f"Fold {worst.index} has {number(ratio, 3)} times the loss of the "
         "others, so the score rests on a few rows. Look for outliers or an unusual batch in "
         f"folds[{worst.index}].test."
     )

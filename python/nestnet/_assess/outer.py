@@ -55,11 +55,9 @@ def assess(
     horizons: Sequence[float] = (),
 ) -> list[Assessment[Estimator]]:
     """An assessment for each target. The fitted models share the parameters of `model`."""
-    runs = [inner for inners in plan.inner for inner in inners]
-    final = [] if plan.final is None else [plan.final]
-    outcomes = tune(engine, runs + final, fold_paths=fold_paths, policy=plan.policy)
+    outcomes = tune(engine, plan.runs, fold_paths=fold_paths, policy=plan.policy)
     unseen: dict[str, str | None] = {}
-    tested = _test(engine, plan, outcomes[: len(runs)], unseen)
+    tested = _test(engine, plan, outcomes[: sum(map(len, plan.outer))], unseen)
     checks = Checks(engine, plan, unseen)
     return [
         _assessment(model, engine, tested, tuned, target, metrics, checks, horizons)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nestnet._common.types import Floats
 from nestnet._display.layout import number
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
@@ -11,6 +12,7 @@ from nestnet._tuning.grid import GAIN
 from nestnet._tuning.refit import Tuned
 
 NO_SIGNAL = "Do not interpret the coefficients; more rows or better predictors are needed."
+ADDS_NOTHING = "The penalised columns add nothing clear: do not interpret their coefficients."
 
 
 def null_choice(tuned: Tuned, options: Options) -> str | None:
@@ -62,17 +64,22 @@ def _swamped(tuned: Tuned, curve: Curve, end: int) -> bool:
         # Two points show no shape, so the grid is blamed before the data.
         return end == -1
     alike = alike[::-1] if end else alike
-    step = min(_half_a_decade(curve.lambdas[alike], curve.lambdas[alike[0]]), (len(alike) - 1) // 2)
+    step = min(half_a_decade(curve.lambdas[alike], curve.lambdas[alike[0]]), (len(alike) - 1) // 2)
     points = alike[[0, step, 2 * step]]
     with np.errstate(all="ignore"):
-        near, far = np.diff(curve.mean[points]) / np.diff(1 / curve.lambdas[points])
-        return bool(0.75 < near / far < 1.33)
+        return bool(is_linear(curve.mean[points], 1 / curve.lambdas[points]))
 
 
-def _half_a_decade(lambdas: Any, end: float) -> int:
-    """The position of the other λ that is nearest to half a decade from `end`."""
+def is_linear(y: Floats, x: Floats) -> Any:
+    """Whether three points lie about on a line: for one curve, or for each row."""
+    near, far = (np.diff(y) / np.diff(x)).T
+    return (near / far > 0.75) & (near / far < 1.33)
+
+
+def half_a_decade(lambdas: Floats, end: Any) -> Any:
+    """The position of the other λ that is nearest to half a decade from `end`, in each row."""
     decades = np.abs(np.log10(np.maximum(lambdas / end, 1e-300)))
-    return int(np.where(decades > 0, np.abs(decades - 0.5), np.inf).argmin())
+    return np.where(decades > 0, np.abs(decades - 0.5), np.inf).argmin(axis=-1)
 
 
 def grid_edge(tuned: Tuned) -> str | None:
@@ -92,7 +99,7 @@ def grid_edge(tuned: Tuned) -> str | None:
     least = losses[-1 if smallest else 0]
     # Exact fits and separable classes improve for ever, by amounts that no longer matter.
     floor = (GAIN if tuned.model.family.separable else 1e-9) * abs(losses[0])
-    gain = float(losses[_half_a_decade(lambdas, chosen)]) - float(least)
+    gain = float(losses[half_a_decade(lambdas, chosen)]) - float(least)
     matters = gain > max(GAIN * abs(least), floor if floor < np.inf else 0.0)
     if not (matters or (smallest and gain > 0 and _swamped(tuned, curve, -1))):
         return None

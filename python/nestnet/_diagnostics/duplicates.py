@@ -43,11 +43,12 @@ class Duplicates:
         assert hashes is not None
         self._rows = slice(None) if data.weights is None else np.flatnonzero(data.weights)
         self._hashes = hashes[self._rows]
-        self._alike = _equal_pairs(self._hashes)
+        #: How many pairs of rows have the same predictors.
+        self.equal_pairs = _equal_pairs(self._hashes)
 
     def check(self, splits: Splits, target: int) -> str | None:
         """Reports held-out rows with a copy, y included, among their training rows."""
-        if not self._alike:
+        if not self.equal_pairs:
             return None
         data = self._data
         bits = (data.response.signature(target)[self._rows] + 0.0).view(np.uint64)
@@ -57,7 +58,7 @@ class Duplicates:
         # Discrete predictors repeat by chance, and then their responses often differ.
         same_y = _equal_pairs(bits)
         agreement = min(0.9, 1000 * same_y / (len(keys) * (len(keys) - 1) / 2))
-        if same < agreement * self._alike or same < _MARGIN * same_y * self._match_rate:
+        if same < agreement * self.equal_pairs or same < _MARGIN * same_y * self._match_rate:
             return None
         _, copies, counts = np.unique(keys, return_inverse=True, return_counts=True)
         repeated = counts[copies] > 1
@@ -89,9 +90,8 @@ class Duplicates:
 def _differences(part: Any, first: Any, second: Any) -> Any:
     """For each column, in how many of the pairs of rows it differs."""
     if isinstance(part, Genotypes):
-        return (np.asarray(part[first, :_VARIANTS]) != np.asarray(part[second, :_VARIANTS])).sum(
-            axis=0
-        )
+        one, other = (np.asarray(part[rows, :_VARIANTS]) for rows in (first, second))
+        return (one != other).sum(axis=0)
     part = frames.indexable(part)
     return np.asarray((part[first] != part[second]).sum(axis=0))
 

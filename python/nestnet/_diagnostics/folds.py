@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nestnet._diagnostics.diagnostic import Diagnostic, findings
+from nestnet._diagnostics.levels import unseen_level, untrained
 from nestnet._display.layout import counted
+from nestnet._engine.dispatch import Engine
 from nestnet._families.classes import Classes, Trials
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import effective_count
@@ -22,26 +24,26 @@ from nestnet._inputs.options import Options
 _FEW_GROUPS = 5
 
 
-def tuning_messages(data: Data, options: Options, splits: Splits) -> dict[str, str | None]:
-    """What the tuning folds of a fit show, by diagnostic code."""
-    return {
-        "few_groups": few_groups(data, options.cv),
-        "tuning_split": tuning_split(Policy.of_data(data), options.cv, [splits]),
-        "missing_class": missing_class(data, [splits], options.scoring),
-    }
+def check_tuning_folds(data: Data, options: Options, splits: Splits) -> list[Diagnostic]:
+    """What the folds of a fit show."""
+    return findings(
+        few_groups=few_groups(data, options.cv),
+        tuning_split=tuning_split(Policy.of_data(data), options.cv, [splits]),
+        missing_class=missing_class(data, [splits], options.scoring),
+    )
 
 
-def plan_messages(data: Data, options: Options, plan: Plan) -> dict[str, str | None]:
-    """What both levels of a nested run's folds show, by diagnostic code."""
-    tuning = [splits for inner in plan.inner for splits in inner]
-    tuning += [] if plan.final is None else [plan.final]
-    return {
-        "few_groups": few_groups(data, plan.asked),
-        "uneven_coverage": uneven_coverage(plan.policy, plan.outer[0]),
-        "tuning_split": tuning_split(plan.policy, options.cv, tuning)
-        or split_parts(plan, options, tuning),
-        "missing_class": missing_class(data, plan.outer + tuning, options.scoring),
-    }
+def check_plan(engine: Engine, plan: Plan, unseen: dict[str, str | None]) -> list[Diagnostic]:
+    """What both levels of a nested run's folds show. `unseen` is as for `unseen_level`."""
+    data, options, runs = engine.data, engine.options, plan.runs
+    return findings(
+        few_groups=few_groups(data, plan.asked),
+        uneven_coverage=uneven_coverage(plan.policy, plan.outer[0]),
+        tuning_split=tuning_split(plan.policy, options.cv, runs)
+        or split_parts(plan, options, runs),
+        missing_class=missing_class(data, plan.outer + runs, options.scoring),
+        unseen_level=unseen_level(engine, plan.outer[0], unseen),
+    )
 
 
 def few_groups(data: Data, cv: Any) -> str | None:
@@ -111,12 +113,6 @@ def uneven_coverage(policy: Policy, splits: Splits) -> str | None:
         "once, so the score weighs rows unevenly. Use folds that partition the rows, with repeats "
         "for more splits, or pass time= if the rows are ordered."
     )
-
-
-def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
-    """The kinds whose rows are all in the cells left out."""
-    total = tally.sum(axis=0)
-    return np.asarray((tally[list(left_out)].sum(axis=0) == total) & (total > 0))
 
 
 def missing_class(data: Data, every: Sequence[Splits], scoring: Metric) -> str | None:

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._columns import frames
-from nestnet._diagnostics.folds import untrained
 from nestnet._display.layout import counted
 from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
@@ -43,6 +43,12 @@ def unseen_in_cohort(encoding: Encoding, X: Any, owner: str) -> str | None:
         f"such as {frames.quoted(levels[0])} in {name!r}. They get the average effect of their "
         "column. Check that they are coded as they were in training."
     )
+
+
+def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
+    """The kinds whose rows are all in the cells left out."""
+    total = tally.sum(axis=0)
+    return np.asarray((tally[list(left_out)].sum(axis=0) == total) & (total > 0))
 
 
 def _unseen(data: Data, table: Table, splits: Splits) -> dict[str, str | None]:

@@ -1,15 +1,15 @@
 """The checks of a path, a choice and a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 
-from nestnet._common.types import Positions
+from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.choice import grid_edge, null_choice
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._diagnostics.duplicates import Duplicates
-from nestnet._diagnostics.folds import tuning_messages
+from nestnet._diagnostics.folds import check_tuning_folds
 from nestnet._diagnostics.offsets import offset_scale
 from nestnet._diagnostics.outliers import outlier, ruined_in_tuning
 from nestnet._diagnostics.raw_columns import RawColumns
@@ -59,6 +59,11 @@ def check_choice(tuned: Tuned, options: Options) -> list[Diagnostic]:
     )
 
 
+def predictor(engine: Engine, path: Path, rows: Positions) -> Callable[[], Floats]:
+    """The last model's linear predictors, which are found only if a check calls for them."""
+    return cache(lambda: predict_rows(engine, [([path[-1:]], rows)])[0][0])
+
+
 def check_data(
     engine: Engine,
     raw: RawColumns,
@@ -70,7 +75,7 @@ def check_data(
 ) -> list[Diagnostic]:
     """Faults of X, y and the offset. `ruined` has the rows of outer `splits` that scored badly."""
     scale = tuned.description.scale if tuned is not None and engine.options.standardize else None
-    predict = cache(lambda: predict_rows(engine, [([model[-1:]], raw.rows)])[0][0])
+    predict = predictor(engine, model, raw.rows)
     # What overflows or is missing compares as False, and so is no finding.
     with np.errstate(all="ignore"):
         if tuned is not None:
@@ -104,8 +109,8 @@ def check_fits(engine: Engine, outcomes: Sequence[Tuned]) -> list[list[Diagnosti
     ]
     if outcomes[0].curve is None:
         return found
-    duplicates, design = Duplicates(engine), tuning_messages(data, options, splits)
+    duplicates, design = Duplicates(engine), check_tuning_folds(data, options, splits)
     return [
-        each + findings(duplicate_rows=duplicates.check(splits, k), **design)
+        each + findings(duplicate_rows=duplicates.check(splits, k)) + design
         for k, each in enumerate(found)
     ]

@@ -15,7 +15,7 @@ from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.raw_columns import RawColumns
 from nestnet._display.layout import number
 from nestnet._families.base import Family
-from nestnet._families.metrics import metric_named
+from nestnet._families.metrics import Metric, metric_named
 from nestnet._families.multi_task import Responses
 from nestnet._families.regression import Numbers
 from nestnet._folds.splits import Splits
@@ -40,7 +40,7 @@ _ASSOCIATED = 3.0
 _SMALL = 1 << 17
 
 
-def ruined_folds(
+def _ruined_folds(
     losses: Floats, typical: Floats, splits: Splits, family: Family
 ) -> list[Positions]:
     """From folds × candidates, the test rows of each fold with a loss far above the typical."""
@@ -60,7 +60,16 @@ def ruined_in_tuning(curve: Curve | None, splits: Splits, family: Family) -> lis
     past = min(int(curve.losses().argmin()) + _PAST * (len(curve) > 10 * _PAST), len(curve) - 1)
     at = np.array([ordered[: 4 * len(losses) // 5].sum(axis=0).argmin(), past])
     typical = ordered[(len(losses) - 1) // 2].take(at)
-    return ruined_folds(losses.take(at, 1), typical, splits, family)
+    return _ruined_folds(losses.take(at, 1), typical, splits, family)
+
+
+def ruined_in_testing(
+    metric: Metric, scores: list[float], expected: float, splits: Splits, family: Family
+) -> list[Positions]:
+    """The outer folds whose `scores` are far worse than the rest, or than `expected` if alone."""
+    losses = metric.as_loss(np.array(scores if len(scores) > 1 else [*scores, expected])[:, None])
+    typical = np.sort(losses, axis=0)[(len(losses) - 1) // 2]
+    return _ruined_folds(losses[: len(scores)], typical, splits, family)
 
 
 def outlier(

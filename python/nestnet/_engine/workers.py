@@ -214,17 +214,6 @@ def share(payload: _Payload, workers: int) -> Iterator[Workers[_Payload]]:
         yield team
 
 
-def in_order(results: Iterable[tuple[int, _Result]]) -> Iterator[_Result]:
-    """The results of `Workers.map` by position, each as soon as those before it have come."""
-    early: dict[int, _Result] = {}
-    due = 0
-    for position, result in results:
-        early[position] = result
-        while due in early:
-            yield early.pop(due)
-            due += 1
-
-
 def _numbered(function: Any, position: int, arguments: Any) -> tuple[int, Any]:
     return position, function(*arguments)
 

@@ -36,6 +36,12 @@ class Plan:
     policy: Policy
 
     @property
+    def runs(self) -> list[Splits]:
+        """The splits of every tuning run: each outer fold's, with the final model's last."""
+        runs = [splits for inner in self.inner for splits in inner]
+        return runs if self.final is None else [*runs, self.final]
+
+    @property
     def names_parts(self) -> bool:
         """Whether the user chose the policy's parts row by row, in labels or one set of pairs."""
         chosen = len(self.outer) == 1 and not supplied.is_splitter(self.asked)

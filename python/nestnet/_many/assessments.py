@@ -1,27 +1,26 @@
 """The result of `nested_cv_many`: arrays by target, and each `Assessment` when it is asked for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from nestnet._common.stored import FORMAT, Stored, freeze, read_only
+from nestnet._common.stored import freeze, read_only
 from nestnet._common.types import Floats
-from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._display.layout import counted, data_frame
-from nestnet._many.batches import Failure
-from nestnet._many.job import Job
+from nestnet._many.by_name import ByName, ByPosition
+from nestnet._many.collector import Collector
+from nestnet._many.models import Models
+from nestnet._many.part import Failed
+from nestnet._many.workload import Workload
 from nestnet._results.assessment import Assessment
-from nestnet._results.by_name import ByName, ByPosition
-from nestnet._results.collector import Collector
-from nestnet._results.models import Models
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assessments(Stored, ByName):
+class Assessments(ByName):
     """The nested scores of many targets, as arrays with NaN for a target that failed.
 
     `results[key]` is one target's `Assessment`, by position or by name, or None if it failed.
@@ -44,23 +43,19 @@ class Assessments(Stored, ByName):
         can also be a position only if no name could be taken for one; `assessments[k]` always is.
     """
 
-    names: list[str]
-    failures: dict[str, str]
-    integer_names: bool
     scores: dict[str, Floats]
     baseline: dict[str, Floats]
     interval: Floats | None
     model: Models
-    diagnostics: list[tuple[Diagnostic, ...]]
     #: targets × rows, or None for more than two classes.
     _predictions: Floats | None
-    #: The assessments that were kept, by position, and `Job.arguments` if any was not.
+    #: The assessments that were kept, by position, and `Workload.arguments` if any was not.
     _kept: dict[int, Assessment]
     _arguments: dict[str, Any] | None
 
     @classmethod
-    def of(cls, found: Collector, model: Models, job: Job | None) -> "Assessments":
-        whole = job is None or len(found.assessments) + len(found.errors) == len(model)
+    def of(cls, found: Collector, model: Models, work: Workload | None) -> "Assessments":
+        whole = work is None or len(found.assessments) + len(found.errors) == len(model)
         result = cls(
             names=model.names,
             failures=model.failures,
@@ -72,7 +67,7 @@ class Assessments(Stored, ByName):
             diagnostics=found.diagnostics,
             _predictions=found.predictions,
             _kept=found.assessments,
-            _arguments=None if whole or job is None else job.arguments(),
+            _arguments=None if whole or work is None else work.arguments(),
         )
         return read_only(result)
 
@@ -94,9 +89,9 @@ class Assessments(Stored, ByName):
         return ByPosition(self)
 
     @cached_property
-    def _job(self) -> Job:
+    def _work(self) -> Workload:
         assert self._arguments is not None
-        return Job.of(**self._arguments)
+        return Workload.of(**self._arguments)
 
     @cached_property
     def _made(self) -> WeakValueDictionary[int, Assessment]:
@@ -105,8 +100,8 @@ class Assessments(Stored, ByName):
     def _item(self, position: int) -> Assessment:
         if (known := self._kept.get(position) or self._made.get(position)) is not None:
             return known
-        result, score = self._job.assess(position), self.scores[self.scoring][position]
-        if isinstance(result, Failure) or not np.isclose(result.score, score, 1e-6, 0, True):
+        result, score = self._work.assess(position), self.scores[self.scoring][position]
+        if isinstance(result, Failed) or not np.isclose(result.score, score, 1e-6, 0, True):
             raise ValueError(
                 f"The assessment of {self.names[position]!r} is made again from X and Y, and no "
                 "longer has its score, so they have been changed since the call. Restore them, or "
@@ -123,9 +118,6 @@ class Assessments(Stored, ByName):
         return data_frame(
             {"target": self.names, **copies, **self.model._choices(), **self._notes()}
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: vars(self)[field.name] for field in fields(self)} | {"_format": FORMAT}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)

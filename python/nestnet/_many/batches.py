@@ -1,7 +1,6 @@
-"""Assesses one procedure on many responses, in batches that share the work on X."""
+"""Fits or assesses one procedure on many responses, in batches that share the work on X."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,78 +8,73 @@ import numpy as np
 
 from nestnet._assess.call import Call
 from nestnet._bridge import resources
+from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
+from nestnet._engine.dispatch import Engine
 from nestnet._engine.features import FeatureSource
-from nestnet._engine.workers import count_workers, in_order, share
 from nestnet._families.regression import Numbers
 from nestnet._folds import supplied
 from nestnet._folds.plan import Plan
 from nestnet._inputs.data import Data
-from nestnet._results.assessment import Assessment
+from nestnet._many.part import Failed
 
 #: The most responses in a batch. More would share little else, and slow the garbage collector.
 _MOST = 64
 #: The most bytes that a batch is planned to hold.
 _BUDGET = 4 << 30
-#: The batches that each worker is dealt, if they share nothing, so that all finish together.
-_ROUNDS = 4
 #: The λ that an automatic grid is planned for: four decades, and some growth.
 _LONG_GRID = 161
 #: The errors that a response's values can cause. Any other is a fault of the program.
 FAULTS = (ValueError, ArithmeticError)
 
 
-@dataclass(frozen=True)
-class Failure:
-    """The error that stopped one response, as text."""
-
-    message: str
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
 def on_threads(call: Call[Any], threads: int | None) -> Call[Any]:
     """The call on so many threads, or else on the cores of this process."""
     threads = threads or resources.threads_for(call.model.n_threads)
+    if threads == call.options.threads:
+        return call
     variants = tuple(replace(variant, threads=threads) for variant in call.options.variants)
     return replace(call, options=replace(call.options, threads=threads, variants=variants))
 
 
 @dataclass(frozen=True)
 class Series:
-    """All that a worker needs to assess any of the responses.
+    """All that a worker needs to run the call on any of the responses.
 
-    `response(k)` is the data of response k, and `keep` reduces its assessment to what is sent back.
-    `plan` is None if each response needs a run of its own. Otherwise they differ in y alone.
+    `response(k)` is the data of response k, and `keep(k, result)` is what is sent back of its
+    assessment or model. `plan` is None if each needs a run of its own. Otherwise only y differs.
     """
 
     call: Call[Any]
     plan: Plan | None
+    #: That of any one response.
+    data: Data
     response: Callable[[int], Data]
-    keep: Callable[[Assessment], Any]
+    keep: Callable[[int, Any], Any]
 
-    def run(self, batch: Sequence[int], progress: Progress) -> list[Any]:
-        """What is kept of each response in `batch`, or its `Failure`."""
+    def batch_size(self, workers: int) -> int | None:
+        if self.plan is None:
+            return None
+        return batch_size(self.call, self.plan, self.data, workers)
+
+    def run(self, batch: Positions, progress: Progress, threads: int | None = None) -> list[Any]:
+        """What is kept of each response in `batch`, or that it `Failed`."""
         if self.plan is None and len(batch) > 1:
-            return [kept for k in batch for kept in self.run([k], progress)]
-        return self._isolate(list(batch), progress)
-
-    def _isolate(self, batch: list[int], progress: Progress) -> list[Any]:
-        """Halves a batch that fails, until the fault is one response's."""
+            return [kept for one in batch[:, None] for kept in self.run(one, progress, threads)]
         try:
-            return [self.keep(result) for result in self._assess(batch, progress)]
+            results = self._results(on_threads(self.call, threads), batch.tolist(), progress)
+            return list(map(self.keep, batch.tolist(), results))
         except (*FAULTS, MemoryError) as error:
             if len(batch) == 1:
                 # Lack of memory is no fault of the response, and would stop all the others too.
                 if isinstance(error, MemoryError):
                     raise
-                return [Failure(describe(error))]
-        half = len(batch) // 2
-        return self._isolate(batch[:half], progress) + self._isolate(batch[half:], progress)
+                return [Failed.of(int(batch[0]), error)]
+        # Halving the batch ends at the responses that are at fault.
+        first, second = np.split(batch, [len(batch) // 2])
+        return self.run(first, progress, threads) + self.run(second, progress, threads)
 
-    def _assess(self, batch: list[int], progress: Progress) -> list[Assessment]:
+    def _results(self, call: Call[Any], batch: list[int], progress: Progress) -> list[Any]:
         data = self.response(batch[0])
         if len(batch) > 1:
             # Filled in place, so that the responses are not all held twice.
@@ -88,13 +82,11 @@ class Series:
             for at, k in enumerate(batch):
                 y[at] = (self.response(k) if at else data).response.matrix
             data = replace(data, response=Numbers(data.family, y))
-        plan = self.plan or self.call.plan(data)
+        plan, engine = self.plan or call.plan(data), Engine(data, call.options, progress)
+        if not call.nested:
+            return call.fit(engine, plan)
         # With a single split, the fold's model is the final one.
-        return self.call.assess(data, plan, progress, fold_paths=plan.final is None)
-
-    def run_on_worker(self, batch: range) -> list[Any]:
-        """Runs on a worker, whose cores may not be the caller's."""
-        return replace(self, call=on_threads(self.call, None)).run(batch, Progress(show=False))
+        return call.assess(engine, plan, fold_paths=plan.final is None)[0]
 
 
 def can_share(call: Call[Any]) -> bool:
@@ -104,48 +96,23 @@ def can_share(call: Call[Any]) -> bool:
     return fixed and options.family.batches_targets
 
 
-def run_batches(series: Series, data: Data, total: int, n_jobs: int | None) -> Iterator[list[Any]]:
-    """The outcomes of responses 0 to `total`, a batch at a time. `data` has any one of them."""
-    remote = count_workers(n_jobs)
-    workers = max(remote, 1)
-    size = batch_size(series.call, series.plan, data, workers)
-    parts = min(total, workers * -(-total // (workers * size)))
-    if series.plan is None:
-        parts = total if workers == 1 else min(total, max(parts, _ROUNDS * workers))
-    batches = [range(total * k // parts, total * (k + 1) // parts) for k in range(parts)]
-    with Progress(series.call.options.progress, "run") as progress, ExitStack() as stack:
-        progress.expect(total)
-        if remote:
-            team = stack.enter_context(share(series, remote))
-            outcomes = in_order(team.map(Series.run_on_worker, batches))
-        else:
-            outcomes = (series.run(batch, Pulse(progress)) for batch in batches)
-        for outcome in outcomes:
-            progress.advance(len(outcome))
-            yield outcome
+def is_thread_safe(call: Call[Any]) -> bool:
+    """Whether the call runs none of the user's code, which may not be safe on several threads."""
+    options, splitters = call.options, (call.cv, call.options.cv)
+    return not (
+        options.preprocess is not None
+        or options.variants
+        or any(map(callable, vars(call.model).values()))
+        or any(metric.is_users for metric in call.metrics)
+        or any(supplied.may_read_y(cv) and not supplied.is_stock(cv) for cv in splitters)
+    )
 
 
-class Pulse(Progress):
-    """Keeps the bar of whole runs alive while one batch is being fitted."""
-
-    def __init__(self, outer: Progress) -> None:
-        super().__init__(show=False)
-        self._outer = outer
-
-    def watch(self, finished: int) -> None:
-        self._outer.watch(0)
-
-
-def batch_size(call: Call[Any], plan: Plan | None, data: Data, workers: int) -> int:
+def batch_size(call: Call[Any], plan: Plan, data: Data, workers: int) -> int:
     """How many responses fit in the budget. Any fault of X itself is raised here."""
-    options = call.options
-    source, candidates = FeatureSource(data, options), options.candidates
-    if plan is None:
-        return _MOST
-    runs = [inner for inners in plan.inner for inner in inners] or [
-        plan.outer[0] if plan.final is None else plan.final
-    ]
-    features = source.features(splits := (plan.outer or runs)[0], (), [])
+    options, candidates = call.options, call.options.candidates
+    runs = plan.runs[: sum(map(len, plan.outer))] or plan.runs
+    features = FeatureSource(data, options).features(splits := (plan.outer or runs)[0], (), [])
     problem = features.problem(data, splits)
     lambdas = _LONG_GRID if candidates.lambdas is None else len(candidates.lambdas)
     models = lambdas * (len(candidates.relax) + (None not in candidates.relax))

@@ -20,8 +20,8 @@ import numpy as np
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Seed
 from nestnet._estimators.base import PenalisedCV
-from nestnet._many.job import Job
-from nestnet._results.part import Failed, Part
+from nestnet._many.part import Failed, Part
+from nestnet._many.workload import Workload
 
 #: The parameters that change no result.
 _FREE = ("n_threads", "progress")
@@ -30,9 +30,9 @@ _FREE = ("n_threads", "progress")
 class Checkpoint:
     """`call.json` has the seeds and each argument's digest. A file is named only once whole."""
 
-    def __init__(self, folder: Any, job: Job) -> None:
-        saved, digests = _read_call(folder), _digests(job)
-        self._folder, self._job = Path(folder), job
+    def __init__(self, folder: Any, work: Workload) -> None:
+        saved, digests = _read_call(folder), _digests(work)
+        self._folder, self._work = Path(folder), work
         self._folder.mkdir(parents=True, exist_ok=True)
         if not saved:
             if any(self._folder.glob("*.batch")):
@@ -40,7 +40,7 @@ class Checkpoint:
                     f"checkpoint {str(folder)!r} has batches but no call.json, so their call is "
                     "unknown. Give another folder, or empty this one."
                 )
-            seeds = {"seeds": [job.call.options.seed, job.call.seed]}
+            seeds = {"seeds": [work.call.options.seed, work.call.seed]}
             self._write("call.json", json.dumps(digests | seeds, indent=1).encode())
         elif changed := [name for name in digests if saved.get(name) != digests[name]]:
             raise ValueError(
@@ -53,10 +53,10 @@ class Checkpoint:
         for file in sorted(self._folder.glob("*.batch")):
             content = file.read_bytes()
             if hashlib.sha256(content).hexdigest() == file.stem:
-                yield from _Reader(self._job, content).load()
+                yield from _Reader(self._work, content).load()
 
     def save(self, outcomes: list[Part | Failed]) -> None:
-        writer = _Writer(self._job)
+        writer = _Writer(self._work)
         writer.dump(outcomes)
         content = writer.stream.getbuffer()
         self._write(f"{hashlib.sha256(content).hexdigest()}.batch", content)
@@ -100,8 +100,8 @@ def resumed_seeds(folder: Any, model: PenalisedCV, random_state: Seed) -> tuple[
 class _Writer(cloudpickle.Pickler):  # type: ignore[misc]
     """Leaves out the encoding of X, which may name a million columns."""
 
-    def __init__(self, job: Job) -> None:
-        self.stream, self._encoding = io.BytesIO(), job.encoding
+    def __init__(self, work: Workload) -> None:
+        self.stream, self._encoding = io.BytesIO(), work.encoding
         super().__init__(self.stream, protocol=5)
 
     def persistent_id(self, value: Any) -> str | None:
@@ -109,28 +109,28 @@ class _Writer(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, job: Job, content: bytes) -> None:
+    def __init__(self, work: Workload, content: bytes) -> None:
         super().__init__(io.BytesIO(content))
-        self._encoding = job.encoding
+        self._encoding = work.encoding
 
     def persistent_load(self, _: Any) -> Any:
         return self._encoding
 
 
-def _digests(job: Job) -> dict[str, str]:
-    call, table, responses = job.call, job.data.table, job.targets.responses
+def _digests(work: Workload) -> dict[str, str]:
+    call, table, responses = work.call, work.data.table, work.targets.responses
     parameters = {name: v for name, v in vars(call.model).items() if name not in _FREE}
     arguments = {
         "the version of nestnet": version("nestnet"),
-        "the function": job.assesses,
+        "the function": call.nested,
         "model": (type(call.model), parameters),
-        "X": job.X if table is None else (job.hashes, job.encoding, table.declared),
-        "Y": (job.targets.names, responses),
-        "columns": job.columns,
-        **(job.nested or {}),
+        "X": work.X if table is None else (work.hashes, work.encoding, table.declared),
+        "Y": (work.targets.names, responses),
+        "columns": work.columns,
+        **(work.nested or {}),
         "random_state": call.seed,
         "cv": call.cv,
-        **job.given._asdict(),
+        **work.given._asdict(),
     }
     return {name: _digest(value) for name, value in arguments.items()}
 

@@ -9,12 +9,12 @@ from nestnet._common.stored import from_format_2
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.encoding import Encoding
 from nestnet._many.assessments import Assessments
+from nestnet._many.collector import Collector
+from nestnet._many.part import Failed, Part
 from nestnet._many.shuffles import null_hypothesis
 from nestnet._model.curve import Curve
 from nestnet._results.assessment import Assessment
-from nestnet._results.collector import Collector
 from nestnet._results.comparison import Comparison
-from nestnet._results.part import Failed, Part
 from nestnet._results.permutation import PermutationTest
 
 

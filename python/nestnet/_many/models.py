@@ -1,7 +1,7 @@
 """The result of `fit_many`: a model for each target, held as arrays."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,20 @@ import scipy.sparse as sp
 
 from nestnet._bridge import resources
 from nestnet._bridge.calls import Prediction, run_predictions
-from nestnet._common.stored import FORMAT, Stored, freeze
+from nestnet._common.stored import freeze
 from nestnet._common.types import Floats, Positions
-from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._display.layout import counted, data_frame
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.candidates import listed_factors
+from nestnet._many.by_name import ByName
 from nestnet._model.path import Model, Path, core_form, read_rows
-from nestnet._results.by_name import ByName
 
 #: The targets that share a pass over the rows, and the passes that are made in one call.
 _TOGETHER, _PASSES = 64, 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Models(Stored, ByName):
+class Models(ByName):
     """A tuned and fitted model for each target.
 
     `models[key]` is one target's estimator, by position or by name, or None if the target failed.
@@ -44,13 +43,9 @@ class Models(Stored, ByName):
         unless no name could be taken for a position.
     """
 
-    names: list[str]
-    failures: dict[str, str]
-    integer_names: bool
     lambda_: Floats
     tuning_score: Floats
     n_selected: Positions
-    diagnostics: list[tuple[Diagnostic, ...]]
     #: The estimator that was asked for, and each target's other fitted numbers by attribute.
     _unfitted: PenalisedCV
     _chosen: dict[str, list[Any]]
@@ -136,10 +131,8 @@ class Models(Stored, ByName):
             yield from np.split(same, range(_TOGETHER, len(same), _TOGETHER))
 
     def _means(self, X: Any, offset: Any) -> Floats:
-        example, threads = (
-            self._common("predict_proba"),
-            resources.threads_for(self._unfitted.n_threads),
-        )
+        example = self._common("predict_proba")
+        threads = resources.threads_for(self._unfitted.n_threads)
         matrix, rows, offsets = read_rows(example, X, offset, "Models", threads)
         resources.require(8 * rows * len(self), f"{rows:,} rows of {counted(len(self), 'target')}")
         means, groups = np.full((len(self), rows), np.nan), list(self._alike())
@@ -193,11 +186,11 @@ class Models(Stored, ByName):
         return data_frame({"target": self.names, **self._choices(), **score, **self._notes()})
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {field.name: vars(self)[field.name] for field in fields(self)}
+        state = super().__getstate__()
         if sp.issparse(coef := self._coef):
             # Pickles name no class of SciPy's, whose modules are private.
             state["_coef"] = coef.data, coef.indices, coef.indptr, coef.shape
-        return state | {"_format": FORMAT}
+        return state
 
     def _restore(self, state: dict[str, Any]) -> None:
         if isinstance(coef := state["_coef"], tuple):

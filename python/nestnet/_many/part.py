@@ -35,9 +35,9 @@ class Part:
     scores: dict[str, Floats] = field(default_factory=dict)
     baseline: dict[str, Floats] = field(default_factory=dict)
     interval: Floats | None = None
-    #: targets × `rows`, which are those that the targets have.
+    #: targets × `rows`, which are those that the targets have, or None for all.
     predictions: Floats | None = None
-    rows: Positions | slice = field(default_factory=lambda: slice(None))
+    rows: Positions | None = None
     assessment: Assessment | None = None
 
     def only(self, kept: NDArray[np.bool_]) -> "Part":
@@ -100,7 +100,11 @@ class Part:
 
 @dataclass(frozen=True)
 class Failed:
-    """The error that stopped one target, as text."""
+    """The error that stopped one target or permutation, as text."""
 
     target: int
     message: str
+
+    @classmethod
+    def of(cls, target: int, error: Exception) -> "Failed":
+        return cls(target, f"{type(error).__name__}: {error}")

@@ -14,10 +14,10 @@ from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.parameters import is_learned
 from nestnet._inputs.encoding import Encoding
+from nestnet._many.models import Models, frozen_csr
+from nestnet._many.part import Failed, Part
 from nestnet._model.path import Path, core_form
 from nestnet._results.assessment import Assessment
-from nestnet._results.models import Models, frozen_csr
-from nestnet._results.part import Failed, Part
 
 
 class Collector:
@@ -35,9 +35,7 @@ class Collector:
         self.done = np.zeros(count, bool)
         self.errors: dict[int, str] = {}
         self.diagnostics: list[tuple[Diagnostic, ...]] = [()] * count
-        self._numbers = {
-            name: np.full(count, np.nan) for name in ("lambda", "score", "intercept", "level")
-        }
+        self._lambdas, self._score, self._intercept, self._levels = np.full((4, count), np.nan)
         self._selected = np.zeros(count, np.intp)
         self._chosen: dict[str, list[Any]] = {}
         self._estimators: dict[int, PenalisedCV] = {}
@@ -59,10 +57,7 @@ class Collector:
             return
         at, count = part.targets, len(self.done)
         self.done[at], self._selected[at] = True, part.n_selected
-        self._numbers["lambda"][at], self._numbers["score"][at] = (
-            part.path.lambdas,
-            part.tuning_score,
-        )
+        self._lambdas[at], self._score[at] = part.path.lambdas, part.tuning_score
         for k, found in zip(at.tolist(), part.diagnostics, strict=True):
             self.diagnostics[k] = found
         for name, value in part.chosen.items():
@@ -82,8 +77,8 @@ class Collector:
     def _add_coefficients(self, part: Part) -> None:
         at, path, values = part.targets, part.path, part.path.values[:, 0]
         self._example = self._example or [path[:1]]
-        self._numbers["level"][at] = path.levels[:, 0]
-        self._numbers["intercept"][at] = intercepts_of(core_form(path))[:, 0]
+        self._levels[at] = path.levels[:, 0]
+        self._intercept[at] = intercepts_of(core_form(path))[:, 0]
         if self._coef is None:
             for k, row in zip(at.tolist(), values, strict=True):
                 self._sparse[k] = np.array([path.columns, row, path.center, path.fill])[:, row != 0]
@@ -108,9 +103,8 @@ class Collector:
         if part.predictions is None:
             self.predictions = None
         elif self.predictions is not None:
-            self.predictions[at if isinstance(part.rows, slice) else at[:, None], part.rows] = (
-                part.predictions
-            )
+            cells = at if part.rows is None else np.ix_(at, part.rows)
+            self.predictions[cells] = part.predictions
         if part.assessment is not None:
             self.assessments[int(at[0])] = part.assessment
 
@@ -132,8 +126,8 @@ class Collector:
             names=names,
             failures={names[k]: self.errors[k] for k in sorted(self.errors)},
             integer_names=integer_names,
-            lambda_=self._numbers["lambda"],
-            tuning_score=self._numbers["score"],
+            lambda_=self._lambdas,
+            tuning_score=self._score,
             n_selected=self._selected,
             diagnostics=self.diagnostics,
             _unfitted=unfitted,
@@ -141,8 +135,8 @@ class Collector:
             _estimators=self._estimators,
             _example=example,
             _coef=None if example is None else coef,
-            _intercept=self._numbers["intercept"],
-            _levels=self._numbers["level"],
+            _intercept=self._intercept,
+            _levels=self._levels,
             _center=center,
             _fill=fill,
             _scaling=scaling,

@@ -3,13 +3,16 @@
 import numbers
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from nestnet._common.stored import FORMAT, Stored
 from nestnet._diagnostics.diagnostic import Diagnostic
 
 
-class ByName(Sequence[Any]):
+@dataclass(frozen=True, eq=False, repr=False)
+class ByName(Stored, Sequence[Any]):
     names: list[str]
     failures: dict[str, str]
     integer_names: bool
@@ -52,6 +55,10 @@ class ByName(Sequence[Any]):
     @cached_property
     def _names_are_positions(self) -> bool:
         return any(str(k) in self._positions for k in range(-len(self), len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what is cached."""
+        return {field.name: vars(self)[field.name] for field in fields(self)} | {"_format": FORMAT}
 
     def _notes(self) -> dict[str, list[str]]:
         """The last columns of a table with a row for each target."""

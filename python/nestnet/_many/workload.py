@@ -1,7 +1,7 @@
 """All that is needed to fit or assess any of a call's targets, here or on a worker."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
@@ -23,22 +23,13 @@ from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data, PerRow
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.table import Table, count_rows
+from nestnet._inputs.table import count_rows
 from nestnet._many import ridge_targets, subsets
-from nestnet._many.batches import (
-    FAULTS,
-    Failure,
-    Series,
-    batch_size,
-    can_share,
-    describe,
-    on_threads,
-)
-from nestnet._many.fitting import Fitting
+from nestnet._many.batches import FAULTS, Series, batch_size, can_share, is_thread_safe, on_threads
+from nestnet._many.part import Failed, Part
 from nestnet._many.ridge_targets import RidgeTargets
 from nestnet._many.targets import Targets, take_rows
 from nestnet._results.assessment import Assessment
-from nestnet._results.part import Failed, Part
 
 #: The bytes that whole assessments may take, over all targets. Any others are made again.
 KEPT = 128 << 20
@@ -46,6 +37,9 @@ KEPT = 128 << 20
 _COPIED = 32 << 20
 #: Up to this many ridge targets are assessed whole, which gives the same numbers.
 _FEW = 32
+#: The most bytes of a target's X at which batches run side by side, each on one thread. Beyond it
+#: Python's share of the time is small, and the memory of several runs is not.
+_SMALL = 32 << 20
 
 
 class _Group(NamedTuple):
@@ -62,7 +56,7 @@ class _Group(NamedTuple):
 
 
 @dataclass
-class Job:
+class Workload:
     call: Call[Any]
     X: Any
     Y: Any
@@ -72,13 +66,13 @@ class Job:
     #: All the rows and columns, with a y that cannot be at fault.
     data: Data
     #: That of all of X, or None under `preprocess`.
-    encoding: Encoding | None
+    encoding: Encoding | None = None
     #: A hash of each row of X, unless `preprocess` reads it, and the bytes of X.
-    hashes: Any
-    size: int
+    hashes: Any = None
+    size: int = 0
     #: Each target's columns, or None if all have all.
     columns: list[Any] | None = None
-    #: The latest groups, by their keys.
+    #: The latest group, by its key.
     _groups: dict[Any, _Group] = field(default_factory=dict)
 
     @classmethod
@@ -90,10 +84,10 @@ class Job:
         columns: Any,
         given: dict[str, Any],
         nested: dict[str, Any] | None,
-    ) -> "Job":
+    ) -> "Workload":
         """`nested` has the arguments of a nested run. A fault of the call is raised here."""
         if nested is None:
-            call: Call[Any] = Fitting(**vars(read_calls([model], None, [], 1, None, 0)[0]))
+            call = replace(read_calls([model], None, [], 1, None, 0)[0], nested=False)
         else:
             nested = nested | {"cv": rereadable(nested["cv"])}
             (call,) = read_calls([model], **nested)
@@ -106,21 +100,17 @@ class Job:
         for name in ("offset", "strata"):
             if given[name] is not None:
                 vectors.check_length(name, vectors.as_array(given[name]), data.rows)
-        job = cls(call, data.X, Y, targets, PerRow(**given), nested, data, None, None, 0)
+        work = cls(call, data.X, Y, targets, PerRow(**given), nested, data)
         if data.table is not None:
             source = FeatureSource(data, call.options)
             features = source.features(Splits.whole(data.rows), (), [])
-            job.encoding, job.hashes, job.size = features.encoding, source.hashes, features.size
+            work.encoding, work.hashes, work.size = features.encoding, source.hashes, features.size
         if columns is not None:
-            job.columns = subsets.read_columns(columns, targets, job.encoding)
-        return job
-
-    @property
-    def assesses(self) -> bool:
-        return self.nested is not None
+            work.columns = subsets.read_columns(columns, targets, work.encoding)
+        return work
 
     def arguments(self) -> dict[str, Any]:
-        """Those that make this job again. They are copies, but for an X or a Y that is large."""
+        """Those of `Workload.of`. They are copies, except for an X or a Y that is large."""
         call, cells = self.call, self.data.rows * len(self.targets)
         nested = (self.nested or {}) | {"cv": call.cv, "random_state": call.seed}
         found = deepcopy({"given": self.given._asdict(), "nested": nested})
@@ -145,10 +135,10 @@ class Job:
         return subsets.unpenalised_columns(self.call.options, self.encoding)
 
     def _key(self, target: int) -> Any:
+        """The rows that a target lacks and the columns that it uses, in a form that is hashable."""
         columns = None if self.columns is None else self.columns[target]
-        return self._gaps.get(target), columns.tobytes() if isinstance(
-            columns, np.ndarray
-        ) else columns
+        hashable = columns.tobytes() if isinstance(columns, np.ndarray) else columns
+        return self._gaps.get(target), hashable
 
     @cached_property
     def _sizes(self) -> Counter[Any]:
@@ -169,15 +159,21 @@ class Job:
         return can_share(self.call) and ridge_targets.is_plain_ridge(self.call)
 
     def _in_blocks(self) -> bool:
-        few = self.assesses and len(self.targets) <= _FEW and self.call.options.tunes
+        few = self.call.nested and len(self.targets) <= _FEW and self.call.options.tunes
         return self._is_ridge and not few
 
-    def batch_size(self, workers: int) -> int:
-        """How many targets of one group to do together. A fault of `cv` is raised here."""
-        if not can_share(self.call):
-            return 1
-        plan = self._group_of((None, None), None).plan
-        assert plan is not None
+    def lanes(self) -> int:
+        """How many batches may run side by side in this process."""
+        size = self.size
+        if self.columns is not None and self.encoding is not None:
+            size = size * max(map(len, self.columns)) // self.encoding.width
+        return self.call.options.threads if size <= _SMALL and is_thread_safe(self.call) else 1
+
+    def batch_size(self, workers: int) -> int | None:
+        """How many targets of a group share their work, if any do. It raises a fault of `cv`."""
+        plan = self._group_of((None, None), None).plan if can_share(self.call) else None
+        if plan is None:
+            return None
         if self._in_blocks():
             return ridge_targets.batch_size(self.call, self.data, plan)
         return batch_size(self.call, plan, self.data, workers)
@@ -198,24 +194,20 @@ class Job:
                 raise ValueError("columns gives this target no column. Give it at least one.")
             X = subsets.take_columns(X, columns)
         if gaps is not None:
-            rows = np.flatnonzero(
-                np.unpackbits(np.frombuffer(gaps, np.uint8), count=data.rows) == 0
-            )
-            if len(rows) < 2:
+            missing = np.unpackbits(np.frombuffer(gaps, np.uint8), count=data.rows)
+            if len(rows := np.flatnonzero(missing == 0)) < 2:
                 raise ValueError(f"y is missing in all but {len(rows)} rows. Give it at least 2.")
             X, given = take_rows(X, rows), PerRow(*(take_rows(value, rows) for value in given))
         if rows is not None or columns is not None:
             data = _read_data(call, X, given)
-        model = call.model._with(
-            vars(call.model) | {"cv": subsets.cv_on(call.model.cv, self.data, rows)}
-        )
+        inner, outer = (subsets.cv_on(cv, self.data, rows) for cv in (call.model.cv, call.cv))
+        model = call.model._with(vars(call.model) | {"cv": inner})
         if columns is not None and self.encoding is not None and (table := data.table) is not None:
-            model = subsets.model_on(model, columns, self.encoding, _names_of(table))
+            names = Encoding(table.width, table.names, layout=table.layout)
+            model = subsets.model_on(model, columns, self.encoding, names)
         # Held-out values can send a target from its block to the general route, for all its folds.
         options = replace(model._options(), always_decompose=self._is_ridge)
-        call = replace(
-            call, model=model, options=options, cv=subsets.cv_on(call.cv, self.data, rows)
-        )
+        call = replace(call, model=model, options=options, cv=outer)
         plan = call.plan(data) if can_share(call) else None
         # A block of one has the bits of the general route, in up to twice its time.
         in_blocks = self._in_blocks() and not alone
@@ -231,7 +223,7 @@ class Job:
             try:
                 group = self._group_of(self._key(alike[0]), alike[0])
             except FAULTS as error:
-                outcomes += [Failed(k, describe(error)) for k in alike.tolist()]
+                outcomes += [Failed.of(k, error) for k in alike.tolist()]
                 continue
             group = group._replace(call=on_threads(group.call, threads))
             for part in self._run_group(group, alike, progress):
@@ -239,35 +231,29 @@ class Job:
         return outcomes
 
     def assess(self, target: int) -> Any:
-        """One target's whole assessment, or its `Failure`."""
-        group = self._group_of(self._key(target), target)
-        group = group._replace(call=on_threads(group.call, None))
-        return self._series(group).run([target], Progress(show=False))[0]
+        """One target's whole assessment, or that it `Failed`."""
+        series = self._series(self._group_of(self._key(target), target), lambda _, result: result)
+        return series.run(np.array([target]), Progress(show=False))[0]
 
     def _run_group(
         self, group: _Group, targets: Positions, progress: Progress
     ) -> Iterator[Part | Failed]:
-        rest: Sequence[int] = targets.tolist()
-        if group.ridge is not None:
+        step, threads = len(targets), group.call.options.threads
+        if group.ridge is not None and group.plan is not None:
             y = self.targets.numbers(targets, self.data.rows)
             y = y if group.rows is None else y.take(group.rows, 1)
-            # The general route says whose fault it is.
+            # The general route takes the targets that are left, and says whose fault it is.
             with suppress(*FAULTS):
                 if (part := group.ridge.run(targets, y, group.call, progress)) is not None:
-                    rest = np.setdiff1d(targets, part.targets).tolist()
+                    targets = np.setdiff1d(targets, part.targets)
                     yield part
-        step = max(1, len(rest))
-        if rest and group.ridge is not None and group.plan is not None:
-            step = batch_size(group.call, group.plan, group.data, group.call.options.threads)
-        for first in range(0, len(rest), step):
-            some = rest[first : first + step]
-            for k, outcome in zip(some, self._series(group).run(some, progress), strict=True):
-                if isinstance(outcome, Failure):
-                    yield Failed(k, outcome.message)
-                else:
-                    yield (Part.of_assessment if self.assesses else Part.of_model)(k, outcome)
+            if len(targets):
+                step = batch_size(group.call, group.plan, group.data, threads)
+        series = self._series(group, Part.of_assessment if self.call.nested else Part.of_model)
+        for first in range(0, len(targets), step):
+            yield from series.run(targets[first : first + step], progress, threads)
 
-    def _series(self, group: _Group) -> Series:
+    def _series(self, group: _Group, keep: Callable[[int, Any], Any]) -> Series:
         def response(target: int) -> Data:
             data, y = group.data, take_rows(self.targets[target], group.rows)
             try:
@@ -279,23 +265,18 @@ class Job:
             data.decision.check(read)
             return replace(data.with_response(read.within(group.given.strata)), offset=offset)
 
-        return Series(group.call, group.plan, response, keep=lambda result: result)
+        return Series(group.call, group.plan, group.data, response, keep)
 
     def _placed(self, part: Part, group: _Group) -> Part:
         """The part in terms of all of X, with only what is to be kept."""
         if part.assessment is not None and _size(part.assessment) > KEPT // len(self.targets):
             part.assessment = None
-        if group.rows is not None:
-            part.rows = group.rows
+        part.rows = group.rows
         if self.encoding is not None:
             part.path = subsets.on_all_columns(part.path, group.columns, self.encoding)
             if part.estimator is not None:
                 vars(part.estimator)["_model"] = part.estimator._model._replace(path=part.path)
         return part
-
-
-def _names_of(table: Table) -> Encoding:
-    return Encoding(table.width, table.names, layout=table.layout)
 
 
 def _read_data(call: Call[Any], X: Any, given: PerRow) -> Data:

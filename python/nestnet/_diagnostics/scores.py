@@ -1,0 +1,40 @@
+"""Tests of held-out scores, for one target or for an array of them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nestnet._common.types import Floats
+from nestnet._families.metrics import Metric
+from nestnet._families.pooling import pool
+
+
+def beats(metric: Metric, score: Any, reference: Any) -> Any:
+    """Whether the score is the better one by more than rounding."""
+    lead = score - reference if metric.greater_is_better else reference - score
+    return lead > 1e-9 * np.minimum(abs(reference), abs(score))
+
+
+def fold_gains(metric: Metric, scores: Floats, references: Floats) -> Floats:
+    """How much better each fold's score is, on the scale on which the folds are pooled."""
+    if metric.name == "rmse":
+        return references**2 - scores**2
+    return scores - references if metric.greater_is_better else references - scores
+
+
+def is_clear(gains: Floats, weights: Floats, repeats: int = 1) -> Any:
+    """From folds × targets, whether each mean gain is over one standard error."""
+    if (in_every_fold := gains.min(axis=0) > 0).all():
+        return in_every_fold
+    (mean, se), folds = pool(gains, weights), np.count_nonzero(weights)
+    # Repeats add folds, but no new rows.
+    margin = se * math.sqrt((folds - 1) / (folds / repeats - 1)) if folds > repeats else 0.0
+    return in_every_fold | (mean == np.inf) | (mean > margin)
+
+
+def dominates(loss: Any, rows: Any, other_loss: Any, other_rows: Any) -> Any:
+    """Whether a fold is far worse than chance allows, and has at least a quarter of the loss."""
+    # Small folds vary more by chance, and so does the mean of few other rows.
+    limit = (4 + 30 / rows) * (1 + 10 / other_rows) * other_loss / other_rows
+    return (loss / rows > limit) & (limit > 0) & (3 * loss >= other_loss)

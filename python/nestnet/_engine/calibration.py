@@ -6,11 +6,10 @@ from nestnet._bridge import Matrix, Problem
 from nestnet._bridge.calls import Task, run_tasks
 from nestnet._bridge.coefficients import relaxed
 from nestnet._common.types import Floats
-from nestnet._engine.requests import PathKey, request
+from nestnet._engine.requests import unpenalised_request
 from nestnet._engine.settings import null_settings
 from nestnet._families.decision import of_interest
 from nestnet._families.fold_scores import HeldOut
-from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 
 _TOL = 1e-8
@@ -45,7 +44,7 @@ def _fit(options: Options, fold: HeldOut, X: Floats, offset: Floats | None) -> t
     outcomes = fold.response.take(fold.rows).outcomes(fold.weights, offset)
     settings = null_settings(options) | {"standardize": True, "impute": None, "max_iter": 1000}
     problem = Problem(Matrix.dense(X), outcomes, np.zeros(len(X), np.uint32), settings)
-    asked = request(PathKey(fold.target, Setting(l1_ratio=1.0)), np.zeros(1), _TOL)
+    asked = unpenalised_request(fold.target, _TOL)
     (report,) = run_tasks([Task(problem, (), (), [asked], True, False)], 1, "a calibration line")
     model = relaxed(report.fits[0].legs[0].models, None)
     return float(model.levels[0, 0]), float(model.values.sum())

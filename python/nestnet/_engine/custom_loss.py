@@ -38,7 +38,7 @@ def add_scores(
             leg.models = leg.models if job.coefficients else None
 
 
-def own_scores(options: Options, scores: Floats) -> Floats:
+def tuning_scores(options: Options, scores: Floats) -> Floats:
     """From folds × metrics·relax × λ, those of `scoring`, which come last: folds × relax·λ.
 
     A score of labels has a table for each, as folds × outcomes × relax·λ.

@@ -14,10 +14,9 @@ from nestnet._common.types import Cells, Floats
 from nestnet._display.progress import Progress
 from nestnet._engine.custom_loss import add_scores
 from nestnet._engine.features import CACHE, Features, FeatureSource
-from nestnet._engine.requests import Answer, Job, PathKey, request
+from nestnet._engine.requests import Answer, Job, unpenalised_request
 from nestnet._engine.settings import null_settings
 from nestnet._folds.splits import Splits
-from nestnet._inputs.candidates import Setting
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
@@ -116,8 +115,7 @@ def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> Floats:
 def null_fits(data: Data, options: Options, sets: Sequence[tuple[Splits, Cells]]) -> Floats:
     """The intercepts alone of training sets, each given by the cells that it leaves out."""
     nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)
-    keys = (PathKey(target, Setting(l1_ratio=1.0)) for target in range(data.response.targets))
-    requests = [request(key, np.zeros(1), options.tol) for key in keys]
+    requests = [unpenalised_request(target, options.tol) for target in range(data.response.targets)]
     labels = {splits.labelling: splits.labels for splits, _ in sets}
     problems = {key: Problem(nothing, data.outcomes(), labels[key], settings) for key in labels}
     tasks = [

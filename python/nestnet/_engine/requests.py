@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nestnet._bridge import Coefficients, Description, Fit, Request, WarmStart
-from nestnet._common.types import Cells, Codes, Floats
+import numpy as np
+
+from nestnet._bridge import Description, Fit, Request
+from nestnet._common.types import Cells
 from nestnet._engine.features import Features
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -15,35 +17,6 @@ class PathKey(NamedTuple):
 
     target: int
     setting: Setting
-
-
-class Factors(NamedTuple):
-    """The only encoded columns that a path may use, ascending, and their finite penalty factors."""
-
-    columns: Codes
-    values: Floats
-
-
-def request(
-    key: PathKey,
-    lambdas: Floats | range,
-    tol: float,
-    warm: WarmStart | None = None,
-    start: Coefficients | None = None,
-    most_columns: int | None = None,
-    factors: Factors | None = None,
-    is_leg: bool = False,
-) -> Request:
-    """A path at given values of λ, or on a range of legs of the lattice.
-
-    `warm` is the work already done on this path, and `start` a model near the first λ. The path
-    ends at the first λ that uses over `most_columns`. `factors` replace those of the call. Given
-    values that are a leg of a longer grid (`is_leg`) go on from where `warm` ended.
-    """
-    ratio, screen = key.setting.l1_ratio, key.setting.screen
-    return Request(
-        key.target, ratio, screen, lambdas, tol, warm, start, most_columns, factors, is_leg
-    )
 
 
 class Job(NamedTuple):
@@ -67,3 +40,8 @@ class Answer(NamedTuple):
     test_weights: list[float]
     features: Features
     description: Description | None
+
+
+def unpenalised_request(target: int, tol: float) -> Request:
+    """The one fit at λ = 0."""
+    return Request(target, 1.0, None, np.zeros(1), tol, None, None, None, None, False)

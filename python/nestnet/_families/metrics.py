@@ -57,11 +57,17 @@ class Metric:
         """The label at the start of a sentence. A user's function keeps its spelling."""
         return self.label if self.is_users else self.label[0].upper() + self.label[1:]
 
-    def from_base(self, values: Any, variance: float) -> Any:
-        """R² needs the `variance` of y, and is NaN if there is none."""
+    def from_base(self, values: Any, variance: Any) -> Any:
+        """R² needs the `variance` of y, which broadcasts, and is NaN where there is none."""
         if self.name == "r2":
-            return 1 - values / (variance or np.nan)
+            return 1 - values / np.where(variance == 0, np.nan, variance)
         return np.sqrt(values) if self.name == "rmse" else values
+
+    def se_from_base(self, base: Floats, se: Floats, variance: Any) -> Any:
+        """How far the score moves if its base is one `se` worse, so that "1se" chooses alike."""
+        if self.name not in ("rmse", "r2"):
+            return se
+        return np.abs(self.from_base(base + se, variance) - self.from_base(base, variance))
 
     def as_loss(self, scores: Any) -> Any:
         """Scores as losses whose least is 0, and which add over rows; NaN if there is no best."""

@@ -56,6 +56,14 @@ def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
         return mean, size * np.sqrt(np.add.reduce(terms, -2))
 
 
+def row_weights(weights: Floats | None, folds: Sequence[Positions], weighting: str) -> Floats:
+    """What each held-out row counts for, fold after fold."""
+    parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]
+    if weighting == "fold":
+        parts = [part / (part.sum() or 1.0) for part in parts]
+    return np.concatenate(parts)
+
+
 def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weighting: str) -> Any:
     """The variance of the held-out responses on the last axis, pooled as their losses are."""
     values = y.take(np.concatenate(folds), -1)
@@ -63,10 +71,7 @@ def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weigh
     if weights is None and weighting == "observation":
         values -= values.sum(-1, keepdims=True) / values.shape[-1]
         return np.square(values, out=values).sum(-1) / values.shape[-1]
-    parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]
-    if weighting == "fold":
-        parts = [part / (part.sum() or 1.0) for part in parts]
-    pooled = np.concatenate(parts)
+    pooled = row_weights(weights, folds, weighting)
     return weighted_mean((values - weighted_mean(values, pooled)[..., None]) ** 2, pooled)[()]
 
 
@@ -78,16 +83,12 @@ def wilson_ends(rates: Floats | float, steps: Floats) -> Floats:
 
 def unscorable(metric: Metric) -> ValueError:
     if metric.pairwise:
-        return ValueError(
-            f"{metric.name} compares pairs of rows within a fold, and no fold has such a pair. Use "
-            "fewer, larger folds, or another scoring."
-        )
-    if metric.needs:
-        return ValueError(
-            f"No held-out fold can be scored by {metric.name}: they have no {metric.needs}. Use "
-            "fewer, larger folds, or another scoring."
-        )
-    return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")
+        fault = f"{metric.name} compares pairs of rows within a fold, and no fold has such a pair"
+    elif metric.needs:
+        fault = f"No held-out fold can be scored by {metric.name}: they have no {metric.needs}"
+    else:
+        return ValueError("No held-out row has a positive sample_weight. Change the weights or cv.")
+    return ValueError(f"{fault}. Use fewer, larger folds, or another scoring.")
 
 
 def effective_count(units: Positions, weights: Floats) -> float:

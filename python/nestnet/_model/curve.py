@@ -19,18 +19,16 @@ from nestnet._families.classes import Binomial
 from nestnet._families.decision import Decision
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, find_metric, metric_named
-from nestnet._families.pooling import (
-    fold_weights,
-    pool_each,
-    response_variance,
-    unscorable,
-)
+from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
 from nestnet._families.regression import Gaussian, Numbers
 from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._folds.splits import Splits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: Scores this close, relative to their size, differ only by the order of a sum.
+TIED = 1e-14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +103,9 @@ class Curve(Stored):
         >>> curve.lambdas.tolist(), curve.mean.round(2).tolist(), curve.select()
         ([10.0, 1.0, 0.1], [3.83, 0.83, 1.83], 1)
         """
+        vectors.check_aligned(
+            y=y, predictions=predictions, folds=folds, sample_weight=sample_weight
+        )
         rows = len(y)
         for_classes = {*Binomial.metrics, *Binomial.more_metrics} - {*Gaussian.metrics}
         of_classes = isinstance(scoring, str) and scoring in for_classes
@@ -209,8 +210,7 @@ class Curve(Stored):
             return int(index) % len(self)
         losses = self.losses()
         least = float(losses[losses.argmin()])
-        # Scores that differ only by the order of a sum are tied.
-        tied = losses <= least + 1e-14 * abs(least) if math.isfinite(least) else losses == least
+        tied = losses <= least + TIED * abs(least) if math.isfinite(least) else losses == least
         best = int(np.where(tied, self.lambdas, -1.0).argmax())
         if rule == "min":
             return best
@@ -269,11 +269,11 @@ def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[
         if any(np.isnan(mean).all() for mean, _ in pooled):
             raise unscorable(metric)
         runs = [run._replace(scores=metric.of_table(run.scores)) for run in runs]
-        return [_curve(run, metric, *pair) for run, pair in zip(runs, pooled, strict=True)]
-    weights = [fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
-    if not all(map(np.count_nonzero, weights)):
-        raise unscorable(metric)
-    pooled = pool_each([run.scores for run in runs], weights)
+    else:
+        weights = [fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
+        if not all(map(np.count_nonzero, weights)):
+            raise unscorable(metric)
+        pooled = pool_each([run.scores for run in runs], weights)
     if metric.loss is not None and any(np.isnan(mean).all() for mean, _ in pooled):
         raise ValueError(
             f"The scoring function {metric.name} gave NaN for every candidate, so none can be "
@@ -285,19 +285,8 @@ def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[
 def _curve(run: Scored, metric: Metric, base: Floats, se: Floats) -> Curve:
     # With a constant y, R² is undefined, but the squared error still ranks the candidates.
     variance = run.variance or 1.0
-    mean = metric.from_base(base, variance)
-    if metric.name in ("rmse", "r2"):
-        # The distance at which the MSE is one standard error worse, so "1se" chooses alike.
-        se = np.abs(metric.from_base(base + se, variance) - mean)
+    mean, se = metric.from_base(base, variance), metric.se_from_base(base, se, variance)
     fold_scores = metric.from_base(run.scores, variance)
     freeze([run.lambdas, *run.settings.values(), mean, se, fold_scores, run.selected])
-    return Curve(
-        run.lambdas,
-        run.settings,
-        mean,
-        se,
-        fold_scores,
-        metric.name,
-        metric.greater_is_better,
-        run.selected,
-    )
+    scoring = metric.name, metric.greater_is_better
+    return Curve(run.lambdas, run.settings, mean, se, fold_scores, *scoring, run.selected)

@@ -1,20 +1,18 @@
 """Builds the curve of each tuning run, and chooses a candidate from it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._common.types import Columns, Floats
-from nestnet._engine.custom_loss import own_scores
+from nestnet._engine.custom_loss import tuning_scores
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import response_variance
 from nestnet._inputs.candidates import Setting
 from nestnet._model.curve import Curve, Scored, make_curves
-from nestnet._tuning.limit import too_many_columns
-from nestnet._tuning.runs import Run
+from nestnet._tuning.runs import Run, too_many_columns
 
 
 class Choice(NamedTuple):
@@ -71,7 +69,7 @@ def _scored(
     """`grid` has the λ of each path, and `values` the fields of each setting by name."""
     data, options, (first, first_key) = engine.data, engine.options, paths[0]
     relax = options.candidates.relax
-    scores = [own_scores(options, run.scores(key)) for run, key in paths]
+    scores = [tuning_scores(options, run.scores(key)) for run, key in paths]
     variance = np.nan
     if options.scoring.name == "r2":
         y = data.response.observed(slice(None), first_key.target)
@@ -83,11 +81,6 @@ def _scored(
     ]
     sizes = [len(each) for each in counts]
     settings = {name: column.repeat(sizes) for name, column in values.items()}
-    lambdas, selected = _joined([each for each in grid for _ in relax]), _joined(counts)
-    return Scored(
-        lambdas, settings, _joined(scores), first.totals(), variance, selected.astype(np.intp)
-    )
-
-
-def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+    lambdas = np.concatenate([each for each in grid for _ in relax])
+    selected = np.concatenate(counts, dtype=np.intp)
+    return Scored(lambdas, settings, np.concatenate(scores, -1), first.totals(), variance, selected)

@@ -1,4 +1,4 @@
-"""Stops an automatic grid on its way down, once the fit is past saving.
+"""Stops an automatic grid on its way down, once the held-out loss has turned up for good.
 
 A held-out curve can rise clearly and then fall, as when the signal lies in the difference of two
 nearly equal columns. So a run stops only if a scout, one of its training sets traced coarsely to
@@ -12,9 +12,9 @@ import numpy as np
 
 from nestnet._bridge import DECADE, RIDGE_MIXING, lattice
 from nestnet._common.types import Positions
-from nestnet._engine.custom_loss import own_scores
+from nestnet._engine.custom_loss import tuning_scores
 from nestnet._engine.dispatch import Engine, solve
-from nestnet._engine.requests import Job, PathKey
+from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import pool
 from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._tuning.runs import Run, TrainingSet
@@ -36,7 +36,7 @@ class _Best(NamedTuple):
     position: int
 
 
-def past_saving(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bool]:
+def may_stop(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bool]:
     """Whether each run may end its grid for that path where it now stands."""
     bests = [_turned(engine, run, key) for run, key in paths]
     _scout(engine, [pair for pair, best in zip(paths, bests, strict=True) if best])
@@ -58,8 +58,8 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
         return None
     # An error rate or a ranking can go on improving after the deviance has turned.
     if (metric := options.scoring).whole_fold:
-        own = own_scores(options, scores)
-        pooled = pool_whole_folds(metric, own, run.totals(), options.weighting)[0]
+        by_fold = tuning_scores(options, scores)
+        pooled = pool_whole_folds(metric, by_fold, run.totals(), options.weighting)[0]
         tuned = (-pooled if metric.greater_is_better else pooled).reshape(relaxations, -1)
     if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
         return None
@@ -87,7 +87,7 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
     jobs = []
     for scout, tails in wanted.items():
         rows = np.count_nonzero(engine.data.weight_of(scout.splits.rows_without(scout.left_out)))
-        most = min(int(_SCOUT_COLUMNS * rows), engine.options.max_features or rows)
+        most = int(min(_SCOUT_COLUMNS * rows, engine.options.max_features or rows))
         requests = [
             scout.request(
                 key,
@@ -98,8 +98,7 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
             )
             for key, indices in tails.items()
         ]
-        tests = [*scout.tests]
-        jobs.append(Job(scout.splits, scout.left_out, tests, [*tails], requests, False, False))
+        jobs.append(scout.job([*tails], requests, models=False))
     for (scout, tails), answer in zip(wanted.items(), solve(engine, jobs), strict=True):
         for (key, indices), fit in zip(tails.items(), answer.fits, strict=True):
             scores = fit.legs[0].scores

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nestnet._common.types import Floats
+from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine
-from nestnet._engine.requests import Factors
-from nestnet._folds.policy import Policy
-from nestnet._folds.splits import Splits
-from nestnet._folds.within import splits_within
 from nestnet._inputs.feature_groups import group_norms
 from nestnet._inputs.options import Options
 from nestnet._tuning.refit import Tuned
-from nestnet._tuning.runs import LearnedFactors, Run, TrainingSet
+from nestnet._tuning.runs import LearnedFactors, TrainingSet
 
 
 def call_factor_function(engine: Engine, sets: Sequence[TrainingSet]) -> None:
@@ -22,21 +18,8 @@ def call_factor_function(engine: Engine, sets: Sequence[TrainingSet]) -> None:
             values, encoding = engine.source.call_factor_function(
                 each.splits, each.left_out, [*each.tests], target
             )
-            each.learned.append(LearnedFactors(_finite(values), encoding))
+            each.learned.append(LearnedFactors(*_finite(values), encoding))
         engine.progress.watch(0)
-
-
-def first_fit_splits(
-    engine: Engine, policy: Policy, runs: Sequence[Run], sets: Sequence[TrainingSet]
-) -> list[Splits]:
-    """What tunes the first fit of each of `sets`. A run's own rows are tuned by its own folds."""
-    own = {run.whole: run.splits for run in runs}
-    return [
-        own[each]
-        if each in own
-        else splits_within(engine.data, engine.options, policy, each.splits, each.left_out)
-        for each in sets
-    ]
 
 
 def adapted(options: Options, first: Tuned) -> LearnedFactors:
@@ -51,9 +34,9 @@ def adapted(options: Options, first: Tuned) -> LearnedFactors:
         sizes = group_norms(groups, sizes, len(model.encoding.group_names))[groups]
     with np.errstate(all="ignore"):
         values = 1 / sizes if factors is None else np.where(factors > 0, factors / sizes, 0.0)
-    return LearnedFactors(_finite(values), model.encoding, first.kkt_ratio, first.separated)
+    return LearnedFactors(*_finite(values), model.encoding, first.kkt_ratio, first.separated)
 
 
-def _finite(values: Floats) -> Factors:
+def _finite(values: Floats) -> tuple[Codes, Floats]:
     columns = np.flatnonzero(values < np.inf)
-    return Factors(columns.astype(np.uint32), values[columns])
+    return columns.astype(np.uint32), values[columns]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from nestnet._bridge import Coefficients, Description, Request
 from nestnet._bridge.coefficients import intercepts_of, take_models
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
-from nestnet._engine.dispatch import Engine, null_fits, solve
-from nestnet._engine.requests import Job
+from nestnet._engine.dispatch import Engine, null_fits
 from nestnet._families.classes import Classes
 from nestnet._families.multi_task import Responses
 from nestnet._families.risk_groups import cut_points
@@ -24,7 +22,7 @@ from nestnet._model.path import Model, Path, core_form, holds_mean
 from nestnet._tuning.choice import Choice
 from nestnet._tuning.grid import Stretch
 from nestnet._tuning.path_cache import PathCache
-from nestnet._tuning.runs import Run, TrainingSet
+from nestnet._tuning.runs import Run, TrainingSet, solve_models
 
 #: The accuracy of the models that users receive.
 POLISH = 1e-8
@@ -73,77 +71,64 @@ class Tuned:
         return self.model.path.encoding.per_feature("penalty_factor", options.penalty_factor, 1.0)
 
 
-def wants_path(options: Options, run: Run, fold_paths: bool) -> bool:
-    return options.tunes and (fold_paths or not run.splits.outside)
-
-
-def refit(
-    engine: Engine, choices: Sequence[Sequence[Choice]], fold_paths: bool
-) -> list[list[Tuned]]:
-    """The outcomes of `choices`, which are by run and then for some or all of the targets."""
-    needs = [[_needs(engine.options, choice) for choice in of_run] for of_run in choices]
-    sets, jobs = [], []
-    for of_run, refits in zip(choices, needs, strict=True):
-        pairs = zip(of_run, refits, strict=True)
-        if asked := [(choice.key, each) for choice, pair in pairs for each in pair if each]:
-            sets.append(whole := of_run[0].run.whole)
-            keys, requests = zip(*asked, strict=True)
-            jobs.append(Job(whole.splits, whole.left_out, (), keys, requests, True, True))
-    paths = []
-    for whole, answer in zip(sets, solve(engine, jobs), strict=True):
-        whole.note(answer)
-        paths += [PathCache(fit, answer.features) for fit in answer.fits]
-    solved = iter(paths)
-
-    # Among variants, one may be the choice of none of a run's targets.
-    found = iter(_null_intercepts(engine, [of_run[0].run for of_run in choices if of_run]))
-    nulls = [next(found) if of_run else None for of_run in choices]
-
-    def outcome(choice: Choice, needed: tuple[Request | None, ...], by_target: Any) -> Tuned:
-        chosen, unpenalised = [next(solved) if asked else None for asked in needed]
-        return _outcome(
-            engine, choice, chosen, unpenalised, by_target[choice.key.target], fold_paths
-        )
-
+def refit(engine: Engine, choices: Sequence[Choice]) -> list[Tuned]:
+    """The outcome of each of `choices`."""
+    wanted = {}
+    for at, choice in enumerate(choices):
+        if request := _polishing_request(engine.options, choice):
+            wanted[at, "chosen"] = choice.run.whole, choice.key, request
+        if request := _unpenalised_request(engine.options, choice):
+            wanted[at, "unpenalised"] = choice.run.whole, choice.key, request
+    solved = {}
+    for (at, kind), path, answer in solve_models(engine, wanted):
+        choices[at].run.whole.note(answer)
+        solved[at, kind] = path
     return [
-        [outcome(*pair, by_target) for pair in zip(of_run, refits, strict=True)]
-        for of_run, refits, by_target in zip(choices, needs, nulls, strict=True)
+        _outcome(engine, choice, solved.get((at, "chosen")), solved.get((at, "unpenalised")), null)
+        for at, (choice, null) in enumerate(zip(choices, _baselines(engine, choices), strict=True))
     ]
 
 
-def _null_intercepts(engine: Engine, runs: Sequence[Run]) -> Any:
-    """By run and then by target, the intercepts of the model with no predictors, if needed."""
+def _baselines(engine: Engine, choices: Sequence[Choice]) -> list[Floats | None]:
+    """For each choice, the intercepts of the model with no predictors, if they must be fitted."""
     data, options = engine.data, engine.options
-    if not runs or holds_mean(data.family, data.offset is not None, options.fit_intercept):
-        return [[None] * data.response.targets] * len(runs)
-    if data.family.has_hazard:
-        return np.zeros((len(runs), 1, 1))
-    return null_fits(data, options, [(run.whole.splits, run.whole.left_out) for run in runs])
+    known = holds_mean(data.family, data.offset is not None, options.fit_intercept)
+    if not choices or known or data.family.has_hazard or data.family.has_responses:
+        return [None] * len(choices)
+    sets = {choice.run: (choice.run.splits, choice.run.whole.left_out) for choice in choices}
+    by_run = dict(zip(sets, null_fits(data, options, [*sets.values()]), strict=True))
+    return [by_run[choice.run][choice.key.target] for choice in choices]
 
 
 def _uses_refit(choice: Choice) -> bool:
     return choice.setting.relax not in (None, 1)
 
 
-def _needs(options: Options, choice: Choice) -> tuple[Request | None, Request | None]:
-    """What is still to be solved: the choice, and the model with only the unpenalised columns."""
-    run, key, factors = choice.run, choice.key, options.penalty_factor
-    if run.whole.learned:
-        factors = run.whole.learned[key.target].factors.values
-    tol, unpenalised, warm, start = min(options.tol, POLISH), None, None, None
-    tested = factors is not None and run.splits.outside
-    if tested and 0 in (factors.values() if isinstance(factors, dict) else factors.flat):
-        unpenalised = run.whole.request(key, np.array([np.inf]), options.tol)
+def _polishing_request(options: Options, choice: Choice) -> Request | None:
+    """What solves the choice to full accuracy, unless its path has that already."""
+    run, key, tol = choice.run, choice.key, min(options.tol, POLISH)
+    warm = start = None
     if options.tunes:
         path, stretch = run.whole.paths[key], run.stretches.get(key)
         warm = path.end
         # Ridge starts afresh, so that its model is the same whether or not its path was kept.
         if key.setting.l1_ratio:
             if path.violation(stretch)[choice.position] <= tol and not _uses_refit(choice):
-                return None, unpenalised
+                return None
             penalised = None if choice.setting.relax is None else 1.0
             start = take_models(path.models(penalised, stretch), choice.at)
-    return run.whole.request(key, choice.lambdas[choice.at], tol, warm, start), unpenalised
+    return run.whole.request(key, choice.lambdas[choice.at], tol, warm, start)
+
+
+def _unpenalised_request(options: Options, choice: Choice) -> Request | None:
+    """What solves the model of the unpenalised columns, if there are any, and rows to test it."""
+    whole = choice.run.whole
+    factors = whole.learned[choice.key.target].values if whole.learned else options.penalty_factor
+    if factors is None or not choice.run.splits.outside:
+        return None
+    if 0 not in (factors.values() if isinstance(factors, dict) else factors.flat):
+        return None
+    return whole.request(choice.key, np.array([np.inf]), options.tol)
 
 
 def _outcome(
@@ -152,11 +137,9 @@ def _outcome(
     polished: PathCache | None,
     unpenalised: PathCache | None,
     null: Floats | None,
-    fold_paths: bool,
 ) -> Tuned:
     options, run, key = engine.options, choice.run, choice.key
-    stretch, keeps_path = run.stretches.get(key), wants_path(options, run, fold_paths)
-    iterations, kkt_ratio, behind = 0, 1.0, []
+    stretch, iterations, kkt_ratio, behind = run.stretches.get(key), 0, 1.0, []
 
     def finished(solved: PathCache, lambdas: Floats, stretch: Stretch | None = None) -> Path:
         relax = choice.setting.relax
@@ -172,7 +155,7 @@ def _outcome(
         chosen, selected = path[choice.at], behind[0].selected(stretch)[choice.position]
     else:
         chosen, selected = finished(polished, choice.lambdas[choice.at]), polished.selected()[0]
-        path = finished(behind[0], choice.lambdas, stretch) if keeps_path else chosen
+        path = finished(behind[0], choice.lambdas, stretch) if run.keeps_path else chosen
         iterations += polished.iterations()
         kkt_ratio = max(kkt_ratio, polished.worst / min(options.tol, POLISH))
         behind.insert(0, polished)
@@ -196,7 +179,7 @@ def _outcome(
         index=choice.candidate,
         setting=choice.setting,
         model=_model(engine, run, chosen, null),
-        path=path if keeps_path else chosen,
+        path=path if run.keeps_path else chosen,
         description=run.whole.description,
         screened=behind[0].screened,
         iterations=iterations,
@@ -228,7 +211,7 @@ def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model
     return Model(
         chosen,
         **data.response.hazard(outcomes, rows, log_risks)._asdict(),
-        null_intercepts=null,
+        null_intercepts=np.zeros(1),
         null_log_hazard=data.response.hazard(outcomes, rows, np.zeros(len(rows))).log_hazard,
         risk_cuts=cut_points(data.predictions(rows, log_risks[0]), data.weight_of(rows)),
     )
@@ -241,7 +224,7 @@ def make_path(
     solved: PathCache,
     lambdas: Floats,
     relax: float | None,
-    stretch: Stretch | None,
+    stretch: Stretch | None = None,
 ) -> Path:
     data, models = engine.data, solved.models(relax, stretch)
     columns, fill, levels, values = models.columns, models.fill, models.levels, models.values

@@ -19,6 +19,7 @@ from nestnet._engine.ridge import Decompositions, RidgeJob
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import fold_weights, pool, response_variance
 from nestnet._folds.splits import Splits
+from nestnet._model.curve import TIED
 from nestnet._tuning.grid import GAIN, MOST_GROWTH
 from nestnet._tuning.refit import POLISH
 from nestnet._tuning.runs import Run, TrainingSet, TrainingSets
@@ -196,25 +197,23 @@ class RidgeTuning:
     ) -> None:
         """Chooses as `Curve.select` does, from folds × targets × λ of the metric's base."""
         data, options, run = self._engine.data, self._engine.options, self._runs[at]
-        metric, variance, careful = options.scoring, None, options.rule == "1se"
+        metric, variance, careful = options.scoring, np.ones(()), options.rule == "1se"
         if metric.name == "r2":
             y, tests = data.response.matrix[targets], run.splits.tests()
             variance = np.asarray(response_variance(y, data.weights, tests, options.weighting))
-            variance = np.where(variance == 0, 1.0, variance)
+            variance = np.where(variance == 0, 1.0, variance)[:, None]
         base, se = pool_targets(metric, scores, run.totals(), options.weighting, se=careful)
-        mean = from_base(metric, base, variance)
+        mean = metric.from_base(base, variance)
         losses = np.fmin(-mean if metric.greater_is_better else mean, np.inf)
         least, each = losses.min(axis=1, keepdims=True), np.arange(len(targets))
-        chosen = (losses <= least + 1e-14 * np.abs(least)).argmax(axis=1)
+        chosen = (losses <= least + TIED * np.abs(least)).argmax(axis=1)
         self.solved[targets] &= np.isfinite(least[:, 0])
         if careful:
-            if metric.name in ("rmse", "r2"):
-                se = np.abs(from_base(metric, base + se, variance) - mean)
-            limit = (losses + se)[each, chosen]
+            limit = (losses + metric.se_from_base(base, se, variance))[each, chosen]
             self.solved[targets] &= ~np.isnan(limit)
             chosen = (losses <= limit[:, None]).argmax(axis=1)
         self.lambdas[at, targets] = lambdas[each, chosen]
-        fold_scores = from_base(metric, scores, variance)
+        fold_scores = metric.from_base(scores, variance)
         self.curves[at].append(Curves(targets, counts, lambdas, mean, fold_scores, chosen))
 
 

@@ -1,16 +1,16 @@
 """Solves the paths behind many tuning runs, fitting each distinct training set once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from nestnet._bridge import RIDGE_MIXING, Description, Request
-from nestnet._common.types import Cells, Floats
+from nestnet._bridge import RIDGE_MIXING, Coefficients, Description, Request, WarmStart
+from nestnet._common.types import Cells, Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
-from nestnet._engine.requests import Answer, Factors, Job, PathKey, request
+from nestnet._engine.requests import Answer, Job, PathKey
 from nestnet._families.regression import Gaussian
 from nestnet._folds.splits import Splits
 from nestnet._inputs.encoding import Encoding
@@ -21,11 +21,15 @@ from nestnet._tuning.path_cache import PathCache
 #: Up to this size, two decades of least squares cost about as little as a second visit to the core.
 _FEW_COLUMNS, _FEW_ROWS = 29, 2000
 
+_Name = TypeVar("_Name")
+
 
 class LearnedFactors(NamedTuple):
     """The penalty factors that a training set learned for one target."""
 
-    factors: Factors
+    #: The encoded columns whose factors are finite, ascending, and those factors.
+    columns: Codes
+    values: Floats
     #: It has the reference levels that go with them.
     encoding: Encoding
     #: Those of the first fit that they came from.
@@ -34,14 +38,13 @@ class LearnedFactors(NamedTuple):
 
     def by_column(self) -> Floats:
         values = np.full(self.encoding.sizes().sum(), np.inf)
-        values[self.factors.columns] = self.factors.values
+        values[self.columns] = self.values
         return values
 
-    def without_references(self) -> Factors:
-        if not self.encoding.references:
-            return self.factors
-        kept = ~np.isin(self.factors.columns, self.encoding.references)
-        return Factors(self.factors.columns[kept], self.factors.values[kept])
+    def without_references(self) -> tuple[Codes, Floats]:
+        references = self.encoding.references
+        kept = ~np.isin(self.columns, references) if references else slice(None)
+        return self.columns[kept], self.values[kept]
 
 
 @dataclass(eq=False)
@@ -62,11 +65,33 @@ class TrainingSet:
     features: Features = field(init=False)
     description: Description = field(init=False)
 
-    def request(self, key: PathKey, *arguments: Any, **named: Any) -> Request:
-        """A `request` under this set's own penalty factors."""
-        if self.learned:
-            named["factors"] = self.learned[key.target].without_references()
-        return request(key, *arguments, **named)
+    def request(
+        self,
+        key: PathKey,
+        lambdas: Floats | range,
+        tol: float,
+        warm: WarmStart | None = None,
+        start: Coefficients | None = None,
+        most_columns: int | None = None,
+        is_leg: bool = False,
+    ) -> Request:
+        """A path at given values of λ, or on a range of legs of the lattice.
+
+        `warm` is the work already done on this path, and `start` a model near the first λ. The path
+        ends at the first λ that uses over `most_columns`. Given values that are a leg of a longer
+        grid (`is_leg`) go on from where `warm` ended.
+        """
+        factors = self.learned[key.target].without_references() if self.learned else None
+        ratio, screen = key.setting.l1_ratio, key.setting.screen
+        return Request(
+            key.target, ratio, screen, lambdas, tol, warm, start, most_columns, factors, is_leg
+        )
+
+    def job(
+        self, keys: list[PathKey], requests: list[Request], models: bool, description: bool = False
+    ) -> Job:
+        """The job that solves `requests`, and scores them on all its tests."""
+        return Job(self.splits, self.left_out, [*self.tests], keys, requests, models, description)
 
     def encoding(self, target: int) -> Encoding:
         return self.learned[target].encoding if self.learned else self.features.encoding
@@ -83,8 +108,10 @@ TrainingSets: TypeAlias = dict[tuple[bytes, Cells], TrainingSet]
 class Run:
     """Tunes on `splits`, and takes its model from `whole`: all the rows not outside them."""
 
-    def __init__(self, splits: Splits, known: TrainingSets) -> None:
+    def __init__(self, splits: Splits, known: TrainingSets, keeps_path: bool = False) -> None:
         self.splits = splits
+        #: Whether its outcome has the whole path that the model was chosen from.
+        self.keeps_path = keeps_path
         self.sets: list[TrainingSet] = []
         for left_out in (splits.outside, *[cells for cells, _ in splits.pairs]):
             key = (splits.labelling, left_out)
@@ -149,8 +176,7 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
         if each.learned or not requests:
             pairs = zip(keys, grids, strict=True)
             requests = [each.request(*pair, tol, is_leg=stride > 0) for pair in pairs]
-        tests = [*each.tests]
-        jobs.append(Job(each.splits, each.left_out, tests, keys, requests, each.keep, each.keep))
+        jobs.append(each.job(keys, requests, each.keep, description=each.keep))
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)
         each.test_weights = answer.test_weights
@@ -167,8 +193,7 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
             )
 
 
-def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None:
-    """Extends paths until they cover the stretches of the runs that use them."""
+def _extend_paths(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None:
     spans: dict[TrainingSet, dict[PathKey, tuple[int, int]]] = {}
     for run, key in wanted:
         high, low = run.stretches[key].high, run.stretches[key].low
@@ -188,8 +213,55 @@ def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> No
                 requests.append(each.request(key, grid, tol, path.end, is_leg=given is not None))
                 gaps.append((path, legs))
         if requests:
-            tests = [*each.tests]
-            jobs.append(Job(each.splits, each.left_out, tests, keys, requests, each.keep, False))
+            jobs.append(each.job(keys, requests, each.keep))
     fits = (fit for answer in solve(engine, jobs) for fit in answer.fits)
     for (path, legs), fit in zip(gaps, fits, strict=True):
         path.extend(legs, fit)
+
+
+def cover_stretches(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None:
+    """Extends paths until they cover the stretches of the runs that use them.
+
+    Under `max_features` they go a leg at a time, and a stretch is cut before its run's own fit
+    first uses too many columns.
+    """
+    if (most := engine.options.max_features) is None:
+        _extend_paths(engine, wanted)
+        return
+    goals = {(run, key): run.stretches[key].low for run, key in wanted}
+    for (run, key), goal in goals.items():
+        run.stretches[key].low = max(goal, run.whole.paths[key].low)
+    while wanted:
+        _extend_paths(engine, wanted)
+        going = []
+        for run, key in wanted:
+            stretch, path = run.stretches[key], run.whole.paths[key]
+            if (over := path.selected(stretch) > most).any():
+                stretch.cut(int(over.argmax()))
+            elif stretch.low > goals[run, key]:
+                stretch.low = max(goals[run, key], stretch.low - path.stride)
+                going.append((run, key))
+        wanted = going
+
+
+def too_many_columns(most: int | None) -> ValueError:
+    return ValueError(
+        f"max_features is {most}, but in a training set even the largest of lambdas uses more "
+        "columns. Give larger values in lambdas, or leave it as None."
+    )
+
+
+def solve_models(
+    engine: Engine, wanted: Mapping[_Name, tuple[TrainingSet, PathKey, Request]]
+) -> Iterator[tuple[_Name, PathCache, Answer]]:
+    """Solves named requests for their models, in one job for each training set."""
+    names: dict[TrainingSet, list[_Name]] = {}
+    for name, (training, _, _) in wanted.items():
+        names.setdefault(training, []).append(name)
+    jobs = []
+    for training, of_set in names.items():
+        _, keys, requests = zip(*[wanted[name] for name in of_set], strict=True)
+        jobs.append(Job(training.splits, training.left_out, (), keys, requests, True, True))
+    for of_set, answer in zip(names.values(), solve(engine, jobs), strict=True):
+        for name, fit in zip(of_set, answer.fits, strict=True):
+            yield name, PathCache(fit, answer.features), answer

@@ -4,16 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nestnet._engine.dispatch import Engine
+from nestnet._engine.requests import PathKey
 from nestnet._folds.policy import Policy
 from nestnet._folds.splits import Splits
+from nestnet._folds.within import splits_within
 from nestnet._model.path import Path
 from nestnet._tuning.choice import choose
-from nestnet._tuning.early_stop import past_saving
-from nestnet._tuning.factors import adapted, call_factor_function, first_fit_splits
-from nestnet._tuning.limit import cover_within_limit, too_many_columns
-from nestnet._tuning.refit import Tuned, make_path, refit, wants_path
-from nestnet._tuning.runs import Run, TrainingSet, TrainingSets, begin_paths
-from nestnet._tuning.thresholds import with_thresholds
+from nestnet._tuning.early_stop import may_stop
+from nestnet._tuning.factors import adapted, call_factor_function
+from nestnet._tuning.refit import Tuned, make_path, refit
+from nestnet._tuning.runs import (
+    Run,
+    TrainingSet,
+    TrainingSets,
+    begin_paths,
+    cover_stretches,
+    too_many_columns,
+)
+from nestnet._tuning.thresholds import set_thresholds
 
 #: Runs on different cells share nothing, and are done in groups of about this many training sets.
 _GROUP = 256
@@ -49,15 +57,16 @@ def tune(
     sets: list[TrainingSets] = [{} for _ in engines]
     group: dict[int, list[Run]] = {}
     for count, same in enumerate(by_labelling.values(), start=1):
-        group.update((at, [Run(runs[at], known) for known in sets]) for at in same)
+        for at in same:
+            keeps_path = engine.options.tunes and (fold_paths or not runs[at].outside)
+            group[at] = [Run(runs[at], known, keeps_path) for known in sets]
         if len(sets[0]) >= limit or count == len(by_labelling):
             for k, variant in enumerate(engines):
-                own = [rivals[k] for rivals in group.values()]
-                _solve_runs(variant, own, [*sets[k].values()], fold_paths, policy)
+                of_variant = [rivals[k] for rivals in group.values()]
+                _solve_runs(variant, of_variant, [*sets[k].values()], policy)
                 if large and len(engines) > 1:
                     variant.source.forget()
-            tuned = _finish(engine, engines, [*group.values()], fold_paths)
-            outcomes.update(zip(group, tuned, strict=True))
+            outcomes.update(zip(group, _finish(engine, engines, [*group.values()]), strict=True))
             for variant in engines if forget or len(by_labelling) > 1 else ():
                 variant.source.forget()
             sets, group = [{} for _ in engines], {}
@@ -65,30 +74,38 @@ def tune(
 
 
 def _solve_runs(
-    engine: Engine,
-    runs: list[Run],
-    sets: list[TrainingSet],
-    fold_paths: bool,
-    policy: Policy | None,
+    engine: Engine, runs: list[Run], sets: list[TrainingSet], policy: Policy | None
 ) -> None:
     """Does all that comes before the choice, for one variant of the model."""
     options = engine.options
     if options.adaptive:
-        plain = engine.under(replace(options, adaptive=False))
-        splits = first_fit_splits(engine, policy or Policy.of_data(engine.data), runs, sets)
-        # The output of `preprocess` covers only the rows that its first use tested.
-        tuned = tune(plain, splits, fold_paths=False, forget=engine.data.table is None)
-        for each, firsts in zip(sets, tuned, strict=True):
-            each.learned = [adapted(options, first) for first in firsts]
+        _learn_adaptive_factors(engine, runs, sets, policy or Policy.of_data(engine.data))
     elif options.factor_function is not None:
         call_factor_function(engine, sets)
     if options.tunes:
         for run in runs:
             # Only ridge can be refitted without its path, to the same bits.
-            needed = not options.candidates.only_ridge
-            run.whole.keep |= needed or wants_path(options, run, fold_paths)
+            run.whole.keep |= run.keeps_path or not options.candidates.only_ridge
         begin_paths(engine, runs, sets)
         _grow_paths(engine, runs)
+
+
+def _learn_adaptive_factors(
+    engine: Engine, runs: list[Run], sets: list[TrainingSet], policy: Policy
+) -> None:
+    """Tunes a first fit on each of `sets`. A run's own rows are tuned by its own folds."""
+    data, options, given = engine.data, engine.options, {run.whole: run.splits for run in runs}
+    splits = [
+        given[each]
+        if each in given
+        else splits_within(data, options, policy, each.splits, each.left_out)
+        for each in sets
+    ]
+    plain = engine.under(replace(options, adaptive=False))
+    # The output of `preprocess` covers only the rows that its first use tested.
+    tuned = tune(plain, splits, fold_paths=False, forget=data.table is None)
+    for each, firsts in zip(sets, tuned, strict=True):
+        each.learned = [adapted(options, first) for first in firsts]
 
 
 def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
@@ -96,7 +113,7 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
     options, separable = engine.options, engine.data.family.separable
     growing = [(run, key) for run in runs for key in run.stretches]
     while growing:
-        cover_within_limit(engine, growing)
+        cover_stretches(engine, growing)
         descending = [(run, key) for run, key in growing if run.stretches[key].ahead]
         growing = [
             (run, key)
@@ -106,7 +123,7 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
                 run.scores(key)[:, : len(options.candidates.relax)], run.weights(options), separable
             )
         ]
-        for (run, key), stops in zip(descending, past_saving(engine, descending), strict=True):
+        for (run, key), stops in zip(descending, may_stop(engine, descending), strict=True):
             if not stops:
                 run.stretches[key].descend()
                 growing.append((run, key))
@@ -117,24 +134,20 @@ def _grow_paths(engine: Engine, runs: Sequence[Run]) -> None:
 
 
 def _finish(
-    engine: Engine, variants: Sequence[Engine], rivals: list[list[Run]], fold_paths: bool
+    engine: Engine, variants: Sequence[Engine], rivals: list[list[Run]]
 ) -> list[list[Tuned]]:
     """Chooses among each of `rivals`, which has a run for each of `variants`, and refits."""
     by_target = [choose(engine, rivals, target) for target in range(engine.data.response.targets)]
     choices = list(zip(*by_target, strict=True))
-    refitted = {}
+    refitted: dict[tuple[Run, PathKey], Tuned] = {}
     for k, variant in enumerate(variants):
-        won = [
-            [choice for choice in of_run if choice.run is runs[k]]
-            for runs, of_run in zip(rivals, choices, strict=True)
-        ]
-        won = [of_run for of_run in won if of_run]
-        by_run = refit(variant, won, fold_paths)
+        pairs = zip(rivals, choices, strict=True)
+        won = [choice for runs, of_run in pairs for choice in of_run if choice.run is runs[k]]
+        finished = refit(variant, won)
         if engine.options.decision.rule is not None:
-            by_run = with_thresholds(variant, won, by_run)
-        for chosen, tuned in zip(won, by_run, strict=True):
-            refitted[chosen[0].run] = iter(tuned)
-    outcomes = [[next(refitted[choice.run]) for choice in of_run] for of_run in choices]
+            set_thresholds(variant, won, finished)
+        refitted |= {(c.run, c.key): tuned for c, tuned in zip(won, finished, strict=True)}
+    outcomes = [[refitted[choice.run, choice.key] for choice in of_run] for of_run in choices]
     if (most := engine.options.max_features) is None:
         return outcomes
     # A column on the verge of entering may come in once the choice is solved to full accuracy.
@@ -145,7 +158,7 @@ def _finish(
         for choice in over:
             choice.run.stretches[choice.key].cut(choice.position)
         if over:
-            (outcomes[at],) = _finish(engine, variants, [rivals[at]], fold_paths)
+            (outcomes[at],) = _finish(engine, variants, [rivals[at]])
     return outcomes
 
 
@@ -166,7 +179,7 @@ def solve_path(engine: Engine) -> tuple[Path, list[str]]:
         stretch.low -= stretch.ahead
         if engine.data.rows > len(run.whole.description.center):
             stretch.deepen()
-        cover_within_limit(engine, [(run, key)])
+        cover_stretches(engine, [(run, key)])
     if not len(lambdas := run.lambdas(key, options.candidates.lambdas)):
         raise too_many_columns(options.max_features)
     path = make_path(engine, run.whole, 0, solved, lambdas, options.candidates.relax[0], stretch)

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from nestnet import Curve, LassoCV, LogisticNetCV, Score, compare, nested_cv
+from nestnet import Curve, LassoCV, LogisticNetCV, Score, compare, evaluate, nested_cv
 from tests.assess.test_guarantee import assert_no_leak
 from tests.support.problems import EXACT, LAMBDAS, fold_labels, simulate
 
@@ -228,7 +228,7 @@ def test_a_score_of_a_whole_fold_can_stand_in_for_a_built_in_one():
     problem = simulate("binomial", weights=True)
 
     def area(y, probabilities, sample_weight):
-        return sk.roc_auc_score(y, probabilities[:, 1], sample_weight=sample_weight)
+        return sk.roc_auc_score(y, probabilities, sample_weight=sample_weight)
 
     settings = {"lambdas": LAMBDAS, "class_weight": {0: 2.0}}
     own = problem.assess(settings | {"scoring": Score(area)}, cv=3)
@@ -240,9 +240,46 @@ def test_a_score_of_a_whole_fold_can_stand_in_for_a_built_in_one():
     assert "area (your own score)" in repr(own)
 
 
+@pytest.mark.parametrize("form", ["text", "first class", "counts"])
+def test_scikit_learns_metrics_score_two_classes_as_the_built_in_ones_do(form):
+    problem, rng = simulate("binomial"), np.random.default_rng(0)
+    y = np.array(["no", "yes"])[problem.y.astype(int)]
+    if form == "counts":
+        y = np.column_stack([1 - problem.y, problem.y]) + rng.integers(0, 2, (len(y), 2))
+    twins = {
+        "auc": sk.roc_auc_score,
+        "average_precision": sk.average_precision_score,
+        "brier": sk.brier_score_loss,
+    }
+    for name, function in twins.items():
+        settings = {"lambdas": LAMBDAS, "pos_label": "no" if form == "first class" else None}
+        own, built_in = (
+            nested_cv(LogisticNetCV(scoring=scoring, **settings), problem.X, y, cv=3)
+            for scoring in (Score(function), name)
+        )
+        assert own.greater_is_better == built_in.greater_is_better
+        np.testing.assert_allclose(own.model.curve_.mean, built_in.model.curve_.mean)
+        assert own.score == pytest.approx(built_in.score)
+        external = evaluate(own.model, problem.X, y, metrics=[name], interval=None)
+        assert external.score == pytest.approx(external.scores[name])
+
+
+def test_a_score_takes_its_direction_from_its_name_unless_it_is_told():
+    assert not Score(partial(sk.mean_pinball_loss, alpha=0.9)).greater_is_better
+    assert not Score(sk.mean_poisson_deviance).greater_is_better
+    assert Score(sk.d2_absolute_error_score).greater_is_better
+    assert Score(sk.max_error, greater_is_better=True).greater_is_better
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_a_score_of_labels_is_told_that_it_gets_probabilities(family):
+    with pytest.raises(ValueError, match=r"(?s)was given .* probabilities.*needs the prob"):
+        simulate(family).fit(lambdas=LAMBDAS, scoring=Score(sk.f1_score))
+
+
 def test_a_score_that_falls_is_minimised_and_has_a_gain():
     problem = simulate()
-    median = Score(sk.median_absolute_error, greater_is_better=False)
+    median = Score(sk.median_absolute_error)
     result = problem.assess({"lambdas": LAMBDAS, "scoring": median}, cv=5, interval=0.9)
     curve = result.model.curve_
     assert result.model.lambda_ == curve.lambdas[curve.mean.argmin()]
@@ -300,6 +337,7 @@ def test_what_has_no_meaning_is_refused_by_name():
         nested_cv(LassoCV(), two.X, two.y, metrics=Score(lambda y, p: abs(y - p)))
     with pytest.raises(TypeError, match="takes no sample_weight"):
         simulate(weights=True).fit(scoring=Score(lambda y, p: np.max(y - p)))
-    models = {str(k): LogisticNetCV(scoring="precision", pos_label=k) for k in (0, 1)}
-    with pytest.raises(ValueError, match="their class of interest differs"):
-        compare(models, two.X, two.y)
+    for scoring in ("precision", Score(sk.average_precision_score)):
+        models = {str(k): LogisticNetCV(scoring=scoring, pos_label=k) for k in (0, 1)}
+        with pytest.raises(ValueError, match="their class of interest differs"):
+            compare(models, two.X, two.y)

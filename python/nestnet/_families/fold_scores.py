@@ -8,11 +8,12 @@ import numpy as np
 from nestnet._common.one_thread import one_thread
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Response
+from nestnet._families.classes import Classes
 from nestnet._families.confusion import tabulate
 from nestnet._families.cuts import Cuts
 from nestnet._families.decision import Decision, class_mass, decide, of_interest, probability_of
 from nestnet._families.metrics import Metric, mean_losses
-from nestnet._families.score import call_score
+from nestnet._families.score import Score, call_score
 
 
 class HeldOut(NamedTuple):
@@ -49,11 +50,41 @@ def statistics(
     predictions = [fold.response.family.predictions(each) for each in eta]
     weights = fold.mass().sum(axis=0) if fold.class_weights else fold.weights
     with one_thread():
+        if metric.function is not None and isinstance(fold.response, Classes):
+            return _score_classes(metric.function, fold, y, predictions, weights, decision)[None]
         if metric.function is not None:
             return call_score(metric.function, y, predictions, weights)[None]
         assert metric.loss is not None
         weights = np.ones(len(y)) if weights is None else weights
         return mean_losses(metric.loss, y, predictions, weights)[None]
+
+
+def _score_classes(
+    score: Score,
+    fold: HeldOut,
+    y: Any,
+    probabilities: list[Floats],
+    weights: Floats | None,
+    decision: Decision,
+) -> Floats:
+    """Two classes go as 0 or 1 and one probability, which is what scikit-learn's metrics take."""
+    given = "labels and (rows, classes) probabilities"
+    if fold.response.outputs == 1:
+        given = "y as 0 or 1, and the (rows,) probabilities of 1"
+        k = of_interest(decision.positive(fold.response))
+        mass = np.column_stack(against_rest(fold.mass(), k)[::-1])
+        # A row of counts comes once for each outcome that it has.
+        rows, y = mass.nonzero()
+        probabilities = [each[rows, k] for each in probabilities]
+        weights = None if weights is None else mass[rows, y]
+    try:
+        return call_score(score, y, probabilities, weights)
+    except (IndexError, ValueError) as error:
+        raise ValueError(
+            f"The function of a Score was given {given}, and raised: {error}\nWrap it in a function "
+            "that takes those. One that scores labels needs the probabilities cut, as in "
+            "f1_score(y, p > 0.5)."
+        ) from error
 
 
 def against_rest(mass: Floats, k: int) -> tuple[Floats, Floats]:

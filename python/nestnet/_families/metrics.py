@@ -223,7 +223,10 @@ def find_metric(
     """Unless a classifier predicts the `likeliest` class, its errors depend on its threshold."""
     if isinstance(value, Score):
         named = metric_named(_name_of(value.function), bool(value.greater_is_better))
-        return replace(named, function=value, needs="value but NaN", limits=(-np.inf, np.inf))
+        limits = (-np.inf, np.inf)
+        return replace(
+            named, function=value, needs="value but NaN", limits=limits, of_one_class=True
+        )
     if callable(value):
         _check_loss(value, argument)
         name = _name_of(value)

@@ -4,6 +4,7 @@ import inspect
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,22 +20,31 @@ class Score(Stored):
 
     Parameters
     ----------
-    function : `function(y, predictions)`, which returns one number, or NaN to have the fold
-        skipped. A classifier's predictions are (rows, classes) probabilities. If the rows have
-        weights, it is also given `sample_weight=`.
-    greater_is_better : whether tuning seeks the highest value.
+    function
+        `function(y, predictions)`, which returns one number, or NaN to have the fold skipped. Of
+        two classes, y is 1 for the class of interest and otherwise 0, and the predictions are its
+        probabilities. More classes come as labels and (rows, classes) probabilities. If the rows
+        have weights, it is also given `sample_weight=`.
+    greater_is_better
+        Whether tuning seeks the highest value. By default it does, unless the function's name ends
+        in "error", "loss" or "deviance", as those of scikit-learn's losses do.
 
     Examples
     --------
-    >>> from nestnet import LassoCV, Score
-    >>> from sklearn.metrics import median_absolute_error
-    >>> model = LassoCV(scoring=Score(median_absolute_error, greater_is_better=False))
+    >>> from nestnet import Score
+    >>> from sklearn.metrics import median_absolute_error, roc_auc_score
+    >>> Score(roc_auc_score).greater_is_better, Score(median_absolute_error).greater_is_better
+    (True, False)
     """
 
     function: Callable[..., Any]
-    greater_is_better: bool = True
+    greater_is_better: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.greater_is_better is None:
+            named = self.function.func if isinstance(self.function, partial) else self.function
+            is_loss = getattr(named, "__name__", "").endswith(("error", "loss", "deviance"))
+            vars(self)["greater_is_better"] = not is_loss
         choice("greater_is_better", self.greater_is_better, (True, False))
         function = self.function
         if not (takes(function, None, None) or takes(function, None, None, sample_weight=None)):
@@ -60,8 +70,8 @@ def call_score(score: Score, y: Any, predictions: list[Floats], weights: Floats 
     used = np.ones(len(y), bool) if weights is None else weights > 0
     if weights is not None and not takes(score.function, None, None, sample_weight=None):
         raise TypeError(
-            "The rows have weights, from sample_weight or class_weight, but the function of this "
-            f"Score takes no sample_weight: {score.function!r}. Give it that parameter."
+            "The rows have weights, from sample_weight, class_weight or counts, but the function "
+            f"of this Score takes no sample_weight: {score.function!r}. Give it that parameter."
         )
     if weights is None and not takes(score.function, None, None):
         weights = np.ones(len(y))

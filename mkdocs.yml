@@ -48,9 +48,16 @@ nav:
       - nestnet: index.md
       - why-nest.md
       - migrating.md
+  - Walkthroughs:
+      - walkthroughs/classifier.md
+      - walkthroughs/survival.md
+      - walkthroughs/polygenic-score.md
+      - walkthroughs/many-targets.md
+      - walkthroughs/serving.md
   - Guides:
       - data.md
       - folds.md
+      - scores.md
       - penalties.md
       - tuning.md
       - classification.md
@@ -58,11 +65,18 @@ nav:
       - genotypes.md
       - many-targets.md
       - intervals.md
+      - permutation.md
       - reporting.md
+      - diagnostics.md
       - saving.md
       - parallel.md
+      - memory.md
   - Reference:
-      - reference.md
+      - Overview: reference.md
+      - reference/estimators.md
+      - reference/functions.md
+      - reference/results.md
+      - reference/inputs.md
       - objective.md
       - changelog.md
   - Internals:

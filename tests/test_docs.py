@@ -1,9 +1,10 @@
 """The manual's examples run and print what it shows, and its reference is complete."""
 
-import dataclasses
+import doctest
 import inspect
 import re
 from pathlib import Path
+from types import FunctionType
 
 import pytest
 
@@ -43,13 +44,42 @@ def test_the_examples_run_and_print_what_the_page_shows(page, capsys, monkeypatc
 
 
 @pytest.mark.parametrize("name", nestnet.__all__)
-def test_the_reference_has_every_public_name_and_parameter(name):
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
-    public, names = getattr(nestnet, name), {name}
-    is_result = dataclasses.is_dataclass(public) and not issubclass(
-        public, nestnet.PenalisedCV | nestnet.TimeFolds
-    )
-    if not is_result and public is not nestnet.DiagnosticWarning:
-        names |= inspect.signature(public).parameters.keys()
-    assert names - quoted == set()
+def test_the_reference_has_every_public_name(name):
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    assert f"::: nestnet.{name}\n" in pages
+    assert f"`{name}`" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+
+
+# Splits and Encoding say that their other members are for nestnet's own use.
+@pytest.mark.parametrize("name", sorted({*nestnet.__all__} - {"Splits", "Encoding"}))
+def test_help_describes_every_parameter_attribute_and_method(name):
+    public = getattr(nestnet, name)
+    text = public.__doc__
+    if inspect.isfunction(public):
+        # Functions may refer to nested_cv and fit_many for the parameters that they share.
+        text += "".join(
+            other.__doc__
+            for other in (nestnet.nested_cv, nestnet.fit_many, nestnet.PenalisedCV.fit)
+            if f"`{other.__qualname__}`" in public.__doc__
+        )
+        undescribed = set(inspect.signature(public).parameters)
+    else:
+        ours = [kind for kind in public.__mro__ if kind.__module__.startswith("nestnet.")]
+        undescribed = set(getattr(public, "__dataclass_fields__", ())) | {
+            member
+            for kind in ours
+            for member, value in vars(kind).items()
+            if isinstance(value, property | classmethod | FunctionType)
+            and not inspect.getdoc(getattr(public, member))
+        }
+    # alpha_ only raises advice, and LassoCV and the like fix l1_ratio or joint.
+    undescribed -= {*re.findall(r"\w+", text), "alpha_", "l1_ratio", "joint"}
+    assert {member for member in undescribed if not member.startswith("_")} == set()
+
+
+@pytest.mark.parametrize("name", ["Blocks", "Curve", "Genotypes", "Score"])
+def test_the_examples_in_the_help_run(name):
+    examples = doctest.DocTestFinder().find(getattr(nestnet, name), globs={})
+    outcomes = [doctest.DocTestRunner().run(example) for example in examples]
+    assert sum(outcome.attempted for outcome in outcomes) > 0
+    assert sum(outcome.failed for outcome in outcomes) == 0

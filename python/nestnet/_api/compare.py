@@ -35,11 +35,21 @@ def compare(
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Comparison:
-    """Runs `nested_cv` for each of `models`, by name, on one set of outer folds, and ranks them.
+    """Runs `nested_cv` for several models on one set of outer folds, and ranks them.
 
-    The models must have the same `scoring` and `weighting`. The other parameters are those of
-    `nested_cv`. `interval` also gives a paired interval for each model's difference from the best.
-    The winner's score is optimistic, since it was selected for being the best.
+    The keywords are those of `nested_cv`. `interval` also gives a paired interval for each model's
+    difference from the best. The winner's score is optimistic, since it was selected for being the
+    best.
+
+    Parameters
+    ----------
+    models
+        A mapping from names to estimators, which must have the same `scoring` and `weighting`.
+
+    Returns
+    -------
+    Comparison
+        Each model's `Assessment` by name, and their differences.
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise TypeError(

@@ -52,15 +52,27 @@ def evaluate(
 
     Parameters
     ----------
-    model : a fitted or loaded nestnet estimator, such as `result.model`. Nothing is refitted.
-    X, y, sample_weight, offset, strata : as in `fit`, for the cohort.
-    groups : (rows,) labels, such as patients or hospitals. The bootstrap draws whole groups.
+    model
+        A fitted or loaded nestnet estimator, such as `result.model`. Nothing is refitted.
+    X, y, sample_weight, offset, strata
+        As in `PenalisedCV.fit`, for the cohort.
+    groups
+        A label for each row, such as its patient or hospital. The bootstrap draws whole groups.
         Strata that are matched sets serve as groups by default.
-    metrics, horizons : as in `nested_cv`. The default metrics of two classes and of Cox models
-        take in calibration.
-    interval : the level of the bootstrap intervals, or None for no intervals.
-    resamples : how many to draw. By default 1,000, falling to 200 for a large cohort.
-    random_state : their seed.
+    metrics, horizons
+        As in `nested_cv`. By default two classes also get the sensitivity and specificity at the
+        model's `threshold_`, and the calibration slope and intercept; Cox models get the slope.
+    interval
+        The level of the bootstrap intervals, or None for no intervals.
+    resamples
+        How many to draw: at least 100. By default 1,000 up to 5,000 rows, falling to 200 at 25,000.
+    random_state
+        Seeds the resamples.
+
+    Returns
+    -------
+    Evaluation
+        The scores, beside those of a baseline from the model's training rows.
     """
     _check_model(model)
     fitted, options = model._fitted, model._as_fitted()._options()

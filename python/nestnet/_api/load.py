@@ -18,7 +18,7 @@ _ESTIMATORS: dict[str, Any] = {
 
 
 def load(file: FilePath) -> PenalisedCV:
-    """Reads what `model.save` wrote, running no code from it.
+    """Reads the `file` that `PenalisedCV.save` wrote, running no code from it.
 
     The estimator predicts the same bits as the one that was saved. It has the coefficients and the
     chosen candidate, but no record of the tuning, such as `curve_`, `path_` or `folds_`.

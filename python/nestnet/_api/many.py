@@ -35,21 +35,29 @@ def fit_many(
 ) -> Models:
     """Tunes and fits a model for each target, as `fit` would, doing the work on X alone once.
 
-    A target that fails is named in a warning and in `failures`, and the others are kept.
+    X and the other keywords are those of `PenalisedCV.fit`, and apply to every target.
 
     Parameters
     ----------
-    model : a nestnet estimator. It is not changed.
-    Y : (rows, targets) array, sparse matrix or data frame, or a mapping from names to responses.
-        For Cox, a mapping or a (rows, targets, 2 or 3) array. NaN leaves a row out for that target.
-    columns : for each target, the columns of X that it may use: a slice, positions, names or a
-        mask. It is a list, or a mapping by the targets' names. Unpenalised columns are always in.
-    checkpoint : a folder in which each batch of targets is saved as it ends. The same call resumes
-        from it, and a different call is refused.
-    n_jobs : the joblib workers that batches of targets go to. By default there are none, unless
-        `joblib.parallel_config` says otherwise, and the model's own threads do the work.
+    model
+        A nestnet estimator, which is left as it was.
+    Y
+        A (rows, targets) array, sparse matrix or data frame, or a mapping from names to responses.
+        For Cox and binomial counts, a mapping or a (rows, targets, 2) array; 3 with start times.
+        NaN, None or blank text leaves a row out for that target.
+    columns
+        For each target, the columns of X that it may use: a slice, positions, a mask, or names of
+        columns or blocks. It is a list, or a mapping by the targets' names.
+    checkpoint
+        A folder in which each batch of targets is saved as it ends. The same call resumes from it,
+        and a different call is refused.
+    n_jobs
+        As in `nested_cv`, for batches of targets.
 
-    The other parameters are those of `fit`, and apply to every target.
+    Returns
+    -------
+    Models
+        A target that fails is named in a warning and in `failures`, and the others are kept.
     """
     given = PerRow(sample_weight, groups, time, offset, strata)
     model, _ = resumed_seeds(checkpoint, model, 0)
@@ -78,13 +86,13 @@ def nested_cv_many(
 ) -> Assessments:
     """Runs `nested_cv` for each target, with the same results, doing the work on X alone once.
 
-    A target that fails is named in a warning and in `failures`, and the others are kept.
+    `Y`, `columns`, `checkpoint` and `n_jobs` are as in `fit_many`. The other parameters are those
+    of `nested_cv`, and apply to every target.
 
-    Parameters
-    ----------
-    Y, columns, checkpoint, n_jobs : as in `fit_many`.
-
-    The other parameters are those of `nested_cv`, and apply to every target.
+    Returns
+    -------
+    Assessments
+        A target that fails is named in a warning and in `failures`, and the others are kept.
     """
     given = PerRow(sample_weight, groups, time, offset, strata)
     model, random_state = resumed_seeds(checkpoint, model, random_state)

@@ -33,20 +33,33 @@ def nested_cv(
 
     Parameters
     ----------
-    model : a nestnet estimator. It is not changed.
-    X, y, groups, time, sample_weight, offset, strata : as in `fit`. Groups and time govern both
-        levels.
-    cv : the outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
-    metrics : names, loss functions or `Score`s to report beside the model's `scoring`. By default,
-        the family's usual scores.
-    horizons : for Cox models, times t at which to add the scores "auc@t", "brier@t" and "uno@t".
-    repeats : how many times to draw shuffled outer folds.
-    interval : a level such as 0.95, for confidence intervals for the final model's scores on new
-        data, and for its gain. It reruns the procedure on shuffled folds of its own, at two to
-        three times the cost.
-    random_state : the seed of the outer folds, and of the interval's.
-    n_jobs : the joblib workers that the training sets go to, with the same result. By default there
-        are none, unless `joblib.parallel_config` gives some, as its Dask backend does.
+    model
+        A nestnet estimator, which is left as it was. A subclass may change defaults, but one that
+        overrides `fit` or a predict method is refused, since a nested run calls none of them.
+    X, y, groups, time, sample_weight, offset, strata
+        As in `PenalisedCV.fit`. Groups and time govern the outer folds and the inner ones.
+    cv
+        The outer folds: a count, "loo", labels, (train, test) pairs, `TimeFolds` or a splitter.
+    metrics
+        Each a name, a loss function or a `Score`, to report beside the model's `scoring`. By
+        default the family's usual scores, less a deviance that only repeats the MSE or log loss.
+    horizons
+        For Cox models, times t at which to add the scores "auc@t", "brier@t" and "uno@t".
+    repeats
+        How many sets of shuffled outer folds to draw.
+    interval
+        A level such as 0.95, for confidence intervals for the final model's scores on new data, and
+        for its gain. It reruns the procedure on folds of its own, at two to three times the cost.
+    random_state
+        Seeds the outer folds and the interval.
+    n_jobs
+        The joblib workers that the work goes to, with the same result. By default there are none,
+        unless `joblib.parallel_config` gives some, and the model's own threads do the work.
+
+    Returns
+    -------
+    Assessment
+        Its fitted models share one copy of the parameters.
     """
     (call,) = read_calls([model], cv, metrics, repeats, interval, random_state, horizons)
     inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))

@@ -43,20 +43,26 @@ def permutation_test(
     """Tests whether X predicts y, or what its penalised columns add, by rerunning `nested_cv`.
 
     With `groups`, whole groups are exchanged if y, or all that is permuted, is constant within
-    each. Otherwise rows are exchanged within their group. A row's offset and weight stay with its
-    y. Rows of weight 0 stay put. Without `groups`, the parts that labels or pairs in `cv` hold out
-    serve as groups. With `strata`, nothing moves from one stratum to another.
-
-    Parameters
-    ----------
-    permute : "y", or "penalised" to permute the rows of the penalised columns together, while the
-        columns whose `penalty_factor` is 0 stay with y.
-    n_permutations : how many to run. The least possible p-value is 1 / (1 + n_permutations).
-    n_jobs : the joblib workers, as in `nested_cv_many`.
-    random_state : the seed of the outer folds and of the permutations.
+    each. Otherwise rows are exchanged within their group. With `strata`, nothing moves from one
+    stratum to another.
 
     The other parameters are those of `nested_cv`, except that time order is refused. `metrics`,
     `horizons` and `interval` apply to the real data alone.
+
+    Parameters
+    ----------
+    permute
+        "y", or "penalised" to permute the rows of the penalised columns together, while the columns
+        whose `penalty_factor` is 0 stay with y.
+    n_permutations
+        How many to run. The least possible p-value is 1 / (1 + n_permutations).
+    random_state
+        Seeds the outer folds and the permutations.
+
+    Returns
+    -------
+    PermutationTest
+        The p-value, its null hypothesis and the scores.
     """
     (call,) = read_calls(
         [model], rereadable(cv), metrics, repeats, interval, random_state, horizons

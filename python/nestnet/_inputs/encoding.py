@@ -30,20 +30,31 @@ _READERS: "WeakKeyDictionary[Encoding, RowReader]" = WeakKeyDictionary()
 class Encoding(Stored):
     """Turns X into the columns that a fitted model's coefficients belong to.
 
+    A `Path` has one. Its other members are for nestnet's own use.
+
     Attributes
     ----------
-    transformer : the fitted `preprocess`, or None.
-    width, names : the number of columns of X (of the transformer's output, if there is one), and
-        their names if it had any.
-    levels : the training levels of each categorical column, by position. None stands for missing.
-    imputes : whether missing values are allowed.
-    references : the positions, among the encoded columns, of the reference levels.
-    layout : if X was `Blocks`, the column names of each block, or else its width.
-    alleles : if X had `Genotypes` with alleles, for each column the allele that is counted and the
-        other, as in "A G", or "" if it is no variant.
-    group_names, group_codes : with `feature_groups`, their names, and each column's position among
-        them before categories are encoded.
-    source : if the transformer was fitted on `Genotypes` or `Blocks`, the encoding of those.
+    transformer
+        The fitted `preprocess`, or None.
+    width, names
+        The number of columns of X (of the transformer's output, if there is one), and their names
+        if it had any.
+    levels
+        The training levels of each categorical column, by position. None stands for missing.
+    imputes
+        Whether missing values are allowed.
+    references
+        The positions, among the encoded columns, of the reference levels.
+    layout
+        If X was `Blocks`, the column names of each block, or else its width.
+    alleles
+        If X had `Genotypes` with alleles, for each column the allele that is counted and the other,
+        as in "A G", or "" if it is no variant.
+    group_names, group_codes
+        With `feature_groups`, their names, and each column's position among them before categories
+        are encoded.
+    source
+        If the transformer was fitted on `Genotypes` or `Blocks`, the encoding of those.
     """
 
     width: int

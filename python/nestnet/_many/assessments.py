@@ -23,24 +23,27 @@ from nestnet._results.assessment import Assessment
 class Assessments(ByName):
     """The nested scores of many targets, as arrays with NaN for a target that failed.
 
-    `results[key]` is one target's `Assessment`, by position or by name, or None if it failed.
-    Where there are too many to keep, it is made again when it is asked for, from X and Y.
+    `nested_cv_many` returns one. It is a sequence: `results[key]` is one target's `Assessment`, by
+    position or by name, or None if it failed. Where there are too many to keep, it is made again
+    from X and Y when it is asked for.
 
     Attributes
     ----------
-    names : the targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1", ...
-    scoring : the name of the score that the models were tuned by.
-    scores, baseline : dicts of (targets,) arrays by metric, for the procedure and for the
-        intercept-only model.
-    predictions : (rows, targets) array of held-out predictions, with NaN where y was missing. For
-        two classes they are the probabilities of the second.
-    interval : (targets, 2) array of the confidence intervals, or None.
-    model : the final `Models`, tuned and fitted on all rows.
-    assessments : the results by position, whatever their names.
-    diagnostics : a tuple of `Diagnostic` for each target.
-    failures : the error of each target that failed, by name.
-    integer_names : whether the targets were named by integers. An integer key is then a name. It
-        can also be a position only if no name could be taken for one; `assessments[k]` always is.
+    scores, baseline
+        By metric, an array by target: for the procedure, and for a model with no predictors.
+    scoring
+        The name of the score that the models were tuned by, which is the first of those.
+    predictions
+        (rows, targets) held-out predictions, with NaN where y was missing. For two classes they are
+        the probabilities of the second.
+    interval
+        (targets, 2): the low and high ends of the confidence intervals, or None.
+    model
+        The final `Models`, tuned and fitted on all rows.
+    assessments
+        The results by position, whatever their names.
+    names, diagnostics, failures, integer_names
+        As in `Models`.
     """
 
     scores: dict[str, Floats]
@@ -110,7 +113,11 @@ class Assessments(ByName):
         return self._made.setdefault(position, result)
 
     def to_frame(self) -> Any:
-        """A row for each target: its scores, its baseline, its final model and any error."""
+        """A row for each target: its scores, its baseline, its final model and any error.
+
+        The columns are `target`, each metric, `baseline`, any `low` and `high`, `lambda`,
+        `l1_ratio` and any other tuned setting, `n_selected`, `diagnostics` and `failure`.
+        """
         numbers = {**self.scores, "baseline": self.baseline[self.scoring]}
         if self.interval is not None:
             numbers["low"], numbers["high"] = self.interval.T

@@ -23,24 +23,32 @@ _TOGETHER, _PASSES = 64, 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Models(ByName):
-    """A tuned and fitted model for each target.
+    """A tuned and fitted model for each target, as `fit_many` returns them.
 
-    `models[key]` is one target's estimator, by position or by name, or None if the target failed.
-    Like a loaded model, it predicts and describes itself, and has no curve, path or folds.
+    It is a sequence. `models[key]` is one target's estimator, by position or by name, or None if
+    the target failed. Like a loaded model, it predicts, describes itself and saves, and has no
+    curve, path or folds.
 
     Attributes
     ----------
-    names : the targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1", ...
-    coef_ : (targets, columns) in the data's units: an array for ridge on all the columns, and
-        otherwise a SciPy CSR array.
-    intercept_, lambda_ : (targets,) arrays, with NaN for a target that failed.
-    tuning_score : (targets,) array of each model's score in its own tuning, which is optimistic.
-    n_selected : (targets,) array: the penalised columns that each model uses.
-    feature_names_ : the names of the columns of `coef_`.
-    diagnostics : a tuple of `Diagnostic` for each target.
-    failures : the error of each target that failed, by name.
-    integer_names : whether the targets were named by integers. An integer key is then a name,
-        unless no name could be taken for a position.
+    names
+        The targets' names: the columns of a frame, the keys of a mapping, or "y0", "y1" and so on.
+    coef_, feature_names_
+        (targets, columns) in the data's units, and the columns' names. It is an array for ridge on
+        all the columns, and otherwise a SciPy CSR array.
+    intercept_, lambda_
+        Arrays by target, with NaN for one that failed.
+    tuning_score
+        By target, the model's score in its own tuning, which is optimistic.
+    n_selected
+        By target, the number of penalised columns in use.
+    diagnostics
+        A tuple of `Diagnostic` for each target.
+    failures
+        The error of each target that failed, by name.
+    integer_names
+        Whether the targets were named by integers. An integer key is then a name, and can be a
+        position only if no name could be taken for one.
     """
 
     lambda_: Floats
@@ -181,7 +189,11 @@ class Models(ByName):
         }
 
     def to_frame(self) -> Any:
-        """A row for each target: what it chose, its tuning score, its diagnostics and any error."""
+        """A row for each target: what it chose, its tuning score, its diagnostics and any error.
+
+        The columns are `target`, `lambda`, `l1_ratio` and any other tuned setting, `n_selected`,
+        `tuning_score`, `diagnostics` and `failure`.
+        """
         score = {"tuning_score": self.tuning_score.copy()}
         return data_frame({"target": self.names, **self._choices(), **score, **self._notes()})
 

@@ -28,15 +28,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Stored):
-    """A model for each λ, in descending order. Only the columns that some model uses are stored.
+    """A model for each λ, in descending order.
+
+    `PenalisedCV.path` returns one, and a fitted estimator has one as `path_`. It has a length, and
+    a slice such as `path[3:4]` is a path too.
 
     Attributes
     ----------
-    lambdas : (λ,) array.
-    coef : (λ, columns) array in the data's units, or (λ, classes, columns) for multinomial models.
-    intercept : (λ,) array, or (λ, classes). Several responses take the place of classes.
-    violation : (λ,) array: the worst violation of the optimality conditions, relative to the
-        penalty. The accuracy asked for was met where it is at most `tol`.
+    lambdas
+        Each λ.
+    coef, intercept
+        In the data's units: (λ, columns) and (λ,); with more than two classes or several responses,
+        (λ, classes, columns) and (λ, classes). `coef` is made dense each time it is read.
+    violation
+        By λ, the worst violation of the optimality conditions, relative to the penalty. The
+        accuracy asked for was met where it is at most `tol`.
+    family, uses_offset, encoding
+        The family's name, whether `predict` needs an offset, and the `Encoding`.
+    columns, center, fill, levels, values
+        The stored form: the columns that some model uses, their centres and fills, each model's
+        value at the centres, and its coefficients on them.
     """
 
     lambdas: Floats

@@ -6,6 +6,7 @@ place each name in its private module.
 
 import inspect
 import re
+from itertools import groupby
 
 import griffe
 
@@ -31,33 +32,38 @@ def describe_class(name, kind):
     if shares:
         for entry in re.findall(r"^\S.*\n(?:    .*\n)+", inspect.getdoc(base) + "\n", re.MULTILINE):
             text = text.replace(entry, "")
-        shared = "The other parameters, attributes and methods are those of `PenalisedCV`."
+        shared = "It also has the shared parameters, attributes and methods of `PenalisedCV`."
         text = text.replace("Parameters\n-", f"{shared}\n\nParameters\n-")
         text = text.replace("Attributes\n----------\n\n", "")
     # The signature gives the defaults.
     text = re.sub(" : default=.*", "", text)
     described = griffe.Class(name, docstring=docstring(text))
     if "\nParameters\n" in inspect.getdoc(kind):
-        described.set_member("__init__", griffe.Function("__init__", parameters=parameters(kind)))
+        taken = parameters(kind)
+        if shares:
+            own = (each for each in taken if each.name not in parameters(base))
+            rest = griffe.Parameter("shared", kind=griffe.ParameterKind.var_keyword)
+            taken = griffe.Parameters(*own, rest)
+        described.set_member("__init__", griffe.Function("__init__", parameters=taken))
     owners = [
         owner
         for owner in kind.__mro__
         if owner.__module__.startswith("nestnet") and not (shares and owner in base.__mro__)
     ]
     for member in dict.fromkeys(member for owner in owners for member in vars(owner)):
-        value = inspect.getattr_static(kind, member)
-        if member.startswith("_"):
+        value = getattr(kind, member, None)
+        is_member = isinstance(value, property) or inspect.isroutine(value)
+        if member.startswith("_") or not is_member or not value.__doc__:
             continue
-        if isinstance(value, property) and value.__doc__:
-            text = inspect.getdoc(value)
-            described.set_member(member, griffe.Attribute(member, docstring=docstring(text)))
-        elif inspect.isfunction(value) or isinstance(value, classmethod):
-            described.set_member(member, describe_function(member, getattr(kind, member)))
+        if isinstance(value, property):
+            described.set_member(member, griffe.Attribute(member, docstring=docstring(value.__doc__)))
+        else:
+            described.set_member(member, describe_function(member, value))
     return described
 
 
 def describe_function(name, function):
-    text = inspect.getdoc(function) or ""
+    text = inspect.getdoc(function)
     return griffe.Function(name, parameters=parameters(function), docstring=docstring(text))
 
 
@@ -77,6 +83,13 @@ def parameters(function):
 
 def docstring(text):
     """With a link from each public name to its entry."""
-    options = {"warn_missing_types": False}
     linked = PUBLIC_NAME.sub(r"[`\1`][nestnet.\1]", text)
-    return griffe.Docstring(linked, parser="numpy", parser_options=options)
+    read = griffe.Docstring(linked, parser="numpy", parser_options={"warn_missing_types": False})
+    # The parser repeats an entry for each name on its line.
+    for section in read.parsed:
+        if section.kind is griffe.DocstringSectionKind.parameters:
+            section.value = [
+                griffe.DocstringParameter(", ".join(each.name for each in same), description=words)
+                for words, same in groupby(section.value, lambda each: each.description)
+            ]
+    return read

@@ -81,8 +81,8 @@ def _score_classes(
         return call_score(score, y, probabilities, weights)
     except (IndexError, ValueError) as error:
         raise ValueError(
-            f"The function of a Score was given {given}, and raised: {error}\nWrap it in a function "
-            "that takes those. One that scores labels needs the probabilities cut, as in "
+            f"The function of a Score was given {given}, and raised: {error}\nWrap it in a "
+            "function that takes those. One that scores labels needs the probabilities cut, as in "
             "f1_score(y, p > 0.5)."
         ) from error
 

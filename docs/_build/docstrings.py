@@ -7,6 +7,7 @@ place each name in its private module.
 import inspect
 import re
 from itertools import groupby
+from types import FunctionType
 
 import griffe
 
@@ -51,14 +52,14 @@ def describe_class(name, kind):
         if owner.__module__.startswith("nestnet") and not (shares and owner in base.__mro__)
     ]
     for member in dict.fromkeys(member for owner in owners for member in vars(owner)):
-        value = getattr(kind, member, None)
-        is_member = isinstance(value, property) or inspect.isroutine(value)
+        value = inspect.getattr_static(kind, member)
+        is_member = isinstance(value, property | classmethod | FunctionType)
         if member.startswith("_") or not is_member or not value.__doc__:
             continue
         if isinstance(value, property):
             described.set_member(member, griffe.Attribute(member, docstring=docstring(value.__doc__)))
         else:
-            described.set_member(member, describe_function(member, value))
+            described.set_member(member, describe_function(member, getattr(kind, member)))
     return described
 
 

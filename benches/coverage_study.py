@@ -18,8 +18,7 @@ import numpy as np
 from scipy import stats
 
 import nestnet
-from nestnet._assess.held_out import HeldOutScorer
-from nestnet._assess.pooled import Predicted, fill_pooled
+from nestnet._assess.scoring import FoldPredictions, Scorer
 from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.data import Data, PerRow
@@ -113,11 +112,10 @@ class Scenario:
     def truth(self, model: Any) -> dict[str, float]:
         """The model's scores on new data. A Gaussian model's squared error is exact."""
         (X, y, data), metrics = self.new, [*map(metric_named, self.metrics)]
-        scorer = HeldOutScorer(data, metrics, 0)
+        scorer = Scorer(data, model._options(), metrics, 0)
         coef, intercept = model.coef_.ravel(), np.ravel(model.intercept_)[0]
         eta, rows = (X @ coef + intercept)[None, None], np.arange(NEW_ROWS)
-        scores, whole = scorer.scores(rows, NEW_ROWS, eta), Predicted(rows, eta, [0.5], False)
-        fill_pooled(scores, data, model._options(), metrics, whole)
+        scores = scorer.all_scores(FoldPredictions(rows, eta, [0.5], False))
         found = dict(zip(self.metrics, scores[0], strict=True))
         if self.family == "gaussian":
             found["mse"] = 1 + intercept**2 + np.sum((coef - self.coef) ** 2)

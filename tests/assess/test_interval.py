@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 
 from nestnet import LassoCV, _core, compare, nested_cv, nested_cv_many
-from nestnet._assess import reruns
+from nestnet._assess.intervals import reruns
 from tests.support.problems import LAMBDAS, simulate
 
 ROWS = 90

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from nestnet._assess.call import read_calls
-from nestnet._assess.interval import difference_interval
-from nestnet._assess.margins import Evidence
+from nestnet._assess.intervals.interval import difference_interval
+from nestnet._assess.intervals.margins import Evidence
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._engine.spread import Inputs, spread

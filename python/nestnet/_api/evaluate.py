@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._assess.call import check_calibration, read_metrics
-from nestnet._assess.external import Resampling, validate
+from nestnet._assess.external.validate import Resampling, validate
 from nestnet._columns import vectors
 from nestnet._common.arguments import confidence_level, count, draw_seed
 from nestnet._common.types import Seed
@@ -25,8 +25,7 @@ from nestnet._families.trials import has_counts, read_counts
 from nestnet._folds.matched_sets import is_matched
 from nestnet._folds.subjects import require_subjects
 from nestnet._inputs.data import Data, PerRow
-from nestnet._model.path import Model
-from nestnet._model.path import without_absent
+from nestnet._model.path import Model, without_absent
 from nestnet._results.evaluation import Evaluation
 
 #: By default, resamples hold about this many rows in all, within these bounds on their number.

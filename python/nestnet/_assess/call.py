@@ -7,8 +7,8 @@ from typing import Any, Generic
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from nestnet._assess.interval import Interval
-from nestnet._assess.margins import Evidence
+from nestnet._assess.intervals.interval import Interval
+from nestnet._assess.intervals.margins import Evidence
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
 from nestnet._common.types import Seed

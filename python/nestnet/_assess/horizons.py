@@ -1,4 +1,4 @@
-"""The scores of a nested Cox run at its horizons."""
+"""The scores of Cox models at their horizons."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,52 @@ import numpy as np
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import findings
 from nestnet._display.layout import counted
-from nestnet._families.horizon_scores import HORIZON_SCORES, score_name, training_censoring
+from nestnet._families.horizon_scores import (
+    HORIZON_SCORES,
+    Censoring,
+    is_followed,
+    score_name,
+    training_censoring,
+)
 from nestnet._families.pooling import pool
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._results.record import AssessmentRecord, Fold, fold_survival
+
+
+def horizon_names(horizons: Sequence[float]) -> list[str]:
+    return [score_name(kind, horizon) for horizon in horizons for kind in HORIZON_SCORES]
+
+
+def score_horizons(
+    horizons: Sequence[float],
+    y: Floats,
+    weights: Floats,
+    survival: Floats,
+    censorings: Sequence[Censoring] | None = None,
+) -> Floats:
+    """models × `horizon_names`, from models × rows × horizons, in which NaN leaves a row out.
+
+    Without the `censorings` of some training rows, the rows that are scored give their own.
+    """
+    scores = np.full((len(survival), len(horizons), len(HORIZON_SCORES)), np.nan)
+    for at, horizon in enumerate(horizons):
+        known = ~np.isnan(survival[0, :, at]) & (weights > 0)
+        part, mass = y[known], weights[known]
+        if len(part) and (censorings or is_followed(part, horizon)):
+            censoring = censorings[at] if censorings else Censoring.of(part, mass)
+            scores[:, at] = [
+                [score(censoring, part, mass, each, horizon) for score in HORIZON_SCORES.values()]
+                for each in survival[:, known, at]
+            ]
+    return scores.reshape(len(survival), -1)
+
+
+def unpredicted(horizons: Sequence[float], missed: Floats, reason: str) -> str | None:
+    """`missed` has the number of rows that have no prediction at each horizon."""
+    pairs = zip(horizons, missed.tolist(), strict=True)
+    counts = ", ".join(f"{counted(count, 'row')} at {t:g}" for t, count in pairs if count)
+    return f"The scores at the horizons leave out {counts}: {reason}" if counts else None
 
 
 def add_horizon_scores(
@@ -38,29 +79,28 @@ def add_horizon_scores(
     if result.model.weighting == "fold":
         totals = np.sign(totals)
     repeats = np.array([fold.repeat for fold in result.folds])
-    for at, horizon in enumerate(horizons):
-        for k, kind in enumerate(HORIZON_SCORES):
-            name, table = score_name(kind, horizon), scores[:, at, k]
-            counts = np.where(np.isnan(table[:, 0]), 0.0, totals[:, at])
-            parts = (repeats == repeat for repeat in range(repeats[-1] + 1))
-            means = np.mean(
-                [pool(table[part], counts[part], se=False)[0] for part in parts], axis=0
-            )
-            for kept, mean in zip(
-                filter(None, (result.scores, result.baseline, result.unpenalised_scores)),
-                means.tolist(),
-                strict=True,
-            ):
-                kept[name] = mean
-            result.scored_folds[name] = int(np.count_nonzero(counts))
+    tables = [*filter(None, (result.scores, result.baseline, result.unpenalised_scores))]
+    for at, name in enumerate(horizon_names(horizons)):
+        table = scores[..., at]
+        counts = np.where(np.isnan(table[:, 0]), 0.0, totals[:, at // len(HORIZON_SCORES)])
+        parts = (repeats == repeat for repeat in range(repeats[-1] + 1))
+        means = np.mean([pool(table[part], counts[part], se=False)[0] for part in parts], axis=0)
+        for kept, mean in zip(tables, means.tolist(), strict=True):
+            kept[name] = mean
+        result.scored_folds[name] = int(np.count_nonzero(counts))
     result.horizons = tuple(horizons)
-    result.diagnostics += findings(no_hazard=_unpredicted(horizons, missed[repeats == 0].sum(0)))
+    reason = (
+        "no training row, or none of the same stratum, was followed that long. Use earlier "
+        "horizons, or strata that are larger and that the folds do not hold out whole."
+    )
+    message = unpredicted(horizons, missed[repeats == 0].sum(0), reason)
+    result.diagnostics += findings(no_hazard=message)
 
 
 def _score(
     result: AssessmentRecord, data: Data, fold: Fold, references: Floats, times: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """horizons × kinds × models; and by horizon, the weight scored and the rows left out."""
+    """models × `horizon_names`; and by horizon, the weight scored and the rows left out."""
     response, test, train = data.response, fold.test, fold.train
     assert isinstance(response, Survival)
     weights, used = data.weight_of(test), data.weight_of(train) > 0
@@ -69,29 +109,8 @@ def _score(
     curves = [fold_survival(result, fold, times)]
     for eta in references:
         hazard = response.hazard(data.outcomes(), train[used], eta[len(test) :][used])
-        curves.append(
-            hazard.survival(data.predictions(test, eta[None, : len(test)]), times, labels)
-        )
+        log_risks = data.predictions(test, eta[None, : len(test)])
+        curves.append(hazard.survival(log_risks, times, labels))
     y, known = response.observed(test)[:, -2:], ~np.isnan(curves[0])
-    scores = np.full((len(times), len(HORIZON_SCORES), len(curves)), np.nan)
-    for at, horizon in enumerate(times.tolist()):
-        if (rows := known[:, at] & (weights > 0)).any():
-            scores[at] = [
-                [
-                    score(censoring[at], y[rows], weights[rows], each[rows, at], horizon)
-                    for each in curves
-                ]
-                for score in HORIZON_SCORES.values()
-            ]
+    scores = score_horizons(times.tolist(), y, weights, np.array(curves), censoring)
     return scores, (weights[:, None] * known).sum(axis=0), (~known[weights > 0]).sum(axis=0)
-
-
-def _unpredicted(horizons: Sequence[float], missed: Floats) -> str | None:
-    pairs = zip(horizons, missed.tolist(), strict=True)
-    if not (counts := [f"{counted(count, 'row')} at {t:g}" for t, count in pairs if count]):
-        return None
-    return (
-        f"The scores at the horizons leave out {', '.join(counts)}: no training row, or none of "
-        "the same stratum, was followed that long. Use earlier horizons, or strata that are larger "
-        "and that the folds do not hold out whole."
-    )

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nestnet._assess.checks import Checks
-from nestnet._assess.held_out import HeldOutScorer, scored_rows
 from nestnet._assess.horizons import add_horizon_scores
-from nestnet._assess.pooled import Predicted, pooled_score
+from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
@@ -18,13 +17,12 @@ from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
-from nestnet._families.survival import Survival
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 from nestnet._results.assessment import Assessment
-from nestnet._results.record import Fold
+from nestnet._results.record import Fold, row_fields
 from nestnet._tuning.refit import Tuned
 from nestnet._tuning.tune import tune
 
@@ -44,6 +42,18 @@ class _Tested(NamedTuple):
     unpenalised: Floats | None
     #: targets × outputs, for the baseline.
     intercepts: Floats
+
+    def linear_predictors(self, target: int) -> Floats:
+        """Those of the tuned model, the baseline, and any with only the unpenalised columns."""
+        eta = np.empty((2 + (self.unpenalised is not None), *self.eta.shape[1:]))
+        eta[0], eta[1] = self.eta[target], self.intercepts[target, :, None]
+        if self.unpenalised is not None:
+            eta[2] = self.unpenalised[target]
+        return eta
+
+    def predictions(self, target: int) -> FoldPredictions:
+        eta = self.linear_predictors(target)[..., : len(self.test)]
+        return FoldPredictions(self.test, eta, self.tuned[target].thresholds)
 
 
 def assess(
@@ -132,39 +142,14 @@ def _assessment(
         model=folds[0].model if final is tested[0].tuned[target] else fitted(final),
         tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
         diagnostics=[],
-        sample_weight=None if data.weights is None else data.weights.copy(),
-        y=data.response.observed(slice(None), target).copy(),
-        n_groups=None if data.groups is None else int(data.groups.max()) + 1,
-        groups=None if data.given_groups is None else data.given_groups.copy(),
+        **row_fields(data, target),
     )
     runs = [*(split.tuned[target] for split in tested), final]
     result.diagnostics = checks.of_assessment(result, runs, parts, weights[0], target)
-    if isinstance(data.response, Survival):
-        result.strata = data.response.strata
     if horizons:
-        references = [_linear_predictors(split, target)[1:, 0] for split in tested]
+        references = [split.linear_predictors(target)[1:, 0] for split in tested]
         add_horizon_scores(result, data, horizons, references)
     return read_only(result)
-
-
-def _linear_predictors(split: _Tested, target: int) -> Floats:
-    """Those of the tuned model, the baseline, and any model with only the unpenalised columns."""
-    eta = np.empty((2 + (split.unpenalised is not None), *split.eta.shape[1:]))
-    eta[0], eta[1] = split.eta[target], split.intercepts[target, :, None]
-    if split.unpenalised is not None:
-        eta[2] = split.unpenalised[target]
-    return eta
-
-
-def _predicted(folds: list[_Tested], target: int) -> list[Predicted]:
-    return [
-        Predicted(
-            split.test,
-            _linear_predictors(split, target)[..., : len(split.test)],
-            split.tuned[target].thresholds,
-        )
-        for split in folds
-    ]
 
 
 def _scores(
@@ -177,11 +162,11 @@ def _scores(
     for, as metrics × folds.
     """
     by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
-    scorer = HeldOutScorer(data, metrics, target)
+    scorer = Scorer(data, options, metrics, target)
     for repeat in range(tested[-1].repeat + 1):
         folds, bases = [split for split in tested if split.repeat == repeat], []
         for split in folds:
-            eta = _linear_predictors(split, target)
+            eta = split.linear_predictors(target)
             bases.append(scorer.scores(split.rows, len(split.test), eta))
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
@@ -199,7 +184,7 @@ def _scores(
         own = part = metrics[0].from_base(scores[0], variance)
         for at, metric in enumerate(metrics):
             if metric.pooled:
-                found = pooled_score(data, options, metric, _predicted(folds, target), target)
+                found = scorer.pooled(metric, [split.predictions(target) for split in folds])
                 means[at], counts[at] = found.score, found.counts
                 own, part = (own, part) if at else (found.by_fold, found.contributions)
         if not counts[0].any() or (metrics[0].pooled and np.isnan(means[0][0])):

@@ -49,9 +49,8 @@ class EvaluationRecord(Stored, Generic[Estimator_co]):
     @property
     def gain(self) -> float:
         """The share of the baseline's loss that the model removes, or NaN if it has none."""
-        if self.greater_is_better and metric_named(self.scoring).is_users:
-            return np.nan
-        return float(gain_of(self.greater_is_better, self.baseline[self.scoring], self.score))
+        metric = metric_named(self.scoring, self.greater_is_better)
+        return float(gain_of(metric, self.baseline[self.scoring], self.score))
 
     @property
     def risk_groups(self) -> NDArray[Any] | None:

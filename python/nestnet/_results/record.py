@@ -1,7 +1,7 @@
 """The numbers of a nested run, from which its report, tables and plots are made."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -16,8 +16,10 @@ from nestnet._estimators.coefficients import unpenalised_mask, variable_names
 from nestnet._estimators.groups import selected_as
 from nestnet._families.classes import Classes, Trials
 from nestnet._families.event_times import read_times
-from nestnet._families.metrics import metric_named
+from nestnet._families.metrics import Metric, metric_named
+from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
+from nestnet._inputs.data import Data
 from nestnet._model.path import Model, used_columns
 
 if TYPE_CHECKING:
@@ -107,9 +109,8 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         the loss is negative or there is none to lose, and for a `Score` that rises, which has no
         known best.
         """
-        if self.greater_is_better and metric_named(self.scoring).is_users:
-            return np.nan
-        return float(gain_of(self.greater_is_better, reference_score(self), self.score))
+        metric = metric_named(self.scoring, self.greater_is_better)
+        return float(gain_of(metric, reference_score(self), self.score))
 
     @property
     def pooled_auc(self) -> float | None:
@@ -173,30 +174,42 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         That includes unpenalised columns, which are there by choice and were not selected. With
         `feature_groups`, it is by group.
         """
-        names = selected_as(self.model).tolist()
-        counts = Counter(dict.fromkeys(names, 0))
-        for fold in self.folds:
-            path = fold.model.path_
-            in_fold = (
-                names if path.encoding is self.model.path_.encoding else selected_as(fold.model)
-            )
-            used = used_columns(fold.model._fitted.path).tolist()
-            counts.update(dict.fromkeys((in_fold[j] for j in used), 1))
-        return {name: count / len(self.folds) for name, count in counts.items()}
+        names, encoding = selected_as(self.model).tolist(), self.model.path_.encoding
+        return self._frequency(
+            names, lambda model: names if model.path_.encoding is encoding else selected_as(model)
+        )
 
     @property
     def variable_frequency(self) -> dict[str, float]:
         """As `selection_frequency`, with a category counted once if any of its levels is in use."""
-        counts = Counter(dict.fromkeys(self.model.path_.encoding.input_names(), 0))
+        return self._frequency(self.model.path_.encoding.input_names(), variable_names)
+
+    def _frequency(
+        self, names: Sequence[str], of: Callable[[PenalisedCV], Any]
+    ) -> dict[str, float]:
+        """`of(model)` has the name that each of a model's encoded columns is counted under."""
+        counts = Counter(dict.fromkeys(names, 0))
         for fold in self.folds:
-            used = variable_names(fold.model)[used_columns(fold.model._fitted.path)]
-            counts.update(dict.fromkeys(used.tolist(), 1))
+            by_column, used = of(fold.model), used_columns(fold.model._fitted.path).tolist()
+            counts.update(dict.fromkeys((by_column[j] for j in used), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
 
 
-def gain_of(greater_is_better: bool, before: Any, after: Any) -> Floats:
+def row_fields(data: Data, target: int = 0) -> dict[str, Any]:
+    """What a result keeps of its rows: copies, since the user may change what was given."""
+    return {
+        "y": data.response.observed(slice(None), target).copy(),
+        "sample_weight": None if data.weights is None else data.weights.copy(),
+        "groups": None if data.given_groups is None else data.given_groups.copy(),
+        "n_groups": None if data.groups is None else int(data.groups.max()) + 1,
+        "strata": data.response.strata if isinstance(data.response, Survival) else None,
+    }
+
+
+def gain_of(metric: Metric, before: Any, after: Any) -> Floats:
     """The share of the loss `before` that is gone `after`, or NaN where there is none to lose."""
-    before, after = (np.asarray(1 - s if greater_is_better else s) for s in (before, after))
+    if metric.greater_is_better:
+        before, after = metric.as_loss(before), metric.as_loss(after)
     valid = (before > 0) & (before < np.inf) & (after >= 0)
     return np.asarray(1 - after / np.where(valid, before, np.nan))
 

@@ -6,28 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._assess.held_out import HeldOutScorer
-from nestnet._assess.influence import (
-    FOLDS,
-    Repeat,
-    Tested,
-    Units,
-    fold_scores,
-    horizon_scores,
-    of_folds,
-    of_losses,
-    of_pooled,
-)
-from nestnet._assess.margins import Evidence
+from nestnet._assess.intervals.influence import FOLDS, Influence, Repeat, Tested, key
+from nestnet._assess.intervals.margins import Evidence
+from nestnet._assess.units import Units
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._engine.dispatch import Engine, null_intercepts
 from nestnet._engine.predict import predict_rows
-from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import Metric
 from nestnet._folds.plan import inner_splits, split_rows
 from nestnet._folds.policy import Policy
 from nestnet._folds.splits import Splits
-from nestnet._inputs.data import Data
 from nestnet._tuning.tune import tune
 
 #: The jackknife deletes each of `BLOCKS` blocks of units in turn, and each repeat draws new ones.
@@ -35,15 +23,6 @@ REPEATS, BLOCKS = 5, 20
 
 #: By `key`, the evidence for the tuned model and for the one that its gain is measured from.
 Measured = dict[str, list[Evidence]]
-
-
-def key(metric: Metric) -> str:
-    """Metrics that are made from the same mean share their evidence."""
-    return metric.name if metric.whole_fold or metric.base is None else metric.base
-
-
-def has_row_losses(data: Data, metric: Metric) -> bool:
-    return not (metric.whole_fold or data.family.needs_training_rows(metric.base))
 
 
 class Draw(NamedTuple):
@@ -92,42 +71,17 @@ class Reruns:
         self, metrics: Sequence[Metric], horizons: Sequence[float], unpenalised: Sequence[bool]
     ) -> list[Measured]:
         """For each target. Its gain is from the baseline, or from the `unpenalised` columns."""
-        distinct = [*{key(metric): metric for metric in metrics}.values()]
+        options, distinct = self.engine.options, [*{key(m): m for m in metrics}.values()]
         found: list[dict[str, list[Repeat]]] = [{} for _ in unpenalised]
         for draw in self.draws:
             blocks = draw.blocks[self.units.codes]
             for target, tested in enumerate(self._predict(draw, unpenalised)):
-                parts = self._of_metrics(distinct, target, blocks, tested, unpenalised[target])
-                if horizons:
-                    scorers = [horizon_scores(self.data, each, horizons) for each in tested]
-                    names = [score_name(kind, t) for t in horizons for kind in HORIZON_SCORES]
-                    parts |= zip(names, of_folds(self.units, blocks, tested, scorers), strict=True)
+                influence = Influence(self.data, self.units, blocks, tested)
+                parts = influence.of_metrics(options, distinct, target, unpenalised[target])
+                parts |= influence.of_horizons(horizons) if horizons else {}
                 for name, part in parts.items():
                     found[target].setdefault(name, []).append(part)
         return [{name: self._gather(parts) for name, parts in each.items()} for each in found]
-
-    def _of_metrics(
-        self,
-        metrics: Sequence[Metric],
-        target: int,
-        blocks: Positions,
-        tested: list[Tested],
-        unpenalised: bool,
-    ) -> dict[str, Repeat]:
-        whole = [m for m in metrics if not (m.pooled or has_row_losses(self.data, m))]
-        scorer, parts = HeldOutScorer(self.data, whole, target), {}
-        for metric in metrics:
-            if metric.pooled:
-                part = of_pooled(self.engine, metric, target, blocks, tested, unpenalised)
-                parts[key(metric)] = part
-            elif metric not in whole:
-                parts[key(metric)] = of_losses(self.units, scorer, metric, tested)
-        if whole:
-            scorers = [fold_scores(scorer, each) for each in tested]
-            parts |= zip(
-                map(key, whole), of_folds(self.units, blocks, tested, scorers), strict=True
-            )
-        return parts
 
     def _gather(self, repeats: list[Repeat]) -> list[Evidence]:
         scores, influence, signed = zip(*repeats, strict=True)

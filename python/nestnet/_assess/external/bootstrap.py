@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
+from nestnet._assess.units import Units
 from nestnet._common.types import Floats, Positions
-from nestnet._families.pooling import effective_count
 from nestnet._results.curves import wilson
 
 Ends = tuple[float, float]
@@ -16,13 +16,10 @@ _BLOCKS = 100
 
 
 class Bootstrap:
-    """`units` has a code from 0 up for each row: its group's, or its own."""
-
-    def __init__(
-        self, units: Positions, weights: Floats, level: float, resamples: int, seed: int
-    ) -> None:
-        self.units, self.resamples, self._seed = units, resamples, seed
-        self.count, size = int(units.max()) + 1, effective_count(units, weights)
+    def __init__(self, units: Units, level: float, resamples: int, seed: int) -> None:
+        #: The unit of each row that has weight. No other rows are resampled.
+        self.units, self.count = units.codes[units.rows], units.count
+        self.resamples, self._seed, size = resamples, seed, units.size(units.rows)
         #: Student's quantile, times the factor by which resampling understates a standard error.
         self.quantile = float(stdtrit(size - 1, (1 + level) / 2) * np.sqrt(size / (size - 1)))
         #: The share of the resamples beyond each end, which is the normal's beyond `quantile`.

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nestnet._assess.held_out import HeldOutScorer
-from nestnet._assess.pooled import Predicted, fill_pooled
+from nestnet._assess.horizons import horizon_names, score_horizons
+from nestnet._assess.scoring import FoldPredictions, Scorer
+from nestnet._assess.units import Units
 from nestnet._common.types import Floats, Positions
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, is_followed, score_name
 from nestnet._families.metrics import Metric, metric_named
 from nestnet._families.pooling import response_variance
 from nestnet._families.survival import Survival
@@ -32,31 +32,30 @@ class Cohort:
         """`survival` is (model, baseline) × rows × horizons."""
         self.data, self.options, self.eta = data, options, eta
         self._survival, self._horizons = survival, horizons
-        timed = [score_name(kind, horizon) for horizon in horizons for kind in HORIZON_SCORES]
-        self.metrics = [*metrics, *map(metric_named, timed)]
-        self.rows = data.weighted_rows()
-        self.weights = data.weight_of(self.rows)
-
-    def has_row_losses(self, metric: Metric) -> bool:
-        return not (metric.whole_fold or self.data.family.needs_training_rows(metric.base))
+        self._timed, self.units = horizon_names(horizons), Units(data)
+        self.metrics, self.rows = [*metrics, *map(metric_named, self._timed)], self.units.rows
 
     def row_losses(self, metric: Metric) -> Floats:
         """(model, baseline) × the rows with weight."""
-        scorer = HeldOutScorer(self.data, [metric], 0)
+        scorer = Scorer(self.data, self.options, [metric], 0)
         return scorer.row_losses(metric, self.rows, self.eta.take(self.rows, -1))
 
     def scores(self, metrics: Sequence[Metric], rows: Positions, models: int = 2) -> Floats:
         """models × `metrics`, on `rows`, which may repeat."""
         data, eta = self._taken(rows), self.eta[:models].take(rows, -1)
-        every, found = np.arange(len(rows)), self._at_horizons(data, rows, models)
+        every, found = np.arange(len(rows)), {}
+        if self._horizons:
+            # Censoring is a trait of the cohort, so its weights come from these very rows.
+            y, survival = data.response.observed(slice(None))[:, -2:], self._survival[:models, rows]
+            timed = score_horizons(self._horizons, y, data.weight_of(every), survival)
+            found = dict(zip(self._timed, timed.T, strict=True))
         if plain := [metric for metric in metrics if metric.name not in found]:
             variance = np.nan
             if any(metric.name == "r2" for metric in plain):
                 y = data.response.observed(every)
                 variance = response_variance(y.T, data.weights, [every], "observation").mean()
-            bases = HeldOutScorer(data, plain, 0).scores(every, len(rows), eta)
-            fold = Predicted(every, eta, [data.decision.value] * models)
-            bases = fill_pooled(bases, data, self.options, plain, fold).T
+            fold = FoldPredictions(every, eta, [data.decision.value] * models)
+            bases = Scorer(data, self.options, plain, 0).all_scores(fold).T
             found |= {m.name: m.from_base(b, variance) for m, b in zip(plain, bases, strict=True)}
         return np.array([found[metric.name] for metric in metrics]).T
 
@@ -81,26 +80,3 @@ class Cohort:
             return False
         strata = response.stratum_codes
         return len(np.unique(strata + 1j * groups)) == len(np.unique(strata))
-
-    def _at_horizons(self, data: Data, rows: Positions, models: int) -> dict[str, Floats]:
-        """Censoring is a trait of the cohort, so its weights come from these very rows."""
-        if not self._horizons:
-            return {}
-        y, weights = (
-            data.response.observed(slice(None))[:, -2:],
-            data.weight_of(np.arange(len(rows))),
-        )
-        found = {}
-        for at, horizon in enumerate(self._horizons):
-            curves = self._survival[:models, rows, at]
-            known = ~np.isnan(curves[0])
-            part, mass, curves = y[known], weights[known], curves[:, known]
-            censoring = Censoring.of(part, mass) if is_followed(part, horizon) else None
-            for kind, score in HORIZON_SCORES.items():
-                found[score_name(kind, horizon)] = np.array(
-                    [
-                        score(censoring, part, mass, s, horizon) if censoring else np.nan
-                        for s in curves
-                    ]
-                )
-        return found

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
-from nestnet._assess.influence import Units
-from nestnet._assess.margins import Evidence, ends_of_any, ends_of_loss, ends_of_rate
-from nestnet._assess.reruns import Reruns, key
+from nestnet._assess.intervals.influence import key
+from nestnet._assess.intervals.margins import Evidence, ends_of_any, ends_of_loss, ends_of_rate
+from nestnet._assess.intervals.reruns import Reruns
+from nestnet._assess.units import Units
 from nestnet._common.arguments import confidence_level
 from nestnet._common.types import Floats
 from nestnet._diagnostics.of_fit import not_converged

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._assess.bootstrap import Bootstrap, Ends
-from nestnet._assess.cohort import Cohort
-from nestnet._assess.cohort_intervals import cohort_intervals
+from nestnet._assess.external.bootstrap import Bootstrap, Ends
+from nestnet._assess.external.cohort import Cohort
+from nestnet._assess.external.intervals import cohort_intervals
+from nestnet._assess.horizons import unpredicted
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
@@ -17,7 +18,6 @@ from nestnet._engine.dispatch import null_fits
 from nestnet._estimators.base import Estimator
 from nestnet._families.horizon_scores import is_followed
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import effective_count
 from nestnet._families.risk_groups import cut_points
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
@@ -25,6 +25,7 @@ from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 from nestnet._model.path import Model, holds_mean
 from nestnet._results.evaluation import Evaluation
+from nestnet._results.record import row_fields
 
 #: The fewest rows or groups that are resampled, and the fewest that raise no doubt.
 _LEAST_UNITS, _FEW_UNITS = 10, 20
@@ -58,22 +59,20 @@ def validate(
     if intercepts is None:
         intercepts = null_fits(data, options, [(Splits.whole(data.rows), ())])[0, 0]
     null = intercepts[:, None] + np.zeros_like(eta)
-    survival, strata, missed = np.empty((2, data.rows, 0)), None, None
+    survival, missed = np.empty((2, data.rows, 0)), None
     if isinstance(response, Survival):
-        strata = response.strata
         cuts = cut_points(predictions[rows], data.weight_of(rows)) if cuts is None else cuts
         if horizons:
             survival = _survival(fitted, data, predictions, np.array(horizons))
             missed = _unpredicted(horizons, response.observed(rows), survival[0, rows])
-    both = np.stack([eta, null])
-    cohort = Cohort(data, options, both, survival, metrics, horizons)
+    cohort = Cohort(data, options, np.stack([eta, null]), survival, metrics, horizons)
     scores, names = cohort.scores(cohort.metrics, rows), [metric.name for metric in cohort.metrics]
-    units = np.unique(rows if data.groups is None else data.groups[rows], return_inverse=True)[1]
-    size, (level, resamples, seed) = round(effective_count(units, cohort.weights)), resampling
+    units, (level, resamples, seed) = cohort.units, resampling
+    size = round(units.size(rows))
     intervals: dict[str, Ends] = {}
     gain_interval = None
     if level is not None and size >= _LEAST_UNITS:
-        bootstrap = Bootstrap(units, cohort.weights, level, resamples, seed)
+        bootstrap = Bootstrap(units, level, resamples, seed)
         intervals, gain_interval = cohort_intervals(cohort, bootstrap, scores)
     unit = "row" if data.groups is None else "group"
     result = Evaluation(
@@ -89,19 +88,15 @@ def validate(
         predictions=predictions,
         diagnostics=of_columns
         + findings(
-            few_groups=_few_units(size, int(units.max()) + 1, unit, level is not None),
+            few_groups=_few_units(size, units.count, unit, level is not None),
             few_events=_few_events(data, unit),
             no_hazard=missed,
             no_signal=_no_signal(cohort.metrics, intervals, gain_interval),
             own_baseline=own_baseline,
         ),
-        y=response.observed(slice(None)).copy(),
-        sample_weight=None if data.weights is None else data.weights.copy(),
-        groups=None if data.given_groups is None else data.given_groups.copy(),
-        n_groups=None if data.groups is None else int(data.groups.max()) + 1,
-        strata=strata,
         horizons=horizons,
         risk_cuts=cuts,
+        **row_fields(data),
     )
     return read_only(result)
 
@@ -120,7 +115,6 @@ def _survival(model: Model, data: Data, risk: Floats, times: Floats) -> Floats:
 
 
 def _unpredicted(horizons: Sequence[float], y: Floats, survival: Floats) -> str | None:
-    counts = []
     for horizon, unknown in zip(horizons, np.isnan(survival).T, strict=True):
         if not is_followed(y[~unknown], horizon):
             raise ValueError(
@@ -128,13 +122,8 @@ def _unpredicted(horizons: Sequence[float], y: Floats, survival: Floats) -> str 
                 "rows: its training rows were not followed so long, or were of other strata. Give "
                 "an earlier horizon, in the units of the training times."
             )
-        counts += [f"{counted(int(unknown.sum()), 'row')} at {horizon:g}"] * bool(unknown.any())
-    if not counts:
-        return None
-    return (
-        f"The scores at the horizons leave out {', '.join(counts)}: no training row of the same "
-        "stratum was followed that long."
-    )
+    reason = "no training row of the same stratum was followed that long."
+    return unpredicted(horizons, np.isnan(survival).sum(axis=0), reason)
 
 
 def _few_units(size: int, count: int, unit: str, asked: bool) -> str | None:

@@ -13,8 +13,7 @@ from nestnet._common.stored import _blank  # noqa: F401
 from nestnet._diagnostics.diagnostic import Diagnostic, DiagnosticWarning
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.classification import LogisticNetCV
-from nestnet._estimators.multi_task import MultiTaskNetCV
-from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
+from nestnet._estimators.regression import ElasticNetCV, LassoCV, MultiTaskNetCV, RidgeCV
 from nestnet._estimators.survival import CoxNetCV
 from nestnet._families.score import Score
 from nestnet._folds.splits import Splits

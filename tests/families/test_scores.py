@@ -8,7 +8,6 @@ from sklearn import metrics
 from sksurv.metrics import concordance_index_censored
 
 from nestnet import Curve
-from nestnet._families import pooling
 from tests.support.comparisons import assert_close
 from tests.support.likelihoods import POWERS, deviance, response, unpenalised_fit, with_offset
 from tests.support.plain_loop import mean_loss, pooled
@@ -248,12 +247,3 @@ def test_a_cox_model_scores_by_concordance():
     model = problem.fit(**EXACT)
     risk = model.predict(problem.X)
     assert model.score(problem.X, problem.y) == pytest.approx(concordance(problem.y, risk, None))
-
-
-def test_runs_pooled_together_keep_the_bits_that_each_has_alone():
-    rng = np.random.default_rng(0)
-    shapes = [(folds, size) for folds in (1, 2, 9, 200) for size in (1, 2, 101)] * 3
-    scores = [rng.exponential(size=shape) for shape in shapes]
-    weights = [rng.random(folds) * (rng.random(folds) < 0.95) for folds, _ in shapes]
-    for *own, together in zip(scores, weights, pooling.pool_each(scores, weights), strict=True):
-        assert np.array(together).tobytes() == np.array(pooling.pool(*own)).tobytes()

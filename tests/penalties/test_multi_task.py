@@ -120,6 +120,17 @@ def test_an_external_cohort_is_matched_by_name():
     assert "glucose" in repr(result)
 
 
+@pytest.mark.parametrize("has_offset", [False, True])
+def test_an_external_baseline_has_the_means_of_the_training_rows(has_offset, tmp_path):
+    offset = X[:, :3] * has_offset
+    train, test = (offset[:100], offset[100:]) if has_offset else (None, None)
+    MultiTaskNetCV(lambdas=0.1).fit(X[:100], Y[:100], offset=train).save(tmp_path / "model.json")
+    result = nestnet.evaluate(nestnet.load(tmp_path / "model.json"), X[100:], Y[100:], offset=test)
+    residuals = Y.to_numpy() - offset
+    assert_close(result.baseline["mse"], ((residuals[100:] - residuals[:100].mean(0)) ** 2).mean())
+    assert "earlier nestnet" not in repr(result)
+
+
 def test_a_column_that_is_a_response_is_reported():
     with pytest.warns(nestnet.DiagnosticWarning, match="'hdl'"):
         assert "suspect_column" in codes(MultiTaskNetCV().fit(np.c_[X, Y.hdl], Y))

@@ -6,8 +6,7 @@ from nestnet._common.types import FilePath
 from nestnet._estimators.attributes import predicting
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.classification import LogisticNetCV
-from nestnet._estimators.multi_task import MultiTaskNetCV
-from nestnet._estimators.regression import ElasticNetCV, LassoCV, RidgeCV
+from nestnet._estimators.regression import ElasticNetCV, LassoCV, MultiTaskNetCV, RidgeCV
 from nestnet._estimators.survival import CoxNetCV
 from nestnet._model.file import damaged, read_model
 

@@ -14,6 +14,7 @@ from nestnet._core import (
     Outcomes,
     Problem,
     Request,
+    RidgeReport,
     WarmStart,
     lattice,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "Outcomes",
     "Problem",
     "Request",
+    "RidgeReport",
     "WarmStart",
     "lattice",
 ]

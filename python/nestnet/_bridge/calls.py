@@ -1,12 +1,23 @@
-"""The core's two batch calls, and the records that they take."""
+"""The core's batch calls, and the records that they take."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nestnet import _core
 from nestnet._bridge import resources
-from nestnet._common.types import Cells, Codes, Floats
-from nestnet._core import Coefficients, Demand, Matrix, Problem, Request
+from nestnet._common.types import Cells, Codes, Floats, Positions
+from nestnet._core import (
+    Coefficients,
+    Demand,
+    Matrix,
+    Outcomes,
+    Problem,
+    Request,
+    RidgeReport,
+    WarmStart,
+)
 
 
 class Task(NamedTuple):
@@ -18,6 +29,20 @@ class Task(NamedTuple):
     requests: Sequence[Request]
     coefficients: bool
     description: bool
+
+
+class RidgeTask(NamedTuple):
+    """Gaussian ridge on the rows outside `left_out`, with a row of `lambdas` for each target."""
+
+    problem: Problem
+    left_out: Cells
+    tests: Sequence[Cells]
+    targets: Codes
+    lambdas: Floats
+    tol: float
+    #: The end of an earlier task on the same rows, which has their decomposition.
+    warm: WarmStart | None
+    coefficients: bool
 
 
 class Prediction(NamedTuple):
@@ -43,3 +68,17 @@ def run_tasks(
 def run_predictions(jobs: Sequence[Prediction], threads: int) -> list[Floats]:
     """Each job's linear predictors, without offsets: models × outputs × rows."""
     return _core.predict(jobs, threads)
+
+
+def run_ridge_tasks(
+    tasks: Sequence[RidgeTask], threads: int, watch: Callable[[int], object]
+) -> list[RidgeReport]:
+    def lanes(demand: Demand) -> int:
+        return resources.lanes(threads, demand.kept, demand.running, "one training set")
+
+    return _core.run_ridge(tasks, threads, lanes, watch)
+
+
+def score_targets(outcomes: Outcomes, rows: Positions, eta: Floats, metrics: list[str]) -> Floats:
+    """From targets × models × `rows` without offsets, the scores as targets × models × metrics."""
+    return _core.score_targets(outcomes, rows.astype(np.uint32), eta, metrics)

@@ -26,12 +26,12 @@ from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import group_names, with_groups
-from nestnet._inputs.options import Options, per_column
+from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
 
 #: The bytes of learned matrices that are kept between rounds. Any others are made again.
 CACHE = 1 << 30
-_ERAS = itertools.count()
+_GENERATIONS = itertools.count()
 #: Transformers that take longer than this run side by side. Quicker ones mostly hold the GIL.
 _SLOW_SECONDS = 0.02
 #: The float64 copies of X that one is planned to hold, as an SVD does.
@@ -75,9 +75,8 @@ class Features:
     def predict(self, models: Coefficients, rows: Positions, threads: int) -> Floats:
         """For some rows of the data, without offsets: models × outputs × rows."""
         positions = rows if self.rows is None else np.searchsorted(self.rows, rows)
-        return run_predictions(
-            [Prediction(self.matrix, positions.astype(np.uint32), models)], threads
-        )[0]
+        job = Prediction(self.matrix, positions.astype(np.uint32), models)
+        return run_predictions([job], threads)[0]
 
 
 class FeatureSource:
@@ -88,7 +87,7 @@ class FeatureSource:
         self._settings = call_settings(data, options)
         self._cache: dict[Hashable, Features] = {}
         #: Changes whenever the cache is dropped, so that workers can drop theirs.
-        self.era = next(_ERAS)
+        self.generation = next(_GENERATIONS)
         #: For the latest labelling, the cells that each level of each category occurs in.
         self._tallies: dict[bytes, list[NDArray[np.bool_]]] = {}
         #: The features that serve every training set, if none learns its own.
@@ -97,8 +96,8 @@ class FeatureSource:
         self.hashes: NDArray[np.uint64] | None = None
         if data.table is not None:
             # Made for all rows even if each set makes its own, so that errors come first.
-            whole = self._build(data.table, data.table.levels())
-            self._check_names(options, whole.encoding)
+            whole = self._build(data.table, _encoding(data.table, data.table.levels()))
+            self.check_names(options, whole.encoding)
             self.hashes = whole.hashes
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
@@ -114,7 +113,7 @@ class FeatureSource:
         if table is None:
             features = self._transform(splits, left_out, tests)
         else:
-            features = self._build(table, levels)
+            features = self._build(table, _encoding(table, levels))
             features.key = key
         self.keep(features)
         return features
@@ -150,30 +149,6 @@ class FeatureSource:
         each = _COPIES * (block_bytes(X) if sp.issparse(X) else 8 * X.shape[0] * X.shape[1])
         return max(1, min(threads, resources.free_memory(threads) // max(2 * each, 1)))
 
-    def call_factor_function(
-        self, splits: Splits, left_out: Cells, tests: Sequence[Cells], target: int
-    ) -> tuple[Floats, Encoding]:
-        """The factor of each encoded column, and the encoding with the references that they imply.
-
-        The function sees the training rows that have weight, as `preprocess` leaves them.
-        """
-        data, features = self.data, self.features(splits, left_out, tests)
-        rows, encoding = splits.rows_without(left_out), features.encoding
-        rows = rows[data.weight_of(rows) > 0]
-        X, y = data.raw(rows), data.response.observed(rows, target)
-        name, function = "The result of penalty_factor", self.options.factor_function
-        assert function is not None
-        with one_thread():
-            X = X if encoding.transformer is None else encoding.transformer.transform(X)
-            value = per_column(name, function(X, y), 0, np.inf)
-        if value is None:
-            raise ValueError(f"{name} is None. Return a factor for each column, or a mapping.")
-        values = encoding.per_feature(name, value, 1.0)
-        options = replace(self.options, penalty_factor=value)
-        self._check_names(options, encoding)
-        _, references = column_settings(options, encoding, features.declared)
-        return values, replace(encoding, references=references)
-
     def keep(self, features: Features) -> None:
         """Caches features that were made here or in another process, if there is room."""
         if features.size + sum(kept.size for kept in self._cache.values()) <= CACHE:
@@ -185,7 +160,7 @@ class FeatureSource:
 
     def forget(self) -> None:
         """Drops what was kept for training sets that are finished."""
-        self.era = next(_ERAS)
+        self.generation = next(_GENERATIONS)
         for features in self._cache.values():
             features.problems.clear()
         if self.data.table is None:
@@ -204,7 +179,7 @@ class FeatureSource:
     def _source(self) -> Encoding | None:
         return Encoding.of_source(self.data.X)
 
-    def _check_names(self, options: Options, encoding: Encoding) -> None:
+    def check_names(self, options: Options, encoding: Encoding) -> None:
         """Refuses a name by which a parameter picks out columns, if all rows lack it too."""
         if not (named := list(names_given(options, encoding))):
             return
@@ -242,7 +217,7 @@ class FeatureSource:
         needed = inside | splits.mask(tuple(cell for cells in tests for cell in cells))
         train, others = np.flatnonzero(seen), np.flatnonzero(needed & ~seen)
         table, encoding = self._fit_transformer(train)
-        self._check_names(self.options, encoding)
+        self.check_names(self.options, encoding)
         if len(others):
             table = table.append(encoding.read(self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
@@ -250,7 +225,7 @@ class FeatureSource:
         table = table.take(order)
         # In the core's layout, so that the table and the matrix share their memory.
         table.numeric = [part.tocsc() if sp.issparse(part) else part for part in table.numeric]
-        features = self._finish(table, rows[order], encoding)
+        features = self._build(table, encoding, rows[order])
         features.table, features.seconds = table, time.perf_counter() - began
         features.key = splits.labelling, left_out
         return features
@@ -271,10 +246,7 @@ class FeatureSource:
             for (j, category), tally in pairs
         }
 
-    def _build(self, table: Table, levels: Levels) -> Features:
-        return self._finish(table, None, _encoding(table, levels))
-
-    def _finish(self, table: Table, rows: Positions | None, encoding: Encoding) -> Features:
+    def _build(self, table: Table, encoding: Encoding, rows: Positions | None = None) -> Features:
         options, matrix = self.options, table.matrix(encoding.levels)
         audit = matrix.audit(options.threads)
         encoding = with_groups(encoding, options.feature_groups)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import Matrix, Problem, WarmStart
+from nestnet._bridge import Matrix, Problem, RidgeReport, WarmStart
+from nestnet._bridge.calls import RidgeTask, run_ridge_tasks
 from nestnet._bridge.coefficients import relaxed
-from nestnet._bridge.ridge import RidgeReport, RidgeTask, run_ridge_tasks
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.features import Features

@@ -41,8 +41,8 @@ class Inputs(NamedTuple):
 class _Task(NamedTuple):
     #: The position of its model, and the first setting of its variant of that model.
     variant: tuple[int, Setting]
-    #: That of the caller's features. Tasks of different eras share nothing but the data.
-    era: int
+    #: That of the caller's features. Two generations share nothing but the data.
+    generation: int
     jobs: Sequence[Job]
     #: What `preprocess` has already made for these jobs.
     learned: list[Features]
@@ -58,7 +58,7 @@ class _Worker:
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._variant: tuple[int, Setting] | None = None
-        self._era = -1
+        self._generation = -1
         self._engines: dict[int, Engine] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,10 +84,10 @@ class _Worker:
         with self._lock:
             if task.variant != self._variant:
                 self._engines.clear()
-            elif task.era != self._era:
+            elif task.generation != self._generation:
                 for engine in self._engines.values():
                     engine.source.forget()
-            self._variant, self._era = task.variant, task.era
+            self._variant, self._generation = task.variant, task.generation
             first = next(iter(self._engines.values()), None)
             if first is not None and first.source.fixed is not None:
                 return first
@@ -127,7 +127,7 @@ def _solve_on(
         dealt = jobs[len(jobs) * k // parts : len(jobs) * (k + 1) // parts]
         known = (source.transformed(job.splits, job.left_out) for job in dealt)
         sent = [features for features in known if features and _travels(features)]
-        tasks.append(_Task((model, options.candidates.paths[0]), source.era, dealt, sent))
+        tasks.append(_Task((model, options.candidates.paths[0]), source.generation, dealt, sent))
     results = {}
     for position, results[position] in workers.map(_Worker.answer, tasks):
         engine.progress.advance(sum(len(job.requests) for job in tasks[position].jobs))

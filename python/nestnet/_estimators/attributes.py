@@ -121,6 +121,8 @@ class Attributes(Parameters):
     def _restore(self, state: dict[str, Any]) -> None:
         if "_model" in state:
             state["_model"] = Model(**state["_model"])
+            if "path_" in state and state["path_"].levels.shape[1] > 1:
+                vars(state["path_"])["_outputs"] = state["_model"].labels
             # The parameters may be the user's arrays.
             freeze([*state["_model"], *(state[name] for name in state if is_learned(name))])
         self.__dict__.update(state)

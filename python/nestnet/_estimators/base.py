@@ -170,8 +170,7 @@ class PenalisedCV(Attributes):
         owner, threads = type(self).__name__, resources.threads_for(self.n_threads)
         model = self._fitted
         if model.path.levels.shape[1] > 1:
-            outputs = model.responses if model.classes is None else model.classes
-            frames.check_order("offset", offset, outputs)
+            frames.check_order("offset", offset, model.labels)
         return np.asarray(predict_linear(model.path, X, offset, owner, threads)[0])
 
     def _predictions(self, X: Any, offset: Any) -> Floats:

@@ -1,9 +1,10 @@
-"""Estimators for numbers and counts."""
+"""Estimators for numbers and counts, and for several responses that share their columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from nestnet._columns import vectors
@@ -15,6 +16,7 @@ from nestnet._estimators.parameters import Tunable
 from nestnet._estimators.sklearn_bases import RegressorMixin
 from nestnet._families import REGRESSIONS, RegressionName
 from nestnet._families.base import Family
+from nestnet._families.multi_task import MultiTask, known_responses
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,3 +91,55 @@ class RidgeCV(_Regressor):
     """
 
     l1_ratio: ClassVar[float] = 0.0
+
+
+@documented(
+    "Σ w·‖y − ŷ‖² / (2 Σ w) + λ Σ v (a ‖b‖ + (1 − a) ‖b‖² / 2)",
+    """
+    >>> from nestnet import MultiTaskNetCV
+    >>> from sklearn.datasets import make_regression
+    >>> X, y = make_regression(n_features=30, n_targets=3, noise=20, random_state=0)
+    >>> model = MultiTaskNetCV().fit(X, y)
+    >>> model.coef_.shape
+    (3, 30)
+    """,
+    coef_="The coefficients in the data's units, as (responses, columns).",
+    intercept_="The intercept of each response.",
+    responses_='The names of the responses: the columns of a frame, or "y0", "y1" and so on.',
+)
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultiTaskNetCV(RegressorMixin, PenalisedCV):
+    """Several Gaussian responses with one λ. A column enters for all of them or for none.
+
+    `y` is (rows, responses), and they are not rescaled. Below, a is `l1_ratio`, and ‖b‖ is the norm
+    of a column's coefficients over the responses.
+    """
+
+    l1_ratio: Tunable = 1.0
+    joint: ClassVar[bool] = True
+
+    def _family(self) -> Family:
+        return MultiTask()
+
+    @property
+    def responses_(self) -> NDArray[Any]:
+        names = self._fitted.responses
+        assert names is not None
+        return names
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The predicted means, as (rows, responses)."""
+        return self._predictions(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The mean of the responses' R². A frame that has their names is matched by name."""
+        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        predicted = self.predict(X, offset)
+        values = known_responses(y, len(predicted), self.responses_).values.T
+        weights = vectors.weights(sample_weight, len(predicted))
+        return float(r2_score(values, predicted, sample_weight=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.single_output, tags.target_tags.multi_output = False, True
+        return tags

@@ -92,8 +92,9 @@ class CoxNetCV(PenalisedCV):
         It is NaN beyond the last follow-up of the row's stratum. Each row of X is taken to hold
         from the beginning of follow-up, and `strata` to be among those of the training rows.
         """
+        vectors.check_aligned(X=X, offset=offset, strata=strata)
         risk, hazard, labels = self.predict(X, offset), self._fitted.hazard, None
-        self._check_strata(X, strata)
+        self._check_strata(strata)
         if strata is not None:
             if hazard.strata is None:
                 raise ValueError(
@@ -113,9 +114,9 @@ class CoxNetCV(PenalisedCV):
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None
     ) -> float:
         """Harrell's concordance among pairs of rows within `strata`, whatever `scoring` is."""
-        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, strata=strata)
+        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, strata=strata)
         risk = self.predict(X, offset)
-        self._check_strata(X, strata)
+        self._check_strata(strata)
         weights = vectors.weights(sample_weight, len(risk))
         truth = Survival(Cox(), *times_and_events(y, len(risk))).within(strata).outcomes(weights)
         score = truth.score(np.arange(len(risk), dtype=np.uint32), risk[None], ["concordance"])
@@ -123,9 +124,8 @@ class CoxNetCV(PenalisedCV):
             raise unscorable(METRICS["concordance"])
         return float(score[0, 0])
 
-    def _check_strata(self, X: Any, strata: Any) -> None:
+    def _check_strata(self, strata: Any) -> None:
         if strata is None and self._fitted.strata is not None:
             raise ValueError(
                 f"{type(self).__name__} was fitted with strata. Pass strata= for these rows too."
             )
-        vectors.check_aligned(X=X, strata=strata)

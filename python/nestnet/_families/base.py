@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from nestnet._bridge import CoreFamily, Outcomes
-from nestnet._columns import frames
+from nestnet._columns import frames, vectors
 from nestnet._common.arguments import warn_caller
 from nestnet._common.types import Floats, Positions, Rows
 
@@ -146,6 +146,11 @@ class Response(ABC):
                 "it out: pass groups= to hold out whole groups, or put the column in X."
             )
         return self
+
+    def read_offset(self, offset: Any) -> Floats | None:
+        """The offsets that the user gave, as outputs × rows."""
+        frames.check_order("offset", offset, self.output_names)
+        return vectors.offsets(offset, self.matrix.shape[1], self.outputs)
 
     def outcomes(self, weights: Floats | None = None, offset: Floats | None = None) -> Outcomes:
         return Outcomes(self.family.core(self.outputs), self.matrix, weights, offset)

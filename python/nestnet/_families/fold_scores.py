@@ -10,8 +10,14 @@ from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Response
 from nestnet._families.classes import Classes
 from nestnet._families.confusion import tabulate
-from nestnet._families.cuts import Cuts
-from nestnet._families.decision import Decision, class_mass, decide, of_interest, probability_of
+from nestnet._families.decision import (
+    Cuts,
+    Decision,
+    class_mass,
+    decide,
+    of_interest,
+    probability_of,
+)
 from nestnet._families.metrics import Metric, mean_losses
 from nestnet._families.score import Score, call_score
 

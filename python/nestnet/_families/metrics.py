@@ -81,14 +81,14 @@ def _ranking(name: str, label: str) -> Metric:
     return Metric(name, name, label, units, loss, greater_is_better=True, pairwise=True)
 
 
-def _share(name: str, units: str, shortfall: str, needs: str, **more: Any) -> Metric:
+def _share(name: str, units: str, shortfall: str, **more: Any) -> Metric:
     """A score of classes whose best is 1."""
     label = "MCC" if name == "mcc" else name.replace("_", " ")
-    return Metric(name, None, label, units, shortfall, True, needs=needs, **more)
+    return Metric(name, None, label, units, shortfall, True, needs=_TWO_CLASSES, **more)
 
 
-def _calibration(name: str, units: str) -> Metric:
-    label, limits = name.replace("_", " "), (-np.inf, np.inf)
+def _calibration(name: str) -> Metric:
+    label, units, limits = name.replace("_", " "), "on the scale of the link", (-np.inf, np.inf)
     return Metric(name, None, label, units, needs="rows", limits=limits, only_reported=True)
 
 
@@ -121,21 +121,18 @@ METRICS = {
             "average_precision",
             "within a fold",
             "shortfall from an average precision of 1",
-            _TWO_CLASSES,
             of_one_class=True,
         ),
         _share(
             "balanced_accuracy",
             "as the mean share of a class that is found",
             "balanced error rate",
-            _TWO_CLASSES,
             of_table=confusion.balanced_accuracy,
         ),
         _share(
             "mcc",
             "as the correlation of predicted and true labels",
             "shortfall from an MCC of 1",
-            _TWO_CLASSES,
             of_table=confusion.mcc,
             limits=(-1, 1),
         ),
@@ -143,7 +140,6 @@ METRICS = {
             "sensitivity",
             "as a share of the positive rows",
             "share of missed positives",
-            _TWO_CLASSES,
             of_table=confusion.sensitivity,
             of_one_class=True,
         ),
@@ -151,7 +147,6 @@ METRICS = {
             "specificity",
             "as a share of the negative rows",
             "false positive rate",
-            _TWO_CLASSES,
             of_table=confusion.specificity,
             of_one_class=True,
         ),
@@ -159,12 +154,11 @@ METRICS = {
             "precision",
             "as a share of the rows called positive",
             "share of false discoveries",
-            _TWO_CLASSES,
             of_table=confusion.precision,
             of_one_class=True,
         ),
-        _calibration("calibration_slope", "on the scale of the link"),
-        _calibration("calibration_intercept", "on the scale of the link"),
+        _calibration("calibration_slope"),
+        _calibration("calibration_intercept"),
     )
 }
 
@@ -228,7 +222,12 @@ def find_metric(
             named, function=value, needs="value but NaN", limits=limits, of_one_class=True
         )
     if callable(value):
-        _check_loss(value, argument)
+        if not takes(value, None, None):
+            raise TypeError(
+                f"{argument} takes a name such as 'mae' or 'auc', or a function "
+                "loss(y, predictions) that gives each row's loss, not a scikit-learn scorer or the "
+                f"like: {value!r}."
+            )
         name = _name_of(value)
         return Metric(name, None, name, loss=value)
     known = family.metrics + family.more_metrics
@@ -249,14 +248,6 @@ def find_metric(
         f"{argument} must be one of {names} for this model, or a function loss(y, predictions), "
         f"or a Score, not {value!r}.{_BY_HORIZONS * timed}"
     )
-
-
-def _check_loss(loss: Loss, argument: str) -> None:
-    if not takes(loss, None, None):
-        raise TypeError(
-            f"{argument} takes a name such as 'mae' or 'auc', or a function loss(y, predictions) "
-            f"that gives each row's loss, not a scikit-learn scorer or the like: {loss!r}."
-        )
 
 
 def custom_losses(loss: Loss, y: Any, predictions: Floats) -> Floats:

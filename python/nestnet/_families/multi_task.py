@@ -59,7 +59,12 @@ class MultiTask(Family):
     fixed_outputs, has_responses = False, True
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Responses:
-        values = _table(y, rows)
+        values = vectors.numbers("y", y, rows, flat=False)
+        if values.ndim != 2 or not values.shape[1]:
+            raise ValueError(
+                f"y has shape {values.shape}, but MultiTaskNetCV needs a column for each response. "
+                "For one response, use LassoCV or ElasticNetCV."
+            )
         for column in values.T:
             vectors.check_squarable("y", column)
         numbered = [f"y{k}" for k in range(values.shape[1])]
@@ -92,14 +97,3 @@ def known_responses(y: Any, rows: int, names: NDArray[Any]) -> Responses:
             f"{counted(len(names), 'response')}. Pass those that it was fitted on."
         )
     return response
-
-
-def _table(y: Any, rows: int) -> Floats:
-    """Finite numbers, as rows × responses."""
-    values = vectors.numbers("y", y, rows, flat=False)
-    if values.ndim != 2 or not values.shape[1]:
-        raise ValueError(
-            f"y has shape {values.shape}, but MultiTaskNetCV needs a column for each response. For "
-            "one response, use LassoCV or ElasticNetCV."
-        )
-    return values

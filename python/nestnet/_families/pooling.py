@@ -22,38 +22,20 @@ def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floa
     if len(weights) < 2:
         unknown = np.full(scores.shape[1], np.nan)
         return scores[0] if len(weights) else unknown, unknown
-    return _pool(scores, weights, se)
-
-
-def pool_each(scores: Sequence[Floats], weights: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
-    """`pool` for each pair, to the same bits. Those of one shape go together, which is quicker."""
-    alike: dict[tuple[int, ...], list[int]] = {}
-    for at, table in enumerate(scores):
-        if min(table.shape) > 1 and np.count_nonzero(weights[at]) == len(table):
-            alike.setdefault(table.shape, []).append(at)
-    pooled: dict[int, tuple[Floats, Floats]] = {}
-    for same in alike.values():
-        stacks = np.array([scores[at] for at in same]), np.array([weights[at] for at in same])
-        means, errors = _pool(*stacks, se=True)
-        pooled |= {at: (means[k].copy(), errors[k].copy()) for k, at in enumerate(same)}
-    return [pooled.get(at) or pool(scores[at], weights[at]) for at in range(len(scores))]
-
-
-def _pool(scores: Floats, weights: Floats, se: bool) -> tuple[Floats, Floats]:
-    fractions = (weights / np.add.reduce(weights, -1, keepdims=True))[..., None]
+    fractions = (weights / weights.sum())[:, None]
     with np.errstate(all="ignore"):
         # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
         terms = np.multiply(fractions, scores, order="C")
-        mean = np.add.reduce(terms, -2)
+        mean = np.add.reduce(terms, 0)
         if not se:
             return mean, mean[:0]
         # Deviations are squared relative to the mean, which keeps them in range in any units.
         size = np.abs(mean) + 1e-300
-        relative = scores - mean[..., None, :]
-        relative /= size[..., None, :]
-        np.multiply(fractions / (weights.shape[-1] - 1), relative, out=terms)
+        relative = scores - mean
+        relative /= size
+        np.multiply(fractions / (len(weights) - 1), relative, out=terms)
         terms *= relative
-        return mean, size * np.sqrt(np.add.reduce(terms, -2))
+        return mean, size * np.sqrt(np.add.reduce(terms, 0))
 
 
 def row_weights(weights: Floats | None, folds: Sequence[Positions], weighting: str) -> Floats:

@@ -113,7 +113,7 @@ class Tweedie(_PowerVariance):
     power: float = 1.5
 
     def __post_init__(self) -> None:
-        if not (_is_number(self.power) and 1 <= self.power < np.inf):
+        if not (isinstance(self.power, numbers.Real) and 1 <= self.power < np.inf):
             raise ValueError(
                 f'family="tweedie" needs a power of 1 or more, such as 1.5, not {self.power!r}.'
             )
@@ -130,7 +130,7 @@ class NegativeBinomial(_LogLink):
     theta: float = 1.0
 
     def __post_init__(self) -> None:
-        if not (_is_number(self.theta) and 0 < self.theta < np.inf):
+        if not (isinstance(self.theta, numbers.Real) and 0 < self.theta < np.inf):
             raise ValueError(
                 f'family="negative_binomial" needs a positive, finite theta, not {self.theta!r}. '
                 'The variance is mean + mean² / theta; for none extra, use family="poisson".'
@@ -141,7 +141,3 @@ class NegativeBinomial(_LogLink):
 
     def details(self) -> list[str]:
         return [f"theta {self.theta:g}"]
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real)

@@ -9,12 +9,13 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from nestnet._common.types import Positions
 from nestnet._folds import supplied
-from nestnet._folds.shuffle import deal, deal_groups
 from nestnet._folds.splits import ONLY_TRAINS, Splits
 from nestnet._folds.time_folds import TimeFolds, just_under
 from nestnet._inputs.data import Data
 
 DEFAULT_FOLDS = 10
+#: With more groups than this for each fold, dealing them out in turn balances well enough.
+_MANY_GROUPS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ class Policy:
             tested = units != ONLY_TRAINS
             stratify_by = None if stratify_by is None else stratify_by[rows[tested]]
             folds = min(folds, units.max() + 1)
-            units[tested] = deal_groups(folds, units[tested], stratify_by, rng)
+            units[tested] = _group_folds(folds, units[tested], stratify_by, rng)
             return Splits.of_labels(units, f"{design}, whole {self._unit}s")
         if len(rows) < (count or 2):
             raise ValueError(
@@ -87,7 +88,7 @@ class Policy:
                 'fewer folds, cv="loo", or more rows.'
             )
         stratify_by = None if stratify_by is None else stratify_by[rows]
-        labels = deal(min(folds, len(rows)), len(rows), stratify_by, rng)
+        labels = _row_folds(min(folds, len(rows)), len(rows), stratify_by, rng)
         return Splits.of_labels(labels, design)
 
     def leave_one_out(self, rows: Positions) -> Splits:
@@ -160,3 +161,38 @@ def _parts(outer: list[Splits], groups: Positions | None) -> Positions | None:
         parts = np.unique(parts * splits.cells + splits.labels, return_inverse=True)[1]
     # Groups lie within parts, so if there are as many of each they are the same.
     return None if parts.max() == (len(parts) - 1 if groups is None else groups.max()) else parts
+
+
+def _row_folds(
+    folds: int, rows: int, stratify_by: Positions | None, rng: np.random.Generator
+) -> Positions:
+    """Deals shuffled rows to the folds in turn, one class after another."""
+    order = rng.permutation(rows)
+    if stratify_by is not None:
+        order = order[np.argsort(stratify_by[order], kind="stable")]
+    labels = np.empty(rows, np.intp)
+    labels[order] = np.arange(rows) % folds
+    return labels
+
+
+def _group_folds(
+    folds: int, groups: Positions, stratify_by: Positions | None, rng: np.random.Generator
+) -> Positions:
+    """As `_row_folds`, for whole groups, which are numbered from 0 without gaps."""
+    count, kinds = int(groups.max()) + 1, 1 if stratify_by is None else int(stratify_by.max()) + 1
+    cells = groups if stratify_by is None else groups * kinds + stratify_by
+    table = np.bincount(cells, minlength=count * kinds).reshape(count, kinds)
+    fractions, sizes = table / np.maximum(table.sum(axis=0), 1), table.sum(axis=1)
+    if count > _MANY_GROUPS * folds:
+        return _row_folds(folds, count, fractions.argmax(axis=1) * len(groups) + sizes, rng)[groups]
+
+    # Each group joins the fold that has least of what it brings. Those that could unbalance a
+    # fold on their own go first, and the rest in random order.
+    order, bulk = rng.permutation(count), fractions.max(axis=1)
+    order = order[np.argsort(-np.where(bulk > 0.5 / folds, bulk, 0)[order], kind="stable")]
+    held, total, labels = np.zeros((folds, kinds)), np.zeros(folds), np.empty(count, np.intp)
+    for group in order:
+        fold = labels[group] = np.lexsort((total, held @ fractions[group]))[0]
+        held[fold] += fractions[group]
+        total[fold] += sizes[group]
+    return labels[groups]

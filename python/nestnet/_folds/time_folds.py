@@ -60,6 +60,7 @@ class TimeFolds(Stored):
 
     def pairs(self, time: Any, groups: Any = None) -> list[Pair]:
         """The (train, test) row positions, for rows at these times and in these groups."""
+        vectors.check_aligned(time=time, groups=groups)
         time = vectors.times(time, len(time))
         codes = None if groups is None else vectors.labels("groups", groups, len(time))[1]
         return self._pairs(time, codes, in_rows=False)

@@ -79,7 +79,6 @@ class Data:
         """Reads the rest of `given`. Rows that are only to be scored need no X."""
         response, groups = response.within(given.strata), given.groups
         rows = response.matrix.shape[1]
-        frames.check_order("offset", given.offset, response.output_names)
         return cls(
             X=X,
             table=table,
@@ -87,7 +86,7 @@ class Data:
             response=response,
             weights=_counted(response, weights),
             sample_weight=weights,
-            offset=vectors.offsets(given.offset, rows, response.outputs),
+            offset=response.read_offset(given.offset),
             groups=None if groups is None else vectors.labels("groups", groups, rows)[1],
             given_groups=None if groups is None else vectors.as_array(groups).reshape(rows),
             time=None if given.time is None else vectors.times(given.time, rows),

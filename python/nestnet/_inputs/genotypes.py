@@ -15,8 +15,7 @@ from nestnet._bridge.matrix import Packed
 from nestnet._columns import frames, vectors
 from nestnet._common.stored import FORMAT, Stored, freeze
 from nestnet._common.types import Codes
-from nestnet._inputs.dosages import pack, unpack
-from nestnet._inputs.plink import Source, labels, read_bed
+from nestnet._inputs.plink import Source, labels, pack, read_bed, unpack
 
 #: The files that are open, by path and checksum, so that unpickled views share their labels.
 _OPEN: WeakValueDictionary[tuple[str | None, int | None], Source] = WeakValueDictionary()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nestnet._assess.call import Call
 from nestnet._bridge import Coefficients, resources
-from nestnet._bridge.ridge import score_targets
+from nestnet._bridge.calls import score_targets
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.in_bulk import OuterScores, RidgeBatch, RidgeChecks
 from nestnet._display.progress import Progress

@@ -2,9 +2,9 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from nestnet._families.classes import Binomial
 from nestnet._families.decision import Decision
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, find_metric, metric_named
-from nestnet._families.pooling import fold_weights, pool_each, response_variance, unscorable
+from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
 from nestnet._families.regression import Gaussian, Numbers
 from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._folds.splits import Splits
@@ -144,14 +144,11 @@ class Curve(Stored):
             return outcomes.score(codes, eta, [str(metric.base)])[:, 0]
 
         weighting = choice("weighting", weighting, ("observation", "fold"))
-        scored = Scored(
-            penalties[order],
-            {"l1_ratio": ratios[order]},
-            np.array([score(test) for test in tests]),
-            np.array([weights[test].sum() for test in tests]),
-            response_variance(truth, weights, tests, weighting),
-        )
-        return make_curves([scored], metric, weighting)[0]
+        scores = np.array([score(test) for test in tests])
+        totals = np.array([weights[test].sum() for test in tests])
+        variance = response_variance(truth, weights, tests, weighting)
+        settings = {"l1_ratio": ratios[order]}
+        return make_curve(penalties[order], settings, scores, totals, variance, metric, weighting)
 
     @property
     def l1_ratios(self) -> Floats:
@@ -251,42 +248,38 @@ class Curve(Stored):
 Rule: TypeAlias = Literal["min", "1se"] | Callable[[Curve], int]
 
 
-class Scored(NamedTuple):
-    """A tuning run's `scores`: folds × candidates of a metric's base, or its folds' tables."""
+def make_curve(
+    lambdas: Floats,
+    settings: Mapping[str, NDArray[Any]],
+    scores: Floats,
+    totals: Floats,
+    variance: float,
+    metric: Metric,
+    weighting: str,
+    selected: Positions | None = None,
+) -> Curve:
+    """From folds × candidates of the metric's base, or else from each fold's tables.
 
-    lambdas: Floats
-    settings: Mapping[str, NDArray[Any]]
-    scores: Floats
-    #: The weight of each fold's rows, and the variance of their y.
-    totals: Floats
-    variance: float
-    selected: Positions | None = None
-
-
-def make_curves(runs: Sequence[Scored], metric: Metric, weighting: str) -> list[Curve]:
-    if metric.of_table is not None:
-        pooled = [pool_whole_folds(metric, run.scores, run.totals, weighting) for run in runs]
-        if any(np.isnan(mean).all() for mean, _ in pooled):
-            raise unscorable(metric)
-        runs = [run._replace(scores=metric.of_table(run.scores)) for run in runs]
+    `totals` has the weight of each fold's rows, and `variance` is that of their y.
+    """
+    if metric.of_table is None:
+        weights = fold_weights(metric, scores, totals, weighting)
+        base, se = pool(scores, weights)
+        scorable = bool(np.count_nonzero(weights))
     else:
-        weights = [fold_weights(metric, run.scores, run.totals, weighting) for run in runs]
-        if not all(map(np.count_nonzero, weights)):
-            raise unscorable(metric)
-        pooled = pool_each([run.scores for run in runs], weights)
-    if metric.loss is not None and any(np.isnan(mean).all() for mean, _ in pooled):
+        base, se = pool_whole_folds(metric, scores, totals, weighting)
+        scores, scorable = metric.of_table(scores), not np.isnan(base).all()
+    if not scorable:
+        raise unscorable(metric)
+    if metric.loss is not None and np.isnan(base).all():
         raise ValueError(
             f"The scoring function {metric.name} gave NaN for every candidate, so none can be "
             "chosen. Make it return a number for each row."
         )
-    return [_curve(run, metric, *pair) for run, pair in zip(runs, pooled, strict=True)]
-
-
-def _curve(run: Scored, metric: Metric, base: Floats, se: Floats) -> Curve:
     # With a constant y, R² is undefined, but the squared error still ranks the candidates.
-    variance = run.variance or 1.0
+    variance = variance or 1.0
     mean, se = metric.from_base(base, variance), metric.se_from_base(base, se, variance)
-    fold_scores = metric.from_base(run.scores, variance)
-    freeze([run.lambdas, *run.settings.values(), mean, se, fold_scores, run.selected])
+    by_fold = metric.from_base(scores, variance)
+    freeze([lambdas, *settings.values(), mean, se, by_fold, selected])
     scoring = metric.name, metric.greater_is_better
-    return Curve(run.lambdas, run.settings, mean, se, fold_scores, *scoring, run.selected)
+    return Curve(lambdas, settings, mean, se, by_fold, *scoring, selected)

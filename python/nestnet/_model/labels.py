@@ -16,15 +16,12 @@ from numpy.typing import NDArray
 
 #: The NumPy types of labels: booleans, numbers, text, bytes, datetimes and durations.
 _DTYPE = re.compile(r"[<>|][biufUSMm]\d{1,4}(\[\w+\])?")
+_isoformat = operator.methodcaller("isoformat")
 
 
 class _Codec(NamedTuple):
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
-
-
-def _isoformat(label: Any) -> Any:
-    return label.isoformat()
 
 
 #: For labels in an array of Python objects. pandas is imported only if a file has its intervals.

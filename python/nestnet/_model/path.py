@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nestnet._bridge import Coefficients, Matrix, resources
 from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
-from nestnet._columns import vectors
+from nestnet._columns import frames, vectors
 from nestnet._common.stored import Stored, freeze
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._display.layout import counted
@@ -18,6 +18,7 @@ from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._families import FAMILIES
 from nestnet._families.base import Family
 from nestnet._families.hazard import Hazard
+from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import Gaussian
 from nestnet._inputs.absent import absent_columns, keeping
 from nestnet._inputs.encoding import Encoding
@@ -64,6 +65,15 @@ class Path(Stored):
     _values: Floats
     #: For wide ridge, the few coefficient vectors that every model is a combination of.
     _basis: Floats | None
+    #: The classes or responses, if there are several, by which an offset's columns are checked.
+    #: They are not pickled: an estimator gives them back to its path.
+    _outputs: NDArray[Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_outputs"}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state | {"_outputs": None})
 
     @property
     def values(self) -> Floats:
@@ -106,13 +116,14 @@ class Path(Stored):
         freeze(parts)
         lambdas, violation, levels, values = parts
         about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
-        return Path(lambdas, violation, *about, levels, values, self._basis)
+        return Path(lambdas, violation, *about, levels, values, self._basis, self._outputs)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predictions as (rows, λ): means, log risks, or probabilities of the second class.
 
         For multinomial models they are probabilities, as (rows, λ, classes).
         """
+        frames.check_order("offset", offset, self._outputs)
         eta = predict_linear(self, X, offset, "Path", resources.threads_for(None))
         means = FAMILIES[self.family].mean(eta.transpose(1, 0, 2))
         return self._by_output(means.transpose(2, 0, 1)).swapaxes(1, -1)
@@ -170,7 +181,7 @@ class Model(NamedTuple):
 
 def holds_mean(family: Family, uses_offset: bool, fit_intercept: bool) -> bool:
     """Whether a model's value at its centres is the mean of y, and so the baseline's intercept."""
-    return isinstance(family, Gaussian) and fit_intercept and not uses_offset
+    return isinstance(family, Gaussian | MultiTask) and fit_intercept and not uses_offset
 
 
 def read_rows(

@@ -1,25 +1,49 @@
 """Penalty factors that each training set learns: from a function, or from a first fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from nestnet._common.one_thread import one_thread
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine
+from nestnet._engine.settings import column_settings
 from nestnet._inputs.feature_groups import group_norms
-from nestnet._inputs.options import Options
+from nestnet._inputs.options import Options, per_column
 from nestnet._tuning.refit import Tuned
 from nestnet._tuning.runs import LearnedFactors, TrainingSet
 
 
 def call_factor_function(engine: Engine, sets: Sequence[TrainingSet]) -> None:
     for each in sets:
-        for target in range(engine.data.response.targets):
-            values, encoding = engine.source.call_factor_function(
-                each.splits, each.left_out, [*each.tests], target
-            )
-            each.learned.append(LearnedFactors(*_finite(values), encoding))
+        targets = range(engine.data.response.targets)
+        each.learned = [_from_function(engine, each, target) for target in targets]
         engine.progress.watch(0)
+
+
+def _from_function(engine: Engine, training: TrainingSet, target: int) -> LearnedFactors:
+    """The function sees the training rows that have weight, as `preprocess` leaves them."""
+    data, function, name = (
+        engine.data,
+        engine.options.factor_function,
+        "The result of penalty_factor",
+    )
+    assert function is not None
+    features = engine.source.features(training.splits, training.left_out, [*training.tests])
+    rows, encoding = training.splits.rows_without(training.left_out), features.encoding
+    rows = rows[data.weight_of(rows) > 0]
+    X, y = data.raw(rows), data.response.observed(rows, target)
+    with one_thread():
+        X = X if encoding.transformer is None else encoding.transformer.transform(X)
+        value = per_column(name, function(X, y), 0, np.inf)
+    if value is None:
+        raise ValueError(f"{name} is None. Return a factor for each column, or a mapping.")
+    values = encoding.per_feature(name, value, 1.0)
+    options = replace(engine.options, penalty_factor=value)
+    engine.source.check_names(options, encoding)
+    _, references = column_settings(options, encoding, features.declared)
+    return LearnedFactors(*_finite(values), replace(encoding, references=references))
 
 
 def adapted(options: Options, first: Tuned) -> LearnedFactors:

@@ -93,7 +93,7 @@ def _baselines(engine: Engine, choices: Sequence[Choice]) -> list[Floats | None]
     """For each choice, the intercepts of the model with no predictors, if they must be fitted."""
     data, options = engine.data, engine.options
     known = holds_mean(data.family, data.offset is not None, options.fit_intercept)
-    if not choices or known or data.family.has_hazard or data.family.has_responses:
+    if not choices or known or data.family.has_hazard:
         return [None] * len(choices)
     sets = {choice.run: (choice.run.splits, choice.run.whole.left_out) for choice in choices}
     by_run = dict(zip(sets, null_fits(data, options, [*sets.values()]), strict=True))
@@ -201,7 +201,7 @@ def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model
         positive, threshold = decision.positive(data.response), decision.value
         return Model(chosen, classes, null_intercepts=null, positive=positive, threshold=threshold)
     if isinstance(data.response, Responses):
-        return Model(chosen, responses=data.response.names)
+        return Model(chosen, null_intercepts=null, responses=data.response.names)
     if not isinstance(data.response, Survival):
         return Model(chosen, null_intercepts=null)
     rows = splits.rows_without(splits.outside)
@@ -250,5 +250,6 @@ def make_path(
         levels=levels,
         _values=values,
         _basis=models.basis,
+        _outputs=data.response.output_names,
     )
     return read_only(path)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import DECADE, lattice
-from nestnet._bridge.ridge import RidgeReport
+from nestnet._bridge import DECADE, RidgeReport, lattice
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.features import Features

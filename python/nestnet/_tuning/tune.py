@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.requests import PathKey
+from nestnet._folds.plan import splits_within
 from nestnet._folds.policy import Policy
 from nestnet._folds.splits import Splits
-from nestnet._folds.within import splits_within
 from nestnet._model.path import Path
 from nestnet._tuning.choice import choose
 from nestnet._tuning.early_stop import may_stop
@@ -137,8 +137,8 @@ def _finish(
     engine: Engine, variants: Sequence[Engine], rivals: list[list[Run]]
 ) -> list[list[Tuned]]:
     """Chooses among each of `rivals`, which has a run for each of `variants`, and refits."""
-    by_target = [choose(engine, rivals, target) for target in range(engine.data.response.targets)]
-    choices = list(zip(*by_target, strict=True))
+    targets = range(engine.data.response.targets)
+    choices = [[choose(engine, runs, target) for target in targets] for runs in rivals]
     refitted: dict[tuple[Run, PathKey], Tuned] = {}
     for k, variant in enumerate(variants):
         pairs = zip(rivals, choices, strict=True)

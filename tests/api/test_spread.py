@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 from nestnet import Blocks, CoxNetCV, Genotypes, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
-from nestnet._engine import parcel, spread, workers
+from nestnet._engine import parcel, remote, workers
 from tests.inputs.test_genotypes import CALLS, Y, write
 from tests.many.test_many import assert_same_result
 from tests.support.comparisons import assert_same_bits
@@ -155,7 +155,7 @@ def test_a_slow_preprocess_is_learned_once_for_each_training_set_on_a_worker(fam
 
 @pytest.mark.parametrize("family", ["gaussian", "efron"])
 def test_a_quick_preprocess_is_learned_again_to_the_same_bits(family, monkeypatch):
-    monkeypatch.setattr(spread, "_BANDWIDTH", 0)
+    monkeypatch.setattr(remote, "_BANDWIDTH", 0)
     with joblib.parallel_config(backend="threading"):
         assert_spreads(simulate(family), {"preprocess": StandardScaler()})
 

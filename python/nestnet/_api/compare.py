@@ -8,7 +8,7 @@ from nestnet._assess.intervals.interval import difference_interval
 from nestnet._assess.intervals.margins import Evidence
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
-from nestnet._engine.spread import Inputs, spread
+from nestnet._engine.remote import Inputs, remote_solvers
 from nestnet._estimators.base import PenalisedCV
 from nestnet._folds.plan import plan_like
 from nestnet._inputs.data import Data, PerRow
@@ -65,7 +65,7 @@ def compare(
     results: dict[str, Assessment] = {}
     evidence: list[Evidence] = []
     plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
-    with spread(
+    with remote_solvers(
         inputs, [(call.options, call.model.n_threads) for call in calls], n_jobs
     ) as remotes:
         for name, call, remote in zip(models, calls, remotes, strict=True):

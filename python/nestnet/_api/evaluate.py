@@ -17,13 +17,18 @@ from nestnet._diagnostics.levels import unseen_in_cohort
 from nestnet._display.layout import counted
 from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
 from nestnet._families.base import Response, one_column
-from nestnet._families.classes import Classes, Trials, class_codes, family_of_classes
+from nestnet._families.classes import (
+    Classes,
+    Trials,
+    class_codes,
+    family_of_classes,
+    has_counts,
+    read_counts,
+)
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
-from nestnet._families.trials import has_counts, read_counts
-from nestnet._folds.matched_sets import is_matched
-from nestnet._folds.subjects import require_subjects
+from nestnet._folds.survival import is_matched, require_subjects
 from nestnet._inputs.data import Data, PerRow
 from nestnet._model.path import Model, without_absent
 from nestnet._results.evaluation import Evaluation

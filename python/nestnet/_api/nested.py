@@ -5,7 +5,7 @@ from typing import Any
 from nestnet._assess.call import read_calls
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
-from nestnet._engine.spread import Inputs, spread
+from nestnet._engine.remote import Inputs, remote_solvers
 from nestnet._estimators.base import Estimator
 from nestnet._inputs.data import Data, PerRow
 from nestnet._results.assessment import Assessment
@@ -65,7 +65,7 @@ def nested_cv(
     inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
     data = Data.read(call.options, *inputs)
     plan = call.plan(data)
-    with spread(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):
+    with remote_solvers(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):
         result, _ = call.assess_one(data, plan, remote)
     warn_of(result.diagnostics)
     return result

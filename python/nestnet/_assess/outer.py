@@ -11,8 +11,7 @@ from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
-from nestnet._engine.dispatch import Engine, null_intercepts
-from nestnet._engine.predict import predict_rows
+from nestnet._engine.dispatch import Engine, null_intercepts, predict_rows
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric

@@ -11,7 +11,7 @@ from nestnet._engine.calibration import calibration_intercept, calibration_slope
 from nestnet._families.confusion import by_chance
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, custom_losses
-from nestnet._families.whole_folds import pool_tables
+from nestnet._families.pooling import pool_tables
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options

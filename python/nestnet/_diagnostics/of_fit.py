@@ -15,8 +15,7 @@ from nestnet._diagnostics.outliers import outlier, ruined_in_tuning
 from nestnet._diagnostics.raw_columns import RawColumns
 from nestnet._diagnostics.suspects import suspect_column
 from nestnet._display.layout import listed
-from nestnet._engine.dispatch import Engine
-from nestnet._engine.predict import predict_rows
+from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._folds.splits import Splits
 from nestnet._inputs.options import Options
 from nestnet._model.path import Path

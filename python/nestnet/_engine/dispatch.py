@@ -1,4 +1,4 @@
-"""Sends jobs to the core, in batches that fit in memory."""
+"""Has the core fit training sets, in batches that fit in memory, and predict their rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
@@ -8,18 +8,19 @@ from typing import TypeAlias
 import numpy as np
 
 from nestnet._bridge import ColumnRangeError, Matrix, Problem
-from nestnet._bridge.calls import Task, run_tasks
-from nestnet._bridge.coefficients import relaxed
-from nestnet._common.types import Cells, Floats
+from nestnet._bridge.calls import Prediction, Task, run_predictions, run_tasks
+from nestnet._bridge.coefficients import join_models, relaxed, same_columns
+from nestnet._common.types import Cells, Floats, Positions
 from nestnet._display.progress import Progress
-from nestnet._engine.custom_loss import add_scores
 from nestnet._engine.features import CACHE, Features, FeatureSource
+from nestnet._engine.python_scores import add_scores
 from nestnet._engine.requests import Answer, Job, unpenalised_request
 from nestnet._engine.settings import null_settings
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
+from nestnet._model.path import Path, core_form
 
 #: The most tasks in one call, which bounds the memory that the tasks themselves take.
 _BATCH = 1024
@@ -139,3 +140,37 @@ def _one_task(engine: Engine) -> str:
         + ("" if table is None else f" and {table.width:,} columns")
         + ("" if lambdas is None else f" at {len(lambdas):,} lambdas")
     )
+
+
+def predict_rows(
+    engine: Engine,
+    jobs: Sequence[tuple[Sequence[Path], Positions]],
+    unseen: dict[str, str | None] | None = None,
+) -> list[Floats]:
+    """For some models of one training set and some rows: models × outputs × rows, without offsets.
+
+    By column of the output of `preprocess`, it notes in `unseen` a level that some model lacked.
+    """
+    data, options = engine.data, engine.options
+    calls, counts = [], []
+    for models, rows in jobs:
+        encoding = models[0].encoding
+        if data.table is not None:
+            matrix = data.table.matrix(encoding.levels)
+        else:
+            table = encoding.read(data.raw(rows), options.name)
+            matrix = encoding.checked(table.matrix(encoding.levels), options.threads)
+            if unseen is not None:
+                for name, levels in table.unseen(encoding.levels).items():
+                    unseen.setdefault(name, levels[0])
+        positions = (np.arange(len(rows)) if data.table is None else rows).astype(np.uint32)
+        forms = [core_form(model) for model in models]
+        if len(forms) > 1 and same_columns(forms):
+            # They share one pass over the rows.
+            forms = [join_models(forms)]
+        calls += [Prediction(matrix, positions, form) for form in forms]
+        counts.append(len(forms))
+    etas = iter(run_predictions(calls, options.threads))
+    return [
+        next(etas) if n == 1 else np.concatenate([next(etas) for _ in range(n)]) for n in counts
+    ]

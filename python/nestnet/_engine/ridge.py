@@ -26,7 +26,7 @@ class RidgeJob(NamedTuple):
 
 
 class Decompositions:
-    """Those of the training sets of one X, for all its batches. Keeping one changes no result."""
+    """Keeps decompositions from batch to batch, within `budget` bytes. That changes no result."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
@@ -55,10 +55,10 @@ class Decompositions:
         for first in range(0, len(jobs), step):
             some = jobs[first : first + step]
             keys = [(job.splits.labelling, job.left_out) for job in some]
-            features = [engine.source.features(*job[:3]) for job in some]
+            features = [engine.source.features(job.splits, job.left_out, job.tests) for job in some]
             tasks = [
                 RidgeTask(
-                    own.problem(engine.data, job.splits),
+                    of_job.problem(engine.data, job.splits),
                     job.left_out,
                     job.tests,
                     job.targets.astype(np.uint32),
@@ -67,7 +67,7 @@ class Decompositions:
                     self._kept.get(key),
                     coefficients,
                 )
-                for job, own, key in zip(some, features, keys, strict=True)
+                for job, of_job, key in zip(some, features, keys, strict=True)
             ]
             reports = run_ridge_tasks(tasks, threads, engine.progress.watch)
             for key, report in zip(keys, reports, strict=True):
@@ -77,7 +77,7 @@ class Decompositions:
 
 
 def mean_responses(engine: Engine, splits: Splits) -> Floats:
-    """`null_intercepts` for Gaussian targets, as splits × targets."""
+    """`null_intercepts` for a batch of Gaussian targets, as splits × targets, in one product."""
     data, options = engine.data, engine.options
     nothing, count = Matrix.dense(np.empty((data.rows, 0))), data.response.targets
     problem = Problem(nothing, data.outcomes(), splits.labels, null_settings(options))

@@ -106,7 +106,7 @@ def column_settings(
     """The core's factors, groups and bounds; and the reference levels, held at 0 by infinity."""
     factors = bounds = None
     if options.penalty_factor is not None:
-        factors = encoding.per_feature("penalty_factor", options.penalty_factor, 1.0)
+        factors = encoding.penalty_factors(options.penalty_factor)
         check_one_factor(encoding, factors)
     if options.bounds is not None:
         sides = zip(options.bounds, (-np.inf, np.inf), strict=True)

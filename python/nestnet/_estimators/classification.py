@@ -14,9 +14,14 @@ from nestnet._estimators.help import documented
 from nestnet._estimators.parameters import Tunable
 from nestnet._estimators.sklearn_bases import ClassifierMixin
 from nestnet._families.base import Family
-from nestnet._families.classes import Binomial, class_codes, log_probabilities
+from nestnet._families.classes import (
+    Binomial,
+    class_codes,
+    has_counts,
+    log_probabilities,
+    read_counts,
+)
 from nestnet._families.decision import decide
-from nestnet._families.trials import has_counts, read_counts
 
 
 @documented(

@@ -1,14 +1,15 @@
-"""Which columns a fitted estimator uses, and its coefficients as a table."""
+"""Which columns and groups a fitted estimator uses, and its coefficients as tables."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._common.types import Codes, Columns
+from nestnet._common.types import Codes, Columns, Floats
 from nestnet._estimators.attributes import Attributes
+from nestnet._inputs.feature_groups import group_norms
 from nestnet._inputs.options import per_column
-from nestnet._model.path import used_columns
+from nestnet._model.path import Path, used_columns
 
 _INTERCEPT = "(intercept)"
 
@@ -18,10 +19,7 @@ def unpenalised_mask(model: Attributes) -> NDArray[np.bool_]:
     if (learned := vars(model).get("penalty_factor_")) is not None:
         return np.asarray(learned == 0)
     factors = per_column("penalty_factor", model.penalty_factor, 0, np.inf)
-    encoding = model._fitted.path.encoding
-    return np.asarray(
-        encoding.per_feature("penalty_factor", 1.0 if factors is None else factors, 1.0) == 0
-    )
+    return np.asarray(model._fitted.path.encoding.penalty_factors(factors) == 0)
 
 
 def selected_columns(model: Attributes) -> Codes:
@@ -73,3 +71,49 @@ def with_intercepts(table: Columns, model: Attributes) -> Columns:
     for name in table.keys() & {"class", "response"}:
         rows[name] = np.asarray(model._fitted.labels).tolist()
     return {name: values.tolist() + rows[name] for name, values in table.items()}
+
+
+def has_groups(model: Attributes) -> bool:
+    return model._fitted.path.encoding.group_codes is not None
+
+
+def selected_as(model: Attributes) -> NDArray[Any]:
+    """For each of a model's columns, the name of its group, or its own if there are no groups."""
+    return model.feature_groups_ if has_groups(model) else model.feature_names_
+
+
+def count_selected(model: Attributes) -> int:
+    """The penalised columns that a model uses, or its groups if it has any."""
+    columns, codes = selected_columns(model), model._fitted.path.encoding.groups()
+    return len(columns if codes is None else np.unique(codes[columns]))
+
+
+def norms_along(model: Attributes, path: Path) -> Floats:
+    """The norm of each group's coefficients in all outputs, on the penalty's scale: λ × groups.
+
+    An estimator of `Models` has no scales, so its norms are in the data's units.
+    """
+    codes, count = path.encoding.groups(), len(path.encoding.group_names)
+    assert codes is not None
+    scaled = model.standardize and hasattr(model, "scale_")
+    values = path.values * (model.scale_[path.columns] if scaled else 1.0)
+    return group_norms(codes[path.columns], np.hypot.reduce(np.abs(values), axis=1), count)
+
+
+def group_columns(model: Attributes) -> Columns:
+    """A row for each group, the longest first."""
+    encoding = model._fitted.path.encoding
+    if (codes := encoding.groups()) is None:
+        raise ValueError(
+            'The table "groups" needs a model with feature_groups. Use "coefficients".'
+        )
+    (norms,), count = norms_along(model, model._fitted.path), len(encoding.group_names)
+    table: Columns = {
+        "group": np.array(encoding.group_names, dtype=object),
+        "n_columns": np.bincount(codes, minlength=count),
+        "norm": norms,
+    }
+    if (forced := unpenalised_mask(model)).any():
+        table["unpenalised"] = np.bincount(codes, forced, count) > 0
+    order = np.argsort(-norms, kind="stable")
+    return {name: values[order] for name, values in table.items()}

@@ -10,12 +10,14 @@ from nestnet._display.layout import Document, Grid, counted, listed, number, sho
 from nestnet._estimators.attributes import Attributes
 from nestnet._estimators.coefficients import (
     coefficient_columns,
+    count_selected,
+    group_columns,
+    has_groups,
     largest_first,
     selected_columns,
     unpenalised_mask,
     variable_names,
 )
-from nestnet._estimators.groups import count_selected, group_columns, has_groups, printed_groups
 from nestnet._families.classes import class_words
 from nestnet._families.decision import Decision, of_interest
 from nestnet._families.hazard import strata_words
@@ -163,11 +165,15 @@ def decision_words(model: Attributes) -> Iterator[str]:
 
 
 def printed_columns(table: Columns, count: int) -> list[list[str]]:
-    """The first rows of a table of coefficients, as columns of text under their headers."""
-    styles: Columns = dict.fromkeys(("column", "class", "response"), str)
-    styles |= dict.fromkeys(("coefficient", "standardized"), number)
+    """The first rows of a table of coefficients or of groups, as text under their headers."""
+    styles: Columns
+    if "norm" in table:
+        styles = {"group": str, "n_columns": "{:,}".format, "norm": number}
+    else:
+        styles = dict.fromkeys(("column", "class", "response"), str)
+        styles |= dict.fromkeys(("coefficient", "standardized"), number)
     return [
-        [name, *map(style, table[name][:count].tolist())]
+        [name.removeprefix("n_"), *map(style, table[name][:count].tolist())]
         for name, style in styles.items()
         if name in table
     ]
@@ -213,13 +219,14 @@ def with_coefficients(report: Document, model: Attributes) -> Document:
 
 
 def _coefficients(model: Attributes, most: int) -> Iterator[str | Grid]:
-    if has_groups(model) and (
-        used := int(np.count_nonzero((groups := group_columns(model))["norm"]))
-    ):
-        yield Grid(list(zip(*printed_groups(groups, min(used, most)), strict=True)))
+    def largest(table: Columns, used: int) -> Grid:
+        return Grid(list(zip(*printed_columns(table, min(used, most)), strict=True)))
+
+    if has_groups(model) and (groups := group_columns(model))["norm"].any():
+        yield largest(groups, int(np.count_nonzero(groups["norm"])))
     table = largest_first(coefficient_columns(model))
     if used := int(np.count_nonzero(table["coefficient"])):
-        yield Grid(list(zip(*printed_columns(table, min(used, most)), strict=True)))
+        yield largest(table, used)
     if used > most:
         yield f"These are the largest of {used:,}; to_frame() has them all."
     intercepts = [*map(number, np.ravel(model.intercept_).tolist())]

@@ -16,10 +16,10 @@ from nestnet._common.types import Floats, Positions
 def tabulate(labels: Positions, mass: Floats) -> Floats:
     """From models × rows of predicted classes, and classes × rows of weights in the true ones."""
     table, weights = np.empty((3, len(mass), len(labels))), mass.sum(axis=0)
-    for k, own in enumerate(mass):
+    for k, actual in enumerate(mass):
         called = labels == k
-        for outcome, terms in enumerate((called * own, ~called * own, called * (weights - own))):
-            table[outcome, k] = terms.sum(axis=1)
+        hits, misses, alarms = called * actual, ~called * actual, called * (weights - actual)
+        table[:, k] = hits.sum(axis=1), misses.sum(axis=1), alarms.sum(axis=1)
     return table.reshape(-1, len(labels)) / (weights.sum() or np.nan)
 
 

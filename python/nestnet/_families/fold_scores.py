@@ -105,9 +105,9 @@ def _average_precision(fold: HeldOut, eta: Floats, positive: int | None) -> Floa
     classes = [of_interest(positive)] if binary or positive is not None else range(len(mass))
     sides = {k: against_rest(mass, k) for k in classes}
     found = [
-        Cuts.of(ranked[k], own, rest).average_precision()
-        for k, (own, rest) in sides.items()
-        if own.any() and rest.any()
+        Cuts.of(ranked[k], inside, rest).average_precision()
+        for k, (inside, rest) in sides.items()
+        if inside.any() and rest.any()
     ]
     return sum(found, np.zeros(len(eta))) / (len(found) or np.nan)
 

@@ -1,4 +1,4 @@
-"""A Cox model's baseline hazards, and the survival that they give."""
+"""What a Cox model has beside its coefficients: baseline hazards, and cuts into risk groups."""
 
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from nestnet._families.event_times import rounded
 
 #: The code of a stratum that the training rows did not have.
 UNSEEN = -1
+RISK_GROUPS = ("low", "middle", "high")
 
 
 class Hazard(NamedTuple):
@@ -54,9 +55,8 @@ class Hazard(NamedTuple):
         codes = self.codes(labels)[:, None]
         log_hazard = self.log_cumulative(codes, times)
         if self.follow_up is not None:
-            log_hazard[(codes == UNSEEN) | (rounded(times) > rounded(self.follow_up)[codes])] = (
-                np.nan
-            )
+            beyond = rounded(times) > rounded(self.follow_up)[codes]
+            log_hazard[beyond | (codes == UNSEEN)] = np.nan
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(-np.exp(log_risk[:, None] + log_hazard)))
 
@@ -74,3 +74,22 @@ def _names(labels: NDArray[Any]) -> list[str]:
     if labels.dtype.kind in "Mm":
         labels = labels.astype(f"{labels.dtype.kind}8[us]")
     return [str(text.decoded(label)) for label in labels.tolist()]
+
+
+def cut_points(values: Floats, weights: Floats, parts: int = len(RISK_GROUPS)) -> Floats:
+    """Up to `parts` − 1 cuts, ascending. Equal values stay together, so there may be fewer.
+
+    A cut lies midway between two values, so that rounding moves no such row across it.
+    """
+    distinct, which = np.unique(values, return_inverse=True)
+    if len(distinct) < 2:
+        return np.empty(0)
+    shares = np.bincount(which, weights).cumsum()[:-1] / weights.sum()
+    nearest = np.searchsorted((shares[:-1] + shares[1:]) / 2, np.arange(1, parts) / parts)
+    gaps = np.unique(nearest)
+    return np.asarray((distinct[gaps] + distinct[gaps + 1]) / 2)
+
+
+def risk_groups(log_risks: Floats, cuts: Floats) -> Positions:
+    """Each row's position in `RISK_GROUPS`. One cut leaves no middle, and none leaves only that."""
+    return np.array([[1], [0, 2], [0, 1, 2]][len(cuts)])[np.searchsorted(cuts, log_risks)]

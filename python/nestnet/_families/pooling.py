@@ -38,6 +38,34 @@ def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floa
         return mean, size * np.sqrt(np.add.reduce(terms, 0))
 
 
+def pool_tables(metric: Metric, tables: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """From folds × outcomes × candidates: the score of the mean table, and each fold's part in it.
+
+    The parts are the jackknife's pseudo-values, θ + (W − w) / w × (θ − θ without the fold). They
+    stand in for the folds' own scores in a standard error, and equal them if the score is linear.
+    """
+    assert metric.of_table is not None
+    shares = (weights / (weights.sum() or np.nan))[:, None]
+    terms = np.where(shares[..., None] > 0, shares[..., None] * tables, 0.0)
+    total = np.add.reduce(terms, 0)
+    with np.errstate(all="ignore"):
+        score, rest = metric.of_table(total), (total - terms) / (1 - shares[..., None])
+        change = (score - metric.of_table(rest)) * (1 - shares) / shares
+    score = score if weights.any() else np.full_like(score, np.nan)
+    return score, score + np.where(np.isfinite(change), change, 0.0)
+
+
+def pool_whole_folds(
+    metric: Metric, scores: Floats, totals: Floats, weighting: str
+) -> tuple[Floats, Floats]:
+    """`pool` of the folds that have a score, or of their tables."""
+    weights = fold_weights(metric, scores.reshape(len(scores), -1), totals, weighting)
+    if metric.of_table is None:
+        return pool(scores, weights)
+    score, parts = pool_tables(metric, scores, weights)
+    return score, pool(parts, weights)[1]
+
+
 def row_weights(weights: Floats | None, folds: Sequence[Positions], weighting: str) -> Floats:
     """What each held-out row counts for, fold after fold."""
     parts = [np.ones(len(rows)) if weights is None else weights[rows] for rows in folds]

@@ -46,14 +46,14 @@ class Regression(Family):
     @classmethod
     def of(cls, **parameters: Any) -> "Regression":
         """The family with an estimator's parameters."""
-        own = [field.name for field in fields(cls)]
+        accepted = [field.name for field in fields(cls)]
         for name, value in parameters.items():
-            if value is not None and name not in own:
+            if value is not None and name not in accepted:
                 raise ValueError(
                     f'{name} applies to family="{_OWNERS[name]}", not {cls.name!r}. '
                     "Leave it as None."
                 )
-        return cls(*[parameters[name] for name in own])
+        return cls(*[parameters[name] for name in accepted])
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Numbers:
         values = vectors.numbers("y", one_column(y), rows)

@@ -9,10 +9,9 @@ import numpy as np
 from nestnet._common.arguments import count
 from nestnet._common.types import Cells, Positions
 from nestnet._folds import memory, supplied
-from nestnet._folds.matched_sets import require_whole_sets
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
 from nestnet._folds.splits import ONLY_TRAINS, Splits
-from nestnet._folds.subjects import require_subjects
+from nestnet._folds.survival import require_subjects, require_whole_sets
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options

@@ -78,11 +78,9 @@ class Encoding(Stored):
         for block in blocks.each_block(X):
             pairs = allele_pairs(block) if isinstance(block, Genotypes) else None
             alleles += pairs or [""] * block.shape[1]
-        if isinstance(X, Genotypes):
-            return cls(X.shape[1], blocks.names_of(X), alleles=alleles if any(alleles) else None)
-        return cls(
-            X.shape[1], layout=blocks.layout_of(X), alleles=alleles if any(alleles) else None
-        )
+        layout = blocks.layout_of(X) if isinstance(X, Blocks) else None
+        known = alleles if any(alleles) else None
+        return cls(X.shape[1], blocks.names_of(X), layout=layout, alleles=known)
 
     def input_names(self) -> Sequence[str]:
         """The names of the columns before categories are encoded."""
@@ -170,6 +168,10 @@ class Encoding(Stored):
         by_column = np.repeat(list(map(value.get, self.input_names(), by_block)), sizes)
         return np.array([value.get(*pair) for pair in zip(features, by_column, strict=True)], float)
 
+    def penalty_factors(self, value: Any) -> Floats:
+        """`per_feature` for a checked `penalty_factor`, which may be None."""
+        return self.per_feature("penalty_factor", 1.0 if value is None else value, 1.0)
+
     def _names_of_groups(self, codes: Positions, named: Mapping[str, Any]) -> list[str]:
         """Each column's group. No name in `named` may be both a group and a column outside it."""
         names = [self.group_names[code] for code in codes.tolist()]
@@ -189,7 +191,7 @@ class Encoding(Stored):
             table = self.read(X, owner)
             new = NewRows(table.matrix(self.levels), table.rows, table.unseen(self.levels))
         matrix, rows, unseen = new
-        self._audit(matrix, threads)
+        self.checked(matrix, threads)
         if unseen:
             listed = [
                 f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()
@@ -280,18 +282,25 @@ class Encoding(Stored):
             X = counting(X, self.alleles)
         return X
 
-    def encode(self, table: Table, threads: int) -> Matrix:
-        return self._audit(table.matrix(self.levels), threads)
-
-    def _audit(self, matrix: Matrix, threads: int) -> Matrix:
+    def checked(self, matrix: Matrix, threads: int) -> Matrix:
         audit = matrix.audit(threads)
         self.check(audit.missing, audit.infinite)
         return matrix
 
-    def check(self, missing: Any, infinite: Any) -> None:
+    def check(self, missing: Codes, infinite: Codes) -> None:
         """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
-        if missing.any() or infinite.any():
-            _check_finite(missing, infinite, self.feature_names(), self.imputes)
+        if infinite.any():
+            raise ValueError(
+                f"X has {infinite.sum()} infinite values (inf), the first in column "
+                f"{self.feature_names()[np.flatnonzero(infinite)[0]]!r}. Replace them with finite "
+                "values, or with NaN and pass impute=."
+            )
+        if not self.imputes and missing.any():
+            raise ValueError(
+                f"X has {missing.sum()} missing values (NaN), the first in column "
+                f"{self.feature_names()[np.flatnonzero(missing)[0]]!r}. "
+                'Pass impute="median" to fill them from each training set.'
+            )
 
     def _in_order(self, X: Any, names: list[str]) -> Any:
         wanted = self.input_names()
@@ -316,22 +325,5 @@ def _numbered(width: int) -> list[str]:
 
 def _some(items: Any, most: int, separator: str = ", ") -> str:
     items = list(items)
-    return separator.join(items[:most]) + (
-        f" and {len(items) - most:,} more" if items[most:] else ""
-    )
-
-
-def _check_finite(missing: Codes, infinite: Codes, names: Sequence[str], impute: bool) -> None:
-    """Raises if the counts of NaNs and infinities in each column show any that cannot be used."""
-    if infinite.any():
-        raise ValueError(
-            f"X has {infinite.sum()} infinite values (inf), the first in column "
-            f"{names[int(np.flatnonzero(infinite)[0])]!r}. Replace them with finite values, or "
-            "with NaN and pass impute=."
-        )
-    if not impute and missing.any():
-        raise ValueError(
-            f"X has {missing.sum()} missing values (NaN), the first in column "
-            f"{names[int(np.flatnonzero(missing)[0])]!r}. "
-            'Pass impute="median" to fill them from each training set.'
-        )
+    more = f" and {len(items) - most:,} more" if items[most:] else ""
+    return separator.join(items[:most]) + more

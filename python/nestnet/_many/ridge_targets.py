@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._assess.call import Call
 from nestnet._bridge import Coefficients, resources
@@ -21,7 +20,7 @@ from nestnet._folds.plan import Plan
 from nestnet._inputs.data import Data
 from nestnet._many.part import Part
 from nestnet._model.path import Path
-from nestnet._tuning.ridge import RidgeTuning, from_base, pool_targets
+from nestnet._tuning.ridge import RidgeTuning, pool_targets
 
 #: The parameters that may differ from their defaults. Any other takes the general route.
 _PLAIN = frozenset(
@@ -100,7 +99,7 @@ class RidgeTargets:
         score = np.full(len(targets), np.nan)
         for curves in tuning.curves[-1]:
             score[curves.targets] = curves.mean[np.arange(len(curves.targets)), curves.chosen]
-        penalised = _penalised(call, features)
+        penalised = features.encoding.penalty_factors(call.options.penalty_factor) > 0
         counts = ((path._values[:, 0] != 0) & penalised[path.columns]).sum(axis=1)
         part = Part(targets, path, {"l1_ratio_": 0.0}, score, counts, [])
         if tests and not penalised.all():
@@ -119,12 +118,6 @@ class RidgeTargets:
         if not tuning.solved.any():
             return None
         return part if tuning.solved.all() else part.only(tuning.solved)
-
-
-def _penalised(call: Call[PenalisedCV], features: Features) -> NDArray[np.bool_]:
-    """Whether each encoded column has a penalty."""
-    given = 1.0 if call.options.penalty_factor is None else call.options.penalty_factor
-    return np.asarray(features.encoding.per_feature("penalty_factor", given, 1.0) > 0)
 
 
 def _path(
@@ -163,14 +156,13 @@ def _add_scores(
             total[:, test] += eta[:, 0] if data.offset is None else eta[:, 0] + data.offset[:, test]
             counts[test] += 1
         totals, scores = np.array([data.weight_of(test).sum() for test in tests]), np.array(tables)
-        variance = np.asarray(response_variance(y, data.weights, tests, weighting))
-        variance, means = np.where(variance == 0, np.nan, variance), []
+        variance, means = response_variance(y, data.weights, tests, weighting)[:, None], []
         for metric in call.metrics:
             own = scores[..., bases.index(str(metric.base))]
             pooled, _ = pool_targets(metric, own, totals, weighting, se=False)
-            means.append(from_base(metric, pooled, variance))
+            means.append(metric.from_base(pooled, variance))
         by_repeat.append(means)
-        by_fold.append(from_base(call.metrics[0], scores[..., 0], variance))
+        by_fold.append(call.metrics[0].from_base(scores[..., 0], variance))
         weights.append(totals if weighting == "observation" else np.sign(totals))
     overall = np.mean(by_repeat, axis=0)
     for metric, mean in zip(call.metrics, overall, strict=True):

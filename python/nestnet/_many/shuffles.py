@@ -180,7 +180,7 @@ def penalised_columns(data: Data, options: Options) -> Mask:
     encoding = Encoding(table.width, table.names, table.levels(), layout=table.layout)
     encoding = with_groups(encoding, variants[0].feature_groups)
     stated = [1.0 if each.penalty_factor is None else each.penalty_factor for each in variants]
-    free = np.array([encoding.per_feature("penalty_factor", each, 1.0) == 0 for each in stated])
+    free = np.array([encoding.penalty_factors(each) == 0 for each in stated])
     starts = np.cumsum(encoding.sizes()) - encoding.sizes()
     unpenalised = np.logical_or.reduceat(free.any(axis=0), starts)
     if (mixed := unpenalised & ~np.logical_and.reduceat(free.all(axis=0), starts)).any():

@@ -108,7 +108,7 @@ def unpenalised_columns(options: Options, encoding: Encoding) -> Positions:
     """The columns of X that have a penalty factor of 0, for any level and in any candidate."""
     owners = np.arange(encoding.width).repeat(encoding.sizes())
     found = [
-        owners[encoding.per_feature("penalty_factor", variant.penalty_factor, 1.0) == 0]
+        owners[encoding.penalty_factors(variant.penalty_factor) == 0]
         for variant in options.variants or [options]
         if variant.penalty_factor is not None
     ]

@@ -19,9 +19,14 @@ from nestnet._families.classes import Binomial
 from nestnet._families.decision import Decision
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, find_metric, metric_named
-from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
+from nestnet._families.pooling import (
+    fold_weights,
+    pool,
+    pool_whole_folds,
+    response_variance,
+    unscorable,
+)
 from nestnet._families.regression import Gaussian, Numbers
-from nestnet._families.whole_folds import pool_whole_folds
 from nestnet._folds.splits import Splits
 
 if TYPE_CHECKING:

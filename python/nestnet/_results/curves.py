@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.event_times import rounded
+from nestnet._families.hazard import cut_points
 from nestnet._families.horizon_scores import Censoring, fates
 from nestnet._families.pooling import effective_count, wilson_ends
-from nestnet._families.risk_groups import cut_points
 
 #: The level of the bars in a calibration plot.
 LEVEL = 0.95

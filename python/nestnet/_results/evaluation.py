@@ -17,8 +17,8 @@ from nestnet._estimators.description import (
     usage_words,
     with_coefficients,
 )
+from nestnet._families.hazard import RISK_GROUPS
 from nestnet._families.metrics import metric_named
-from nestnet._families.risk_groups import RISK_GROUPS
 from nestnet._results.evaluation_record import EvaluationRecord
 from nestnet._results.predicted import external
 from nestnet._results.prediction_plots import prediction_views

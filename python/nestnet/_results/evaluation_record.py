@@ -10,8 +10,8 @@ from nestnet._common.stored import Stored
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._families.event_times import read_times
+from nestnet._families.hazard import RISK_GROUPS, risk_groups
 from nestnet._families.metrics import metric_named
-from nestnet._families.risk_groups import RISK_GROUPS, risk_groups
 from nestnet._results.record import AssessmentRecord, Estimator_co, gain_of, require_hazard
 
 

@@ -9,8 +9,7 @@ from nestnet._display.canvas import BLUE, GREY, ORANGE, class_name, finish, lite
 from nestnet._display.layout import number
 from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._display.views import View
-from nestnet._estimators.coefficients import unpenalised_mask
-from nestnet._estimators.groups import has_groups, norms_along, selected_as
+from nestnet._estimators.coefficients import has_groups, norms_along, selected_as, unpenalised_mask
 from nestnet._families.metrics import metric_named
 from nestnet._model.curve import Curve
 from nestnet._results.predicted import held_out

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from nestnet._columns import vectors
 from nestnet._common.types import Floats, Positions
 from nestnet._display.canvas import class_name
+from nestnet._families.classes import by_outcome
 from nestnet._families.decision import of_interest
+from nestnet._families.hazard import cut_points, risk_groups
 from nestnet._families.horizon_scores import is_followed
-from nestnet._families.risk_groups import cut_points, risk_groups
-from nestnet._families.trials import by_outcome
 from nestnet._model.path import Model
 from nestnet._results.curves import Forecast
 from nestnet._results.evaluation_record import EvaluationRecord, risk_codes

@@ -12,8 +12,7 @@ from nestnet._common.stored import Stored
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
-from nestnet._estimators.coefficients import unpenalised_mask, variable_names
-from nestnet._estimators.groups import selected_as
+from nestnet._estimators.coefficients import selected_as, unpenalised_mask, variable_names
 from nestnet._families.classes import Classes, Trials
 from nestnet._families.event_times import read_times
 from nestnet._families.metrics import Metric, metric_named

@@ -7,7 +7,7 @@ import numpy as np
 
 from nestnet._common.types import Columns
 from nestnet._display.layout import Document, Grid, counted, number, shortened
-from nestnet._estimators.coefficients import unpenalised_mask, variable_names
+from nestnet._estimators.coefficients import has_groups, unpenalised_mask, variable_names
 from nestnet._estimators.description import (
     candidate_words,
     decision_words,
@@ -15,7 +15,6 @@ from nestnet._estimators.description import (
     procedure,
     usage_words,
 )
-from nestnet._estimators.groups import has_groups, printed_groups
 from nestnet._families.decision import Decision
 from nestnet._families.hazard import strata_words
 from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
@@ -236,7 +235,7 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
         shown := min(_LEADING, int(np.count_nonzero(table["norm" if grouped else "coefficient"])))
     ):
         return
-    columns = (printed_groups if grouped else printed_columns)(table, shown)
+    columns = printed_columns(table, shown)
     if not single:
         cells = [
             "unpenalised"

@@ -6,7 +6,7 @@ import numpy as np
 
 from nestnet._common.types import Floats, Positions
 from nestnet._display.canvas import BLUE, ORANGE, finish, subtitle
-from nestnet._families.risk_groups import RISK_GROUPS
+from nestnet._families.hazard import RISK_GROUPS
 from nestnet._results.curves import KaplanMeier, at_risk, censored
 from nestnet._results.predicted import Predicted
 

@@ -5,10 +5,11 @@ import numpy as np
 from nestnet._common.types import Columns
 from nestnet._estimators.coefficients import (
     coefficient_columns,
+    count_selected,
+    group_columns,
     largest_first,
     with_intercepts,
 )
-from nestnet._estimators.groups import count_selected, group_columns
 from nestnet._families.decision import Decision
 from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting

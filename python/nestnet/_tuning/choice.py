@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nestnet._common.types import Floats
-from nestnet._engine.custom_loss import tuning_scores
 from nestnet._engine.dispatch import Engine
+from nestnet._engine.python_scores import tuning_scores
 from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import response_variance
 from nestnet._inputs.candidates import Setting

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._families.pooling import pool
 
 #: A path is solved in whole legs of the lattice, and begins with these.
@@ -26,8 +27,8 @@ class Stretch:
     high: int
     low: int
     ridge: bool
-    #: The decision between two decades and four is still to be made.
-    opening: bool
+    #: Whether the decision between two decades and four is still to be made.
+    may_deepen: bool
     growth: int = 0
     #: The steps that it has still to go down before it is judged whole, and those in each leg.
     #: It may stop after any leg on the way.
@@ -40,19 +41,19 @@ class Stretch:
     def first(cls, reach: Lattice | None, l1_ratio: float) -> "Stretch":
         """From a training set's λ max and depth. Without them there is only the null model."""
         if reach is None:
-            return cls(0, 0, ridge=False, opening=False, growth=MOST_GROWTH)
+            return cls(0, 0, ridge=False, may_deepen=False, growth=MOST_GROWTH)
         ridge, end = l1_ratio < RIDGE_MIXING, reach.top - reach.depth
         low = max(end, reach.first_low)
         return cls(reach.top, low, ridge, not ridge, ahead=low - end, stride=reach.stride)
 
     @classmethod
     def given(cls, count: int) -> "Stretch":
-        return cls(0, 1 - count, ridge=False, opening=False, growth=MOST_GROWTH)
+        return cls(0, 1 - count, ridge=False, may_deepen=False, growth=MOST_GROWTH)
 
     @property
     def settled(self) -> bool:
         """Whether it can grow no more."""
-        return not self.opening and self.growth >= MOST_GROWTH
+        return not self.may_deepen and self.growth >= MOST_GROWTH
 
     def lambdas(self, given: Floats | None) -> Floats:
         return lattice(self.high, self.low) if given is None else given[: 1 - self.low]
@@ -60,7 +61,7 @@ class Stretch:
     def cut(self, count: int) -> None:
         """Ends it for good after its first `count` values."""
         self.low, self.ahead, self.limited = self.high - count + 1, 0, True
-        self.opening, self.growth = False, MOST_GROWTH
+        self.may_deepen, self.growth = False, MOST_GROWTH
 
     def descend(self) -> None:
         """Goes down a leg of the steps `ahead`."""
@@ -69,8 +70,8 @@ class Stretch:
 
     def deepen(self) -> None:
         """Goes from two decades to four, if that decision is still to be made."""
-        self.low -= 2 * DECADE * self.opening
-        self.opening = False
+        self.low -= 2 * DECADE * self.may_deepen
+        self.may_deepen = False
 
     def grow(self, deviance: Floats, weights: Floats, separable: bool) -> bool:
         """Grows if the held-out `deviance` (folds × relax × λ) calls for it, and says whether.
@@ -84,12 +85,12 @@ class Stretch:
         mean, least = means[relax], means[relax, best]
         if not np.isfinite(least):
             return False
-        if self.opening:
+        if self.may_deepen:
             rise, se = pool(deviance[:, relax, -1:] - deviance[:, relax, best, None], weights)
             if not (best < points - DECADE / 2 and rise[0] > np.fmax(_RISE * abs(least), se[0])):
                 self.deepen()
                 return True
-            self.opening = False
+            self.may_deepen = False
         if self.growth >= MOST_GROWTH:
             return False
         enough = least + GAIN * (mean[0] if separable else abs(least))
@@ -102,3 +103,17 @@ class Stretch:
             return False
         self.growth += 1
         return True
+
+
+def ridge_growth(deviance: Floats, weights: Floats, counts: Positions) -> NDArray[np.bool_]:
+    """`Stretch.grow` for many Gaussian ridge targets: whether each grows up, and whether down.
+
+    `deviance` is folds × targets × λ, and each target has only its `counts` of those λ.
+    """
+    means, _ = pool(deviance.reshape(len(deviance), -1), weights, se=False)
+    means = np.fmin(means, np.inf).reshape(deviance.shape[1:])
+    each, best = np.arange(len(means)), means.argmin(axis=1)
+    enough = means[each, best] + GAIN * np.abs(means[each, best])
+    above, below = np.minimum(DECADE, counts - 1), np.maximum(counts - 1 - DECADE, 0)
+    down = (best > counts - 1 - DECADE / 2) & (means[each, below] > enough)
+    return np.array([~down & (best < DECADE / 2) & (means[each, above] > enough), down])

@@ -11,8 +11,8 @@ from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, null_fits
 from nestnet._families.classes import Classes
+from nestnet._families.hazard import cut_points
 from nestnet._families.multi_task import Responses
-from nestnet._families.risk_groups import cut_points
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
@@ -61,14 +61,14 @@ class Tuned:
     @property
     def thresholds(self) -> tuple[float, float, float]:
         """Those of the model, the baseline, and the model with only the unpenalised columns."""
-        own, forced = self.model.threshold, self.unpenalised_threshold
-        return own, own, own if forced is None else forced
+        chosen, unpenalised = self.model.threshold, self.unpenalised_threshold
+        return chosen, chosen, chosen if unpenalised is None else unpenalised
 
     def penalty_factors(self, options: Options) -> Floats | None:
         """The factor of each encoded column, or None if the model has no factors."""
         if self.factors is not None or options.penalty_factor is None:
             return self.factors
-        return self.model.path.encoding.per_feature("penalty_factor", options.penalty_factor, 1.0)
+        return self.model.path.encoding.penalty_factors(options.penalty_factor)
 
 
 def refit(engine: Engine, choices: Sequence[Choice]) -> list[Tuned]:
@@ -167,8 +167,7 @@ def _outcome(
             kkt_ratio = max(kkt_ratio, first.kkt_ratio)
             separated += first.separated
     elif key.setting.penalty_factor_index is not None:
-        stated = 1.0 if options.penalty_factor is None else options.penalty_factor
-        factors = chosen.encoding.per_feature("penalty_factor", stated, 1.0)
+        factors = chosen.encoding.penalty_factors(options.penalty_factor)
     # The last refits of most wide paths separate. Only the chosen one is worth a warning.
     if polished is not None and _uses_refit(choice) and (columns := polished.separated_in_refit()):
         names = run.whole.features.encoding.feature_names()

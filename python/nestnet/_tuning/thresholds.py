@@ -7,8 +7,7 @@ import numpy as np
 
 from nestnet._common.types import Floats, Positions
 from nestnet._display.layout import number
-from nestnet._engine.dispatch import Engine
-from nestnet._engine.predict import predict_rows
+from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._families.decision import Cuts, class_mass, of_interest, probability_of
 from nestnet._families.fold_scores import against_rest
 from nestnet._families.pooling import row_weights

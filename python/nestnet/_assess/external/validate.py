@@ -16,9 +16,9 @@ from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._display.layout import counted
 from nestnet._engine.dispatch import null_fits
 from nestnet._estimators.base import Estimator
+from nestnet._families.hazard import cut_points
 from nestnet._families.horizon_scores import is_followed
 from nestnet._families.metrics import Metric
-from nestnet._families.risk_groups import cut_points
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data

@@ -10,8 +10,7 @@ from nestnet._assess.intervals.influence import FOLDS, Influence, Repeat, Tested
 from nestnet._assess.intervals.margins import Evidence
 from nestnet._assess.units import Units
 from nestnet._common.types import Cells, Floats, Positions
-from nestnet._engine.dispatch import Engine, null_intercepts
-from nestnet._engine.predict import predict_rows
+from nestnet._engine.dispatch import Engine, null_intercepts, predict_rows
 from nestnet._families.metrics import Metric
 from nestnet._folds.plan import inner_splits, split_rows
 from nestnet._folds.policy import Policy

@@ -147,7 +147,7 @@ def _for_workers(options: Options) -> Options:
 
 
 @contextmanager
-def spread(
+def remote_solvers(
     inputs: Inputs, models: Sequence[tuple[Options, int | None]], n_jobs: int | None
 ) -> Iterator[Sequence[Solver | None]]:
     """For each model's options and `n_threads`, its way to the workers, if there are any."""

@@ -331,6 +331,8 @@ def test_what_has_no_meaning_is_refused_by_name():
         three.assess(metrics=CALIBRATION)
     with pytest.raises(ValueError, match=r"scoring must be one of .* not 'mcc'"):
         LassoCV(scoring="mcc").fit(two.X, two.y)
+    with pytest.raises(ValueError, match=r"Pass nestnet.Score\(roc_auc_score\)"):
+        two.fit(scoring=sk.roc_auc_score)
     with pytest.raises(TypeError, match="Score takes a function"):
         Score("r2")
     with pytest.raises(TypeError, match="must return one number for the whole fold"):

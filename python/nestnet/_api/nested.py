@@ -35,7 +35,8 @@ def nested_cv(
     ----------
     model
         A nestnet estimator, which is left as it was. A subclass may change defaults, but one that
-        overrides `fit` or a predict method is refused, since a nested run calls none of them.
+        overrides `fit`, `predict`, `predict_proba` or `decision_function` is refused, since a
+        nested run calls none of them.
     X, y, groups, time, sample_weight, offset, strata
         As in `PenalisedCV.fit`. Groups and time govern the outer folds and the inner ones.
     cv

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import sklearn.metrics
 
 from nestnet._common.types import Floats, Loss
 from nestnet._families import confusion
@@ -229,6 +230,11 @@ def find_metric(
                 f"like: {value!r}."
             )
         name = _name_of(value)
+        if vars(sklearn.metrics).get(getattr(value, "__name__", "")) is value:
+            raise ValueError(
+                f"{argument} has scikit-learn's {value.__name__}, which gives one number for a "
+                f"whole fold, not each row's loss. Pass nestnet.Score({value.__name__})."
+            )
         return Metric(name, None, name, loss=value)
     known = family.metrics + family.more_metrics
     if isinstance(value, str) and value in known:

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::columns::transform;
 use super::matrix::Storage;
 use super::{Columns, Matrix, Rows};
-use crate::kernels::vectorized;
+use crate::kernels::{prefetch, vectorized};
 
 /// With rows shorter than this, a tile of them stays in cache while its columns are read.
 const WIDE: usize = 512;
@@ -69,8 +69,20 @@ impl<'a> ColumnCache<'a> {
         self.get(column).is_some()
     }
 
-    /// Writes the rows `list` of `columns[position]`, which it [has](Self::has), to `out`.
-    pub fn read(&self, list: &[u32], columns: &Columns, position: usize, out: &mut [f64]) {
+    /// Writes the rows `list` of `columns[position]`, which it [has](Self::has), to `out`, and
+    /// starts to fetch those of the `next` position.
+    pub fn read(
+        &self,
+        list: &[u32],
+        columns: &Columns,
+        (position, next): (usize, Option<&usize>),
+        out: &mut [f64],
+    ) {
+        let upcoming = || {
+            let values = self.get(*columns.index.get(*next?)?)?;
+            values.get(*list.first()? as usize..*list.last()? as usize)
+        };
+        prefetch(upcoming().unwrap_or_default());
         let values = self.get(columns.index[position]).expect("a copy is never dropped");
         let (center, factor, fill) =
             (columns.center[position], columns.factor[position], columns.fill[position]);

@@ -141,12 +141,11 @@ impl Design for Dense<'_> {
             let rows = first..n.min(first + len);
             slab.reserve_exact(slots * len - slab.len());
             slab.resize(slots * len, 0.0);
-            for &j in &ready {
+            let list = &self.rows.list()[rows.clone()];
+            for (at, &j) in ready.iter().enumerate() {
                 let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];
                 match cache.filter(|_| j < p) {
-                    Some(cache) => {
-                        cache.read(&self.rows.list()[rows.clone()], &self.columns, j, out);
-                    }
+                    Some(cache) => cache.read(list, &self.columns, (j, ready.get(at + 1)), out),
                     None => out.fill(1.0),
                 }
             }

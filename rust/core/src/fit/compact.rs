@@ -60,7 +60,7 @@ fn polished(
     tol: f64,
 ) -> Result<Coefficients> {
     let mut position = small.position(scale, Some((model, lambda)));
-    let mut solutions = small.solve(&mut position, (scale, &[lambda], None), tol)?;
+    let mut solutions = small.solve(&mut position, (scale, &[lambda]), tol)?;
     let (point, outputs) = (&mut solutions[0].point, small.solver.outputs);
     // A column's ridge coefficients sum to 0 over the classes. Made exact, that saves a direction.
     if outputs > 1 {

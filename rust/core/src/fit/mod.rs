@@ -70,24 +70,24 @@ struct Stage {
     lambdas: Vec<f64>,
     /// Whether it goes on from the model before it, if there is one.
     continues: bool,
-    /// The λ that the first window of the next leg ends at.
-    beyond: Option<f64>,
+    /// Those of the next leg.
+    beyond: Vec<f64>,
 }
 
 fn stages(lambdas: &Lambdas, lattice: Option<Lattice>) -> Vec<Stage> {
     match (lambdas, lattice) {
         (Lambdas::Given(lambdas) | Lambdas::GivenLeg(lambdas), _) => {
-            vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true, beyond: None }]
+            vec![Stage { first: 0, lambdas: lambdas.clone(), continues: true, beyond: vec![] }]
         }
         (Lambdas::Legs(_), None) => {
-            vec![Stage { first: 0, lambdas: vec![1.0], continues: false, beyond: None }]
+            vec![Stage { first: 0, lambdas: vec![1.0], continues: false, beyond: vec![] }]
         }
         (Lambdas::Legs(legs), Some(lattice)) => {
             let stage = |leg| Stage {
                 first: lattice.leg(leg).next().unwrap_or(0),
                 lambdas: lattice.leg(leg).map(lattice_value).collect(),
                 continues: leg > 0,
-                beyond: lattice.leg(leg + 1).take(8).last().filter(|_| leg >= 0).map(lattice_value),
+                beyond: lattice.leg(leg + 1).filter(|_| leg >= 0).map(lattice_value).collect(),
             };
             legs.clone().map(stage).collect()
         }
@@ -196,7 +196,8 @@ impl<'a> Fitter<'a> {
             } else {
                 position.take_if(|_| !continues);
                 let position = position.get_or_insert_with(|| path.position(&scale, None));
-                let solutions = path.solve(position, (&scale, &lambdas, beyond), request.tol)?;
+                path.solver.beyond = beyond.iter().map(|&lambda| scale.strength(lambda)).collect();
+                let solutions = path.solve(position, (&scale, &lambdas), request.tol)?;
                 Some(self.finish(&mut path, solutions, request, &mut leg)?)
             };
             leg.coefficients = models.filter(|_| self.task.detail > Detail::Scores);

@@ -41,6 +41,7 @@ impl<'a, 's> PathFit<'a, 's> {
             intercept,
             count: set.count,
             most_columns: usize::MAX,
+            beyond: Vec::new(),
             max_iter: settings.max_iter,
             control,
         };
@@ -127,11 +128,11 @@ impl<'a, 's> PathFit<'a, 's> {
     }
 
     /// The solutions at `lambdas`, from `position`, which moves on to the last. They are fewer if
-    /// the path reaches its most columns. `beyond` is the λ that it would next go down to.
+    /// the path reaches its most columns.
     pub fn solve(
         &mut self,
         position: &mut Position,
-        (scale, lambdas, beyond): (&Scale, &[f64], Option<f64>),
+        (scale, lambdas): (&Scale, &[f64]),
         tol: f64,
     ) -> Result<Vec<Solution>> {
         let (strengths, places) = scale.schedule(position.strength, lambdas);
@@ -140,16 +141,10 @@ impl<'a, 's> PathFit<'a, 's> {
         // λ = 0 is left as asked, without the weak ridge on separated columns.
         let unpenalised = lambdas.last() == Some(&0.0);
         let steadied = strengths.len() - usize::from(unpenalised && !self.null.ridge.is_empty());
-        let beyond = beyond.map(|lambda| scale.strength(lambda).l1);
-        let mut solutions =
-            self.solver.trace(position, (&strengths[..steadied], beyond), accuracy)?;
+        let mut solutions = self.solver.trace(position, &strengths[..steadied], accuracy)?;
         if unpenalised && solutions.len() == steadied {
             self.solver.objective.stabilise(&[]);
-            solutions.extend(self.solver.trace(
-                position,
-                (&strengths[steadied..], None),
-                accuracy,
-            )?);
+            solutions.extend(self.solver.trace(position, &strengths[steadied..], accuracy)?);
             self.separated.extend(self.solver.separated(&position.point).iter().map(|term| term.0));
             self.solver.objective.stabilise(&self.null.ridge);
         }

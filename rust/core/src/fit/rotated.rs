@@ -90,7 +90,7 @@ impl Fitter<'_> {
             let solutions = if self.has_covariates_in_closed_form(spectrum) {
                 self.with_covariates(small, spectrum, (scale, lambdas), (request, tol))?
             } else {
-                small.solve(&mut small.position(scale, None), (scale, lambdas, None), tol)?
+                small.solve(&mut small.position(scale, None), (scale, lambdas), tol)?
             };
             let models = small.models(solutions, request.tol, leg)?;
             // Every penalised column has a share in the components.
@@ -108,7 +108,7 @@ impl Fitter<'_> {
                         .position(scale, Some((&expanded.model(m, family.outputs()), lambdas[m])));
                     solutions.extend(path.solve(
                         &mut start,
-                        (scale, &lambdas[m..=m], None),
+                        (scale, &lambdas[m..=m]),
                         request.tol,
                     )?);
                 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pulp::Simd;
 
 use super::calls::CodedColumns;
-use super::{Buffer, Entries, zeros};
+use super::{Buffer, Entries, prefetch, zeros};
 
 /// Dense columns are padded to a multiple of this.
 pub const WIDTH: usize = 32;
@@ -244,6 +244,34 @@ impl Packed {
             sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
         }
         sum
+    }
+
+    /// [`add`](Self::add), and then [`dot`](Self::dot) for `next`, in one pass if both are dense.
+    /// That pass also fetches the column that comes `later`.
+    #[inline(always)]
+    pub fn add_then_dot<S: Simd>(
+        &self,
+        simd: S,
+        (column, factor): (&PackedColumn, f32),
+        [next, later]: [&PackedColumn; 2],
+        vector: &mut [f32],
+    ) -> f32 {
+        if !(column.has_values() && next.has_values()) {
+            self.add(simd, column, factor, vector);
+            return self.dot(simd, next, vector);
+        }
+        let (factor, mut sums) = (simd.splat_f32s(factor), [simd.splat_f32s(0.0); 2]);
+        let later = if later.has_values() { later } else { next };
+        let columns = self.dense_column::<S>(column).iter().zip(self.dense_column::<S>(next));
+        let vector = S::as_mut_simd_f32s(vector).0.as_chunks_mut::<2>().0;
+        for (((x, y), later), v) in columns.zip(self.dense_column::<S>(later)).zip(vector) {
+            prefetch(later);
+            for k in 0..2 {
+                v[k] = simd.mul_add_e_f32s(x[k], factor, v[k]);
+                sums[k] = simd.mul_add_e_f32s(y[k], v[k], sums[k]);
+            }
+        }
+        simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1]))
     }
 
     /// `vector += factor × column`.

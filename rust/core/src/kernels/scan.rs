@@ -7,14 +7,18 @@ use pulp::Arch;
 #[cfg(target_arch = "x86_64")]
 use pulp::cast;
 
-use super::arch;
 #[cfg(target_arch = "x86_64")]
 use super::once;
+use super::{arch, prefetch};
 
 /// The columns in a panel.
 pub const PANEL: usize = 32;
 /// The residual vectors that one pass over a panel serves.
 pub const SCAN_GROUP: usize = 8;
+
+/// The rows of a panel that are fetched ahead. Left to the processor, a scan that does not fit in
+/// cache runs at half the speed of memory.
+const AHEAD: usize = 32;
 
 /// Two consecutive rows of a column, which one instruction multiplies and adds.
 pub type Pair = [i16; 2];
@@ -125,57 +129,58 @@ impl Lanes<8> for pulp::x86::V3 {
     }
 }
 
+/// Takes the parts in turn, so that memory is read in long runs.
 #[inline(always)]
 fn panels<const L: usize, const W: usize>(
     simd: impl Lanes<L>,
     parts: &[Part],
     outputs: &mut [&mut [f32]],
 ) {
-    for at in 0..parts[0].scales.len() {
-        for (group, outputs) in outputs.chunks_mut(SCAN_GROUP).enumerate() {
-            if 2 * outputs.len() <= SCAN_GROUP {
-                strips::<L, W, { SCAN_GROUP / 2 }>(simd, parts, (at, group), outputs);
-            } else {
-                strips::<L, W, SCAN_GROUP>(simd, parts, (at, group), outputs);
+    for out in outputs.iter_mut() {
+        out.fill(0.0);
+    }
+    for part in parts {
+        for at in 0..part.scales.len() {
+            for (outputs, residuals) in outputs.chunks_mut(SCAN_GROUP).zip(part.residuals) {
+                if 2 * outputs.len() <= SCAN_GROUP {
+                    strips::<L, W, { SCAN_GROUP / 2 }>(simd, (part, at), residuals, outputs);
+                } else {
+                    strips::<L, W, SCAN_GROUP>(simd, (part, at), residuals, outputs);
+                }
             }
         }
     }
 }
 
-/// Covers panel `at` in strips of W registers, each of L columns, for M residuals of `group`.
+/// Covers panel `at` in strips of W registers, each of L columns, for M of the `residuals`.
 #[inline(always)]
 fn strips<const L: usize, const W: usize, const M: usize>(
     simd: impl Lanes<L>,
-    parts: &[Part],
-    (at, group): (usize, usize),
+    (part, at): (&Part, usize),
+    Residuals { pairs, unit, total }: &Residuals,
     outputs: &mut [&mut [f32]],
 ) {
+    let (rows, scale) = (&part.panels[at * pairs.len()..], &part.scales[at]);
     for first in (0..PANEL / L).step_by(W) {
-        let mut products = [[[0f32; L]; W]; M];
-        for part in parts {
-            let (Residuals { pairs, unit, total }, scale) =
-                (&part.residuals[group], &part.scales[at]);
-            let mut sums = [[[0; L]; W]; M];
-            for (row, residual) in part.panels[at * pairs.len()..].iter().zip(pairs) {
-                let row = &row.as_chunks::<L>().0[first..first + W];
-                for m in 0..M {
-                    for w in 0..W {
-                        sums[m][w] = simd.add_pairs(sums[m][w], row[w], residual[m]);
-                    }
-                }
-            }
-            for w in 0..W {
-                let units = scale.units.as_chunks::<L>().0[first + w];
-                let shifts = scale.shifts.as_chunks::<L>().0[first + w];
-                for m in 0..M {
-                    let shifted = simd.add_scaled(products[m][w], total[m], shifts);
-                    products[m][w] =
-                        simd.add_scaled(shifted, unit[m], simd.convert(sums[m][w], units));
+        let mut sums = [[[0; L]; W]; M];
+        for (i, (row, residual)) in rows.iter().zip(pairs).enumerate() {
+            rows.get(i + AHEAD).inspect(|row| prefetch(&row[first * L..][..W * L]));
+            let row = &row.as_chunks::<L>().0[first..first + W];
+            for m in 0..M {
+                for w in 0..W {
+                    sums[m][w] = simd.add_pairs(sums[m][w], row[w], residual[m]);
                 }
             }
         }
-        for (out, products) in outputs.iter_mut().zip(&products) {
-            out[at * PANEL + first * L..][..W * L].copy_from_slice(products.as_flattened());
+        for m in 0..M {
+            let Some(out) = outputs.get_mut(m) else { break };
+            let out = &mut out[at * PANEL..].as_chunks_mut::<L>().0[first..first + W];
+            for w in 0..W {
+                let units = scale.units.as_chunks::<L>().0[first + w];
+                let shifts = scale.shifts.as_chunks::<L>().0[first + w];
+                let shifted = simd.add_scaled(out[w], total[m], shifts);
+                out[w] = simd.add_scaled(shifted, unit[m], simd.convert(sums[m][w], units));
+            }
         }
     }
 }

@@ -43,6 +43,8 @@ pub struct PathSolver<'a> {
     pub max_iter: usize,
     /// A path ends at the first solution with more penalised columns, or groups, than this.
     pub most_columns: usize,
+    /// The penalties that the path may go on to later, for which it chooses a working set.
+    pub beyond: Vec<Strength>,
     pub control: &'a Control,
 }
 

@@ -52,13 +52,13 @@ proptest! {
         let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };
         let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, (outputs, true), hessian);
         let (control, intercept) = (Control::default(), !family.is_cox());
-        let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, count: n, most_columns: usize::MAX, max_iter: 1000, control: &control };
+        let mut solver = PathSolver { objective: &mut objective, penalty: &penalty, outputs, intercept, count: n, most_columns: usize::MAX, beyond: Vec::new(), max_iter: 1000, control: &control };
         let strength = |lambda: f64| Strength { l1: lambda * l1_ratio, l2: lambda * (1.0 - l1_ratio) };
         let strengths: Vec<_> = (0..16).map(|k| strength(0.75f64.powi(k))).collect();
         let accuracy = Accuracy { tol: TOL, floor: 1e-12, noise: 0.0, max_iter: 1000, sharpen: false };
         let start = solver.null(0.0).unwrap().solution.point;
         let mut position = Position::new(start, strength(2.0), Pace::new(method));
-        let path = solver.trace(&mut position, (&strengths, None), accuracy).unwrap();
+        let path = solver.trace(&mut position, &strengths, accuracy).unwrap();
 
         prop_assert!(path[15].point.iter().any(|term| (term.0.column as usize) < p));
         for (solution, Strength { l1, l2 }) in path.iter().zip(strengths) {

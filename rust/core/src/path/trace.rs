@@ -74,12 +74,11 @@ impl<'a> PathSolver<'a> {
         move |last| last.point.len() > most && Self::selected(penalty, &last.point) > most
     }
 
-    /// Solves at each of `strengths`, which descend, and leaves `position` at the last. If the path
-    /// may go on from there, `beyond` is the L1 strength that it would next go down to.
+    /// Solves at each of `strengths`, which descend, and leaves `position` at the last.
     pub fn trace(
         &mut self,
         position: &mut Position,
-        (strengths, beyond): (&[Strength], Option<f64>),
+        strengths: &[Strength],
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
         let mut solutions = Vec::with_capacity(strengths.len());
@@ -99,14 +98,11 @@ impl<'a> PathSolver<'a> {
             position.follow(&together, ahead);
             let rest = &ahead[together.len()..ahead.len().min(together.len() + detour)];
             solutions.extend(together);
-            solutions.extend(self.trace_in_turn(position, (rest, None), accuracy)?);
+            solutions.extend(self.trace_in_turn(position, (rest, &[]), accuracy)?);
             detour *= 2;
         }
-        solutions.extend(self.trace_in_turn(
-            position,
-            (&strengths[solutions.len()..], beyond),
-            accuracy,
-        )?);
+        let rest = (&strengths[solutions.len()..], &std::mem::take(&mut self.beyond)[..]);
+        solutions.extend(self.trace_in_turn(position, rest, accuracy)?);
         Ok(solutions)
     }
 
@@ -115,7 +111,7 @@ impl<'a> PathSolver<'a> {
     fn trace_in_turn(
         &mut self,
         position: &mut Position,
-        (strengths, beyond): (&[Strength], Option<f64>),
+        (strengths, beyond): (&[Strength], &[Strength]),
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
         let Some(first) = strengths.first() else { return Ok(Vec::new()) };
@@ -170,14 +166,14 @@ impl<'a> PathSolver<'a> {
                     return Ok(solutions);
                 }
                 let next = position.window(&strengths[solutions.len()..], window).last();
-                let Some(goal) = next.map(|strength| strength.l1).or(beyond) else {
+                let Some(goal) = next.or(position.window(beyond, window).last()) else {
                     return Ok(solutions);
                 };
                 let required = union(&unpenalised, &position.point);
                 chosen = Some(candidates.choose(
                     &scan,
                     &scanned,
-                    goal,
+                    goal.l1,
                     required,
                     solver.coordinates(),
                     retries,

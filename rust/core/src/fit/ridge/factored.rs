@@ -53,7 +53,7 @@ impl Fitter<'_> {
                 }
                 None => path.position(scale, None),
             };
-            solutions.extend(path.solve(&mut position, (scale, &[lambda], None), request.tol)?);
+            solutions.extend(path.solve(&mut position, (scale, &[lambda]), request.tol)?);
         }
         Ok(solutions)
     }

@@ -40,12 +40,12 @@ impl Fitter<'_> {
         for (done, &lambda) in lambdas.iter().enumerate() {
             let strength = scale.strength(lambda);
             let Some(point) = closed_form(&rotated, &spectrum.eigenvalues, strength.l2) else {
-                let rest = (scale, &lambdas[done..], None);
+                let rest = (scale, &lambdas[done..]);
                 solutions.extend(small.solve(&mut position, rest, tol)?);
                 break;
             };
             position = Position::new(point, strength, Pace::new(None));
-            solutions.extend(small.solve(&mut position, (scale, &[lambda], None), tol)?);
+            solutions.extend(small.solve(&mut position, (scale, &[lambda]), tol)?);
         }
         Ok(solutions)
     }

@@ -94,17 +94,21 @@ pub fn sweep_with<'a, S: Simd>(
     restless.clear();
     // T is read a few steps late, so that steps on short columns need not wait for each other.
     let (mut seen, mut moved, mut lag) = (*level, 0.0, 0.0);
+    // Each step reaches the vector in the pass that takes the next product.
+    let Some(&first) = order.first() else { return (worst, work) };
+    let mut step = (&terms[first as usize].column, 0.0);
     for run in order.chunks(64) {
         // A list would be written at an address that depends on the step, and hold up later reads.
         let mut flags = 0u64;
         for (k, &j) in run.iter().enumerate() {
             let (Term { column, neg_gradient, share }, coefficient) =
                 (&terms[j as usize], &mut coefficients[j as usize]);
-            let product = f64::from(packed.dot(simd, column, change));
+            let later = &terms[*run.get(k + 1).unwrap_or(&j) as usize].column;
+            let product = f64::from(packed.add_then_dot(simd, step, [column, later], change));
             let delta = coefficient.step((neg_gradient + column.mean * seen) - product);
             let ratio = delta.abs() * coefficient.gauge;
             (worst, flags) = (larger(ratio, worst), flags | u64::from(ratio > calm) << k);
-            packed.add(simd, column, delta as f32, change);
+            step = (column, delta as f32);
             (moved, lag, work) =
                 (moved + delta * column.mean, lag + share, work + packed.cost(column));
             if lag > LAG {
@@ -118,6 +122,7 @@ pub fn sweep_with<'a, S: Simd>(
             flags &= flags - 1;
         }
     }
+    packed.add(simd, step.0, step.1, change);
     *level = seen + moved * centring;
     (worst, work)
 }

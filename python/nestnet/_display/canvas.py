@@ -3,13 +3,21 @@
 import importlib
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from nestnet._common.arguments import choice
 from nestnet._display.layout import shortened, visible
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
     from matplotlib.figure import Figure
+else:
+    # matplotlib is optional, and slow to import.
+    Axes = Figure = Any
+
+#: Draws on the axes, and returns a caption.
+View: TypeAlias = Callable[[Axes], str]
 
 #: Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -27,7 +35,7 @@ def import_matplotlib(module: str) -> Any:
     return importlib.import_module(f"matplotlib.{module}")
 
 
-def figure(panels: int, wide_last: bool = False) -> tuple["Figure", list["Axes"]]:
+def figure(panels: int, wide_last: bool = False) -> tuple[Figure, list[Axes]]:
     """`wide_last` leaves room for a legend beside the last panel."""
     columns = 2 if panels == 4 else min(panels, 3)
     rows = math.ceil(panels / columns)
@@ -46,8 +54,20 @@ def figure(panels: int, wide_last: bool = False) -> tuple["Figure", list["Axes"]
     return whole, [part.add_subplot() for part in parts]
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def axes(ax: Axes | None) -> Axes:
     return figure(1)[1][0] if ax is None else ax
+
+
+def draw(views: Mapping[str, View], kind: str | None, ax: Axes | None) -> Any:
+    """The axes of one view, the first by default; or a figure of them all."""
+    if kind is not None or ax is not None:
+        view = views[choice("kind", next(iter(views)) if kind is None else kind, tuple(views))]
+        view(ax := axes(ax))
+        return ax
+    whole, panels = figure(len(views), wide_last="path" in views)
+    for view, panel in zip(views.values(), panels, strict=True):
+        view(panel)
+    return whole
 
 
 def literal(name: object, lines: int = 1) -> str:
@@ -61,11 +81,11 @@ def class_name(label: object) -> str:
     return literal(label) if isinstance(label, str) else f"class {label}"
 
 
-def diagonal(ax: "Axes", low: float, high: float) -> None:
+def diagonal(ax: Axes, low: float, high: float) -> None:
     ax.plot([low, high], [low, high], color=GREY, linestyle="--", linewidth=0.9, zorder=1)
 
 
-def subtitle(ax: "Axes", words: str, caution: str | None = None) -> None:
+def subtitle(ax: Axes, words: str, caution: str | None = None) -> None:
     """Small print between the title and the axes, which goes wherever the figure is copied."""
     lines = [words, *(textwrap.wrap(f"Caution: {caution}", 46) if caution else [])]
     text = ax.annotate(
@@ -81,11 +101,11 @@ def subtitle(ax: "Axes", words: str, caution: str | None = None) -> None:
     _title(ax, ax.get_title("left"), 8 + 1.25 * len(lines) * float(text.get_fontsize()))
 
 
-def _title(ax: "Axes", title: str, pad: float | None = None) -> None:
+def _title(ax: Axes, title: str, pad: float | None = None) -> None:
     ax.set_title(title, loc="left", fontweight="bold", fontsize="medium", pad=pad)
 
 
-def finish(ax: "Axes", title: str, x: str, y: str, legend: str = "best") -> "Axes":
+def finish(ax: Axes, title: str, x: str, y: str, legend: str = "best") -> Axes:
     """`legend` is a location of matplotlib's, or "above" or "beside" the data."""
     ax.set(xlabel=x, ylabel=y)
     _title(ax, title)

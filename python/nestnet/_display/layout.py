@@ -34,6 +34,11 @@ class Document:
             lines += [f"{'' if k else heading:{indent}}{line}" for k, line in enumerate(body)]
         return "\n".join(lines)
 
+    def table(self) -> dict[str, list[str]]:
+        """A row for each section, with its paragraphs."""
+        paragraphs = ([b for b in each if isinstance(b, str)] for each in self.sections.values())
+        return {"section": list(self.sections), "text": [*map(" ".join, paragraphs)]}
+
     def html(self) -> str:
         style = 'style="text-align:left;vertical-align:top"'
         rows = "".join(

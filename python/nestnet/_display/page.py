@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from html import escape
 
 from nestnet._common.types import FilePath
-from nestnet._display.canvas import SINGLE, import_matplotlib
+from nestnet._display.canvas import SINGLE, View, import_matplotlib
 from nestnet._display.layout import Document, markup
-from nestnet._display.views import View
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """

@@ -1,16 +1,13 @@
 """Draws scores and coefficients against λ."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nestnet._common.types import Floats
-from nestnet._display.canvas import BLUE, COLOURS, GREY, ORANGE, axes, finish, literal
+from nestnet._display.canvas import BLUE, COLOURS, GREY, ORANGE, Axes, axes, finish, literal
 from nestnet._display.layout import number
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 #: The most coefficients that are drawn on a path.
 _DRAWN = 500
@@ -25,7 +22,7 @@ class ScoreLine(NamedTuple):
     se: Floats
 
 
-def _lambda_axis(ax: "Axes", lambdas: Floats) -> None:
+def _lambda_axis(ax: Axes, lambdas: Floats) -> None:
     positive = lambdas[lambdas > 0]
     if len(positive) == len(lambdas):
         from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
@@ -41,12 +38,12 @@ def _lambda_axis(ax: "Axes", lambdas: Floats) -> None:
 
 
 def draw_scores(
-    ax: "Axes | None",
+    ax: Axes | None,
     lines: Sequence[ScoreLine],
     chosen: Mapping[str, float],
     score: str,
     greater_is_better: bool,
-) -> "Axes":
+) -> Axes:
     """The best of `lines` comes first, and has error bars. `chosen` has each rule's λ."""
     ax, (best, *others) = axes(ax), lines
     bars = ax.errorbar(
@@ -78,14 +75,14 @@ def draw_scores(
 
 
 def draw_coefficients(
-    ax: "Axes | None",
+    ax: Axes | None,
     lambdas: Floats,
     values: Floats,
     names: Sequence[str],
     outputs: Sequence[str],
     chosen: float | None = None,
     kind: str = "Coefficient",
-) -> "Axes":
+) -> Axes:
     """`values` is λ × `outputs` × `names`. The largest, at the `chosen` λ if any, are named."""
     ax, values = axes(ax), values.reshape(len(lambdas), -1)
     # Each λ counts alike, which favours the columns that enter early and stay large.

@@ -1,40 +1,20 @@
 """The result of a nested run, as users get it."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nestnet._common.arguments import choice
-from nestnet._common.types import Columns, FilePath, Floats
+from nestnet._common.types import FilePath, Floats
+from nestnet._display.canvas import Axes, draw
 from nestnet._display.layout import data_frame
 from nestnet._display.page import write_page
-from nestnet._display.views import draw
 from nestnet._estimators.description import with_coefficients
-from nestnet._results.plots import assessment_views
+from nestnet._results.plots.assessment import assessment_views
 from nestnet._results.prediction_intervals import predict_interval
 from nestnet._results.record import AssessmentRecord, Estimator_co
-from nestnet._results.report import describe, summary_table
-from nestnet._results.tables import (
-    coefficient_table,
-    diagnostic_table,
-    fold_table,
-    group_table,
-    held_out_table,
-    score_table,
-)
+from nestnet._results.report import describe
+from nestnet._results.tables import ASSESSMENT_TABLES
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-
-_TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
-    "folds": fold_table,
-    "scores": score_table,
-    "coefficients": coefficient_table,
-    "groups": group_table,
-    "predictions": held_out_table,
-    "diagnostics": diagnostic_table,
-    "summary": summary_table,
-}
+_TABLES = ASSESSMENT_TABLES | {"summary": lambda result: describe(result).table()}
 
 
 class Assessment(AssessmentRecord[Estimator_co]):
@@ -113,9 +93,8 @@ class Assessment(AssessmentRecord[Estimator_co]):
 
     def to_html(self, path: FilePath) -> None:
         """Writes the report, the coefficients and every figure as one self-contained page."""
-        write_page(
-            with_coefficients(describe(self), self.model), assessment_views(self).values(), path
-        )
+        report = with_coefficients(describe(self), self.model)
+        write_page(report, assessment_views(self).values(), path)
 
     def __repr__(self) -> str:
         return describe(self).text()

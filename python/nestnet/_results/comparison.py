@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nestnet._common.stored import Stored
 from nestnet._common.types import FilePath, Floats
+from nestnet._display.canvas import Axes, View, draw
 from nestnet._display.layout import Document, Grid, counted, data_frame, number
 from nestnet._display.page import write_page
-from nestnet._display.views import View, draw
 from nestnet._estimators.coefficients import selected_columns
 from nestnet._families.metrics import metric_named
 from nestnet._results.assessment import Assessment
-from nestnet._results.comparison_plots import comparison_views
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nestnet._results.plots.comparison import comparison_views
+from nestnet._results.report import direction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +129,7 @@ class Comparison(Stored, Mapping[str, Assessment]):
         sections: dict[str, list[str | Grid]] = {
             "Ranking": [
                 Grid(rows),
-                f"{'Higher' if best.greater_is_better else 'Lower'} is better. A baseline with no "
+                f"{direction(best)}. A baseline with no "
                 f"predictors scores {number(best.baseline[best.scoring])}.",
             ],
             "Differences": [

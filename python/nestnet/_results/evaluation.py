@@ -1,15 +1,15 @@
 """The result of `evaluate`, as users get it."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nestnet._common.arguments import choice
 from nestnet._common.types import Columns, FilePath
-from nestnet._display.layout import Document, Grid, counted, data_frame, number
+from nestnet._display.canvas import Axes, draw
+from nestnet._display.layout import Document, Grid, data_frame, number
 from nestnet._display.page import write_page
-from nestnet._display.views import draw
 from nestnet._estimators.description import (
     candidate_words,
     decision_words,
@@ -19,15 +19,11 @@ from nestnet._estimators.description import (
 )
 from nestnet._families.hazard import RISK_GROUPS
 from nestnet._families.metrics import metric_named
-from nestnet._results.evaluation_record import EvaluationRecord
+from nestnet._results.plots.predictions import prediction_views
 from nestnet._results.predicted import external
-from nestnet._results.prediction_plots import prediction_views
-from nestnet._results.record import Estimator_co
-from nestnet._results.report import response_words, section_table, weight_words
-from nestnet._results.tables import diagnostic_table, prediction_table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nestnet._results.record import Estimator_co, EvaluationRecord
+from nestnet._results.report import direction, report_of, response_words, weight_words
+from nestnet._results.tables import cohort_table, diagnostic_table, score_table
 
 
 class Evaluation(EvaluationRecord[Estimator_co]):
@@ -87,28 +83,11 @@ class Evaluation(EvaluationRecord[Estimator_co]):
         return _describe(self).html()
 
 
-def _score_table(result: EvaluationRecord) -> Columns:
-    columns: Columns = {
-        "metric": list(result.scores),
-        "score": list(result.scores.values()),
-        "baseline": list(result.baseline.values()),
-    }
-    if result.intervals:
-        ends = [result.intervals.get(name, (np.nan, np.nan)) for name in result.scores]
-        columns["low"], columns["high"] = np.transpose(ends)
-    return columns
-
-
-def _prediction_table(result: EvaluationRecord) -> Columns:
-    groups = result.risk_groups
-    return prediction_table(result) | ({} if groups is None else {"risk_group": groups.tolist()})
-
-
 _TABLES: dict[str, Callable[[EvaluationRecord], Columns]] = {
-    "scores": _score_table,
-    "predictions": _prediction_table,
+    "scores": score_table,
+    "predictions": cohort_table,
     "diagnostics": diagnostic_table,
-    "summary": lambda result: section_table(_describe(result)),
+    "summary": lambda result: _describe(result).table(),
 }
 
 
@@ -125,21 +104,15 @@ def _describe(result: EvaluationRecord) -> Document:
         "Baseline": [_baseline(result)],
         "Intervals": list(_intervals(result)),
         "Risk groups": list(_risk_groups(result)),
-        "Diagnostics": [*map(str, result.diagnostics)] or ["None."],
     }
-    groups = "" if result.n_groups is None else f" in {counted(result.n_groups, 'group')}"
-    return Document(
-        f"External validation of {type(model).__name__} on {counted(len(result.y), 'row')}{groups}",
-        {heading: blocks for heading, blocks in sections.items() if blocks},
-    )
+    return report_of("External validation", result, sections)
 
 
 def _score(result: EvaluationRecord) -> Iterator[str | Grid]:
     metric, gain = metric_named(result.scoring), result.gain
     words = (
         f"{metric.title} {number(result.score)}, against {number(result.baseline[result.scoring])} "
-        f"for the baseline{weight_words(result)}. "
-        f"{'Higher' if result.greater_is_better else 'Lower'} is better."
+        f"for the baseline{weight_words(result)}. {direction(result)}."
     )
     level = f"{100 * (result.interval_level or 0):g}% interval"
     if np.isfinite(gain):

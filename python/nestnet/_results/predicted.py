@@ -16,8 +16,7 @@ from nestnet._families.hazard import cut_points, risk_groups
 from nestnet._families.horizon_scores import is_followed
 from nestnet._model.path import Model
 from nestnet._results.curves import Forecast
-from nestnet._results.evaluation_record import EvaluationRecord, risk_codes
-from nestnet._results.record import AssessmentRecord, fold_survival
+from nestnet._results.record import AssessmentRecord, EvaluationRecord, fold_survival, risk_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,19 +127,15 @@ def held_out(result: AssessmentRecord) -> Predicted:
     y, weights, thirds, tiny = result.y[rows], weights[rows], None, min(map(len, parts)) < 3
     source, caution = "held-out rows" if len(folds) == 1 else "held-out folds pooled", None
     if model.family.has_hazard:
-        # Each fold's model has its own scale of risk, so rows are ranked within folds..
+        # Each fold's model has its own scale of risk, so rows are ranked within folds.
         ranked = [slice(None)] if tiny else parts
-        thirds = np.concatenate(
-            [
-                risk_groups(predictions[at], cut_points(predictions[at], weights[at]))
-                for at in ranked
-            ]
-        )
+        cuts = ((at, cut_points(predictions[at], weights[at])) for at in ranked)
+        thirds = np.concatenate([risk_groups(predictions[at], each) for at, each in cuts])
     if model.classes is not None or model.family.has_hazard:
         kinds = y[:, -1] if model.family.has_hazard else y
-        caution = _caution(
-            parts, sum(len(set(by_outcome(kinds[at], weights[at])[1].tolist())) > 1 for at in parts)
-        )
+        outcomes = (set(by_outcome(kinds[at], weights[at])[1].tolist()) for at in parts)
+        caution = _caution(parts, sum(len(each) > 1 for each in outcomes))
+    within = "" if tiny or len(folds) == 1 else " within each fold"
     return Predicted(
         model=model,
         y=y,
@@ -153,19 +148,17 @@ def held_out(result: AssessmentRecord) -> Predicted:
         caution=caution,
         thresholds=np.array([fold.model._fitted.threshold for fold in folds])[fold_of],
         horizons=result.horizons,
-        survival=lambda times: np.concatenate([fold_survival(result, f, times) for f in folds])[
-            used
-        ],
+        survival=lambda times: np.vstack([fold_survival(result, f, times) for f in folds])[used],
         risk_groups=thirds,
-        grouped_by="thirds of held-out risk"
-        + ("" if tiny or len(folds) == 1 else " within each fold"),
+        grouped_by=f"thirds of held-out risk{within}",
     )
 
 
 def _caution(parts: list[Positions], mixed: int) -> str | None:
-    """Holding out a case leaves fewer to train on, which lowers its prediction, and so on.
+    """A warning for pooled curves, unless most of the folds are `mixed` in their outcomes.
 
-    Pooled, a model with no signal then ranks every case below every control.
+    Holding out a case leaves fewer to train on, which lowers its prediction. Pooled, a model with
+    no signal then ranks every case below every control.
     """
     if len(parts) == 1 or 2 * mixed > len(parts):
         return None

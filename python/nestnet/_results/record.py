@@ -1,9 +1,9 @@
-"""The numbers of a nested run, from which its report, tables and plots are made."""
+"""The numbers of a nested run or an external validation, from which reports and plots are made."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import selected_as, unpenalised_mask, variable_names
 from nestnet._families.classes import Classes, Trials
 from nestnet._families.event_times import read_times
+from nestnet._families.hazard import RISK_GROUPS, risk_groups
 from nestnet._families.metrics import Metric, metric_named
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
@@ -192,6 +193,66 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
             by_column, used = of(fold.model), used_columns(fold.model._fitted.path).tolist()
             counts.update(dict.fromkeys((by_column[j] for j in used), 1))
         return {name: count / len(self.folds) for name, count in counts.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EvaluationRecord(Stored, Generic[Estimator_co]):
+    """The data of an `Evaluation`, which documents it."""
+
+    scoring: str
+    greater_is_better: bool
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    gain_interval: tuple[float, float] | None
+    interval_level: float | None
+    resamples: int
+    model: Estimator_co
+    predictions: Floats
+    diagnostics: list[Diagnostic]
+    y: NDArray[Any]
+    sample_weight: Floats | None
+    groups: NDArray[Any] | None
+    n_groups: int | None
+    strata: NDArray[Any] | None
+    horizons: tuple[float, ...]
+    risk_cuts: Floats | None
+
+    @property
+    def score(self) -> float:
+        return self.scores[self.scoring]
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.intervals.get(self.scoring)
+
+    @property
+    def gain(self) -> float:
+        """The share of the baseline's loss that the model removes, or NaN if it has none."""
+        metric = metric_named(self.scoring, self.greater_is_better)
+        return float(gain_of(metric, self.baseline[self.scoring], self.score))
+
+    @property
+    def risk_groups(self) -> NDArray[Any] | None:
+        """For a Cox model, each row's "low", "middle" or "high", by `risk_cuts`."""
+        codes = risk_codes(self)
+        return None if codes is None else np.array(RISK_GROUPS)[codes]
+
+    def survival(self, times: Any) -> Floats:
+        """For a Cox model, each row's probability of surviving past `times`, as (rows, times).
+
+        It is NaN where no training row of the row's stratum was followed that long.
+        """
+        require_hazard(model := self.model._fitted)
+        return model.hazard.survival(self.predictions, read_times("times", times), self.strata)
+
+
+#: A result that has rows, with their responses and predictions.
+Result: TypeAlias = AssessmentRecord | EvaluationRecord
+
+
+def risk_codes(result: EvaluationRecord) -> Positions | None:
+    return None if result.risk_cuts is None else risk_groups(result.predictions, result.risk_cuts)
 
 
 def row_fields(data: Data, target: int = 0) -> dict[str, Any]:

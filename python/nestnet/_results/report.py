@@ -20,8 +20,7 @@ from nestnet._families.hazard import strata_words
 from nestnet._families.horizon_scores import HORIZON_SCORES, score_name
 from nestnet._families.metrics import metric_named
 from nestnet._folds.splits import Splits
-from nestnet._results.evaluation_record import Result
-from nestnet._results.record import AssessmentRecord, adds_to_unpenalised
+from nestnet._results.record import AssessmentRecord, Result, adds_to_unpenalised
 from nestnet._results.tables import group_table, ranked_coefficients
 
 #: How many coefficients are shown.
@@ -46,11 +45,20 @@ def describe(result: AssessmentRecord) -> Document:
     if result.tuning_score is not None:
         sections["Tuning score"] = [f"{number(result.tuning_score)}. {_tuning_caveat(result)}"]
     sections["Final model"] = list(_final(result))
-    sections["Diagnostics"] = [*map(str, result.diagnostics)] or ["None."]
-    sections = {heading: blocks for heading, blocks in sections.items() if blocks}
+    return report_of("Nested cross-validation", result, sections)
+
+
+def report_of(method: str, result: Result, sections: dict[str, list[str | Grid]]) -> Document:
+    """The sections that have something to say, between a title and the diagnostics."""
+    kept = {heading: blocks for heading, blocks in sections.items() if blocks}
+    kept["Diagnostics"] = [*map(str, result.diagnostics)] or ["None."]
     groups = "" if result.n_groups is None else f" in {counted(result.n_groups, 'group')}"
-    rows = f"{len(result.y):,} rows{groups}"
-    return Document(f"Nested cross-validation of {type(model).__name__} on {rows}", sections)
+    title = f"{method} of {type(result.model).__name__} on {len(result.y):,} rows{groups}"
+    return Document(title, kept)
+
+
+def direction(result: Result) -> str:
+    return f"{'Higher' if result.greater_is_better else 'Lower'} is better"
 
 
 def response_words(result: Result) -> list[str]:
@@ -58,18 +66,6 @@ def response_words(result: Result) -> list[str]:
     y = result.y if result.sample_weight is None else result.y[result.sample_weight > 0]
     model = result.model._fitted
     return model.family.describe(y, model.labels) + strata_words(model.strata)
-
-
-def summary_table(result: AssessmentRecord) -> Columns:
-    return section_table(describe(result))
-
-
-def section_table(report: Document) -> Columns:
-    sections = report.sections
-    return {
-        "section": list(sections),
-        "text": [" ".join(b for b in blocks if isinstance(b, str)) for blocks in sections.values()],
-    }
 
 
 def _span(values: Sequence[int]) -> str:
@@ -113,10 +109,7 @@ def _loss(result: AssessmentRecord) -> str:
     pooled = result.model.weighting == "observation"
     weighting = "pooled over held-out rows" if pooled else "with folds weighed equally"
     units = metric.units.replace("row", "trial") if _counts_trials(result) else metric.units
-    return (
-        f"{metric.title} {units}, {weighting}{weight_words(result)}. "
-        f"{'Higher' if result.greater_is_better else 'Lower'} is better."
-    )
+    return f"{metric.title} {units}, {weighting}{weight_words(result)}. {direction(result)}."
 
 
 def _score(result: AssessmentRecord) -> Iterator[str | Grid]:
@@ -226,14 +219,13 @@ def _interval(result: AssessmentRecord, low: float, high: float) -> Iterator[str
 def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
     model, single = result.model._as_fitted(), len(result.folds) == 1
     rows = f"the {len(result.folds[0].train):,} training" if single else f"all {len(result.y):,}"
-    forced, variables = unpenalised_mask(model), variable_names(model)
+    forced = unpenalised_mask(model)
     yield f"{candidate_words(model)}, fitted on {rows} rows. {usage_words(model)}"
     yield from decision_words(model)
     grouped, folds = has_groups(model), len(result.folds)
     table = group_table(result) if grouped else ranked_coefficients(result)
-    if not (
-        shown := min(_LEADING, int(np.count_nonzero(table["norm" if grouped else "coefficient"])))
-    ):
+    shown = min(_LEADING, int(np.count_nonzero(table["norm" if grouped else "coefficient"])))
+    if not shown:
         return
     columns = printed_columns(table, shown)
     if not single:
@@ -245,14 +237,19 @@ def _final(result: AssessmentRecord) -> Iterator[str | Grid]:
         ]
         columns.append(["selected in", *cells])
     yield Grid(list(zip(*columns, strict=True)))
-    inputs = model.path_.encoding.input_names()
-    categories = {inputs[j] for j in model.path_.encoding.levels} - set(variables[forced])
-    if categories and not (single or grouped):
+    if not (single or grouped):
+        yield from _categories(result, table, set(variable_names(model)[forced]))
+    if not forced.all():
+        kind = "group" if grouped else "column"
+        yield f"Selection shows that a {kind} was used in prediction. It is not a finding."
+
+
+def _categories(result: AssessmentRecord, table: Columns, unpenalised: set[str]) -> Iterator[str]:
+    encoding, folds = result.model.path_.encoding, len(result.folds)
+    inputs = encoding.input_names()
+    if categories := {inputs[j] for j in encoding.levels} - unpenalised:
         frequency = dict(zip(table["variable"], table["variable_frequency"], strict=True))
         ranked = sorted((v for v in frequency if v in categories), key=lambda v: -frequency[v])
         counts = (f"{shortened(v)} {frequency[v] * folds:.0f}/{folds}" for v in ranked[:_LEADING])
         more = f", and {len(ranked) - _LEADING:,} more" * (len(ranked) > _LEADING)
         yield f"Folds that selected any level: {', '.join(counts)}{more}."
-    if not forced.all():
-        kind = "group" if grouped else "column"
-        yield f"Selection shows that a {kind} was used in prediction. It is not a finding."

@@ -1,4 +1,6 @@
-"""An assessment's numbers as tables."""
+"""The numbers of an assessment or an evaluation as tables."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,8 +15,7 @@ from nestnet._estimators.coefficients import (
 from nestnet._families.decision import Decision
 from nestnet._families.horizon_scores import score_name
 from nestnet._inputs.candidates import Setting
-from nestnet._results.evaluation_record import Result
-from nestnet._results.record import AssessmentRecord
+from nestnet._results.record import AssessmentRecord, EvaluationRecord, Result
 
 
 def fold_table(result: AssessmentRecord) -> Columns:
@@ -34,16 +35,15 @@ def fold_table(result: AssessmentRecord) -> Columns:
     }
 
 
-def score_table(result: AssessmentRecord) -> Columns:
+def score_table(result: Result) -> Columns:
     columns: Columns = {
         "metric": list(result.scores),
         "score": list(result.scores.values()),
         "baseline": [result.baseline[name] for name in result.scores],
     }
-    if result.unpenalised_scores is not None:
+    if isinstance(result, AssessmentRecord) and result.unpenalised_scores is not None:
         columns["unpenalised"] = list(result.unpenalised_scores.values())
-    if result.interval is not None:
-        intervals = result.intervals or {result.scoring: result.interval}
+    if intervals := result.intervals or (result.interval and {result.scoring: result.interval}):
         ends = [intervals.get(name, (np.nan, np.nan)) for name in result.scores]
         columns["low"], columns["high"] = map(list, zip(*ends, strict=True))
     return columns
@@ -60,10 +60,6 @@ def ranked_coefficients(result: AssessmentRecord) -> Columns:
         frequency, table["variable"] = result.variable_frequency, later["variable"]
         table["variable_frequency"] = np.array([frequency[name] for name in table["variable"]])
     return largest_first(table | later)
-
-
-def coefficient_table(result: AssessmentRecord) -> Columns:
-    return with_intercepts(ranked_coefficients(result), result.model)
 
 
 def group_table(result: AssessmentRecord) -> Columns:
@@ -96,8 +92,23 @@ def held_out_table(result: AssessmentRecord) -> Columns:
     return prediction_table(result) | dict(zip(names, folds, strict=True))
 
 
+def cohort_table(result: EvaluationRecord) -> Columns:
+    groups = result.risk_groups
+    return prediction_table(result) | ({} if groups is None else {"risk_group": groups.tolist()})
+
+
 def diagnostic_table(result: Result) -> Columns:
     return {
         "code": [found.code for found in result.diagnostics],
         "message": [found.message for found in result.diagnostics],
     }
+
+
+ASSESSMENT_TABLES: dict[str, Callable[[AssessmentRecord], Columns]] = {
+    "folds": fold_table,
+    "scores": score_table,
+    "coefficients": lambda result: with_intercepts(ranked_coefficients(result), result.model),
+    "groups": group_table,
+    "predictions": held_out_table,
+    "diagnostics": diagnostic_table,
+}

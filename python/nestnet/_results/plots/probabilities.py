@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nestnet._display.canvas import COLOURS, GREY, diagonal, finish
+from nestnet._display.canvas import COLOURS, GREY, Axes, diagonal, finish
 from nestnet._results import curves
 from nestnet._results.curves import Forecast
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 #: The most lines that a legend within the axes names.
 _INSIDE = 5
@@ -24,7 +21,7 @@ def _styled(forecasts: Sequence[Forecast]) -> Iterator[tuple[Forecast, dict[str,
         yield forecast, {"color": colour, "linestyle": dash, "linewidth": 1.4}
 
 
-def _ranked(forecasts: Sequence[Forecast], ax: "Axes") -> Iterator[tuple[Forecast, dict[str, Any]]]:
+def _ranked(forecasts: Sequence[Forecast], ax: Axes) -> Iterator[tuple[Forecast, dict[str, Any]]]:
     """Those that have both outcomes. The legend names the others."""
     for forecast, style in _styled(forecasts):
         if len(np.unique(forecast.case[forecast.known_weights > 0])) == 2:
@@ -33,11 +30,11 @@ def _ranked(forecasts: Sequence[Forecast], ax: "Axes") -> Iterator[tuple[Forecas
             ax.plot([], [], " ", label=f"{forecast.name}: one outcome only")
 
 
-def _finish(ax: "Axes", lines: int, title: str, x: str, y: str, legend: str) -> None:
+def _finish(ax: Axes, lines: int, title: str, x: str, y: str, legend: str) -> None:
     finish(ax, title, x, y, legend if lines <= _INSIDE else "beside")
 
 
-def _mark_threshold(ax: "Axes", forecast: Forecast, axes: slice, colour: str, named: bool) -> None:
+def _mark_threshold(ax: Axes, forecast: Forecast, axes: slice, colour: str, named: bool) -> None:
     """`axes` picks x and y from the operating point."""
     if (thresholds := forecast.thresholds) is not None:
         label = "each fold's threshold" if np.ptp(thresholds) else f"threshold {thresholds[0]:.3g}"
@@ -45,11 +42,7 @@ def _mark_threshold(ax: "Axes", forecast: Forecast, axes: slice, colour: str, na
         ax.plot(x, y, "o", color=colour, mfc="white", mew=1.4, label=label if named else None)
 
 
-def _ring(forecasts: Sequence[Forecast]) -> str:
-    return " A ring marks the predicted labels." * (forecasts[0].thresholds is not None)
-
-
-def _roc(forecasts: Sequence[Forecast], ax: "Axes") -> str:
+def _roc(forecasts: Sequence[Forecast], ax: Axes) -> str:
     diagonal(ax, 0, 1)
     for forecast, style in _ranked(forecasts, ax):
         false, true, area = curves.roc(forecast)
@@ -57,12 +50,10 @@ def _roc(forecasts: Sequence[Forecast], ax: "Axes") -> str:
         _mark_threshold(ax, forecast, slice(2), style["color"], len(forecasts) == 1)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _finish(ax, len(forecasts), "ROC", "1 − specificity", "Sensitivity", "lower right")
-    return "The AUC is the area under the curve as drawn, and the diagonal is chance." + _ring(
-        forecasts
-    )
+    return "The AUC is the area under the curve as drawn, and the diagonal is chance."
 
 
-def _precision_recall(forecasts: Sequence[Forecast], ax: "Axes") -> str:
+def _precision_recall(forecasts: Sequence[Forecast], ax: Axes) -> str:
     for forecast, style in _ranked(forecasts, ax):
         recall, precision, area = curves.precision_recall(forecast)
         ax.step(recall, precision, where="pre", label=f"{forecast.name}: AP {area:.3f}", **style)
@@ -73,12 +64,10 @@ def _precision_recall(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes = "Recall (sensitivity)", "Precision (PPV)"
     _finish(ax, len(forecasts), "Precision and recall", *axes, "best")
-    return "AP is the average precision, the area under the steps. Dotted: the prevalence." + _ring(
-        forecasts
-    )
+    return "AP is the average precision, the area under the steps. Dotted: the prevalence."
 
 
-def _calibration(forecasts: Sequence[Forecast], ax: "Axes") -> str:
+def _calibration(forecasts: Sequence[Forecast], ax: Axes) -> str:
     top = 0.0
     for (forecast, style), marker in zip(_styled(forecasts), cycle("os^Dv")):
         predicted, observed, low, high = points = curves.calibration(forecast)
@@ -101,7 +90,7 @@ def _calibration(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     return f"Bins of equal weight, with {level} Wilson intervals; the diagonal is perfect.{spread}"
 
 
-def _decision(forecasts: Sequence[Forecast], ax: "Axes") -> str:
+def _decision(forecasts: Sequence[Forecast], ax: Axes) -> str:
     # The axis ends where almost nobody is treated.
     reach = max(np.quantile(each.probability, 0.99) for each in forecasts)
     last = np.clip(1.5 * reach, 1e-6, 0.99)
@@ -123,7 +112,7 @@ def _decision(forecasts: Sequence[Forecast], ax: "Axes") -> str:
     )
 
 
-PROBABILITY_PLOTS: dict[str, Callable[[Sequence[Forecast], "Axes"], str]] = {
+PROBABILITY_PLOTS: dict[str, Callable[[Sequence[Forecast], Axes], str]] = {
     "roc": _roc,
     "precision_recall": _precision_recall,
     "calibration": _calibration,

@@ -3,22 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nestnet._common.types import Floats
-from nestnet._display.canvas import BLUE, GREY, finish, literal, subtitle
+from nestnet._display.canvas import BLUE, GREY, Axes, View, finish, literal, subtitle
 from nestnet._display.layout import number
-from nestnet._display.views import View
 from nestnet._families.metrics import metric_named
+from nestnet._results.plots.predictions import horizons_to_draw, plot_forecasts
+from nestnet._results.plots.probabilities import PROBABILITY_PLOTS
 from nestnet._results.predicted import Predicted, held_out
-from nestnet._results.prediction_plots import horizons_to_draw, plot_forecasts
-from nestnet._results.probability_plots import PROBABILITY_PLOTS
 from nestnet._results.record import AssessmentRecord
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nestnet._results.report import direction
 
 Ranked = Mapping[str, AssessmentRecord]
 Intervals = Mapping[str, tuple[float, float] | None]
@@ -47,7 +44,7 @@ def comparison_views(
 
 
 def _overlaid(
-    predicted: Mapping[str, Predicted], horizons: Sequence[float], kind: str, ax: "Axes"
+    predicted: Mapping[str, Predicted], horizons: Sequence[float], kind: str, ax: Axes
 ) -> str:
     each = {name: rows.forecasts(horizons)[0] for name, rows in predicted.items()}
     best, outcome = next(iter(predicted.values())), next(iter(each.values())).name
@@ -64,7 +61,7 @@ def _overlaid(
 
 
 def _dots(
-    ax: "Axes",
+    ax: Axes,
     by_fold: Mapping[str, Any],
     means: Sequence[float],
     intervals: Intervals,
@@ -97,27 +94,21 @@ def _dots(
     return spread + f" Bars are {100 * (level or 0):g}% confidence intervals." * bool(bars)
 
 
-def _direction(result: AssessmentRecord) -> str:
-    return f"{'higher' if result.greater_is_better else 'lower'} is better"
-
-
-def _scores(ranked: Ranked, ax: "Axes") -> str:
+def _scores(ranked: Ranked, ax: Axes) -> str:
     best = next(iter(ranked.values()))
     by_fold = {name: [fold.score for fold in result.folds] for name, result in ranked.items()}
-    means, intervals = (
-        [r.score for r in ranked.values()],
-        {n: r.interval for n, r in ranked.items()},
-    )
+    means = [result.score for result in ranked.values()]
+    intervals = {name: result.interval for name, result in ranked.items()}
     caption = _dots(ax, by_fold, means, intervals, best.interval_level)
     baseline = best.baseline[best.scoring]
     ax.axvline(baseline, color=GREY, linestyle="--", linewidth=0.9, label="baseline", zorder=0)
     finish(ax, "Held-out score", metric_named(best.scoring).title, "", "above")
-    subtitle(ax, _direction(best))
-    return f"Each model's nested score; {_direction(best)}. {caption}"
+    subtitle(ax, direction(best).lower())
+    return f"Each model's nested score; {direction(best).lower()}. {caption}"
 
 
 def _differences(
-    ranked: Ranked, differences: Mapping[str, Floats], paired: Intervals, ax: "Axes"
+    ranked: Ranked, differences: Mapping[str, Floats], paired: Intervals, ax: Axes
 ) -> str:
     (name, best), *others = ranked.items()
     by_fold = {other: differences[other] for other, _ in others}
@@ -126,5 +117,5 @@ def _differences(
     ax.axvline(0, color="0.2", linewidth=0.8, zorder=0)
     label = f"Difference in {metric_named(best.scoring).label}"
     finish(ax, "Paired differences", label, "", "above")
-    subtitle(ax, f"minus “{literal(name)}”; {_direction(best)}")
+    subtitle(ax, f"minus “{literal(name)}”; {direction(best).lower()}")
     return f"Each model's score minus that of {name}, the best, on the same rows. {caption}"

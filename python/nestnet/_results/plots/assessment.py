@@ -1,31 +1,26 @@
 """Pictures of an assessment."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nestnet._display.canvas import BLUE, GREY, ORANGE, class_name, finish, literal
+from nestnet._display.canvas import BLUE, GREY, ORANGE, Axes, View, class_name, finish, literal
 from nestnet._display.layout import number
 from nestnet._display.penalty_plots import draw_coefficients
-from nestnet._display.views import View
 from nestnet._estimators.coefficients import has_groups, norms_along, selected_as, unpenalised_mask
 from nestnet._families.metrics import metric_named
 from nestnet._model.curve import Curve
+from nestnet._results.plots.predictions import prediction_views
 from nestnet._results.predicted import held_out
-from nestnet._results.prediction_plots import prediction_views
 from nestnet._results.record import AssessmentRecord
 from nestnet._results.tables import group_table, ranked_coefficients
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 #: The most columns that are shown with their selection.
 _BARS = 12
 
 
-def _path(result: AssessmentRecord, ax: "Axes") -> str:
+def _path(result: AssessmentRecord, ax: Axes) -> str:
     model, path, labels = result.model, result.model.path_, result.model._fitted.labels
     if has_groups(model):
         norms, groups = norms_along(model, path), path.encoding.group_names
@@ -39,7 +34,7 @@ def _path(result: AssessmentRecord, ax: "Axes") -> str:
     return "The final model's coefficients by λ. The largest at the chosen λ are named."
 
 
-def _folds(result: AssessmentRecord, ax: "Axes") -> str:
+def _folds(result: AssessmentRecord, ax: Axes) -> str:
     scores, baselines = np.array([(fold.score, fold.baseline) for fold in result.folds]).T
     at, size = np.arange(len(scores)), 5 if len(scores) <= 30 else 2
     if result.interval is not None:
@@ -66,7 +61,7 @@ def _folds(result: AssessmentRecord, ax: "Axes") -> str:
     )
 
 
-def _selection(result: AssessmentRecord, ax: "Axes") -> str:
+def _selection(result: AssessmentRecord, ax: Axes) -> str:
     frequency = result.selection_frequency
     # Among columns that are selected equally often, the final model's largest come first.
     grouped = has_groups(result.model)
@@ -92,7 +87,7 @@ def _selection(result: AssessmentRecord, ax: "Axes") -> str:
     return "How often the outer folds' models use each penalised column. This is not a finding."
 
 
-def _curve(curve: Curve, ax: "Axes") -> str:
+def _curve(curve: Curve, ax: Axes) -> str:
     curve.plot(ax)
     return "The final model's tuning score by λ. Its best value is optimistic, since it chose λ."
 

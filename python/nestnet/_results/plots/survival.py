@@ -1,24 +1,21 @@
 """Kaplan-Meier curves by risk group, above a table of the numbers at risk."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nestnet._common.types import Floats, Positions
-from nestnet._display.canvas import BLUE, ORANGE, finish, subtitle
+from nestnet._display.canvas import BLUE, ORANGE, Axes, finish, subtitle
 from nestnet._families.hazard import RISK_GROUPS
 from nestnet._results.curves import KaplanMeier, at_risk, censored
 from nestnet._results.predicted import Predicted
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _STYLES = ((BLUE, "-"), ("0.35", (0, (5, 1))), (ORANGE, (0, (2, 0.8))))
 #: Of the censoring marks in each such share of the axis only one is drawn, or they hide the curve.
 _MARK_SPACING = 1 / 120
 
 
-def plot_survival(predicted: Predicted, ax: "Axes") -> str:
+def plot_survival(predicted: Predicted, ax: Axes) -> str:
     y, groups, units = predicted.y, predicted.risk_groups, predicted.units
     assert groups is not None
     if not np.ptp(y[:, -2]):
@@ -54,7 +51,7 @@ def plot_survival(predicted: Predicted, ax: "Axes") -> str:
     )
 
 
-def _plot_cases(predicted: Predicted, groups: Positions, ax: "Axes") -> str:
+def _plot_cases(predicted: Predicted, groups: Positions, ax: Axes) -> str:
     """Matched sets have one time for all rows, and so no curves."""
     for group in np.unique(groups).tolist():
         events, weights = predicted.y[groups == group, -1], predicted.weights[groups == group]
@@ -76,7 +73,7 @@ def _numbers(y: Floats, times: Floats, first: float) -> Floats:
 
 
 def _cell(
-    ax: "Axes", text: str, line: int, time: float | None, shift: float = 0, **style: Any
+    ax: Axes, text: str, line: int, time: float | None, shift: float = 0, **style: Any
 ) -> None:
     """Text on a line below the axis's label: at a time, or at the left of the axes."""
     size = ax.xaxis.label.get_fontproperties().get_size_in_points()

@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nestnet._display.canvas import COLOURS, diagonal, finish, literal, subtitle
-from nestnet._display.views import View
+from nestnet._display.canvas import COLOURS, Axes, View, diagonal, finish, literal, subtitle
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._results.curves import Forecast
+from nestnet._results.plots.probabilities import PROBABILITY_PLOTS
+from nestnet._results.plots.survival import plot_survival
 from nestnet._results.predicted import Predicted
-from nestnet._results.probability_plots import PROBABILITY_PLOTS
-from nestnet._results.survival_plot import plot_survival
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def prediction_views(predicted: Predicted, kind: str | None, horizon: Any) -> dict[str, View]:
@@ -47,31 +43,32 @@ def horizons_to_draw(predicted: Predicted, kind: str | None, horizon: Any) -> Se
     return drawn
 
 
-def _probabilities(predicted: Predicted, horizons: Sequence[float], kind: str, ax: "Axes") -> str:
+def _probabilities(predicted: Predicted, horizons: Sequence[float], kind: str, ax: Axes) -> str:
     return plot_forecasts(predicted, predicted.forecasts(horizons), kind, ax)
 
 
-def plot_forecasts(
-    predicted: Predicted, forecasts: Sequence[Forecast], kind: str, ax: "Axes"
-) -> str:
+def plot_forecasts(predicted: Predicted, forecasts: Sequence[Forecast], kind: str, ax: Axes) -> str:
     caption, classes = PROBABILITY_PLOTS[kind](forecasts, ax), predicted.model.classes
+    ranks = kind in ("roc", "precision_recall")
+    if ranks and forecasts[0].thresholds is not None:
+        caption += " A ring marks the predicted labels."
     if classes is None:
         caption += " The outcome is an event by the time named, allowing for censoring."
     elif len(classes) > 2:
         caption += " Each class is set against the rest."
-    if predicted.pooled and kind in ("roc", "precision_recall"):
+    if predicted.pooled and ranks:
         caption += " The report averages its area over folds, so the two differ a little."
     return _described(predicted, ax, caption, predicted.caution)
 
 
-def _described(predicted: Predicted, ax: "Axes", caption: str, caution: str | None = None) -> str:
+def _described(predicted: Predicted, ax: Axes, caption: str, caution: str | None = None) -> str:
     """Says, on the axes and in the caption, where the predictions come from."""
     source = predicted.source + ", weighted" * predicted.weighted
     subtitle(ax, source, caution)
     return f"{ax.get_title('left')}: {source}. {caption}" + f" Caution: {caution}." * bool(caution)
 
 
-def _observed(predicted: Predicted, ax: "Axes") -> str:
+def _observed(predicted: Predicted, ax: Axes) -> str:
     y, predictions, weights = predicted.y, predicted.predictions, predicted.weights
     names = [None] if predicted.model.responses is None else predicted.model.responses.tolist()
     for k, (name, colour) in enumerate(zip(names, cycle(COLOURS), strict=False)):

@@ -1,4 +1,4 @@
-"""Wide Gaussian ridge beside unpenalised columns solves the normal equations."""
+"""Gaussian ridge beside unpenalised columns solves the normal equations."""
 
 import numpy as np
 import pytest
@@ -36,3 +36,15 @@ def test_the_path_is_that_of_the_normal_equations(intercept, collinear, screen):
     for strength, predicted in zip(LAMBDAS, path.predict(columns, np.zeros(60)).T, strict=True):
         b = np.linalg.solve(weighted @ design + strength * penalty, weighted @ (Y - OFFSET))
         assert_allclose(predicted, design @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [8, 150])
+@pytest.mark.parametrize("lambdas", [LAMBDAS, None])
+def test_a_factor_function_that_drops_columns_is_as_good_as_dropping_them(columns, lambdas):
+    factors = np.r_[np.inf, 1, np.inf, 0, 1, 2, 0, np.ones(columns - 7)]
+    kept = np.flatnonzero(np.isfinite(factors))
+    settings = {"lambdas": lambdas, "cv": np.arange(60) % 3}
+    found = RidgeCV(penalty_factor=lambda X, y: factors, **settings).fit(X[:, :columns], Y)
+    expected = RidgeCV(penalty_factor=factors[kept], **settings).fit(X[:, kept], Y)
+    assert_allclose(found.curve_.mean, expected.curve_.mean, rtol=1e-8)
+    assert_allclose(found.coef_[kept], expected.coef_, atol=1e-8)

@@ -18,20 +18,24 @@ def pearson(y, predictions, weights):
     ("family", "shape", "l1_ratio"),
     [
         ("gaussian", (600, 8), 1.0),
+        ("gaussian", (600, 8), 0.0),
         ("gaussian", (60, 200), 0.0),
         ("gaussian", (60, 200), 0.5),
         ("poisson", (120, 8), 1.0),
     ],
 )
-def test_the_curve_has_each_folds_weighted_correlation(family, shape, l1_ratio):
-    problem, lambdas = simulate(family, shape=shape), [1e3, *LAMBDAS]
-    X, y = problem.X, problem.y
+@pytest.mark.parametrize("has_offset", [False, True])
+def test_the_curve_has_each_folds_weighted_correlation(family, shape, l1_ratio, has_offset):
+    problem, lambdas = simulate(family, shape=shape, offset=has_offset), [1e3, *LAMBDAS]
+    X, y, offset = problem.X, problem.y, problem.offset
     weights = np.random.default_rng(0).integers(0, 4, len(y)).astype(float)
     settings = {"family": family, "l1_ratio": l1_ratio, "lambdas": lambdas, "tol": 1e-9}
-    model = ElasticNetCV(**settings, scoring="correlation", cv=3).fit(X, y, weights)
+    model = ElasticNetCV(**settings, scoring="correlation", cv=3).fit(X, y, weights, offset=offset)
     for scores, (train, test) in zip(model.curve_.fold_scores, model.folds_, strict=True):
-        path = ElasticNetCV(**settings).path(X[train], y[train], weights[train])
-        expected = [pearson(y[test], each, weights[test]) for each in path.predict(X[test]).T]
+        known, new = (offset[train], offset[test]) if has_offset else (None, None)
+        path = ElasticNetCV(**settings).path(X[train], y[train], weights[train], offset=known)
+        predictions = path.predict(X[test], new).T
+        expected = [pearson(y[test], each, weights[test]) for each in predictions]
         np.testing.assert_allclose(scores, expected, atol=1e-6)
     assert model.lambda_ == model.curve_.lambdas[model.curve_.mean.argmax()]
 

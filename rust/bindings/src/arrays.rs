@@ -1,6 +1,6 @@
-//! Reading `NumPy` arrays: by copy, or in place.
+//! Reading `NumPy` arrays, by copy or in place, and making them.
 
-use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArrayDyn, ndarray};
+use numpy::{Element, PyArray, PyArray1, PyArrayMethods, PyReadonlyArrayDyn, ndarray};
 use pyo3::prelude::*;
 
 pub type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
@@ -9,6 +9,11 @@ pub type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
 pub fn to_vec<T: Element + Clone>(array: &Array<T>) -> Vec<T> {
     let view = array.as_array();
     view.as_slice().map_or_else(|| view.iter().cloned().collect(), <[T]>::to_vec)
+}
+
+/// An array that takes over the memory of `values`.
+pub fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
+    PyArray1::from_vec(py, values).unbind()
 }
 
 /// Keeps arrays alive for as long as the object that borrows from them.

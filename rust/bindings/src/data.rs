@@ -4,10 +4,10 @@ use nestnet_core::{Calls, Order, Values};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Owners, to_vec};
+use crate::arrays::{Array, Owners, array, to_vec};
 use crate::execute::{execute, raise};
 use crate::outcomes::Outcomes;
-use crate::settings::SettingsSpec;
+use crate::settings;
 
 #[pyclass(frozen, get_all, module = "nestnet._core")]
 pub struct Audit {
@@ -78,12 +78,8 @@ impl Matrix {
         values: Bound<PyArray1<f64>>,
     ) -> PyResult<Self> {
         let mut owners = Owners::default();
-        let inner = nestnet_core::Matrix::sparse(
-            rows,
-            owners.lend(&starts)?,
-            owners.lend(&indices)?,
-            owners.lend(&values)?,
-        );
+        let (starts, indices) = (owners.lend(&starts)?, owners.lend(&indices)?);
+        let inner = nestnet_core::Matrix::sparse(rows, starts, indices, owners.lend(&values)?);
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
     }
 
@@ -130,18 +126,15 @@ impl Matrix {
         let spans: Vec<_> =
             parts.iter().map(|part| (&part.matrix.get().inner, part.start..part.stop)).collect();
         let inner = nestnet_core::Matrix::beside(&spans).map_err(raise)?;
-        Ok(Self {
-            inner,
-            _owners: Owners(parts.into_iter().map(|part| part.matrix.into_any()).collect()),
-        })
+        let owners = parts.into_iter().map(|part| part.matrix.into_any()).collect();
+        Ok(Self { inner, _owners: Owners(owners) })
     }
 
     fn audit(&self, py: Python, threads: usize) -> PyResult<Audit> {
         let elements = self.inner.rows() * self.inner.columns();
         let audit = execute(py, (threads, elements), None, |_| Ok(self.inner.audit()))?;
-        let [missing, infinite] =
-            [audit.missing, audit.infinite].map(|counts| PyArray1::from_vec(py, counts).unbind());
-        Ok(Audit { missing, infinite, hashes: PyArray1::from_vec(py, audit.hashes).unbind() })
+        let [missing, infinite] = [audit.missing, audit.infinite].map(|counts| array(py, counts));
+        Ok(Audit { missing, infinite, hashes: array(py, audit.hashes) })
     }
 }
 
@@ -159,13 +152,13 @@ impl Problem {
         matrix: Bound<Matrix>,
         outcomes: Bound<Outcomes>,
         labels: Bound<PyArray1<u32>>,
-        settings: SettingsSpec,
+        settings: Bound<PyAny>,
     ) -> PyResult<Self> {
         let (x, y, family) =
             (matrix.get().inner.clone(), outcomes.get().inner, outcomes.get().family);
         let mut owners = Owners(vec![matrix.into_any().unbind(), outcomes.into_any().unbind()]);
-        let inner =
-            nestnet_core::Problem::new(x, y, owners.lend(&labels)?, settings.settings(family)?);
+        let (labels, settings) = (owners.lend(&labels)?, settings::import(family, &settings)?);
+        let inner = nestnet_core::Problem::new(x, y, labels, settings);
         Ok(Self { inner: inner.map_err(raise)?, outputs: family.outputs(), _owners: owners })
     }
 

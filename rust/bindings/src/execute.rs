@@ -65,10 +65,8 @@ fn take_pool(py: Python, threads: usize) -> PyResult<ThreadPool> {
 /// Runs `work`, and turns its error or its panic into an ordinary exception.
 pub fn guarded<T>(work: impl FnOnce() -> nestnet_core::Result<T>) -> PyResult<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let text = formatted.or(panic.downcast_ref::<&str>().copied());
         PyRuntimeError::new_err(format!("internal error in nestnet: {}", text.unwrap_or("unknown")))
     });
     outcome?.map_err(raise)

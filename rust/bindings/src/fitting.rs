@@ -50,15 +50,15 @@ impl Request {
         let factors = factors.map(|(columns, values)| {
             Arc::new(Factors { columns: to_vec(&columns), values: to_vec(&values) })
         });
+        let plain = nestnet_core::Request::new(l1_ratio, lambdas);
         Ok(Self(nestnet_core::Request {
             target,
-            l1_ratio,
             screen,
             factors,
-            lambdas,
             most_columns,
             start,
             tol,
+            ..plain
         }))
     }
 

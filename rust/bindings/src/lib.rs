@@ -26,9 +26,9 @@ mod _core {
         execute::{ColumnRangeError, idle_threads, usable_cores},
         fitting::{Demand, Request, lattice, run},
         models::{Coefficients, predict},
-        outcomes::{Family, Hazard, Outcomes},
+        outcomes::{Family, Hazard, Outcomes, score_targets},
         reports::{Description, Fit, Lattice, Leg, Report, WarmStart},
-        ridge::{RidgeReport, run_ridge, score_targets},
+        ridge::{RidgeReport, run_ridge},
     };
 
     #[pymodule_export]

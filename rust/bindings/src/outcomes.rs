@@ -1,13 +1,13 @@
 //! Families and responses: means, scores and hazards from linear predictors.
 
-use nestnet_core::{FoldScorer, Sample, Scorer, log_cumulative_hazard};
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
+use nestnet_core::{FoldScorer, Metric, Sample, Scorer, log_cumulative_hazard};
+use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Owners, to_vec};
+use crate::arrays::{Array, Owners, array, to_vec};
 use crate::execute::guarded;
-use crate::settings::{choose, metric};
+use crate::settings::{self, variant};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Table<'py> = Bound<'py, PyArray2<f64>>;
@@ -20,19 +20,17 @@ impl Family {
     #[new]
     #[pyo3(signature = (name, *, classes = 2, power = 1.0, theta = 1.0, efron = true))]
     fn new(name: &str, classes: usize, power: f64, theta: f64, efron: bool) -> PyResult<Self> {
-        use nestnet_core::Family::{
-            Binomial, Cox, Gaussian, Multinomial, NegativeBinomial, Tweedie,
-        };
-        let options = [
-            ("gaussian", Gaussian),
-            ("multi_task", nestnet_core::Family::MultiTask { responses: classes }),
-            ("binomial", Binomial),
-            ("multinomial", Multinomial { classes }),
-            ("tweedie", Tweedie { power }),
-            ("negative_binomial", NegativeBinomial { theta }),
-            ("cox", Cox { efron }),
-        ];
-        choose(name, &options).map(Self)
+        use nestnet_core::Family as Core;
+        Ok(Self(match name {
+            "gaussian" => Core::Gaussian,
+            "multi_task" => Core::MultiTask { responses: classes },
+            "binomial" => Core::Binomial,
+            "multinomial" => Core::Multinomial { classes },
+            "tweedie" => Core::Tweedie { power },
+            "negative_binomial" => Core::NegativeBinomial { theta },
+            "cox" => Core::Cox { efron },
+            _ => return Err(PyValueError::new_err(format!("unknown family {name:?}"))),
+        }))
     }
 
     #[getter]
@@ -41,7 +39,7 @@ impl Family {
     }
 
     fn needs_training_rows(&self, name: &str) -> PyResult<bool> {
-        Ok(metric(name)?.needs_training_rows(self.0))
+        Ok(variant::<Metric>(name)?.needs_training_rows(self.0))
     }
 
     fn mean<'py>(&self, eta: Array<'py>) -> PyResult<Table<'py>> {
@@ -118,7 +116,7 @@ impl Outcomes {
         target: usize,
         tested: Option<usize>,
     ) -> PyResult<Table<'py>> {
-        let metrics = metrics.iter().map(|name| metric(name)).collect::<PyResult<Vec<_>>>()?;
+        let metrics = settings::metrics(metrics)?;
         let scorer = |rows: &[u32]| {
             let tested = tested.unwrap_or(rows.len());
             FoldScorer::new(self.family, rows, tested, |rows| self.sample(target, rows))
@@ -136,7 +134,7 @@ impl Outcomes {
         name: &str,
         target: usize,
     ) -> PyResult<Table<'py>> {
-        let metric = metric(name)?;
+        let metric = variant(name)?;
         let scorer = |rows: &[u32]| Scorer::new(self.family, self.sample(target, rows));
         self.tabulate((rows, eta), scorer, |scorer, eta, table| {
             table.extend(scorer.row_losses(metric, eta));
@@ -148,12 +146,9 @@ impl Outcomes {
         let (py, rows) = (eta.py(), to_vec(&rows));
         let (events, log_hazard) =
             guarded(|| Ok(log_cumulative_hazard(self.sample(0, &rows), &to_vec(&eta), efron)))?;
-        let times = events.iter().map(|&at| self.inner.y[rows[at as usize] as usize]);
-        Ok(Hazard {
-            times: PyArray1::from_iter(py, times).unbind(),
-            rows: PyArray1::from_iter(py, events.iter().map(|&at| rows[at as usize])).unbind(),
-            log_hazard: PyArray1::from_vec(py, log_hazard).unbind(),
-        })
+        let rows: Vec<u32> = events.iter().map(|&at| rows[at as usize]).collect();
+        let times = array(py, rows.iter().map(|&row| self.inner.y[row as usize]).collect());
+        Ok(Hazard { rows: array(py, rows), times, log_hazard: array(py, log_hazard) })
     }
 }
 
@@ -163,4 +158,27 @@ pub struct Hazard {
     rows: Py<PyArray1<u32>>,
     times: Py<PyArray1<f64>>,
     log_hazard: Py<PyArray1<f64>>,
+}
+
+#[pyfunction]
+pub fn score_targets<'py>(
+    outcomes: &Outcomes,
+    rows: Array<u32>,
+    eta: Array<'py>,
+    metrics: Vec<String>,
+) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    let metrics = settings::metrics(metrics)?;
+    let (py, shape) = (eta.py(), [eta.shape()[0], eta.shape()[1], metrics.len()]);
+    let (rows, eta, family) = (rows.as_slice()?, eta.as_slice()?, outcomes.family);
+    let work = || {
+        let mut table = Vec::new();
+        for (target, models) in eta.chunks_exact(shape[1] * rows.len()).enumerate() {
+            let mut scorer = Scorer::new(family, outcomes.sample(target, rows));
+            for eta in models.chunks_exact(rows.len()) {
+                table.extend(metrics.iter().map(|&metric| scorer.score(metric, eta)));
+            }
+        }
+        Ok(table)
+    };
+    PyArray1::from_vec(py, py.detach(|| guarded(work))?).reshape(shape)
 }

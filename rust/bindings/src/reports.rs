@@ -1,14 +1,11 @@
 //! What the core returns for a task, as Python records. The arrays take over the vectors' memory.
 
-use numpy::{Element, PyArray1, PyArray3, PyArrayMethods};
+use numpy::{PyArray1, PyArray3, PyArrayMethods};
 use pyo3::prelude::*;
 
+use crate::arrays::array;
 use crate::bytes::{from_bytes, to_bytes};
 use crate::models::Coefficients;
-
-fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
-    PyArray1::from_vec(py, values).unbind()
-}
 
 #[pyclass(frozen, module = "nestnet._core")]
 pub struct WarmStart(pub nestnet_core::WarmStart);

@@ -1,17 +1,14 @@
 //! Gaussian ridge for many targets at once, with arrays in and out.
 
-use nestnet_core::{Detail, Fit, Lambdas, Request, Scorer};
-use numpy::{PyArray1, PyArray3, PyArray4, PyArrayMethods, PyUntypedArrayMethods};
+use nestnet_core::{Detail, Fit, Lambdas, Request};
+use numpy::{PyArray1, PyArray4, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, to_vec};
+use crate::arrays::{Array, array, to_vec};
 use crate::data::Problem;
-use crate::execute::guarded;
 use crate::fitting::answer;
 use crate::models::Coefficients;
-use crate::outcomes::Outcomes;
 use crate::reports::{Description, WarmStart};
-use crate::settings::metric;
 
 #[derive(FromPyObject)]
 pub struct RidgeTask<'py> {
@@ -93,14 +90,14 @@ impl RidgeReport {
             scores.resize((k + 1) * size, f64::NAN);
         }
         let shape = [fits.len(), tests, size.checked_div(tests * count).unwrap_or(0), count];
-        let lattices = || fits.iter().map(|fit| fit.lattice);
+        let ends = |fit: &Fit| fit.lattice.map_or((0, 0), |lattice| (lattice.top, lattice.depth));
+        let (tops, depths) = fits.iter().map(ends).unzip();
         let end = fits.first().map(|fit| fit.end.clone()).unwrap_or_default();
         Ok(Self {
             solved: PyArray1::from_iter(py, legs().map(|leg| leg.is_some())).unbind(),
             scores: PyArray1::from_vec(py, scores).reshape(shape)?.unbind(),
-            tops: PyArray1::from_iter(py, lattices().map(|at| at.map_or(0, |at| at.top))).unbind(),
-            depths: PyArray1::from_iter(py, lattices().map(|at| at.map_or(0, |at| at.depth)))
-                .unbind(),
+            tops: array(py, tops),
+            depths: array(py, depths),
             models: models.transpose()?.map(|models| Py::new(py, models)).transpose()?,
             description: report.description.map(|set| Description::export(py, set)).transpose()?,
             test_weights: report.test_weights,
@@ -121,27 +118,4 @@ pub fn run_ridge(
     let reports = answer(py, &plain, threads, &lanes, watch.as_ref())?;
     let export = |(report, task): (_, &RidgeTask)| RidgeReport::export(py, report, task.count());
     reports.into_iter().zip(&tasks).map(export).collect()
-}
-
-#[pyfunction]
-pub fn score_targets<'py>(
-    outcomes: &Outcomes,
-    rows: Array<u32>,
-    eta: Array<'py>,
-    metrics: Vec<String>,
-) -> PyResult<Bound<'py, PyArray3<f64>>> {
-    let metrics = metrics.iter().map(|name| metric(name)).collect::<PyResult<Vec<_>>>()?;
-    let (py, shape) = (eta.py(), [eta.shape()[0], eta.shape()[1], metrics.len()]);
-    let (rows, eta, family) = (rows.as_slice()?, eta.as_slice()?, outcomes.family);
-    let work = || {
-        let (mut table, n) = (Vec::new(), outcomes.inner.y.len() / shape[0]);
-        for (target, models) in eta.chunks_exact(shape[1] * rows.len()).enumerate() {
-            let mut scorer = Scorer::new(family, outcomes.inner.sample(family, n, target, rows));
-            for eta in models.chunks_exact(rows.len()) {
-                table.extend(metrics.iter().map(|&metric| scorer.score(metric, eta)));
-            }
-        }
-        Ok(table)
-    };
-    PyArray1::from_vec(py, py.detach(|| guarded(work))?).reshape(shape)
 }

@@ -15,6 +15,9 @@ pub use table::{DEPTH, Table};
 use crate::kernels::dot;
 use crate::{Error, Result};
 
+const WHOLE: BlockStructure = BlockStructure::Rectangular;
+const LOWER: BlockStructure = BlockStructure::TriangularLower;
+
 /// Subtracts the weighted mean from `values`, and returns it. A constant leaves exact zeros.
 pub fn centre(values: &mut [f64], weights: &[f64], total: f64) -> f64 {
     let Some(&origin) = values.first() else { return 0.0 };
@@ -31,29 +34,22 @@ pub fn is_constant(mean: f64, sd: f64) -> bool {
 
 /// Adds `factor × Aᵀ A` to a lower triangle.
 pub fn add_squares<T: RealField>(lower: &mut Mat<T>, a: MatRef<T>, factor: T) {
-    let (triangle, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    matmul(lower, triangle, Accum::Add, a.transpose(), whole, a, whole, factor, Par::Seq);
+    matmul(lower, LOWER, Accum::Add, a.transpose(), WHOLE, a, WHOLE, factor, Par::Seq);
+}
+
+/// L A, where L is the lower triangle of `lower`.
+pub fn lower_times(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
+    let mut out = Mat::zeros(a.nrows(), a.ncols());
+    matmul(&mut out, WHOLE, Accum::Add, lower, LOWER, a, WHOLE, 1.0, Par::Seq);
+    out
 }
 
 /// The lower triangle of Aᵀ S A, from that of the symmetric S.
 pub fn congruence(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
-    use BlockStructure::{Rectangular, StrictTriangularUpper, TriangularLower};
-    let (mut half, mut out) = (Mat::zeros(a.nrows(), a.ncols()), Mat::zeros(a.ncols(), a.ncols()));
-    for (part, shape) in [(lower, TriangularLower), (lower.transpose(), StrictTriangularUpper)] {
-        matmul(&mut half, Rectangular, Accum::Add, part, shape, a, Rectangular, 1.0, Par::Seq);
-    }
-    let left = a.transpose();
-    matmul(
-        &mut out,
-        TriangularLower,
-        Accum::Add,
-        left,
-        Rectangular,
-        &half,
-        Rectangular,
-        1.0,
-        Par::Seq,
-    );
+    let (mut half, upper) = (lower_times(lower, a), BlockStructure::StrictTriangularUpper);
+    matmul(&mut half, WHOLE, Accum::Add, lower.transpose(), upper, a, WHOLE, 1.0, Par::Seq);
+    let mut out = Mat::zeros(a.ncols(), a.ncols());
+    matmul(&mut out, LOWER, Accum::Add, a.transpose(), WHOLE, &half, WHOLE, 1.0, Par::Seq);
     out
 }
 

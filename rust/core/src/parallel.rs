@@ -20,7 +20,12 @@ pub fn for_each<T: Send>(items: &mut [T], elements: usize, step: impl Fn(usize, 
 
 /// Cuts `0..len` into consecutive ranges of at most `size`.
 pub fn spans(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+    spans_of(0..len, size)
+}
+
+/// The same for any `range`.
+pub fn spans_of(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
 /// Applies `step` to each of the [`spans`] and returns the results in order.

@@ -1,12 +1,13 @@
 //! The data and the settings that many fits share.
 
-use crate::Control;
 use std::sync::Arc;
 
+use crate::Control;
 use crate::data::{ColumnCache, Columns, Matrix, Rows};
 use crate::design::Rounded;
 use crate::error::{Result, require};
 use crate::family::{Family, Outcomes, Sample};
+use crate::score::Metric;
 use crate::settings::Settings;
 use crate::summary::{Moments, Need, Summary, Sums};
 
@@ -45,29 +46,16 @@ impl<'a> Problem<'a> {
             parts if family.is_cox() => parts == 2 || parts == 4,
             parts => parts == 1 || (parts > 1 && family.classes().is_none()),
         };
-        require(
-            suits && outcomes.y.len().is_multiple_of(n * family.responses()),
-            "y has the wrong length",
-        )?;
-        require(
-            outcomes.weights.is_none_or(|weights| weights.len() == n),
-            "weights has the wrong length",
-        )?;
-        let offsets = n * family.outputs();
-        require(
-            outcomes.offset.is_none_or(|offset| offset.len() == offsets),
-            "offset has the wrong length",
-        )?;
-        let per_column = [
-            settings.penalty_factor.len(),
-            settings.bounds.len(),
-            settings.incomplete.len(),
-            settings.groups.len(),
-        ];
-        require(
-            per_column.iter().all(|&len| len == 0 || len == p),
-            "a setting must have a value per column",
-        )?;
+        let whole = outcomes.y.len().is_multiple_of(n * family.responses());
+        require(suits && whole, "y has the wrong length")?;
+        let has = |values: Option<&[f64]>, len| values.is_none_or(|values| values.len() == len);
+        require(has(outcomes.weights, n), "weights has the wrong length")?;
+        require(has(outcomes.offset, n * family.outputs()), "offset has the wrong length")?;
+        let Settings { penalty_factor, bounds, incomplete, groups, .. } = &settings;
+        let lengths = [penalty_factor.len(), bounds.len(), incomplete.len(), groups.len()];
+        let per_column = lengths.iter().all(|&len| len == 0 || len == p);
+        require(per_column, "a setting must have a value per column")?;
+        settings.metrics.iter().try_for_each(|metric| metric.check(family))?;
         if let Some(classes) = family.classes() {
             let shares = family == Family::Binomial;
             let is_code =
@@ -81,21 +69,27 @@ impl<'a> Problem<'a> {
     }
 
     pub(crate) fn targets(&self) -> usize {
-        if self.settings.family.is_cox() {
+        let family = self.settings.family;
+        if family.is_cox() {
             1
         } else {
-            self.outcomes.y.len() / (self.x.rows() * self.settings.family.responses())
+            self.outcomes.y.len() / (self.x.rows() * family.responses())
         }
     }
 
     /// Every cell but those `left_out`.
     #[must_use]
     pub fn cells_except(&self, left_out: &[u32]) -> Vec<u32> {
-        let mut kept = vec![true; self.sizes.len()];
-        for &cell in left_out {
-            kept.get_mut(cell as usize).into_iter().for_each(|kept| *kept = false);
-        }
-        (0..kept.len() as u32).filter(|&cell| kept[cell as usize]).collect()
+        let marks = self.mark(left_out);
+        (0..marks.len() as u32).filter(|&cell| !marks[cell as usize]).collect()
+    }
+
+    /// For each cell, whether it is among `cells`.
+    fn mark(&self, cells: &[u32]) -> Vec<bool> {
+        let mut marks = vec![false; self.sizes.len()];
+        let known = cells.iter().map(|&cell| cell as usize).filter(|&cell| cell < self.sizes.len());
+        known.for_each(|cell| marks[cell] = true);
+        marks
     }
 
     /// The number of rows in `cells`, whatever they weigh.
@@ -105,11 +99,7 @@ impl<'a> Problem<'a> {
 
     /// The rows of `cells` that weigh anything, in order.
     pub(crate) fn rows_of(&self, cells: &[u32]) -> Vec<u32> {
-        let mut chosen = vec![0u8; self.sizes.len()];
-        cells
-            .iter()
-            .filter(|&&cell| (cell as usize) < self.sizes.len())
-            .for_each(|&cell| chosen[cell as usize] = 1);
+        let chosen = self.mark(cells);
         // Without a branch, which shuffled folds would make unpredictable.
         let (mut rows, mut count) = (vec![0; self.size(cells) + 1], 0);
         for (row, &cell) in self.labels.iter().enumerate() {
@@ -186,16 +176,33 @@ impl<'a> Problem<'a> {
     pub(crate) fn merges(&self, cells: &[u32]) -> bool {
         // How much of sparse X is stored depends on the values of held-out rows, so it has no say.
         let dense = if self.x.is_sparse() { 0 } else { self.x.stored() / 4 };
+        // The summaries may take a quarter of the room of X, or 128 MB.
         let affordable = self.summary_size(cells) <= dense.max(16 << 20);
         let plain =
             (!self.x.is_sparse() || self.is_tall(cells)) && self.settings.class_weight.is_none();
         plain && affordable && 8 * cells.len() <= self.size(cells)
     }
 
+    /// Whether the Gaussian scores follow from the moments of the predictions and of y. Those of y
+    /// are taken less the offset, which changes a correlation and no squared error.
+    pub(crate) fn has_quadratic_scores(&self) -> bool {
+        self.settings.metrics.iter().all(|&metric| match metric {
+            Metric::Correlation => self.outcomes.offset.is_none(),
+            _ => matches!(metric, Metric::Deviance | Metric::Mse),
+        })
+    }
+
+    /// Whether the test set `cells` of the training set `train` is scored from its summary.
+    pub(crate) fn tests_by_moments(&self, train: &[u32], cells: &[u32]) -> bool {
+        let pays = cells.len() == 1 && self.size(cells) > self.x.columns();
+        pays && self.has_quadratic_scores() && self.is_tall(train) && self.merges(train)
+    }
+
     /// Whether its columns are checked on rounded copies of its cells, rather than on one of its own.
     /// Fills differ between training sets, and small cells would cost more in centres than in rows.
     pub(crate) fn shares_rounded(&self, cells: &[u32]) -> bool {
         let (p, n) = (self.x.columns(), self.size(cells));
+        // A path on fewer columns makes no scans, and one on taller data loads every column.
         let wide = p > 128 && n < 12 * p && !self.is_tall(cells) && self.x.packed() == 0;
         wide && self.settings.impute.is_none() && self.merges(cells) && n >= 16 * cells.len()
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rayon::{Scope, ThreadPool};
 
 use crate::error::require;
-use crate::fit::{HeldOut, answer};
+use crate::fit::answer;
 use crate::summary::Need;
 use crate::{Control, Factors, Lambdas, Problem, Report, Request, Result, Task, WORTH_SHARING};
 
@@ -81,25 +81,68 @@ fn validate(problem: &Problem, request: &Request) -> Result<()> {
     require(request.tol > 0.0, "tol must be positive")?;
     if let Some(Factors { columns, values }) = request.factors.as_deref() {
         let usable = values.iter().all(|value| (0.0..f64::INFINITY).contains(value));
+        let ascending = columns.len() == values.len() && columns.is_sorted_by(|a, b| a < b);
         require(
-            usable && columns.len() == values.len() && columns.is_sorted_by(|a, b| a < b),
+            usable && ascending,
             "factors must be finite and not negative, for ascending columns",
         )?;
     }
     if let Lambdas::Given(lambdas) | Lambdas::GivenLeg(lambdas) = &request.lambdas {
         let descending = lambdas.is_sorted_by(|a, b| a >= b) && lambdas.last() >= Some(&0.0);
-        require(
-            descending && (lambdas[0].is_finite() || lambdas.len() == 1),
-            "lambdas must be finite, descending and not negative",
-        )?;
+        let usable = descending && (lambdas[0].is_finite() || lambdas.len() == 1);
+        require(usable, "lambdas must be finite, descending and not negative")?;
     }
-    request.start.iter().flat_map(|start| &start.model).try_for_each(|start| {
-        require(
-            start.intercepts.len() == problem.settings.family.outputs() && start.basis.is_empty(),
-            "start must be one model",
-        )?;
-        start.validate(problem.x.columns())
-    })
+    if let Some(model) = request.start.as_ref().and_then(|start| start.model.as_ref()) {
+        let single = model.intercepts.len() == problem.settings.family.outputs();
+        require(single && model.basis.is_empty(), "start must be one model")?;
+        model.validate(problem.x.columns())?;
+    }
+    Ok(())
+}
+
+/// The part of its cells' summaries that `task` is merged from.
+fn need(problem: &Problem, task: &Task) -> Need {
+    let scans = |request: &Request| {
+        let most = |factors: &Factors| factors.has_most_of(problem.x.columns());
+        request.l1_ratio > 0.0
+            && request.screen.is_none()
+            && request.factors.as_deref().is_none_or(most)
+    };
+    if problem.is_tall(&task.train) {
+        Need::Moments
+    } else if problem.shares_rounded(&task.train) && task.requests.iter().any(scans) {
+        Need::Rounded
+    } else {
+        Need::Sums
+    }
+}
+
+/// Makes the summaries that `tasks` need and their problems lack, each once.
+fn summarise(tasks: &[(&Problem, Task)], lanes: Lanes, control: &Control) -> Result<()> {
+    let mut cells = Vec::new();
+    for (problem, task) in tasks.iter().filter(|(problem, task)| problem.merges(&task.train)) {
+        let need = need(problem, task);
+        let tests = task.tests.iter().filter(|cells| problem.tests_by_moments(&task.train, cells));
+        for &cell in task.train.iter().chain(tests.flatten()) {
+            if problem.summaries.get(cell as usize).is_some_and(|summary| !summary.has(need)) {
+                cells.push((*problem, cell, need));
+            }
+        }
+    }
+    cells.sort_by_key(|&(problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
+    cells.dedup_by_key(|&mut (problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
+    let alike = cells.chunk_by(|a, b| std::ptr::eq(a.0, b.0) && a.2 == b.2);
+    let groups = alike.flat_map(|cells| {
+        // Cells of a column-major matrix share cache lines. Reading them together saves a fifth of
+        // a nested run on 100,000 × 60.
+        let together = cells[0].2 == Need::Moments && cells[0].0.x.is_column_major();
+        cells.chunks(if together { cells.len().div_ceil(lanes.count.max(1)).min(16) } else { 1 })
+    });
+    in_lanes(&groups.collect::<Vec<_>>(), lanes, |group| {
+        let cells: Vec<u32> = group.iter().map(|&(_, cell, _)| cell).collect();
+        group[0].0.summarise(&cells, group[0].2, control)
+    })?;
+    Ok(())
 }
 
 /// Answers each task on its problem, running at most `lanes` of them at once. They run on the
@@ -115,55 +158,13 @@ pub fn run<'a>(
     lanes: impl Into<Lanes<'a>>,
     control: &Control,
 ) -> Result<Vec<Report>> {
-    let (lanes, mut cells) = (lanes.into(), Vec::new());
     for (problem, task) in tasks {
-        problem
-            .settings
-            .metrics
-            .iter()
-            .try_for_each(|metric| metric.check(problem.settings.family))?;
+        let distinct = task.train.is_sorted_by(|a, b| a < b);
+        require(distinct, "a task's training cells must be distinct and ascending")?;
         task.requests.iter().try_for_each(|request| validate(problem, request))?;
-        if problem.merges(&task.train) {
-            let tests = task
-                .tests
-                .iter()
-                .filter(|cells| HeldOut::uses_moments(problem, &task.train, cells));
-            let scans = |request: &Request| {
-                let most = |factors: &Factors| factors.has_most_of(problem.x.columns());
-                request.l1_ratio > 0.0
-                    && request.screen.is_none()
-                    && request.factors.as_deref().is_none_or(most)
-            };
-            let need = match () {
-                () if problem.is_tall(&task.train) => Need::Moments,
-                () if problem.shares_rounded(&task.train) && task.requests.iter().any(scans) => {
-                    Need::Rounded
-                }
-                () => Need::Sums,
-            };
-            let missing = |cell: &&u32| {
-                problem.summaries.get(**cell as usize).is_some_and(|summary| !summary.has(need))
-            };
-            cells.extend(
-                task.train
-                    .iter()
-                    .chain(tests.flatten())
-                    .filter(missing)
-                    .map(|&cell| (*problem, cell, need)),
-            );
-        }
     }
-    cells.sort_by_key(|&(problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
-    cells.dedup_by_key(|&mut (problem, cell, need)| (std::ptr::from_ref(problem), cell, need));
-    let alike = cells.chunk_by(|a, b| std::ptr::eq(a.0, b.0) && a.2 == b.2);
-    let groups = alike.flat_map(|cells| {
-        let together = cells[0].2 == Need::Moments && cells[0].0.x.is_column_major();
-        cells.chunks(if together { cells.len().div_ceil(lanes.count.max(1)).min(16) } else { 1 })
-    });
-    in_lanes(&groups.collect::<Vec<_>>(), lanes, |group| {
-        let cells: Vec<u32> = group.iter().map(|&(_, cell, _)| cell).collect();
-        group[0].0.summarise(&cells, group[0].2, control)
-    })?;
+    let lanes = lanes.into();
+    summarise(tasks, lanes, control)?;
 
     // The longest go first, so that no thread is left alone with one at the end.
     let mut order: Vec<usize> = (0..tasks.len()).collect();

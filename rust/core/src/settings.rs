@@ -4,7 +4,8 @@ use crate::family::Family;
 use crate::score::Metric;
 
 /// The map from λ to the penalty: see `docs/objective.md`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Convention {
     /// Mean loss, with the L2 term divided by the Gaussian response's standard deviation.
     Glmnet,
@@ -16,6 +17,7 @@ pub enum Convention {
 
 /// A way to minimise the objective. All meet the same accuracy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Method {
     /// Coordinate descent. Least squares from cross-products, and wide ridge, never use it.
     Descent,
@@ -26,7 +28,8 @@ pub enum Method {
 }
 
 /// How missing values are filled, from each training set.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Impute {
     /// The weighted mean.
     Mean,
@@ -35,7 +38,8 @@ pub enum Impute {
 }
 
 /// What screening ranks columns by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ScreenBy {
     /// The score test at the null model.
     Association,

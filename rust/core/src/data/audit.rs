@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::calls::CallRows;
 use super::matrix::{Block, Matrix, Storage, with_values};
 use crate::kernels::calls::{Coded, add_coded_integers};
 use crate::kernels::{padded, vectorized};
@@ -77,31 +78,26 @@ impl Audit {
         );
         audit
     }
-}
 
-impl Audit {
-    fn add_calls(&mut self, block: &Block) {
-        let (n, span) = (self.hashes.len(), &block.columns);
-        let rows = block.call_rows(&(0..n as u32).collect::<Vec<_>>());
-        let parts =
-            map_spans(span.len(), span.len().div_ceil(16).max(64), n * span.len() / 8, |part| {
-                let (mut codes, mut hashes) = (vec![0; rows.height()], vec![0; padded(n)]);
-                let of_column = |j: usize| {
-                    rows.pick(j as u32, &mut codes);
-                    let values = rows.values(j as u32).map(|value| hash_term(value, j));
-                    add_coded_integers(Coded { codes: &codes, values }, &mut hashes);
-                    rows.count(&codes)[1]
-                };
-                let missing: Vec<u32> = part.map(|at| span.start + at).map(of_column).collect();
-                (missing, hashes)
-            });
-        let missing = parts.iter().flat_map(|part| &part.0);
-        self.missing[span.clone()].iter_mut().zip(missing).for_each(|(out, &count)| *out = count);
-        for (_, hashes) in parts {
-            self.hashes
-                .iter_mut()
-                .zip(hashes)
-                .for_each(|(hash, more)| *hash = hash.wrapping_add(more));
+    fn of_calls(rows: &CallRows, n: usize, span: Range<usize>) -> Self {
+        let (mut audit, mut codes) = (Self::blank(padded(n), span.len()), vec![0; rows.height()]);
+        for (at, j) in span.enumerate() {
+            rows.pick(j as u32, &mut codes);
+            let values = rows.values(j as u32).map(|value| hash_term(value, j));
+            add_coded_integers(Coded { codes: &codes, values }, &mut audit.hashes);
+            audit.missing[at] = rows.count(&codes)[1];
+        }
+        audit
+    }
+
+    /// Adds the audit of a `part` that begins at `row` and `column`.
+    fn merge(&mut self, part: &Self, row: usize, column: usize) {
+        for (hash, &more) in self.hashes[row..].iter_mut().zip(&part.hashes) {
+            *hash = hash.wrapping_add(more);
+        }
+        for j in 0..part.missing.len() {
+            self.missing[column + j] += part.missing[j];
+            self.infinite[column + j] += part.infinite[j];
         }
     }
 
@@ -119,32 +115,30 @@ impl Audit {
                     entries.for_each(|k| note(rows[k], values[k], j));
                 }
             }
-            Storage::Calls(_) => self.add_calls(block),
+            Storage::Calls(_) => {
+                let rows = block.call_rows(&(0..n as u32).collect::<Vec<_>>());
+                let (size, elements) = (span.len().div_ceil(16).max(64), n * span.len() / 8);
+                let parts = map_spans(span.len(), size, elements, |part| {
+                    let part = span.start + part.start..span.start + part.end;
+                    (part.start, Self::of_calls(&rows, n, part))
+                });
+                parts.iter().for_each(|(column, part)| self.merge(part, 0, *column));
+            }
             Storage::Codes(levels) => {
                 for j in span.clone() {
                     levels.rows_in(block.local(j)).iter().for_each(|&row| note(row, 1.0, j));
                 }
             }
             &Storage::Dense { values, row_step, column_step } => {
-                let (steps, skipped) =
+                let (steps, first) =
                     ((row_step, column_step), block.local(span.start) * column_step);
-                let parts = map_spans(
-                    n,
-                    (n / 16).clamp(100, 8192),
-                    n * span.len(),
-                    |rows| with_values!(values, values => Self::of_dense(&values[skipped..], steps, rows, span)),
-                );
-                let hashes = parts.iter().flat_map(|part| &part.hashes);
-                self.hashes
-                    .iter_mut()
-                    .zip(hashes)
-                    .for_each(|(hash, &more)| *hash = hash.wrapping_add(more));
-                for part in parts {
-                    for (at, j) in span.clone().enumerate() {
-                        self.missing[j] += part.missing[at];
-                        self.infinite[j] += part.infinite[at];
-                    }
-                }
+                let parts = map_spans(n, (n / 16).clamp(100, 8192), n * span.len(), |rows| {
+                    (
+                        rows.start,
+                        with_values!(values, x => Self::of_dense(&x[first..], steps, rows, span)),
+                    )
+                });
+                parts.iter().for_each(|(row, part)| self.merge(part, *row, span.start));
             }
         }
     }

@@ -4,20 +4,20 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Mat, MatRef};
 
 use crate::data::{Kind, Rows};
-use crate::kernels::{axpy, dot, sum};
-use crate::parallel::spans;
-use crate::score::{FoldScorer, Metric, Scorer, correlation};
+use crate::kernels::{dot, sum};
+use crate::linalg::lower_times;
+use crate::parallel::{spans, spans_of};
+use crate::score::{FoldScorer, Metric, Observed, Predicted, Scorer};
 use crate::summary::Moments;
 use crate::training::TrainingSet;
 use crate::{Coefficients, Matrix, Problem};
 
-/// A squared error below this share of the terms it is the difference of has lost its digits.
+/// A score that cancels to this share of its terms still has ten digits.
 const CANCELLED: f64 = 1e-6;
-/// The most linear predictors that are held at once.
+/// The most linear predictors that are held at once: 8 MB.
 const PREDICTIONS: usize = 1 << 20;
 
 pub struct HeldOut<'a> {
@@ -30,24 +30,11 @@ pub struct HeldOut<'a> {
 }
 
 impl<'a> HeldOut<'a> {
-    /// Whether the test set `cells` of the training set `train` is scored from its moments.
-    pub fn uses_moments(problem: &Problem, train: &[u32], cells: &[u32]) -> bool {
-        let squared =
-            problem.settings.metrics.iter().all(|metric| {
-                matches!(metric, Metric::Deviance | Metric::Mse | Metric::Correlation)
-            });
-        squared
-            && cells.len() == 1
-            && problem.is_tall(train)
-            && problem.merges(train)
-            && problem.size(cells) > problem.x.columns()
-    }
-
     pub fn new(problem: &'a Problem<'a>, set: &'a TrainingSet<'a>, cells: &'a [u32]) -> Self {
-        let kept = Self::uses_moments(problem, set.cells, cells)
+        let moments = problem
+            .tests_by_moments(set.cells, cells)
             .then(|| problem.summaries[cells[0] as usize].moments.get())
-            .flatten();
-        let moments = kept
+            .flatten()
             .filter(|moments| moments.count > 0)
             .map(|moments| moments.filled(&set.scaling.fill));
         let mut test = Self { problem, set, cells, rows: OnceCell::new(), moments };
@@ -67,59 +54,48 @@ impl<'a> HeldOut<'a> {
     }
 
     pub fn weight(&self) -> f64 {
-        self.moments.as_ref().map_or_else(
-            || sum(&self.set.weighted(0, self.rows().list()).weight),
-            |moments| moments.weight,
-        )
+        let of_rows = || sum(&self.set.weighted(0, self.rows().list()).weight);
+        self.moments().map_or_else(of_rows, |moments| moments.weight)
     }
 
-    /// Appends the scores of one training set's `tests`, by test, metric, `relax` and λ. `models` has
-    /// `count` models, then their refits if there is `relax`. They apply to `rotated` if it is given,
-    /// and else to X.
+    /// The scores of one training set's `tests`, by test, metric, `relax` and λ. `models` are
+    /// followed by their refits if there is `relax`. They apply to `rotated` if it is given, and else
+    /// to X.
     pub fn score(
         tests: &[Self],
         target: usize,
         models: &Coefficients,
-        count: usize,
+        _count: usize,
         rotated: Option<&Matrix>,
         out: &mut Vec<f64>,
     ) {
         let Some(settings) = tests.first().map(|test| &test.problem.settings) else { return };
         let relaxed = (!settings.relax.is_empty()).then(|| models.relaxed(&settings.relax));
-        let (models, count) = relaxed
-            .as_ref()
-            .map_or((models, count), |models| (models, count * settings.relax.len()));
+        let models = relaxed.as_ref().unwrap_or(models);
         if settings.metrics.iter().any(|metric| metric.needs_training_rows(settings.family)) {
-            return out.extend(Self::score_beside_training(
-                tests,
-                target,
-                (models, count),
-                rotated,
-            ));
+            return out.extend(Self::score_beside_training(tests, target, models, rotated));
         }
-        let quick =
-            |moments: &Cow<Moments>| from_moments(moments, target, models, &settings.metrics);
-        for test in tests {
-            let scores = test.moments.as_ref().and_then(quick);
-            out.extend(
-                scores.unwrap_or_else(|| test.score_rows(target, (models, count), rotated, false)),
-            );
-        }
+        let score = |test: &Self| {
+            test.moments()
+                .and_then(|moments| from_moments(moments, target, models, &settings.metrics))
+                .unwrap_or_else(|| test.score_rows(target, models, rotated, false))
+        };
+        out.extend(tests.iter().flat_map(score));
     }
 
     /// With `separable`, a model's scores do not depend on the models that come with it.
     pub(super) fn score_rows(
         &self,
         target: usize,
-        (models, count): (&Coefficients, usize),
+        models: &Coefficients,
         rotated: Option<&Matrix>,
         separable: bool,
     ) -> Vec<f64> {
         let (settings, list) = (&self.problem.settings, self.rows().list());
         let mut scorer = Scorer::new(settings.family, self.set.weighted(target, list));
         let moved = rotated.map(|x| Rows::new(x, list.to_vec()));
-        let (rows, outputs) =
-            (moved.as_ref().unwrap_or_else(|| self.rows()), settings.family.outputs());
+        let (rows, outputs) = (moved.as_ref().unwrap_or(self.rows()), settings.family.outputs());
+        let count = models.intercepts.len() / outputs;
         let mut table = vec![f64::NAN; settings.metrics.len() * count];
         for_each_model(models, 0..count, rows, (outputs, separable), |m, eta| {
             for (k, &metric) in settings.metrics.iter().enumerate() {
@@ -133,7 +109,7 @@ impl<'a> HeldOut<'a> {
     fn score_beside_training(
         tests: &[Self],
         target: usize,
-        (models, count): (&Coefficients, usize),
+        models: &Coefficients,
         rotated: Option<&Matrix>,
     ) -> Vec<f64> {
         let Self { problem, set, .. } = tests[0];
@@ -148,6 +124,7 @@ impl<'a> HeldOut<'a> {
         };
         let mut folds: Vec<_> = tests.iter().map(fold).collect();
 
+        let count = models.intercepts.len();
         let mut table = vec![f64::NAN; tests.len() * metrics.len() * count];
         let (n, mut trained, mut both) = (training.len(), Vec::new(), Vec::new());
         for part in spans(count, at_once(n)) {
@@ -185,8 +162,7 @@ fn for_each_model(
     mut visit: impl FnMut(usize, &[f64]),
 ) {
     let (len, mut etas) = (rows.len() * outputs, Vec::new());
-    for part in spans(which.len(), at_once(len)).filter(|_| len > 0) {
-        let part = which.start + part.start..which.start + part.end;
+    for part in spans_of(which, at_once(len)).filter(|_| len > 0) {
         etas.clear();
         models.predict_rows(rows, part.start * outputs..part.end * outputs, separable, &mut etas);
         part.zip(etas.chunks_exact(len)).for_each(|(m, eta)| visit(m, eta));
@@ -215,39 +191,23 @@ fn from_moments(
         out.iter_mut().zip(columns().skip(k)).for_each(|(out, i)| *out = scatter[i]);
         out[0] *= 0.5;
     }
-    let (mut halves, whole) = (Mat::zeros(used, count), BlockStructure::Rectangular);
     let values = MatRef::from_column_major_slice(&models.values, used, count);
-    matmul(
-        &mut halves,
-        whole,
-        Accum::Replace,
-        &lower,
-        BlockStructure::TriangularLower,
-        values,
-        whole,
-        1.0,
-        Par::Seq,
-    );
+    let mut halves = lower_times(lower.as_ref(), values);
     let diagonal: Vec<f64> = (0..used).map(|k| 2.0 * lower[(k, k)]).collect();
-    let correlates = metrics.contains(&Metric::Correlation);
-    // Only the rows can tell a constant y from one that varies in its last digits.
-    let varies = response.square > f64::EPSILON * moments.weight * response.mean * response.mean;
+    let y = Observed { mean: response.mean, variance: response.square / moments.weight };
     let mut table = vec![0.0; metrics.len() * count];
     for m in 0..count {
         let (b, half) = (models.of(m..m + 1), halves.col_as_slice_mut(m));
-        let square = if correlates { 2.0 * dot(b, half) } else { 0.0 };
-        let bias = response.mean - models.intercepts[m] - dot(b, &shifts);
-        axpy(-1.0, &products, half);
-        let error = response.square + 2.0 * dot(b, half) + moments.weight * bias * bias;
+        let variance = 2.0 * dot(b, half) / moments.weight;
         half.iter_mut().zip(b).for_each(|(square, b)| *square = b * b);
-        let terms = dot(half, &diagonal);
+        let predicted = Predicted {
+            bias: y.mean - models.intercepts[m] - dot(b, &shifts),
+            variance,
+            covariance: dot(b, &products) / moments.weight,
+            terms: dot(half, &diagonal) / moments.weight,
+        };
         for (k, &metric) in metrics.iter().enumerate() {
-            table[k * count + m] = if metric == Metric::Correlation {
-                (varies && square >= CANCELLED * terms)
-                    .then(|| correlation::of_sums(dot(b, &products), square, response.square))
-            } else {
-                (error >= CANCELLED * (response.square + terms)).then_some(error / moments.weight)
-            }?;
+            table[k * count + m] = predicted.score(metric, y, CANCELLED)?;
         }
     }
     Some(table)

@@ -1,7 +1,6 @@
 //! Some of a training set's usable columns, ready to be fitted to any target.
 
-mod grouping;
-
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use faer::Mat;
@@ -36,8 +35,8 @@ pub struct Storage<'a> {
 }
 
 enum Form<'a> {
-    Gram(&'a Gram),
-    GramSubset(Gram),
+    /// That of these columns alone.
+    Gram(Cow<'a, Gram>),
     Design(Box<dyn Design + 'a>),
 }
 
@@ -73,68 +72,57 @@ impl<'a> Selection<'a> {
         let columns = positions
             .as_ref()
             .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions));
-        let penalty = grouping::penalty(set, &columns, factors);
+        let penalty = set.penalty(&columns, factors);
         let form = match (set.tall_gram(), &positions) {
-            (Some(gram), None) => Form::Gram(gram),
-            (Some(gram), Some(positions)) => Form::GramSubset(gram.subset(positions)),
+            (Some(gram), None) => Form::Gram(Cow::Borrowed(gram)),
+            (Some(gram), Some(positions)) => Form::Gram(Cow::Owned(gram.subset(positions))),
             (None, _) => {
-                let roots = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
                 let norms = penalty.columns.iter().map(|column| column.norm).collect();
                 let copies = if scans { set.rounded_copies() } else { Vec::new() };
+                let lengths =
+                    Lengths { roots: set.roots(), norms, copies, cache: set.column_cache() };
                 let one_tile = set.settings().family.is_cox();
-                Form::Design(design::new(
-                    set.rows(),
-                    columns.clone(),
-                    Lengths { roots, norms, copies, cache: set.column_cache() },
-                    one_tile,
-                ))
+                Form::Design(design::new(set.rows(), columns.clone(), lengths, one_tile))
             }
         };
         let positions = positions.unwrap_or_else(|| (0..columns.len()).collect());
-        Self {
-            set,
-            factors,
-            columns,
-            penalty,
-            storage: Storage { positions, form },
-            spectrum: None,
-            decomposition: None,
-        }
+        let storage = Storage { positions, form };
+        Self { set, factors, columns, penalty, storage, spectrum: None, decomposition: None }
+    }
+
+    /// The Gram matrix of these columns, if the set is tall.
+    pub fn gram(&self) -> Option<&Gram> {
+        if let Form::Gram(gram) = &self.storage.form { Some(gram) } else { None }
     }
 
     /// Whether ridge is quicker on the principal components.
     pub fn is_worth_rotating(&self) -> bool {
-        matches!(self.storage.form, Form::Design(_))
+        self.gram().is_none()
             && Spectrum::pays(self.set.count, &self.penalty, self.set.rows().stored(&self.columns))
     }
 
     /// Whether least squares with an L2 penalty on these columns has a closed form that pays.
     pub fn can_decompose(&self) -> bool {
-        let (columns, free) = (&self.penalty.columns, self.unpenalised().len());
-        let is_tall = self.set.tall_gram().is_some();
-        free < columns.len()
-            && columns.iter().all(ColumnPenalty::is_unbounded)
-            && (is_tall || self.is_worth_rotating())
-            && (free == 0
-                || if is_tall { self.whitening().is_some() } else { self.projection().is_some() })
-    }
-
-    pub fn unpenalised(&self) -> Vec<usize> {
-        (0..self.columns.len()).filter(|&j| self.penalty.columns[j].factor == 0.0).collect()
+        let (columns, free) = (&self.penalty.columns, self.penalty.unpenalised().len());
+        let suits = match self.gram() {
+            Some(_) => self.whitening().is_some(),
+            None => self.is_worth_rotating() && (free == 0 || self.projection().is_some()),
+        };
+        suits && free < columns.len() && columns.iter().all(ColumnPenalty::is_unbounded)
     }
 
     /// On tall data, what makes the unpenalised columns orthonormal, unless they are collinear.
     pub fn whitening(&self) -> Option<Mat<f64>> {
-        let (gram, free) = (self.set.tall_gram()?.columns(), self.unpenalised());
-        let at = |k: usize| self.storage.positions[free[k]];
-        whitening(Mat::from_fn(free.len(), free.len(), |i, j| gram.get(at(j))[at(i)]).as_ref())
+        let (gram, free) = (self.gram()?, self.penalty.unpenalised());
+        whitening(
+            Mat::from_fn(free.len(), free.len(), |i, j| gram.entry(free[i], free[j])).as_ref(),
+        )
     }
 
     /// The same from the rows, if there are such columns.
     pub fn projection(&self) -> Option<Projection> {
-        let (set, free) = (self.set, Some(self.unpenalised()).filter(|free| !free.is_empty())?);
-        let roots: Vec<f64> = set.weights().iter().map(|w| (w / set.total_weight).sqrt()).collect();
-        Projection::new(set.rows(), &roots, &self.columns.subset(&free))
+        let free = Some(self.penalty.unpenalised()).filter(|free| !free.is_empty())?;
+        Projection::new(self.set.rows(), &self.set.roots(), &self.columns.subset(&free))
     }
 
     /// What screening ranks the columns by.
@@ -157,13 +145,8 @@ impl<'a> Selection<'a> {
             _ => !set.has_offset(),
         };
         let plain = even && settings.intercept && path.solver.unpenalised().is_empty();
-        let share = |&class: &usize| {
-            if start.outputs.len() > 1 && settings.family.classes().is_some() {
-                start.intercepts[class].exp()
-            } else {
-                1.0
-            }
-        };
+        let has_classes = start.outputs.len() > 1 && settings.family.classes().is_some();
+        let share = |&class: &usize| if has_classes { start.intercepts[class].exp() } else { 1.0 };
         let shares: Vec<f64> = start.outputs.iter().map(share).collect();
         association(&mut path.solver, (&path.null, &neg_gradients), plain.then_some(&shares))
     }
@@ -175,15 +158,13 @@ impl Storage<'_> {
         set: &TrainingSet,
         target: usize,
     ) -> (Box<dyn Objective + '_>, Start) {
-        let gram = match &mut self.form {
-            Form::Design(design) => {
-                return likelihood(set, design.as_mut(), target, Hessian::Constant);
+        match &mut self.form {
+            Form::Design(design) => likelihood(set, design.as_mut(), target, Hessian::Constant),
+            Form::Gram(gram) => {
+                let (objective, start) = set.least_squares(target, gram, &self.positions);
+                (Box::new(objective), start)
             }
-            Form::Gram(gram) => &**gram,
-            Form::GramSubset(gram) => &*gram,
-        };
-        let (objective, start) = set.least_squares(target, gram, &self.positions);
-        (Box::new(objective), start)
+        }
     }
 }
 
@@ -197,13 +178,6 @@ pub fn likelihood<'o>(
     let family = set.settings().family;
     let (loss, start) = family.loss(set.sample(target), set.settings().intercept);
     let hessian = if family.is_least_squares() { gaussian } else { Hessian::Varying };
-    (
-        Box::new(Likelihood::new(
-            design,
-            loss,
-            (start.outputs.len(), set.settings().centres()),
-            hessian,
-        )),
-        start,
-    )
+    let shape = (start.outputs.len(), set.settings().centres());
+    (Box::new(Likelihood::new(design, loss, shape, hessian)), start)
 }

@@ -19,11 +19,8 @@ impl Units<'_> {
     pub fn coefficients(&self, solutions: &[Solution]) -> Coefficients {
         let (p, outputs) = (self.columns.len(), self.start.intercepts.len());
         let mut used = vec![self.whole; p + 1];
-        if !self.whole {
-            solutions
-                .iter()
-                .flat_map(|solution| &solution.point)
-                .for_each(|term| used[term.0.column as usize] = true);
+        for solution in solutions.iter().filter(|_| !self.whole) {
+            solution.point.iter().for_each(|term| used[term.0.column as usize] = true);
         }
         let positions: Vec<usize> = (0..p).filter(|&j| used[j]).collect();
         let mut place = vec![0; p];
@@ -56,18 +53,13 @@ impl Units<'_> {
                 j += self.columns.index[j..].iter().take_while(|other| *other < column).count();
                 if value != 0.0 && self.columns.index.get(j) == Some(column) {
                     let (b, limits) = (value / self.columns.factor[j], &self.penalty.columns[j]);
-                    point.push((
-                        Coordinate { output, column: j as u32 },
-                        b.clamp(limits.lower, limits.upper),
-                    ));
+                    let at = Coordinate { output, column: j as u32 };
+                    point.push((at, b.clamp(limits.lower, limits.upper)));
                 }
             }
             if intercept {
-                let column = self.columns.len() as u32;
-                point.push((
-                    Coordinate { output, column },
-                    model.intercepts[class] - self.start.intercepts[class],
-                ));
+                let at = Coordinate { output, column: self.columns.len() as u32 };
+                point.push((at, model.intercepts[class] - self.start.intercepts[class]));
             }
         }
         point

@@ -5,6 +5,7 @@ use crate::kernels::{Buffer, Strided, combine, dot, padded, zeros};
 use crate::parallel::spans;
 
 /// Zᵀ W Z, whole and symmetric, with padded columns.
+#[derive(Clone)]
 pub struct Gram {
     pub data: Buffer,
     pub size: usize,
@@ -17,6 +18,10 @@ impl Gram {
 
     pub fn columns(&self) -> Strided<'_> {
         Strided { data: &self.data, len: padded(self.size) }
+    }
+
+    pub fn entry(&self, i: usize, j: usize) -> f64 {
+        self.columns().get(j)[i]
     }
 
     /// Copies the lower triangle to the upper, a band of rows at a time to stay in cache.
@@ -58,17 +63,8 @@ impl<'a> LeastSquares<'a> {
     /// `products` is Zᵀ W y and `square` is yᵀ W y.
     pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
         products.resize(padded(gram.size), 0.0);
-        let neg_gradient = zeros(products.len());
-        Self {
-            gram,
-            products,
-            square,
-            chosen: Vec::new(),
-            terms: Vec::new(),
-            neg_gradient,
-            loss: 0.0,
-            size: 0.0,
-        }
+        let (neg_gradient, chosen, terms) = (zeros(products.len()), Vec::new(), Vec::new());
+        Self { gram, products, square, chosen, terms, neg_gradient, loss: 0.0, size: 0.0 }
     }
 }
 
@@ -125,7 +121,7 @@ impl Objective for LeastSquares<'_> {
     }
 
     fn diagonal(&self, out: &mut [f64]) {
-        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = self.gram.columns().get(j)[j]);
+        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = self.gram.entry(j, j));
     }
 
     fn residual_size(&self) -> f64 {

@@ -71,11 +71,8 @@ fn null_gradients(neg_gradients: &[f64], penalty: &Penalty) -> Vec<(f64, f64, f6
             square += (gradient * unit).powi(2);
         }
         let units = columns.iter().map(|&j| penalty.columns[j as usize].unit.powi(2)).sum::<f64>();
-        (
-            (square / units).sqrt(),
-            units.sqrt() / root,
-            penalty.columns[columns[0] as usize].factor / root,
-        )
+        let factor = penalty.columns[columns[0] as usize].factor;
+        ((square / units).sqrt(), units.sqrt() / root, factor / root)
     };
     (0..groups.blocks(outputs)).map(block).filter(is_penalised).collect()
 }
@@ -96,12 +93,8 @@ impl Scale {
             .into_iter()
             .map(|(gradient, unit, factor)| gradient * unit / factor)
             .fold(0.0, f64::max);
-        Self {
-            per_lambda: Strength { l1: l1 * l1_ratio, l2: l2 * (1.0 - l1_ratio) },
-            l1_ratio,
-            response,
-            entry,
-        }
+        let per_lambda = Strength { l1: l1 * l1_ratio, l2: l2 * (1.0 - l1_ratio) };
+        Self { per_lambda, l1_ratio, response, entry }
     }
 
     pub fn strength(&self, lambda: f64) -> Strength {
@@ -136,11 +129,9 @@ impl Scale {
         let largest_unit = gradients.iter().map(|term| term.1).fold(0.0, f64::max);
         let (mut highest, mut lowest) = (0f64, f64::INFINITY);
         for (gradient, unit, factor) in gradients {
-            highest = highest.max(if ridge {
-                by_l2(gradient, unit, factor)
-            } else {
-                by_l1(gradient, unit, factor)
-            });
+            let enters =
+                if ridge { by_l2(gradient, unit, factor) } else { by_l1(gradient, unit, factor) };
+            highest = highest.max(enters);
             let unit = if standardized { largest_unit } else { unit };
             // `min` passes over the NaN of a part that is absent.
             lowest = lowest.min(by_l1(steepest, unit, factor)).min(by_l2(steepest, unit, factor));

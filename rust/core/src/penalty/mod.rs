@@ -35,8 +35,9 @@ impl ColumnPenalty {
         self.lower.is_infinite() && self.upper.is_infinite()
     }
 
-    pub fn l1(&self) -> f64 {
-        self.factor / self.unit
+    /// What the standardized column is multiplied by to have the L2 penalty b².
+    pub fn ridge_scale(&self) -> f64 {
+        self.unit / self.factor.sqrt()
     }
 }
 
@@ -54,7 +55,8 @@ pub struct Penalty {
 impl Penalty {
     pub fn new(columns: Vec<ColumnPenalty>, least_factor: f64) -> Self {
         let penalised = columns.iter().filter(|column| column.factor > 0.0);
-        let least_l1 = penalised.fold(least_factor, |least, column| smaller(column.l1(), least));
+        let least_l1 =
+            penalised.map(|column| column.factor / column.unit).fold(least_factor, f64::min);
         Self { columns, groups: None, least_factor, least_l1 }
     }
 
@@ -62,6 +64,11 @@ impl Penalty {
     /// group's columns must have one factor.
     pub fn grouped(self, labels: &[u32], joint: bool) -> Self {
         Self { groups: Groups::new(labels, &self.columns, joint), ..self }
+    }
+
+    /// The positions of the unpenalised columns.
+    pub fn unpenalised(&self) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&j| self.columns[j].factor == 0.0).collect()
     }
 
     pub fn of(&self, coordinate: Coordinate) -> &ColumnPenalty {

@@ -11,13 +11,6 @@ fn clipped(loss: f64) -> f64 {
     smaller(52.0 * std::f64::consts::LN_2, larger(f64::EPSILON, loss))
 }
 
-#[inline(always)]
-fn fill(y: &[f64], eta: &[f64], out: &mut [f64], loss: impl Fn(f64, f64) -> f64) {
-    for ((out, &y), &eta) in out.iter_mut().zip(y).zip(eta) {
-        *out = loss(y, eta);
-    }
-}
-
 /// Keeps `ln` in its domain where the result is multiplied by 0.
 #[inline(always)]
 fn ln_or_low(y: f64) -> f64 {
@@ -44,16 +37,12 @@ fn negative_binomial_deviance(y: f64, eta: f64, (theta, ln_theta): (f64, f64)) -
     2.0 * (y * (softplus(-fitted) - softplus(-seen)) + theta * (softplus(fitted) - softplus(seen)))
 }
 
-/// Expands to a loop over the rows with the loss inlined, so that it vectorises.
+/// A loop that writes `$loss` of each row's y and η. A closure might not be inlined and vectorised.
 macro_rules! each_row {
     ($y:ident, $eta:ident, $out:ident, $loss:expr) => {
-        fill(
-            $y,
-            $eta,
-            $out,
-            #[inline(always)]
-            |$y, $eta| $loss,
-        )
+        for ((out, &$y), &$eta) in $out.iter_mut().zip($y).zip($eta) {
+            *out = $loss;
+        }
     };
 }
 
@@ -73,11 +62,8 @@ pub fn write(
                 out.fill(0.0);
                 for (y, eta) in y.chunks(out.len().max(1)).zip(eta.chunks(out.len().max(1))) {
                     for ((out, y), eta) in out.iter_mut().zip(y).zip(eta) {
-                        let loss = if metric == Metric::Mae {
-                            (y - eta).abs()
-                        } else {
-                            (y - eta) * (y - eta)
-                        };
+                        let error = (y - eta).abs();
+                        let loss = if metric == Metric::Mae { error } else { error * error };
                         *out += loss / responses as f64;
                     }
                 }
@@ -110,12 +96,7 @@ pub fn write(
                 each_row!(y, eta, out, (y - expit(eta)).powi(2));
             }
             (Family::Binomial, _) => {
-                each_row!(
-                    y,
-                    eta,
-                    out,
-                    scale * clipped(larger((1.0 - 2.0 * y) * eta, 0.0) + ln_1p(exp(-eta.abs())))
-                );
+                each_row!(y, eta, out, scale * clipped(softplus((1.0 - 2.0 * y) * eta)));
             }
             (Family::Multinomial { .. }, _) => multinomial(metric, scale, (y, eta), out, spare),
             (Family::Cox { .. }, _) => out.fill(f64::NAN),

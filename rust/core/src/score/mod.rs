@@ -1,19 +1,22 @@
 //! Held-out scores, reduced here so that rows × λ predictions never leave a task.
 
-pub(crate) mod correlation;
+mod correlation;
 mod losses;
+mod moments;
 mod ranking;
 mod trials;
 
+use correlation::Centred;
+pub use moments::{Observed, Predicted};
 use trials::Mixed;
 
-use self::correlation::Centred;
 use crate::family::{Cox, Family, Sample};
 use crate::kernels::{axpy, dot, exp, sum, vectorized};
 use crate::{Error, Result};
 
 /// A measure of predictions against responses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Metric {
     /// The family's deviance. For Cox, that of the partial likelihood.
     Deviance,
@@ -55,11 +58,8 @@ impl Metric {
     }
 
     pub(crate) fn check(self, family: Family) -> Result<()> {
-        if self.suits(family) {
-            Ok(())
-        } else {
-            Err(Error::Invalid(format!("{self:?} cannot score {family:?}")))
-        }
+        let refusal = || Error::Invalid(format!("{self:?} cannot score {family:?}"));
+        self.suits(family).then_some(()).ok_or_else(refusal)
     }
 }
 
@@ -92,24 +92,9 @@ impl Scorer {
         } else {
             None
         };
-        let spare = vec![0.0; n * (family.outputs() + 3)];
-        Self {
-            family,
-            weight: sum(&sample.weight),
-            sample,
-            cox,
-            mixed,
-            centred: None,
-            eta: Vec::new(),
-            losses: vec![0.0; n],
-            spare,
-        }
-    }
-
-    /// The total weight of the rows.
-    #[must_use]
-    pub fn weight(&self) -> f64 {
-        self.weight
+        let (losses, spare) = (vec![0.0; n], vec![0.0; n * (family.outputs() + 3)]);
+        let weight = sum(&sample.weight);
+        Self { family, sample, weight, cox, mixed, centred: None, eta: Vec::new(), losses, spare }
     }
 
     fn load(&mut self, eta: &[f64]) {
@@ -125,14 +110,8 @@ impl Scorer {
     /// The loss of each row under a metric that has one. `eta` is as for [`score`](Self::score).
     pub fn row_losses(&mut self, metric: Metric, eta: &[f64]) -> &[f64] {
         self.load(eta);
-        losses::write(
-            self.family,
-            metric,
-            &self.sample.y,
-            &self.eta,
-            &mut self.losses,
-            &mut self.spare,
-        );
+        let (y, out) = (&self.sample.y, &mut self.losses);
+        losses::write(self.family, metric, y, &self.eta, out, &mut self.spare);
         self.mixed.join(&mut self.losses, metric == Metric::Deviance);
         &self.losses[..eta.len() / self.family.outputs()]
     }

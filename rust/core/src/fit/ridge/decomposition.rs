@@ -11,7 +11,6 @@ use crate::fit::{Fitter, HeldOut};
 use crate::kernels::{axpy, sum};
 use crate::linalg::{Table, add_squares, congruence, eigen_of_rest};
 use crate::objective::Gram;
-use crate::penalty::ColumnPenalty;
 use crate::spectrum::{Spectrum, rounding};
 use crate::summary::Moments;
 use crate::{DECADE, Result};
@@ -44,19 +43,14 @@ pub struct TestSet {
     pub rows: Option<Table>,
 }
 
-/// What a standardized column is multiplied by to have the penalty b².
-pub fn penalty_scale(column: &ColumnPenalty) -> f64 {
-    column.unit / column.factor.sqrt()
-}
-
 /// The penalised eigenvalues, their error, and the components, with the unpenalised columns U
 /// projected out of the others. With Tᵀ Uᵀ U T = I and B = Tᵀ Uᵀ Z, that leaves Zᵀ Z - Bᵀ B.
 fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Components)> {
-    let Selection { columns, penalty, storage, .. } = selection;
-    let (p, free) = (columns.len(), selection.unpenalised());
+    let Selection { columns, penalty, .. } = selection;
+    let (p, free) = (columns.len(), penalty.unpenalised());
     let rest: Vec<usize> = (0..p).filter(|&j| penalty.columns[j].factor > 0.0).collect();
-    let scales: Vec<f64> = rest.iter().map(|&j| penalty_scale(&penalty.columns[j])).collect();
-    let entry = |i: usize, j: usize| gram.columns().get(storage.positions[j])[storage.positions[i]];
+    let scales: Vec<f64> = rest.iter().map(|&j| penalty.columns[j].ridge_scale()).collect();
+    let entry = |i: usize, j: usize| gram.entry(i, j);
     let (m, whitening) = (rest.len(), selection.whitening().expect("it can be decomposed"));
     let overlap = whitening.transpose()
         * Mat::from_fn(free.len(), m, |i, j| entry(free[i], rest[j]) * scales[j]);
@@ -86,17 +80,17 @@ fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Compone
 impl Decomposition {
     pub(super) fn new(fitter: &Fitter, selection: &Selection) -> Result<Self> {
         let (columns, penalty) = (&selection.columns, &selection.penalty);
-        let (mut eigenvalues, rounding, components) = if let Some(gram) = fitter.set.tall_gram() {
+        let (mut eigenvalues, rounding, components) = if let Some(gram) = selection.gram() {
             of_gram(gram, selection)?
         } else {
             let spectrum = fitter.spectrum(columns, penalty, selection.projection().as_ref())?;
             (spectrum.eigenvalues.clone(), spectrum.rounding, Components::Wide(Arc::new(spectrum)))
         };
         let (cells, penalised) = (fitter.task.tests.clone(), eigenvalues.len());
-        eigenvalues.resize(penalised + selection.unpenalised().len(), UNPENALISED);
+        eigenvalues.resize(penalised + penalty.unpenalised().len(), UNPENALISED);
         let mut made =
             Self { eigenvalues, penalised, rounding, components, cells, tests: Vec::new() };
-        let quadratic = fitter.problem.settings.metrics.iter().all(|&m| fitter.is_quadratic(m));
+        let quadratic = fitter.problem.has_quadratic_scores();
         let test_set = |test| quadratic.then(|| made.test_set(fitter, test, columns)).flatten();
         made.tests = fitter.tests.iter().map(test_set).collect();
         Ok(made)

@@ -9,14 +9,15 @@ mod targets;
 
 use std::sync::Arc;
 
+use decomposition::Components;
 pub use decomposition::Decomposition;
-use decomposition::{Components, penalty_scale};
 use moments::UNPENALISED;
 use targets::Target;
 
 use super::selection::Selection;
 use super::{Fitter, Stage, stages};
 use crate::linalg::Table;
+use crate::penalty::ColumnPenalty;
 use crate::{Coefficients, Detail, Family, Fit, Lambdas, Leg, Request, Result, WarmStart};
 
 /// The targets in a block. With 1,000 components, its tables stay in the second-level cache.
@@ -122,7 +123,7 @@ impl Block<'_, '_, '_> {
     /// Every leg of every request, in order. Those that miss their accuracy have no scores or models.
     fn solve(self) -> Result<(Vec<Target>, Vec<Path>)> {
         let (mut paths, mut missed) = (Vec::new(), Vec::new());
-        let penalised = self.selection.columns.len() - self.selection.unpenalised().len();
+        let penalised = self.selection.columns.len() - self.selection.penalty.unpenalised().len();
         for (row, (request, target)) in self.requests.iter().zip(&self.targets).enumerate() {
             for Stage { first, lambdas, .. } in stages(&request.lambdas, target.lattice) {
                 let l2 = |&l: &f64| if target.is_null { 1.0 } else { target.scale.strength(l).l2 };
@@ -162,7 +163,7 @@ impl Block<'_, '_, '_> {
         // A gradient within the floor is accepted under any penalty.
         let squares =
             d.iter().zip(self.coefficients.row(row)).map(|(d, c)| d * (c / (d + l2)).powi(2));
-        let scales = self.selection.penalty.columns.iter().map(penalty_scale);
+        let scales = self.selection.penalty.columns.iter().map(ColumnPenalty::ridge_scale);
         let gradient = error * squares.sum::<f64>().sqrt() / scales.fold(f64::INFINITY, f64::min);
         // A wide model is Zᵀ α, whose predictions carry the rounding of α's terms as they cancel.
         let duals = d.iter().zip(self.coefficients.row(row)).map(|(d, c)| (c / (d + l2)).powi(2));

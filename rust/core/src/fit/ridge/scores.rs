@@ -3,36 +3,14 @@
 use super::decomposition::Components;
 use super::moments::sums;
 use super::{Block, Path};
-use crate::fit::{Fitter, HeldOut};
+use crate::Result;
+use crate::fit::HeldOut;
 use crate::kernels::{axpy, sum};
 use crate::linalg::{Table, centre};
-use crate::score::correlation;
-use crate::{Metric, Result};
+use crate::score::{Observed, Predicted};
 
-/// A sum below this share of the terms that it is the difference of has lost too many of its digits.
+/// The least share of its terms that a score may cancel to. Partial fractions have cost digits already.
 const CANCELLED: f64 = 1e-5;
-
-/// The weighted mean and variance of y, less any offset, on a test set.
-#[derive(Clone, Copy)]
-struct Observed {
-    mean: f64,
-    variance: f64,
-}
-
-impl Observed {
-    /// Only the rows can tell a constant y from one that varies in its last digits.
-    fn varies(self) -> bool {
-        self.variance > f64::EPSILON * self.mean * self.mean
-    }
-}
-
-impl Fitter<'_> {
-    /// Whether a score follows from the first two moments of the predictions and y.
-    pub(super) fn is_quadratic(&self, metric: Metric) -> bool {
-        matches!(metric, Metric::Deviance | Metric::Mse)
-            || (metric == Metric::Correlation && !self.set.has_offset())
-    }
-}
 
 impl Block<'_, '_, '_> {
     /// Appends the scores on test set `at` to those of every leg.
@@ -53,19 +31,18 @@ impl Block<'_, '_, '_> {
                     sums(&self.decomposition.eigenvalues, &terms, penalties);
                 let y = observed[row];
                 for m in 0..count {
-                    let bias = y.mean - self.targets[row].intercept - mean[m];
-                    let error = y.variance - 2.0 * covariance[m] + variance[m] + bias * bias;
-                    let mut kept = true;
-                    for (k, &metric) in metrics.iter().enumerate() {
-                        scores[k * count + m] = if metric == Metric::Correlation {
-                            kept &= y.varies() && variance[m] >= CANCELLED * square[m];
-                            correlation::of_sums(covariance[m], variance[m], y.variance)
-                        } else {
-                            kept &= error >= CANCELLED * (y.variance + square[m]);
-                            error
-                        };
-                    }
-                    rest.extend((!kept).then_some(m));
+                    let predicted = Predicted {
+                        bias: y.mean - self.targets[row].intercept - mean[m],
+                        variance: variance[m],
+                        covariance: covariance[m],
+                        terms: square[m],
+                    };
+                    let kept = metrics.iter().enumerate().try_for_each(|(k, &metric)| {
+                        predicted
+                            .score(metric, y, CANCELLED)
+                            .map(|score| scores[k * count + m] = score)
+                    });
+                    rest.extend(kept.is_none().then_some(m));
                 }
             } else {
                 rest.extend(0..count);
@@ -89,7 +66,7 @@ impl Block<'_, '_, '_> {
             Components::Wide(spectrum) => (self.on_components(models), Some(spectrum.matrix()?)),
             Components::Tall { .. } => (self.on_columns(models)?, None),
         };
-        Ok(test.score_rows(target, (&models, penalties.len()), matrix.as_ref(), true))
+        Ok(test.score_rows(target, &models, matrix.as_ref(), true))
     }
 
     /// Each target's y on a test set, and its covariance there with each component.
@@ -116,11 +93,9 @@ impl Block<'_, '_, '_> {
         let product = |row: usize, j: usize| {
             response(row).products[self.selection.columns.index[j] as usize] / moments.weight
         };
-        observed.extend(
-            (0..count)
-                .map(response)
-                .map(|y| Observed { mean: y.mean, variance: y.square / moments.weight }),
-        );
+        for y in (0..count).map(response) {
+            observed.push(Observed { mean: y.mean, variance: y.square / moments.weight });
+        }
         (observed, Table::from_fn(count, loadings.count(), product).times(loadings))
     }
 }

@@ -53,7 +53,7 @@ fn of_tall(
     (loadings, transposed): (&Table, &Table),
     requests: &[Request],
 ) -> Residuals {
-    let (gram, free) = (set.tall_gram().expect("it was decomposed"), selection.unpenalised());
+    let (gram, free) = (selection.gram().expect("it is tall"), selection.penalty.unpenalised());
     let (columns, positions) = (&selection.columns, &selection.storage.positions);
     let (p, q) = (columns.len(), free.len());
     let whitening =
@@ -126,11 +126,9 @@ impl<'a, 'f, 's> Block<'a, 'f, 's> {
             let floor = violation_floor(before, after);
             let scale = Scale::new((convention, 0.0), (set.total_weight, before), &[], penalty);
             let (placed, is_constant) = (is_placed(&requests[row]), is_constant(intercept, before));
-            let lattice = (placed && !is_constant)
-                .then(|| {
-                    scale.lattice((gradients.row(row), floor), penalty, settings.standardize, None)
-                })
-                .flatten();
+            let place =
+                || scale.lattice((gradients.row(row), floor), penalty, settings.standardize, None);
+            let lattice = (placed && !is_constant).then(place).flatten();
             let is_null = is_constant || (placed && lattice.is_none());
             let (penalised, free) = coefficients.row_mut(row).split_at_mut(decomposition.penalised);
             // The residuals' own coefficients correct the rounding of the first.

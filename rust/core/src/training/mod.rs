@@ -1,24 +1,25 @@
 //! A training set, and everything that is learned from it before the penalty comes in.
 
+mod penalty;
+mod tall;
+
 use std::cell::OnceCell;
 use std::sync::Arc;
+
+use tall::Tall;
 
 use crate::data::{ColumnCache, Columns, Kind, Rows};
 use crate::design::Rounded;
 use crate::error::require;
-use crate::family::{Cox, Sample, Start, class_shares};
-use crate::kernels::{padded, sum};
-use crate::linalg::is_constant;
-use crate::objective::{Gram, LeastSquares};
-use crate::penalty::{ColumnPenalty, Penalty};
+use crate::family::{Cox, Sample, class_shares};
+use crate::kernels::sum;
 use crate::problem::Problem;
 use crate::settings::{ClassWeight, Convention, Impute, Settings};
-use crate::summary::{Moments, Scaling, Sums, medians};
+use crate::summary::{Scaling, Summary, Sums, medians};
 use crate::{Control, Factors, Result};
 
-/// A level with under this share of the rows is scaled like one with this share. Scaled by its own
-/// small deviation it would be nearly unpenalised, and would fit noise.
-const RARE: f64 = 0.05;
+const EMPTY: &str =
+    "a training set has no row with a positive weight; change sample_weight or the folds";
 
 /// What a training set says about each column of X.
 #[derive(Debug, Clone, Default)]
@@ -43,8 +44,7 @@ pub struct TrainingSet<'a> {
     pub scaling: Arc<Scaling>,
     /// The columns that vary and may be used, standardized.
     pub columns: Columns,
-    /// For tall Gaussian data, the moments, and the Gram matrix of `columns`.
-    tall: Option<(Moments, Gram)>,
+    tall: Option<Tall>,
 }
 
 impl<'a> TrainingSet<'a> {
@@ -74,50 +74,30 @@ impl<'a> TrainingSet<'a> {
         };
         let medians = (settings.impute == Some(Impute::Median) && known.is_none())
             .then(|| medians(set.rows(), &set.weights(), wanted));
-        let empty =
-            "a training set has no row with a positive weight; change sample_weight or the folds";
-        let summaries = cells.iter().filter_map(|&cell| problem.summaries.get(cell as usize));
         let mut moments = None;
         if problem.is_tall(cells) {
-            let whole = if problem.merges(cells) {
-                None
-            } else {
-                problem.moments_of(std::iter::once(cells), control)?.pop()
-            };
-            let kept = summaries.filter_map(|summary| summary.moments.get());
-            let mut parts: Vec<&Moments> =
-                whole.as_ref().map_or_else(|| kept.collect(), |whole| vec![whole]);
-            parts.retain(|part| part.count > 0);
-            require(!parts.is_empty(), empty)?;
-            let fill = medians.unwrap_or_else(|| Moments::observed_means(&parts));
-            let all =
-                Moments::merge(&parts.iter().map(|part| part.filled(&fill)).collect::<Vec<_>>());
-            for (j, &fill) in fill.iter().enumerate() {
-                scaling.push(
-                    all.origin[j] + all.means[j],
-                    all.scatter[(j, j)] / all.weight,
-                    fill,
-                )?;
+            let (all, fill) = set.moments(medians, control)?;
+            for (j, fill) in fill.into_iter().enumerate() {
+                let variance = all.scatter[(j, j)] / all.weight;
+                scaling.push(all.origin[j] + all.means[j], variance, fill)?;
             }
             (set.total_weight, set.count, moments) = (all.weight, all.count, Some(all));
         } else {
             let weights = set.weights();
-            require(!weights.is_empty(), empty)?;
+            require(!weights.is_empty(), EMPTY)?;
             (set.total_weight, set.count) = (sum(&weights), weights.len());
             if known.is_none() {
                 let sums = if problem.merges(cells) {
-                    Sums::merge(summaries.filter_map(|summary| summary.sums.get()).collect())
+                    Sums::merge(set.summaries().filter_map(|summary| summary.sums.get()).collect())
                 } else {
                     Sums::of_rows(set.rows(), &weights)
                 };
                 scaling = Scaling::of_sums(&sums, medians.as_deref())?;
             }
         }
+        let by_sample_sd = settings.convention == Convention::Textbook && settings.standardize;
         require(
-            settings.convention != Convention::Textbook
-                || !settings.standardize
-                || set.total_weight > 1.0
-                || set.count == 1,
+            !by_sample_sd || set.total_weight > 1.0 || set.count == 1,
             "convention=\"textbook\" divides by the sum of the weights minus 1, so each training set's \
              sample_weight must sum to more than 1; scale the weights up",
         )?;
@@ -129,11 +109,7 @@ impl<'a> TrainingSet<'a> {
             Arc::new(scaling)
         });
         set.columns = set.usable_columns();
-        set.tall = moments.map(|mut moments| {
-            let gram = set.gram(&moments);
-            moments.scatter = faer::Mat::new();
-            (moments, gram)
-        });
+        set.tall = moments.map(|moments| Tall::new(&set.columns, &set.scaling.mean, moments));
         Ok(set)
     }
 
@@ -152,14 +128,23 @@ impl<'a> TrainingSet<'a> {
 
     /// The rounded copies of its cells, if they are shared and made.
     pub fn rounded_copies(&self) -> Vec<Arc<Rounded>> {
-        let copy = |&cell: &u32| self.problem.summaries.get(cell as usize)?.rounded.get().cloned();
         // Each cell's products are scaled for each class, which small cells do not repay.
-        let classes = self.settings().family.classes();
-        let present = classes.map_or(0, |classes| self.sample(0).classes_present(classes).len());
-        let shared =
-            self.problem.shares_rounded(self.cells) && self.count >= 8 * present * self.cells.len();
-        let copies = shared.then(|| self.cells.iter().map(copy).collect());
-        copies.flatten().unwrap_or_default()
+        let enough = || self.count >= 8 * self.classes().unwrap_or(0) * self.cells.len();
+        let copies = || self.summaries().map(|summary| summary.rounded.get().cloned()).collect();
+        let shared = self.problem.shares_rounded(self.cells) && enough();
+        shared.then(copies).flatten().unwrap_or_default()
+    }
+
+    fn summaries(&self) -> impl Iterator<Item = &'a Summary> {
+        self.cells.iter().filter_map(|&cell| self.problem.summaries.get(cell as usize))
+    }
+
+    /// How many classes its rows have, if the family has classes.
+    fn classes(&self) -> Option<usize> {
+        self.settings()
+            .family
+            .classes()
+            .map(|classes| self.sample(0).classes_present(classes).len())
     }
 
     /// The lattice points in each leg of an L1 path on `width` columns, if it is worth solving in
@@ -200,11 +185,8 @@ impl<'a> TrainingSet<'a> {
         if self.settings().family.is_cox() {
             self.problem.outcomes.sort_by_risk(self.problem.x.rows(), &mut rows);
         } else if !self.class_weights.is_empty() {
-            rows.retain(|&row| {
-                class_shares(y[row as usize])
-                    .iter()
-                    .any(|&(class, _)| self.class_weights[class] > 0.0)
-            });
+            let counts = |(class, _): (usize, f64)| self.class_weights[class] > 0.0;
+            rows.retain(|&row| class_shares(y[row as usize]).into_iter().any(counts));
         }
         rows
     }
@@ -226,30 +208,13 @@ impl<'a> TrainingSet<'a> {
         self.sample(0).weight
     }
 
-    fn is_level(&self, j: usize) -> bool {
-        matches!(self.problem.x.kind(j), Kind::Level(_))
+    /// The root of each row's share of the weight.
+    pub fn roots(&self) -> Vec<f64> {
+        self.weights().iter().map(|weight| (weight / self.total_weight).sqrt()).collect()
     }
 
     fn center(&self, j: usize) -> f64 {
         if self.settings().centres() { self.scaling.mean[j] } else { 0.0 }
-    }
-
-    fn factor(&self, column: u32, factors: Option<&Factors>) -> f64 {
-        factors.map_or_else(|| self.settings().factor(column), |factors| factors.of(column))
-    }
-
-    /// A column's standard deviation on the scale that the penalty applies to.
-    fn unit(&self, j: usize, factors: Option<&Factors>) -> f64 {
-        let (settings, sd) = (self.settings(), self.scaling.sd[j]);
-        if !settings.standardize {
-            return sd;
-        }
-        let floored = self.is_level(j) && self.factor(j as u32, factors) > 0.0;
-        let unit = if floored { (sd / (RARE * (1.0 - RARE)).sqrt()).min(1.0) } else { 1.0 };
-        match settings.convention {
-            Convention::Textbook => unit * (1.0 - 1.0 / self.total_weight).sqrt(),
-            _ => unit,
-        }
     }
 
     fn usable_columns(&self) -> Columns {
@@ -271,89 +236,13 @@ impl<'a> TrainingSet<'a> {
         }
     }
 
-    /// The penalty on some of the usable columns, under a request's `factors`.
-    pub fn penalty(&self, columns: &Columns, factors: Option<&Factors>) -> Penalty {
-        let settings = self.settings();
-        let of_column = |&column: &u32| {
-            let (j, mut penalty) = (column as usize, ColumnPenalty::FREE);
-            (penalty.factor, penalty.unit) = (self.factor(column, factors), self.unit(j, factors));
-            if let Some((lower, upper)) = settings.bounds.get(j) {
-                (penalty.lower, penalty.upper) =
-                    (lower * self.scaling.sd[j], upper * self.scaling.sd[j]);
-            }
-            if !settings.centres() {
-                penalty.norm = (self.scaling.mean[j] / self.scaling.sd[j]).hypot(1.0);
-            }
-            penalty
-        };
-        let factors = factors.map_or(&settings.penalty_factor, |factors| &factors.values);
-        let factors = factors.iter().copied().filter(|factor| factor.is_normal());
-        Penalty::new(
-            columns.index.iter().map(of_column).collect(),
-            factors.reduce(f64::min).unwrap_or(1.0),
-        )
-    }
-
-    /// The means of the usable columns once standardized: 0 if they are centred.
-    fn standardized_means(&self) -> Vec<f64> {
-        let columns = &self.columns;
-        (0..columns.len())
-            .map(|j| columns.read(j, self.scaling.mean[columns.index[j] as usize]))
-            .collect()
-    }
-
-    fn gram(&self, moments: &Moments) -> Gram {
-        let (Columns { index, factor, .. }, means) = (&self.columns, self.standardized_means());
-        let (mut gram, stride) = (Gram::zeros(index.len()), padded(index.len()));
-        for j in 0..index.len() {
-            let (scatter, scale) =
-                (moments.scatter.col_as_slice(index[j] as usize), factor[j] / moments.weight);
-            for (i, out) in gram.data[j * stride..][..index.len()].iter_mut().enumerate().skip(j) {
-                *out = scatter[index[i] as usize] * scale * factor[i] + means[i] * means[j];
-            }
-        }
-        gram.mirror();
-        gram
-    }
-
-    /// The Gram matrix of the usable columns, if the set is fitted from it.
-    pub fn tall_gram(&self) -> Option<&Gram> {
-        self.tall.as_ref().map(|(_, gram)| gram)
-    }
-
-    /// Least squares for a target, on `gram`: that of the usable columns at `positions`.
-    pub fn least_squares<'g>(
-        &self,
-        target: usize,
-        gram: &'g Gram,
-        positions: &[usize],
-    ) -> (LeastSquares<'g>, Start) {
-        let (moments, _) = self.tall.as_ref().expect("only a tall set has a Gram matrix");
-        let (response, means) = (&moments.responses[target], self.standardized_means());
-        let (intercept, level) =
-            if self.settings().intercept { (response.mean, 0.0) } else { (0.0, response.mean) };
-        let product = |&j: &usize| {
-            response.products[self.columns.index[j] as usize] * self.columns.factor[j]
-                / moments.weight
-                + means[j] * level
-        };
-        let square = response.square / moments.weight + level * level;
-        let start = Start::single(intercept, is_constant(intercept, square.sqrt()));
-        (LeastSquares::new(gram, positions.iter().map(product).collect(), square), start)
-    }
-
     pub fn describe(&self, factors: Option<&Factors>) -> Description {
-        let (sd, columns) = (&self.scaling.sd, 0..self.scaling.sd.len());
+        let Scaling { sd, fill, .. } = &*self.scaling;
+        let scale = |j: usize| if sd[j] > 0.0 { sd[j] / self.unit(j, factors) } else { 1.0 };
         Description {
-            center: columns.clone().map(|j| self.center(j)).collect(),
-            scale: columns
-                .map(|j| if sd[j] > 0.0 { sd[j] / self.unit(j, factors) } else { 1.0 })
-                .collect(),
-            fill: if self.settings().impute.is_some() {
-                self.scaling.fill.clone()
-            } else {
-                Vec::new()
-            },
+            center: (0..sd.len()).map(|j| self.center(j)).collect(),
+            scale: (0..sd.len()).map(scale).collect(),
+            fill: if self.settings().impute.is_some() { fill.clone() } else { Vec::new() },
         }
     }
 }

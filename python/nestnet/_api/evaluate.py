@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nestnet._assess.call import check_calibration, read_metrics
 from nestnet._assess.external.validate import Resampling, validate
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import confidence_level, count, draw_seed
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import findings
@@ -88,7 +89,7 @@ def evaluate(
         raise ValueError("evaluate needs the cohort's outcomes, but y is None.")
     X = list(X) if isinstance(X, Iterator) else X
     given = PerRow(sample_weight, groups, offset=offset, strata=strata)
-    vectors.check_aligned(X=X, y=y, **given._asdict())
+    check_aligned(X=X, y=y, **given._asdict())
     # Scores take the offsets apart from the linear predictors.
     eta = model._linear_predictors(X, None if offset is None else np.zeros(np.shape(offset)))
     if (rows := eta.shape[1]) < 2:

@@ -3,6 +3,7 @@
 from nestnet._core import (
     DECADE,
     RIDGE_MIXING,
+    Audit,
     Category,
     Coefficients,
     ColumnRangeError,
@@ -23,6 +24,7 @@ from nestnet._core import Family as CoreFamily
 __all__ = [
     "DECADE",
     "RIDGE_MIXING",
+    "Audit",
     "Category",
     "Coefficients",
     "ColumnRangeError",

@@ -2,104 +2,23 @@
 
 import datetime
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from nestnet._columns import text
+from nestnet._columns import frames, text
+from nestnet._columns.alignment import pandas_index
 from nestnet._common.types import Floats, Positions
 
 NOT_NUMBERS = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-class Indexed:
-    """The base of a container whose `index` is that of the pandas objects in it, or None."""
-
-
-class Sampled:
-    """The base of a container that may know the IDs of its rows, as a PLINK file does."""
-
-    @property
-    def samples(self) -> NDArray[Any] | None:
-        raise NotImplementedError
-
-
-def pandas_index(value: Any) -> Any:
-    """The index of a pandas frame or series, or None."""
-    has_index = hasattr(value, "iloc") or isinstance(value, Indexed)
-    return value.index if has_index else None
-
-
-class RowIndex(NamedTuple):
-    """A pandas index, and the argument that it came with."""
-
-    argument: str
-    labels: Any
-
-
-def check_aligned(first: RowIndex | None = None, /, **arguments: Any) -> RowIndex | None:
-    """Rows are matched by position, which pandas users do not expect if the indexes differ.
-
-    Every index must equal the `first`, or else the first among `arguments`, which is returned.
-    """
-    named: list[RowIndex] = []
-    for argument, value in arguments.items():
-        if value is None:
-            continue
-        if isinstance(value, Sampled) and (samples := value.samples) is not None:
-            named.append(RowIndex(argument, samples))
-        # A Cox model's y may be a tuple of columns.
-        columns = {argument: value}
-        if isinstance(value, tuple) and len(value) in (2, 3):
-            columns = {f"{argument}[{k}]": column for k, column in enumerate(value)}
-        for name, column in columns.items():
-            if (index := pandas_index(column)) is None:
-                continue
-            if first is None:
-                first = RowIndex(name, index)
-            elif len(index) == len(first.labels) and not index.equals(first.labels):
-                raise ValueError(
-                    f"The pandas index of {name} differs from that of {first.argument}, so their "
-                    f"rows may not match. Pass {name}.loc[{first.argument}.index] to match by "
-                    f"label, or {name}.to_numpy() to match by position."
-                )
-    if named:
-        for other in named[1:] + ([] if first is None else [first]):
-            _check_samples(named[0], other)
-    return first
-
-
-def _check_samples(samples: RowIndex, other: RowIndex) -> None:
-    """Refuses labels that name the samples, but in other rows. Integers may be mere positions."""
-    labels = np.asarray(other.labels)
-    if labels.shape != samples.labels.shape:
-        return
-    ours, theirs = samples.labels.tolist(), [str(label) for label in labels.tolist()]
-    if ours == theirs:
-        return
-    if labels.dtype.kind in "iu":
-        are_samples = set(ours) == set(theirs) and (labels != np.arange(len(labels))).any()
-    else:
-        are_samples = not set(ours).isdisjoint(theirs)
-    if are_samples:
-        row = next(k for k, sample in enumerate(ours) if sample != theirs[k])
-        raise ValueError(
-            f"Row {row} is sample {ours[row]!r} in {samples.argument}, but {theirs[row]!r} in "
-            f"{other.argument}, and rows are matched by position. Put them in one order: "
-            "G[ids] takes the samples of Genotypes by their IDs."
-        )
-
-
 def _only_column(value: Any) -> Any:
     """The column of a frame that has one. Anything else is returned as it is."""
-    if (
-        not isinstance(value, np.ndarray)
-        and nw.dependencies.is_into_dataframe(value)
-        and value.shape[1] == 1
-    ):
+    if frames.is_frame(value) and value.shape[1] == 1:
         return nw.from_native(value, eager_only=True)[:, 0].to_native()
     return value
 

@@ -13,6 +13,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.new_rows import read_table
 from nestnet._inputs.table import Table
 
 
@@ -35,7 +36,7 @@ def unseen_level(engine: Engine, splits: Splits, transformed: dict[str, str | No
 
 def unseen_in_cohort(encoding: Encoding, X: Any, owner: str) -> str | None:
     """The levels of an external cohort that the model named `owner` was not fitted on."""
-    if not (found := encoding.levels and encoding.read(X, owner).unseen(encoding.levels)):
+    if not (found := encoding.levels and read_table(encoding, X, owner).unseen(encoding.levels)):
         return None
     name, levels = next(iter(found.items()))
     return (

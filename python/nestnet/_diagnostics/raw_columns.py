@@ -15,6 +15,7 @@ from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.data import Data
 from nestnet._inputs.genotypes import Genotypes
+from nestnet._inputs.new_rows import read_table
 from nestnet._inputs.table import Table
 from nestnet._model.path import Path, predict_linear
 
@@ -152,7 +153,7 @@ class RawColumns:
     def transformed(self, model: Path, rows: Positions) -> Floats:
         """The numbers that the model's `preprocess` makes of some rows."""
         encoding = model.encoding
-        parts = encoding.read(self.data.raw(rows), "The model").numeric
+        parts = read_table(encoding, self.data.raw(rows), "The model").numeric
         return np.hstack([p.toarray() if sp.issparse(p) else p for p in parts], dtype=np.float64)
 
 

@@ -18,6 +18,7 @@ from nestnet._engine.requests import Answer, Job, unpenalised_request
 from nestnet._engine.settings import null_settings
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
+from nestnet._inputs.new_rows import read_table
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
 from nestnet._model.path import Path, core_form
@@ -158,8 +159,9 @@ def predict_rows(
         if data.table is not None:
             matrix = data.table.matrix(encoding.levels)
         else:
-            table = encoding.read(data.raw(rows), options.name)
-            matrix = encoding.checked(table.matrix(encoding.levels), options.threads)
+            table = read_table(encoding, data.raw(rows), options.name)
+            matrix = table.matrix(encoding.levels)
+            encoding.check(matrix.audit(options.threads))
             if unseen is not None:
                 for name, levels in table.unseen(encoding.levels).items():
                     unseen.setdefault(name, levels[0])

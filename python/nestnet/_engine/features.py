@@ -26,6 +26,7 @@ from nestnet._inputs import transformers
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import group_names, with_groups
+from nestnet._inputs.new_rows import read_table
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
 
@@ -219,7 +220,7 @@ class FeatureSource:
         table, encoding = self._fit_transformer(train)
         self.check_names(self.options, encoding)
         if len(others):
-            table = table.append(encoding.read(self.data.raw(others), self.options.name))
+            table = table.append(read_table(encoding, self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
         order = np.argsort(rows)
         table = table.take(order)
@@ -252,7 +253,7 @@ class FeatureSource:
         encoding = with_groups(encoding, options.feature_groups)
         by_column, references = column_settings(options, encoding, table.declared)
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
-        encoding.check(audit.missing, audit.infinite)
+        encoding.check(audit)
         settings = self._settings | by_column
         if options.factor_function is not None:
             # Each training set's factors come with reference levels of their own.

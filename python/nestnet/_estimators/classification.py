@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.help import documented
@@ -100,7 +101,7 @@ class LogisticNetCV(ClassifierMixin, PenalisedCV):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy, whatever `scoring` is. A label that is not among `classes_` is wrong."""
-        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self._decide(X, offset)
         rows = len(predicted)
         if has_counts(y) and len(self.classes_) == 2:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import choice
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
@@ -35,7 +36,7 @@ class _Regressor(RegressorMixin, PenalisedCV):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of the predictions, whatever `scoring` is."""
-        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self.predict(X, offset)
         rows = len(predicted)
         weights = vectors.weights(sample_weight, rows)
@@ -133,7 +134,7 @@ class MultiTaskNetCV(RegressorMixin, PenalisedCV):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The mean of the responses' R². A frame that has their names is matched by name."""
-        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset)
         predicted = self.predict(X, offset)
         values = known_responses(y, len(predicted), self.responses_).values.T
         weights = vectors.weights(sample_weight, len(predicted))

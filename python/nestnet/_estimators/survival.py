@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import choice
 from nestnet._common.types import Floats
 from nestnet._estimators.base import PenalisedCV
@@ -92,7 +93,7 @@ class CoxNetCV(PenalisedCV):
         It is NaN beyond the last follow-up of the row's stratum. Each row of X is taken to hold
         from the beginning of follow-up, and `strata` to be among those of the training rows.
         """
-        vectors.check_aligned(X=X, offset=offset, strata=strata)
+        check_aligned(X=X, offset=offset, strata=strata)
         risk, hazard, labels = self.predict(X, offset), self._fitted.hazard, None
         self._check_strata(strata)
         if strata is not None:
@@ -114,7 +115,7 @@ class CoxNetCV(PenalisedCV):
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None
     ) -> float:
         """Harrell's concordance among pairs of rows within `strata`, whatever `scoring` is."""
-        vectors.check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, strata=strata)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, strata=strata)
         risk = self.predict(X, offset)
         self._check_strata(strata)
         weights = vectors.weights(sample_weight, len(risk))

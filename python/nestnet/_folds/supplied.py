@@ -10,6 +10,7 @@ from sklearn import model_selection
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.types import Positions
 from nestnet._folds.splits import Pair, ShortPair, Splits
 from nestnet._inputs.data import Data
@@ -86,7 +87,7 @@ def read(data: Data, rows: Positions, cv: Any) -> Splits | list[ShortPair]:
     first = next(rest := iter(cv), ())
     items: Any = cv if isinstance(cv, Sized) else chain([first], rest)
     if np.isscalar(first) or not hasattr(first, "__len__"):
-        vectors.check_aligned(data.index, cv=cv)
+        check_aligned(data.index, cv=cv)
         items = items if hasattr(items, "shape") else list(items)
         labels = vectors.labels("cv", items, data.rows)[1][rows]
         labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import count
 from nestnet._common.stored import Stored
 from nestnet._common.types import Positions
@@ -60,7 +61,7 @@ class TimeFolds(Stored):
 
     def pairs(self, time: Any, groups: Any = None) -> list[Pair]:
         """The (train, test) row positions, for rows at these times and in these groups."""
-        vectors.check_aligned(time=time, groups=groups)
+        check_aligned(time=time, groups=groups)
         time = vectors.times(time, len(time))
         codes = None if groups is None else vectors.labels("groups", groups, len(time))[1]
         return self._pairs(time, codes, in_rows=False)

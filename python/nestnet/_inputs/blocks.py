@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import Indexed, Sampled, check_aligned, pandas_index
 from nestnet._common.stored import Stored
 from nestnet._inputs.genotypes import Genotypes, variant_names
 
@@ -18,7 +19,7 @@ from nestnet._inputs.genotypes import Genotypes, variant_names
 Layout = Mapping[str, Sequence[str] | int]
 
 
-class Blocks(Stored, vectors.Indexed, vectors.Sampled):
+class Blocks(Stored, Indexed, Sampled):
     """Named blocks of columns with the same rows, to be used as X. Each keeps its own storage.
 
     A block's name works wherever a column's does, as in `penalty_factor={"clinical": 0}`.
@@ -61,7 +62,7 @@ class Blocks(Stored, vectors.Indexed, vectors.Sampled):
                     f"{len(self)}. Give every block the same rows, in the same order"
                     + (f", or pass {name}.T." if block.shape[1] == len(self) else ".")
                 )
-        vectors.check_aligned(**self._blocks)
+        check_aligned(**self._blocks)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -73,7 +74,7 @@ class Blocks(Stored, vectors.Indexed, vectors.Sampled):
 
     @property
     def index(self) -> Any:
-        indexes = map(vectors.pandas_index, self._blocks.values())
+        indexes = map(pandas_index, self._blocks.values())
         return next((index for index in indexes if index is not None), None)
 
     @property
@@ -148,7 +149,7 @@ def _two_dimensional(name: str, block: Any) -> Any:
 
 
 def _take(block: Any, rows: Any) -> Any:
-    if vectors.pandas_index(block) is not None:
+    if pandas_index(block) is not None:
         return block.iloc[rows]
     if frames.is_frame(block):
         return frames.take_rows(block, rows)

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from nestnet._bridge import Outcomes
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import RowIndex, check_aligned, pandas_index
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family, Response
 from nestnet._families.classes import Trials
@@ -45,7 +46,7 @@ class Data:
     given_groups: NDArray[Any] | None
     time: NDArray[Any] | None
     #: The pandas index that the arguments have, which labels in `cv` must have too.
-    index: vectors.RowIndex | None
+    index: RowIndex | None
     #: For classes, the one of interest, and how labels are predicted.
     decision: Decision = field(default_factory=Decision)
 
@@ -56,7 +57,7 @@ class Data:
         check_orientation(X, "y", y)
         table = Table.read(X) if options.preprocess is None else None
         rows = count_rows(X) if table is None else table.rows
-        index = vectors.check_aligned(X=X, y=y, **given._asdict())
+        index = check_aligned(X=X, y=y, **given._asdict())
         if rows < 2:
             raise ValueError(f"X has {rows} sample, too few rows to fit. Give it at least 2.")
         weights = vectors.weights(given.sample_weight, rows)
@@ -74,7 +75,7 @@ class Data:
         given: PerRow,
         X: Any = None,
         table: Table | None = None,
-        index: vectors.RowIndex | None = None,
+        index: RowIndex | None = None,
     ) -> "Data":
         """Reads the rest of `given`. Rows that are only to be scored need no X."""
         response, groups = response.within(given.strata), given.groups
@@ -126,7 +127,7 @@ class Data:
         """Some rows of X, in the form in which it was given."""
         if sp.issparse(self.X) and self.X.format != "csr":
             self.X = self.X.tocsr()
-        if frames.is_frame(self.X) and vectors.pandas_index(self.X) is None:
+        if frames.is_frame(self.X) and pandas_index(self.X) is None:
             return frames.take_rows(self.X, rows)
         return _safe_indexing(self.X, rows)
 

@@ -1,29 +1,22 @@
 """What a model learned about turning X into numbers, before any arithmetic."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import Matrix
-from nestnet._columns import frames, text
+from nestnet._bridge import Audit
+from nestnet._columns import text
 from nestnet._columns.frames import Levels
-from nestnet._common.arguments import warn_caller
-from nestnet._common.one_thread import one_thread
 from nestnet._common.stored import Stored
-from nestnet._common.types import Codes, Floats, Positions
+from nestnet._common.types import Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
-from nestnet._inputs.few_rows import NewRows, RowReader
-from nestnet._inputs.genotypes import Genotypes, allele_pairs, counting
-from nestnet._inputs.table import Table, count_rows, encoded_sizes
-
-#: Kept apart from the encodings, whose attributes are pickled.
-_READERS: "WeakKeyDictionary[Encoding, RowReader]" = WeakKeyDictionary()
+from nestnet._inputs.genotypes import Genotypes, allele_pairs
+from nestnet._inputs.table import encoded_sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,110 +178,9 @@ class Encoding(Stored):
                 )
         return names
 
-    def matrix(self, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
-        """New rows as a checked matrix, and their number. `owner` is the model's name."""
-        if (new := self._few_rows(X)) is None:
-            table = self.read(X, owner)
-            new = NewRows(table.matrix(self.levels), table.rows, table.unseen(self.levels))
-        matrix, rows, unseen = new
-        self.checked(matrix, threads)
-        if unseen:
-            listed = [
-                f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()
-            ]
-            warn_caller(
-                f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
-                "the average effect of its column. Check their spelling."
-            )
-        return matrix, rows
-
-    def _few_rows(self, X: Any) -> NewRows | None:
-        if self.names is None or self.transformer is not None or self.layout is not None:
-            return None
-        if self not in _READERS:
-            _READERS[self] = RowReader(self.names, self.levels)
-        return _READERS[self].read(X)
-
-    def read(self, X: Any, owner: str) -> Table:
-        """New rows, in the columns and the levels that the model was fitted on."""
-        if self.transformer is not None:
-            X = list(X) if isinstance(X, Iterator) else X
-            X = X if self.source is None else self.source._matched(X)
-            with one_thread():
-                rows, X = count_rows(X), self.transformer.transform(X)
-            Table.check_output(X, rows)
-        if self.layout is not None:
-            return self._read_blocks(X, self.layout, owner)
-        if isinstance(X, Blocks):
-            raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
-        if self.levels and not frames.is_frame(X):
-            raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
-        table = Table.read(self._matched(X), self.levels)
-        if table.width != self.width:
-            flipped = table.rows == self.width
-            raise ValueError(
-                f"X has {table.width} features, but {owner} is expecting {self.width} features as "
-                "input. Pass the columns that it was fitted on"
-                + (", or X.T if its features are in rows." if flipped else ".")
-            )
-        # The words are scikit-learn's, so that the same warning filters apply.
-        if frames.are_names(self.names) and table.names is None:
-            warn_caller(
-                f"X does not have valid feature names, but {owner} was fitted with feature names. "
-                "Its columns are matched by position. Pass a data frame to match them by name."
-            )
-        elif self.names is None and frames.are_names(table.names):
-            warn_caller(
-                f"X has feature names, but {owner} was fitted without feature names. Its columns "
-                "are matched by position. Fit on a data frame to match them by name."
-            )
-        return table
-
-    def _read_blocks(self, X: Any, layout: Layout, owner: str) -> Table:
-        if not isinstance(X, Blocks):
-            example = ", ".join(f"{name}=..." for name in layout)
-            raise ValueError(f"{owner} was fitted on blocks. Pass X as Blocks({example}).")
-        tables = []
-        for name, part in self._each_block(X, layout):
-            with blocks.in_block(name):
-                tables.append(part.read(X[name], owner))
-        return Table.beside(tables, self.names, layout)
-
-    def _each_block(self, X: Blocks, layout: Layout) -> Iterator[tuple[str, "Encoding"]]:
-        start = 0
-        for (name, columns), width in zip(layout.items(), blocks.widths(layout), strict=True):
-            if name not in X:
-                raise ValueError(
-                    f"Block {name!r} is missing from X, which has {list(X.names)}. Pass every "
-                    "block that the model was fitted on."
-                )
-            levels = {j - start: v for j, v in self.levels.items() if 0 <= j - start < width}
-            names = None if isinstance(columns, int) else columns
-            alleles = None if self.alleles is None else self.alleles[start : start + width]
-            yield name, Encoding(width, names, levels, alleles=alleles)
-            start += width
-
-    def _matched(self, X: Any) -> Any:
-        """X with the fitted blocks, columns and alleles, as far as both have labels for them."""
-        if isinstance(X, Blocks) and self.layout is not None:
-            matched = {}
-            for name, part in self._each_block(X, self.layout):
-                with blocks.in_block(name):
-                    matched[name] = part._matched(X[name])
-            return Blocks(**matched)
-        if self.names is not None and (names := blocks.names_of(X)) is not None:
-            X = self._in_order(X, names)
-        if self.alleles is not None and isinstance(X, Genotypes):
-            X = counting(X, self.alleles)
-        return X
-
-    def checked(self, matrix: Matrix, threads: int) -> Matrix:
-        audit = matrix.audit(threads)
-        self.check(audit.missing, audit.infinite)
-        return matrix
-
-    def check(self, missing: Codes, infinite: Codes) -> None:
+    def check(self, audit: Audit) -> None:
         """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
+        missing, infinite = audit.missing, audit.infinite
         if infinite.any():
             raise ValueError(
                 f"X has {infinite.sum()} infinite values (inf), the first in column "
@@ -302,28 +194,6 @@ class Encoding(Stored):
                 'Pass impute="median" to fill them from each training set.'
             )
 
-    def _in_order(self, X: Any, names: list[str]) -> Any:
-        wanted = self.input_names()
-        if names == wanted:
-            return X
-        position = {name: j for j, name in enumerate(names)}
-        if absent := [name for name in wanted if name not in position]:
-            (near,) = text.match(absent[:1], names)
-            raise ValueError(
-                f"Column {absent[0]!r} is missing from X"
-                + (f", with {len(absent) - 1} more" if absent[1:] else "")
-                + ("" if near is None else f" (it has {near!r})")
-                + ". Pass every column that the model was fitted on."
-            )
-        places = [position[name] for name in wanted]
-        return X[:, places] if isinstance(X, Genotypes) else frames.select(X, places)
-
 
 def _numbered(width: int) -> list[str]:
     return [f"x{j}" for j in range(width)]
-
-
-def _some(items: Any, most: int, separator: str = ", ") -> str:
-    items = list(items)
-    more = f" and {len(items) - most:,} more" if items[most:] else ""
-    return separator.join(items[:most]) + more

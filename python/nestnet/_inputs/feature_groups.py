@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from nestnet._columns import text, vectors
+from nestnet._columns.alignment import index_names
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.transformers import ends_in_selector
@@ -43,7 +44,7 @@ def read_groups(value: Any) -> FeatureGroups | None:
     if isinstance(value, str | bytes | Iterator | set | frozenset) or not hasattr(value, "__len__"):
         raise ValueError(f"feature_groups must be {_FORMS}, not {value!r}.")
     labels = _labels(value)
-    if (index := _row_labels(value)) is None:
+    if (index := index_names(value)) is None:
         return labels
     groups = {name: [] for name in labels.names}
     for column, code in zip(index, labels.codes.tolist(), strict=True):
@@ -79,7 +80,7 @@ def _members(group: Any, columns: Any) -> list[Any]:
         raise TypeError(f"feature_groups has an iterator for {group!r}. Pass a list.")
     members = [*columns] if _is_collection(columns) else [columns]
     if members and all(isinstance(member, bool | np.bool_) for member in members):
-        if (labels := _row_labels(columns)) is not None:
+        if (labels := index_names(columns)) is not None:
             return [name for name, chosen in zip(labels, members, strict=True) if chosen]
         return [np.array(members)]
     for member in members:
@@ -94,12 +95,6 @@ def _members(group: Any, columns: Any) -> list[Any]:
             "two columns. For a mask, give True and False."
         )
     return members
-
-
-def _row_labels(value: Any) -> list[str] | None:
-    """The index of a series as names of columns, unless it is 0, 1, ..."""
-    index = vectors.pandas_index(value)
-    return None if index is None or list(index) == list(range(len(index))) else [*map(str, index)]
 
 
 def named_columns(groups: FeatureGroups | None) -> Iterator[str]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nestnet._bridge import Matrix, resources
 from nestnet._bridge.matrix import Packed
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import Sampled
 from nestnet._common.stored import FORMAT, Stored, freeze
 from nestnet._common.types import Codes
 from nestnet._inputs.plink import Source, labels, pack, read_bed, unpack
@@ -23,7 +24,7 @@ _OPEN: WeakValueDictionary[tuple[str | None, int | None], Source] = WeakValueDic
 _UNKNOWN = {"0", "."}
 
 
-class Genotypes(Stored, Packed, vectors.Sampled):
+class Genotypes(Stored, Packed, Sampled):
     """Calls of 0, 1, 2 or missing, as samples × variants at 2 bits each, to be used as X.
 
     Make one with `from_bed` or `from_array`. `G[rows]`, `G[:, columns]` and `G[rows, columns]` are

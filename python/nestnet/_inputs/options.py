@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nestnet._bridge import RIDGE_MIXING, resources
-from nestnet._columns import vectors
+from nestnet._columns.alignment import index_names
 from nestnet._common.arguments import array_of, choice, count, draw_seed, positive
 from nestnet._families.base import Family
 from nestnet._families.decision import Decision
@@ -158,8 +158,7 @@ def _max_features(value: Any, candidates: Candidates) -> int | None:
 
 def per_column(name: str, value: Any, low: float, high: float) -> Any:
     """None, an array, or a dict by name. A series is a mapping, unless its index is 0, 1, ..."""
-    index = vectors.pandas_index(value)
-    if index is not None and list(index) != list(range(len(index))):
+    if index_names(value) is not None:
         value = value.to_dict()
     if isinstance(value, Mapping):
         if several := [k for k, v in value.items() if np.ndim(v)]:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.model_selection import PredefinedSplit
 
-from nestnet._columns import frames, vectors
+from nestnet._columns import frames
+from nestnet._columns.alignment import pandas_index
 from nestnet._common.types import Positions
 from nestnet._engine.settings import unknown_name
 from nestnet._estimators.base import PenalisedCV
@@ -36,7 +37,7 @@ def read_columns(columns: Any, targets: Targets, encoding: Encoding | None) -> l
             "fit each target's columns in a loop."
         )
     names = targets.names
-    if vectors.pandas_index(columns) is not None and not frames.is_frame(columns):
+    if pandas_index(columns) is not None and not frames.is_frame(columns):
         by_name = list(columns.index) != list(range(len(names))) or targets.integer_names
         columns = columns.to_dict() if by_name else list(columns)
     if isinstance(columns, Mapping):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from nestnet._columns import frames, text, vectors
+from nestnet._columns.alignment import pandas_index
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs.table import check_orientation
 
@@ -155,7 +156,7 @@ def take_rows(value: Any, rows: Positions | None) -> Any:
         return value
     if _is_parts(value):
         return tuple(take_rows(part, rows) for part in value)
-    if frames.is_frame(value) and vectors.pandas_index(value) is None:
+    if frames.is_frame(value) and pandas_index(value) is None:
         return frames.take_rows(value, rows)
     if hasattr(value, "to_pylist"):
         return value.take(rows)

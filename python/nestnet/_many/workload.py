@@ -12,6 +12,7 @@ import numpy as np
 
 from nestnet._assess.call import Call, read_calls, rereadable
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
 from nestnet._engine.features import FeatureSource
@@ -93,7 +94,7 @@ class Workload:
             (call,) = read_calls([model], **nested)
         targets, call = Targets.read(X, Y), _seeded(call)
         named = {f"Y[{key!r}]": y for key, y in Y.items()} if isinstance(Y, Mapping) else {"Y": Y}
-        index = vectors.check_aligned(X=X, **named, **given)
+        index = check_aligned(X=X, **named, **given)
         data = _read_data(call, X if columns is None else subsets.by_column(X), PerRow(**given))
         data.index = index
         # These are read with each y, after its missing rows have been taken out.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._columns import vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import array_of, choice
 from nestnet._common.stored import Stored, freeze
 from nestnet._common.types import Floats, Positions
@@ -108,9 +109,7 @@ class Curve(Stored):
         >>> curve.lambdas.tolist(), curve.mean.round(2).tolist(), curve.select()
         ([10.0, 1.0, 0.1], [3.83, 0.83, 1.83], 1)
         """
-        vectors.check_aligned(
-            y=y, predictions=predictions, folds=folds, sample_weight=sample_weight
-        )
+        check_aligned(y=y, predictions=predictions, folds=folds, sample_weight=sample_weight)
         rows = len(y)
         for_classes = {*Binomial.metrics, *Binomial.more_metrics} - {*Gaussian.metrics}
         of_classes = isinstance(scoring, str) and scoring in for_classes

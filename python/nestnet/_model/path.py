@@ -11,6 +11,7 @@ from nestnet._bridge import Coefficients, Matrix, resources
 from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import check_aligned
 from nestnet._common.stored import Stored, freeze
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._display.layout import counted
@@ -20,8 +21,8 @@ from nestnet._families.base import Family
 from nestnet._families.hazard import Hazard
 from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import Gaussian
-from nestnet._inputs.absent import absent_columns, keeping
 from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.new_rows import absent_columns, keeping, read_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -192,8 +193,8 @@ def read_rows(
         raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
     if offset is not None and not path.uses_offset:
         raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
-    vectors.check_aligned(X=X, offset=offset)
-    matrix, rows = path.encoding.matrix(X, owner, threads)
+    check_aligned(X=X, offset=offset)
+    matrix, rows = read_matrix(path.encoding, X, owner, threads)
     return matrix, rows, vectors.offsets(offset, rows, path.levels.shape[1])
 
 

@@ -1,6 +1,8 @@
 """Builds the curve of a tuning run, and chooses a candidate from it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -47,15 +49,12 @@ def choose(engine: Engine, rivals: Sequence[Run], target: int) -> Choice:
     if not any(map(len, grids)):
         raise too_many_columns(options.max_features)
     curve = _curve(engine, paths, grids) if options.tunes else None
-    position = index = 0 if curve is None else curve.select(options.rule)
+    index = 0 if curve is None else curve.select(options.rule)
     # The curve has one setting after another, and each path has a setting for each `relax`.
-    for k, setting in enumerate(candidates.settings):
-        at = k // len(candidates.relax)
-        if position < len(grids[at]):
-            run, key = paths[at]
-            return Choice(run, curve, index, setting, key, grids[at], position, paths)
-        position -= len(grids[at])
-    raise AssertionError("the curve has more candidates than its paths")
+    starts = [0, *accumulate(len(grid) for grid in grids for _ in candidates.relax)]
+    k = bisect_right(starts, index) - 1
+    (run, key), lambdas = paths[k // len(candidates.relax)], grids[k // len(candidates.relax)]
+    return Choice(run, curve, index, candidates.settings[k], key, lambdas, index - starts[k], paths)
 
 
 def _curve(engine: Engine, paths: list[tuple[Run, PathKey]], grids: list[Floats]) -> Curve:

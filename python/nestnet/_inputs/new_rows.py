@@ -1,0 +1,191 @@
+"""Reads new rows as a fitted model's `Encoding` says: its blocks, columns, levels and alleles."""
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nestnet._bridge import Matrix
+from nestnet._columns import frames, text
+from nestnet._common.arguments import warn_caller
+from nestnet._common.one_thread import one_thread
+from nestnet._inputs import blocks
+from nestnet._inputs.blocks import Blocks, Layout
+from nestnet._inputs.encoding import Encoding
+from nestnet._inputs.few_rows import NewRows, RowReader
+from nestnet._inputs.genotypes import Genotypes, counting
+from nestnet._inputs.table import Table, count_rows
+
+#: Kept apart from the encodings, whose attributes are pickled.
+_READERS: WeakKeyDictionary[Encoding, RowReader] = WeakKeyDictionary()
+
+
+def read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
+    """New rows as a checked matrix, and their number. `owner` is the model's name."""
+    if (new := _few_rows(encoding, X)) is None:
+        table = read_table(encoding, X, owner)
+        new = NewRows(table.matrix(encoding.levels), table.rows, table.unseen(encoding.levels))
+    matrix, rows, unseen = new
+    encoding.check(matrix.audit(threads))
+    if unseen:
+        listed = [f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()]
+        warn_caller(
+            f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
+            "the average effect of its column. Check their spelling."
+        )
+    return matrix, rows
+
+
+def _few_rows(encoding: Encoding, X: Any) -> NewRows | None:
+    if encoding.names is None or encoding.transformer is not None or encoding.layout is not None:
+        return None
+    if encoding not in _READERS:
+        _READERS[encoding] = RowReader(encoding.names, encoding.levels)
+    return _READERS[encoding].read(X)
+
+
+def read_table(encoding: Encoding, X: Any, owner: str) -> Table:
+    """New rows, in the columns and the levels that the model was fitted on."""
+    if encoding.transformer is not None:
+        X = list(X) if isinstance(X, Iterator) else X
+        X = X if encoding.source is None else _matched(encoding.source, X)
+        with one_thread():
+            rows, X = count_rows(X), encoding.transformer.transform(X)
+        Table.check_output(X, rows)
+    if encoding.layout is not None:
+        return _read_blocks(encoding, X, encoding.layout, owner)
+    if isinstance(X, Blocks):
+        raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
+    if encoding.levels and not frames.is_frame(X):
+        raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
+    table = Table.read(_matched(encoding, X), encoding.levels)
+    if table.width != encoding.width:
+        flipped = table.rows == encoding.width
+        raise ValueError(
+            f"X has {table.width} features, but {owner} is expecting {encoding.width} features as "
+            "input. Pass the columns that it was fitted on"
+            + (", or X.T if its features are in rows." if flipped else ".")
+        )
+    # The words are scikit-learn's, so that the same warning filters apply.
+    if frames.are_names(encoding.names) and table.names is None:
+        warn_caller(
+            f"X does not have valid feature names, but {owner} was fitted with feature names. "
+            "Its columns are matched by position. Pass a data frame to match them by name."
+        )
+    elif encoding.names is None and frames.are_names(table.names):
+        warn_caller(
+            f"X has feature names, but {owner} was fitted without feature names. Its columns "
+            "are matched by position. Fit on a data frame to match them by name."
+        )
+    return table
+
+
+def _read_blocks(encoding: Encoding, X: Any, layout: Layout, owner: str) -> Table:
+    if not isinstance(X, Blocks):
+        example = ", ".join(f"{name}=..." for name in layout)
+        raise ValueError(f"{owner} was fitted on blocks. Pass X as Blocks({example}).")
+    tables = []
+    for name, part in _each_block(encoding, X, layout):
+        with blocks.in_block(name):
+            tables.append(read_table(part, X[name], owner))
+    return Table.beside(tables, encoding.names, layout)
+
+
+def _each_block(encoding: Encoding, X: Blocks, layout: Layout) -> Iterator[tuple[str, Encoding]]:
+    start = 0
+    for (name, columns), width in zip(layout.items(), blocks.widths(layout), strict=True):
+        if name not in X:
+            raise ValueError(
+                f"Block {name!r} is missing from X, which has {list(X.names)}. Pass every "
+                "block that the model was fitted on."
+            )
+        levels = {j - start: v for j, v in encoding.levels.items() if 0 <= j - start < width}
+        names = None if isinstance(columns, int) else columns
+        alleles = None if encoding.alleles is None else encoding.alleles[start : start + width]
+        yield name, Encoding(width, names, levels, alleles=alleles)
+        start += width
+
+
+def _matched(encoding: Encoding, X: Any) -> Any:
+    """X with the fitted blocks, columns and alleles, as far as both have labels for them."""
+    if isinstance(X, Blocks) and encoding.layout is not None:
+        matched = {}
+        for name, part in _each_block(encoding, X, encoding.layout):
+            with blocks.in_block(name):
+                matched[name] = _matched(part, X[name])
+        return Blocks(**matched)
+    if encoding.names is not None and (names := blocks.names_of(X)) is not None:
+        X = _in_order(encoding, X, names)
+    if encoding.alleles is not None and isinstance(X, Genotypes):
+        X = counting(X, encoding.alleles)
+    return X
+
+
+def _in_order(encoding: Encoding, X: Any, names: list[str]) -> Any:
+    wanted = encoding.input_names()
+    if names == wanted:
+        return X
+    position = {name: j for j, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in position]:
+        (near,) = text.match(absent[:1], names)
+        raise ValueError(
+            f"Column {absent[0]!r} is missing from X"
+            + (f", with {len(absent) - 1} more" if absent[1:] else "")
+            + ("" if near is None else f" (it has {near!r})")
+            + ". Pass every column that the model was fitted on."
+        )
+    places = [position[name] for name in wanted]
+    return X[:, places] if isinstance(X, Genotypes) else frames.select(X, places)
+
+
+def _some(items: Any, most: int, separator: str = ", ") -> str:
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if items[most:] else ""
+    return separator.join(items[:most]) + more
+
+
+def absent_columns(encoding: Encoding, X: Any) -> NDArray[np.bool_]:
+    """Which columns, before categories are encoded, X is known by their names not to have."""
+    if encoding.transformer is not None or isinstance(X, Blocks) != (encoding.layout is not None):
+        return np.zeros(encoding.width, dtype=bool)
+    if encoding.layout is None:
+        return np.array(_absent_from(X, encoding.names or encoding.width))
+    absent = []
+    for (name, columns), width in zip(
+        encoding.layout.items(), blocks.widths(encoding.layout), strict=True
+    ):
+        absent += _absent_from(X[name], columns) if name in X else [True] * width
+    return np.array(absent)
+
+
+def _absent_from(block: Any, columns: Any) -> list[bool]:
+    """`columns` is the block's names or its width. Without names, columns go by position."""
+    if isinstance(columns, int):
+        return [False] * columns
+    given = blocks.names_of(block)
+    present = set(given if given is not None and frames.are_names(columns) else columns)
+    return [name not in present for name in columns]
+
+
+def keeping(encoding: Encoding, kept: NDArray[np.bool_]) -> Encoding:
+    """What reads only the `kept` columns. Of an unnamed block, X has all or none."""
+    layout = None
+    if encoding.layout is not None:
+        masks = np.split(kept, np.cumsum(blocks.widths(encoding.layout))[:-1])
+        layout = {
+            name: columns if isinstance(columns, int) else list(compress(columns, mask))
+            for (name, columns), mask in zip(encoding.layout.items(), masks, strict=True)
+            if mask.any()
+        }
+    place = np.cumsum(kept) - 1
+    return Encoding(
+        width=int(kept.sum()),
+        names=list(compress(encoding.input_names(), kept)),
+        levels={int(place[j]): levels for j, levels in encoding.levels.items() if kept[j]},
+        imputes=encoding.imputes,
+        layout=layout,
+        alleles=encoding.alleles and list(compress(encoding.alleles, kept)),
+    )

@@ -1,11 +1,30 @@
-//! Ridge, lasso and elastic-net paths on many training sets at once.
+//! Ridge, lasso and elastic-net models for Gaussian, class, count and survival responses.
 //!
-//! A [`Problem`] holds data whose rows are divided into cells, such as folds. A [`Task`] names
-//! the cells to train on and to test on, and the paths to fit; [`run`] answers tasks in parallel.
-//! Whatever is learned from a training set is a function of its rows and the [`Settings`] alone.
+//! # One model
 //!
-//! This example chooses a lasso penalty by cross-validation. Run it with
-//! `cargo run --release --example cross_validate`.
+//! [`ElasticNet`] cross-validates a path of penalties, and fits a [`Model`]. X is a [`Matrix`], which
+//! borrows dense, sparse, categorical or genotype columns. The [`Family`] is the distribution of y, and
+//! [`Settings`] has the other options.
+//!
+//! ```
+#![doc = include_str!("../examples/lasso.rs")]
+//! ```
+//!
+//! # Many training sets at once
+//!
+//! Nested cross-validation, and other resampling of your own, is built on [`run`]. Whatever is
+//! learned from a training set is a function of its rows and the [`Settings`] alone, bit for bit.
+//!
+//! | Item | Role |
+//! | --- | --- |
+//! | [`Problem`] | X, the [`Outcomes`] and the settings, with the rows divided into *cells*, such as folds. |
+//! | [`Task`] | The cells to train and test on, and a [`Request`] for each path to fit there. |
+//! | [`run`] | Answers tasks in parallel. A [`Control`] lets another thread watch or cancel it. |
+//! | [`Report`], [`Fit`], [`Leg`] | A task's held-out scores, accuracy and [`Coefficients`]. |
+//! | [`WarmStart`] | Where a fit ended, for a later request to go on from. |
+//!
+//! Unlike [`ElasticNet`], this layer checks shapes but trusts values: y must be finite and in its
+//! family's range, and X may have NaNs only under [`Settings::impute`].
 //!
 //! ```
 #![doc = include_str!("../examples/cross_validate.rs")]
@@ -51,12 +70,15 @@ mod fit;
 
 mod runner;
 
+mod elastic_net;
+
 #[cfg(test)]
 mod testing;
 
 pub use coefficients::Coefficients;
 pub use control::Control;
 pub use data::{Audit, Calls, Category, Matrix, Order, Values};
+pub use elastic_net::{Curve, ElasticNet, Model};
 pub use error::{Error, Result};
 pub use estimates::{Demand, Footprint, demand};
 pub use family::{Family, Outcomes, Sample, log_cumulative_hazard};

@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test lint docs bench
+.PHONY: build demo test lint docs figures bench
 
 .venv/tools:
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,7 @@ test: build .venv/group-test
 lint: build .venv/group-test .venv/group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p nestnet-core
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
@@ -36,6 +37,10 @@ lint: build .venv/group-test .venv/group-lint
 
 docs: build .venv/group-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+figures: build .venv/group-test
+	$(BIN)/python -m pytest --quiet tests/test_docs.py -k walkthroughs --redraw
+	$(BIN)/python examples/plots.py docs/images/assessment.png
 
 bench: build
 	$(BIN)/python benches/run.py

@@ -71,6 +71,7 @@ nav:
       - saving.md
       - parallel.md
       - memory.md
+      - building-on.md
   - Reference:
       - Overview: reference.md
       - reference/estimators.md

@@ -9,6 +9,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--redraw", action="store_true", help="keep the figures that the manual draws")
+
+
 def pytest_collection_modifyitems(items):
     """A `DiagnosticWarning` fails a test, unless the test is marked `unhealthy`."""
     for item in items:

@@ -3,17 +3,21 @@
 import doctest
 import inspect
 import re
+import shutil
 from pathlib import Path
 from types import FunctionType
 
+import matplotlib.pyplot as plt
 import pytest
 
 import nestnet
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 #: A python block, and the text block straight after it, if any, which shows what it prints.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+#: An image beside its page, which the page's own code draws.
+FIGURE = re.compile(r"^!\[.*\]\(([\w-]+\.png)\)", re.MULTILINE)
 NUMBER = re.compile(r"(-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?)")
 
 
@@ -24,8 +28,10 @@ def words_and_numbers(text):
     return "#".join(parts[::2]).split(), numbers
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_and_print_what_the_page_shows(page, capsys, monkeypatch, tmp_path):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_examples_run_and_print_what_the_page_shows(
+    page, capsys, monkeypatch, tmp_path, pytestconfig
+):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     examples = list(EXAMPLE.finditer(text))
@@ -41,6 +47,16 @@ def test_the_examples_run_and_print_what_the_page_shows(page, capsys, monkeypatc
             advice = f"The example at line {len(padding)} now prints:\n{printed}"
             assert words == expected[0], advice
             assert numbers == pytest.approx(expected[1], rel=2e-3), advice
+    plt.close("all")
+    for figure in FIGURE.findall(text):
+        assert (tmp_path / figure).is_file()
+        if pytestconfig.getoption("redraw"):
+            shutil.copy(tmp_path / figure, page.parent)
+
+
+def test_the_manual_shows_the_rust_example_that_cargo_tests():
+    example = (ROOT / "rust/core/examples/lasso.rs").read_text(encoding="utf-8")
+    assert f"```rust\n{example}```" in (ROOT / "docs/building-on.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", nestnet.__all__)

@@ -5,8 +5,8 @@
 
 use std::array::from_fn;
 
+use pulp::Simd;
 use pulp::bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
-use pulp::{Arch, Simd};
 
 use crate::kernels::{arch, prefetch};
 use crate::parallel::spans;
@@ -39,7 +39,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
     out.fill(CallSums::default());
     match arch() {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(simd) => simd.vectorize(crate::kernels::once(
+        pulp::Arch::V4(simd) => simd.vectorize(crate::kernels::once(
             #[inline(always)]
             || {
                 scan::<_, 4>(
@@ -55,7 +55,7 @@ pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [Call
             },
         )),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(simd) => simd.vectorize(crate::kernels::once(
+        pulp::Arch::V3(simd) => simd.vectorize(crate::kernels::once(
             #[inline(always)]
             || {
                 scan::<_, 2>(

@@ -22,7 +22,7 @@ def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floa
     if len(weights) < 2:
         unknown = np.full(scores.shape[1], np.nan)
         return scores[0] if len(weights) else unknown, unknown
-    fractions = (weights / weights.sum())[:, None]
+    fractions = (weights / np.add.reduce(weights))[:, None]
     with np.errstate(all="ignore"):
         # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
         terms = np.multiply(fractions, scores, order="C")

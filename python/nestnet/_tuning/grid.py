@@ -86,8 +86,8 @@ class Stretch:
         if not np.isfinite(least):
             return False
         if self.may_deepen:
-            rise, se = pool(deviance[:, relax, -1:] - deviance[:, relax, best, None], weights)
-            if not (best < points - DECADE / 2 and rise[0] > np.fmax(_RISE * abs(least), se[0])):
+            is_early = best < points - DECADE / 2
+            if not (is_early and _has_risen(deviance[:, relax], weights, best, least)):
                 self.deepen()
                 return True
             self.may_deepen = False
@@ -103,6 +103,12 @@ class Stretch:
             return False
         self.growth += 1
         return True
+
+
+def _has_risen(deviance: Floats, weights: Floats, best: int, least: float) -> bool:
+    """Whether folds × λ of `deviance` end clearly above their `least` mean, which is at `best`."""
+    rise, se = pool(deviance[:, -1:] - deviance[:, best, None], weights)
+    return bool(rise[0] > np.fmax(_RISE * abs(least), se[0]))
 
 
 def ridge_growth(deviance: Floats, weights: Floats, counts: Positions) -> NDArray[np.bool_]:

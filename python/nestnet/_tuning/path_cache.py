@@ -35,10 +35,9 @@ class PathCache:
         self._keep(fit.legs)
 
     def _keep(self, legs: list[Leg]) -> None:
-        self._legs, self._scores, self.worst = legs, legs[0].scores, legs[0].worst
-        if len(legs) > 1:
-            self._scores = np.concatenate([leg.scores for leg in legs], axis=-1)
-            self.worst = max([leg.worst for leg in legs])
+        scores = [leg.scores for leg in legs]
+        self._scores = scores[0] if len(legs) == 1 else np.concatenate(scores, axis=-1)
+        self._legs, self.worst = legs, max([leg.worst for leg in legs])
         self.high = legs[0].first
         self.low = self.high - self._scores.shape[-1] + 1
 

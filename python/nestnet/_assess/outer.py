@@ -163,10 +163,8 @@ def _scores(
     by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
     scorer = Scorer(data, options, metrics, target)
     for repeat in range(tested[-1].repeat + 1):
-        folds, bases = [split for split in tested if split.repeat == repeat], []
-        for split in folds:
-            eta = split.linear_predictors(target)
-            bases.append(scorer.scores(split.rows, len(split.test), eta))
+        folds = [split for split in tested if split.repeat == repeat]
+        bases = [scorer.scores(s.rows, len(s.test), s.linear_predictors(target)) for s in folds]
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
         totals = np.array([len(test) if weights is None else weights[test].sum() for test in tests])
@@ -174,27 +172,22 @@ def _scores(
         if any(metric.name == "r2" for metric in metrics):
             y = data.response.observed(slice(None), target)
             variance = response_variance(y.T, weights, tests, options.weighting).mean()
-        counts = [
-            fold_weights(*pair, totals, options.weighting)
-            for pair in zip(metrics, scores, strict=True)
-        ]
-        pooled = zip(metrics, scores, counts, strict=True)
-        means = [metric.from_base(pool(s, w, se=False)[0], variance) for metric, s, w in pooled]
-        own = part = metrics[0].from_base(scores[0], variance)
-        for at, metric in enumerate(metrics):
+        means, counts = [], []
+        for metric, table in zip(metrics, scores, strict=True):
             if metric.pooled:
                 found = scorer.pooled(metric, [split.predictions(target) for split in folds])
-                means[at], counts[at] = found.score, found.counts
-                own, part = (own, part) if at else (found.by_fold, found.contributions)
+                means.append(found.score)
+                counts.append(found.counts)
+            else:
+                counts.append(fold_weights(metric, table, totals, options.weighting))
+                means.append(metric.from_base(pool(table, counts[-1], se=False)[0], variance))
+            if metric is metrics[0]:
+                by_fold.append(
+                    found.by_fold if metric.pooled else metric.from_base(table, variance)
+                )
+                parts.append(found.contributions if metric.pooled else by_fold[-1])
         if not counts[0].any() or (metrics[0].pooled and np.isnan(means[0][0])):
             raise unscorable(metrics[0])
         by_repeat.append(np.transpose(means))
-        by_fold.append(own)
-        parts.append(part)
         counted.append(counts)
-    return (
-        np.concatenate(by_fold),
-        np.concatenate(parts),
-        np.array(by_repeat),
-        np.concatenate(counted, axis=1),
-    )
+    return np.concatenate(by_fold), np.concatenate(parts), np.array(by_repeat), np.hstack(counted)

@@ -146,8 +146,9 @@ class Scorer:
             return np.array([calibration_intercept(options, held_out, eta, offset) for eta in etas])
         # Models with no predictors differ between folds only by their intercepts, so have no slope.
         flat = np.all([(fold.eta == fold.eta[..., :1]).all(axis=(1, 2)) for fold in folds], axis=0)
-        flat &= max(sizes) > 1
-        flat[_BASELINE : _BASELINE + 1] |= folds[0].has_baseline
         slopes = np.full(len(etas), np.nan)
-        slopes[~flat] = [calibration_slope(options, held_out, eta, offset) for eta in etas[~flat]]
+        for model, eta in enumerate(etas):
+            is_baseline = model == _BASELINE and folds[0].has_baseline
+            if not (is_baseline or (flat[model] and max(sizes) > 1)):
+                slopes[model] = calibration_slope(options, held_out, eta, offset)
         return slopes

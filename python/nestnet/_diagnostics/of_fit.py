@@ -94,10 +94,6 @@ def check_path(engine: Engine, path: Path, separated: Sequence[str]) -> list[Dia
     ]
 
 
-def check_fit(engine: Engine, tuned: Tuned) -> list[Diagnostic]:
-    return check_fits(engine, [tuned])[0]
-
-
 def check_fits(engine: Engine, outcomes: Sequence[Tuned]) -> list[list[Diagnostic]]:
     """For each target's outcome of one tuning run."""
     data, options, splits = engine.data, engine.options, outcomes[0].splits

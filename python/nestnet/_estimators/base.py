@@ -11,7 +11,7 @@ from nestnet._columns import frames
 from nestnet._common.stored import is_ours
 from nestnet._common.types import FilePath, Floats
 from nestnet._diagnostics.diagnostic import warn_of
-from nestnet._diagnostics.of_fit import check_fit, check_path
+from nestnet._diagnostics.of_fit import check_fits, check_path
 from nestnet._display.layout import Summary, data_frame
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine
@@ -93,7 +93,7 @@ class PenalisedCV(Attributes):
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
             ((tuned,),) = tune(engine, [tuning_splits(data, options)])
-        diagnostics = check_fit(engine, tuned)
+        (diagnostics,) = check_fits(engine, [tuned])
         state = learned(options, tuned, diagnostics)
         warn_of(diagnostics)
         # Nothing above touched the estimator, so a failure leaves it as it was.

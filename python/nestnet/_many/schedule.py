@@ -83,7 +83,7 @@ def _here(
     alone = len(batches) if lanes == 1 or len(batches) <= lanes else int(len(batches[0]) > 1)
     alone += (len(batches) - alone) % lanes if len(batches) < _ROUNDS * lanes else 0
     for batch in batches[:alone]:
-        yield batch, work.run(batch, _Hidden(lambda: progress.watch(0)))
+        yield batch, work.run(batch, _Hidden(lambda: progress.watch(0)), work.call.options.threads)
     if batches[alone:]:
         yield from _side_by_side(work, batches[alone:], lanes, progress)
 

@@ -194,15 +194,15 @@ def cv_on(cv: Any, data: Data, rows: Positions | None) -> Any:
 
 def on_all_columns(path: Path, columns: Positions | None, whole: Encoding) -> Path:
     """Models on some `columns` of X, and on the levels that they met, as models on all of X."""
-    own = path.encoding
-    if columns is None and own.levels == whole.levels:
+    part = path.encoding
+    if columns is None and part.levels == whole.levels:
         return path
     columns = np.arange(whole.width) if columns is None else columns
-    starts, sizes = np.cumsum(whole.sizes()) - whole.sizes(), own.sizes()
+    starts, sizes = np.cumsum(whole.sizes()) - whole.sizes(), part.sizes()
     place, ends = starts[columns].repeat(sizes), np.cumsum(sizes)
     absent: list[int] = []
     values: list[Any] = [path.values]
-    for j, levels in own.levels.items():
+    for j, levels in part.levels.items():
         known = {level: starts[columns[j]] + k for k, level in enumerate(whole.levels[columns[j]])}
         place[ends[j] - len(levels) : ends[j]] = [known.pop(level) for level in levels]
         # A level that they never met gets the average effect, as from the models themselves.

@@ -94,7 +94,7 @@ def group_codes(groups: NDArray[Any] | None, rows: Positions) -> Positions | Non
 def external(result: EvaluationRecord) -> Predicted:
     model, codes = result.model._fitted, risk_codes(result)
     weights = np.ones(len(result.y)) if result.sample_weight is None else result.sample_weight
-    rows, own = np.flatnonzero(weights), model.risk_cuts is None
+    rows, cut_here = np.flatnonzero(weights), model.risk_cuts is None
     return Predicted(
         model=model,
         y=result.y[rows],
@@ -109,7 +109,7 @@ def external(result: EvaluationRecord) -> Predicted:
         horizons=result.horizons,
         survival=lambda times: result.survival(times)[rows],
         risk_groups=None if codes is None else codes[rows],
-        grouped_by=f"thirds of risk in the {'external cohort' if own else 'training rows'}",
+        grouped_by=f"thirds of risk in the {'external cohort' if cut_here else 'training rows'}",
     )
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._assess.external.bootstrap import Bootstrap, Ends
+from nestnet._assess.external.bootstrap import Bootstrap, Ends, cohort_intervals
 from nestnet._assess.external.cohort import Cohort
-from nestnet._assess.external.intervals import cohort_intervals
 from nestnet._assess.horizons import unpredicted
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats

@@ -110,9 +110,9 @@ class Influence:
         count = int(blocks.max()) + 1
         sums, totals = np.zeros((2, *whole[0].shape, count))
         for each, score in zip(tested[:FOLDS], scorers, strict=False):
-            own = blocks[each.rows]
+            by_row = blocks[each.rows]
             for block in range(count):
-                kept = np.flatnonzero(own != block)
+                kept = np.flatnonzero(by_row != block)
                 if weight := units.weights[each.rows[kept[kept < each.held_out]]].sum():
                     values = score(kept)
                     sums[..., block] += weight * np.where(np.isnan(values), 0, values)

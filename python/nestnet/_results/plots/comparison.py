@@ -50,8 +50,8 @@ def _overlaid(
     best, outcome = next(iter(predicted.values())), next(iter(each.values())).name
     # A model with another pos_label than the best one's says so.
     named = [
-        replace(own, name=literal(name) + f" ({own.name})" * (own.name != outcome))
-        for name, own in each.items()
+        replace(forecast, name=literal(name) + f" ({forecast.name})" * (forecast.name != outcome))
+        for name, forecast in each.items()
     ]
     caption = plot_forecasts(best, named, kind, ax)
     if legend := ax.get_legend():

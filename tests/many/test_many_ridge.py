@@ -143,10 +143,10 @@ def test_unpenalised_columns_are_projected_out_as_in_the_normal_equations(
     model.set_params(penalty_factor=factors, fit_intercept=intercept, scoring=scoring)
     design = np.column_stack([X, np.ones((len(X), int(intercept)))])
 
-    def solve(rows, y, penalty):
+    def solve(rows, penalty):
         Z, w = design[rows], weights[rows] / weights[rows].sum()
         ridge = np.diag(np.append(penalty * factors, [0] * intercept))
-        return np.linalg.solve(Z.T * w @ Z + ridge, Z.T * w @ y[rows])
+        return np.linalg.solve(Z.T * w @ Z + ridge, Z.T * w @ Y[rows])
 
     def score(predicted, y, w):
         if scoring != "correlation":
@@ -156,16 +156,17 @@ def test_unpenalised_columns_are_projected_out_as_in_the_normal_equations(
 
     models = fit_many(model, X, Y, sample_weight=weights)
     assert not general
+    by_fold = [(b, [solve(a, each) for each in lambdas]) for a, b in KFold(4).split(X)]
+    paths = np.array([solve(slice(None), each)[: shape[1]] for each in lambdas])
     for k, y in enumerate(Y.T):
-        fitted = model.fit(X, y, sample_weight=weights)
+        fitted, path = model.fit(X, y, sample_weight=weights), paths[..., k]
         scores = [
-            [score(design[b] @ solve(a, y, each), y[b], weights[b]) for each in lambdas]
-            for a, b in KFold(4).split(X)
+            [score(design[b] @ coef[:, k], y[b], weights[b]) for coef in coefs]
+            for b, coefs in by_fold
         ]
         np.testing.assert_allclose(fitted.curve_.fold_scores, scores, rtol=1e-6)
-        expected = solve(slice(None), y, models.lambda_[k])[: shape[1]]
+        expected = solve(slice(None), models.lambda_[k])[: shape[1], k]
         np.testing.assert_allclose(models.coef_[k], expected, 0, 1e-8 * np.abs(expected).max())
-        path = np.array([solve(slice(None), y, each)[: shape[1]] for each in lambdas])
         np.testing.assert_allclose(fitted.path_.coef, path, 0, 1e-7 * np.abs(path).max())
 
 

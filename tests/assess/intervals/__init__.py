@@ -1,0 +1,1 @@
+"""Confidence intervals of nested runs."""

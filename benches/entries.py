@@ -83,7 +83,7 @@ class Case:
         return self.only(*self.nested.keys() - NESTED)
 
     @cached_property
-    def Y(self) -> dict[int, Any]:  # noqa: N802
+    def Y(self) -> dict[int, Any]:
         """Targets for the entries that take many."""
         return dict.fromkeys(range(TARGETS), self.y)
 

@@ -158,32 +158,37 @@ impl<'a> WorkingSet<'a> {
         // A block has its kink only where all its coordinates are zero.
         let blocks = terms.blocks(self.strength);
         let l1 = if blocks.is_some() { 0.0 } else { self.strength.l1 };
-        let (b, gradient) = (&self.current.b[..n], &self.current.neg_gradient[..n]);
-        let (old_b, old_gradient) = (&mut self.earlier.b[..n], &mut self.earlier.neg_gradient[..n]);
-        let (new_b, new_gradient) = (&mut self.trial.b[..n], &mut self.trial.neg_gradient[..n]);
-        let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
         let (for_b, for_gradient) = (reach.unwrap_or(0.0), reach.unwrap_or(f64::NAN));
-        let (step, mut straight) = (&mut self.direction[..n], true);
-        elementwise(
+        let Self { current, earlier, trial, direction, .. } = self;
+        // Slices that are made outside the closure keep its loops from being vectorised.
+        let straight = elementwise(
             n,
             #[inline(always)]
             || {
+                let (l1, for_b, for_gradient, shrink) = (l1, for_b, for_gradient, shrink);
+                let (b, old_b, new_b) = (&current.b[..n], &earlier.b[..n], &mut trial.b[..n]);
+                let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
+                let (step, mut straight) = (&mut direction[..n], true);
                 for j in 0..n {
-                    let kinked = l1 * factor[j] > 0.0;
-                    let low = if kinked & (b[j] >= 0.0) { 0.0 } else { lower[j] };
-                    let high = if kinked & (b[j] <= 0.0) { 0.0 } else { upper[j] };
-                    let ahead = b[j] + for_b * (b[j] - old_b[j]);
-                    new_b[j] = larger(smaller(ahead, high), low);
-                    step[j] = new_b[j] - b[j];
-                    straight &= new_b[j] == ahead;
+                    let (b, lower, upper, kinked) =
+                        (b[j], lower[j], upper[j], l1 * factor[j] > 0.0);
+                    let low = if kinked & (b >= 0.0) { 0.0 } else { lower };
+                    let high = if kinked & (b <= 0.0) { 0.0 } else { upper };
+                    let ahead = b + for_b * (b - old_b[j]);
+                    let new = larger(smaller(ahead, high), low);
+                    (new_b[j], step[j]) = (new, new - b);
+                    straight &= new == ahead;
                 }
-                for j in 0..n {
-                    let ahead = gradient[j] + for_gradient * (gradient[j] - old_gradient[j]);
-                    new_gradient[j] = if ahead.is_nan() { shrink * gradient[j] } else { ahead };
+                let known = current.neg_gradient.iter().zip(&earlier.neg_gradient);
+                for (new, (&gradient, &old)) in trial.neg_gradient.iter_mut().zip(known) {
+                    let ahead = gradient + for_gradient * (gradient - old);
+                    *new = if ahead.is_nan() { shrink * gradient } else { ahead };
                     straight &= !ahead.is_nan();
                 }
+                straight
             },
         );
+        let (b, new_b) = (&current.b, &mut trial.b);
         for (block, partition) in
             blocks.iter().flat_map(|all| all.blocks.iter().zip(std::iter::repeat(all)))
         {
@@ -192,8 +197,8 @@ impl<'a> WorkingSet<'a> {
                 each().for_each(|j| new_b[j] = 0.0);
             }
         }
-        old_b.copy_from_slice(b);
-        old_gradient.copy_from_slice(gradient);
+        earlier.b.copy_from_slice(b);
+        earlier.neg_gradient.copy_from_slice(&current.neg_gradient);
         straight
     }
 }

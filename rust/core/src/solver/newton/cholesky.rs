@@ -4,11 +4,14 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{MatMut, MatRef, Par};
 
 use crate::kernels::{
-    Buffer, LANES, Strided, axpy, cross, padded, rotate_out, solve_lower, solve_upper, zeros,
+    Buffer, LANES, Strided, cross, padded, rotate_out, solve_lower, solve_upper, zeros,
 };
+use crate::parallel::spans;
 
 /// A column whose pivot is below this share of its diagonal entry depends on the others.
 const DEPENDENT: f64 = 1e-13;
+/// The most columns that are appended at once.
+pub const BATCH: usize = 48;
 
 pub struct Cholesky {
     data: Buffer,
@@ -20,6 +23,10 @@ pub struct Cholesky {
     solved: Vec<f64>,
     /// Some column is nearly dependent on the others, so solves magnify errors.
     pub fragile: bool,
+    /// Room for `append`, which runs at most λ: allocating was a tenth of a path on 100 columns.
+    outer: Buffer,
+    inner: Vec<f64>,
+    kept: Vec<usize>,
 }
 
 impl Cholesky {
@@ -31,6 +38,9 @@ impl Cholesky {
             spare: Vec::new(),
             solved: Vec::new(),
             fragile: false,
+            outer: zeros(0),
+            inner: Vec::new(),
+            kept: Vec::new(),
         }
     }
 
@@ -86,70 +96,82 @@ impl Cholesky {
         self.truncate(self.len() - 1);
     }
 
-    /// Appends columns, given their products with the present ones (`outer`, padded with zeros)
-    /// and with each other (`inner`, square). A dependent column is appended only if `forced`
-    /// says so. Returns the positions of those appended.
+    /// Appends `count` columns, given the `block` of their products with the present ones and then
+    /// with each other. A dependent column is appended only if `forced` says so. Returns the
+    /// positions of those appended.
     pub fn append(
         &mut self,
-        outer: &mut [f64],
-        inner: &mut [f64],
+        block: &[f64],
+        count: usize,
         forced: impl Fn(usize) -> bool,
-    ) -> Vec<usize> {
-        let (size, count) = (self.len(), inner.len().isqrt());
-        let least: Vec<f64> = (0..count).map(|a| DEPENDENT * inner[a * count + a]).collect();
+    ) -> &[usize] {
+        let Self { data, stride, inverse, fragile, outer, inner, kept, .. } = self;
+        let (size, stride) = (inverse.len(), *stride);
+        let given = Strided { data: block, len: size + count };
+        inner.clear();
+        inner.resize(count * count, 0.0);
         if size > 0 {
-            self.solve_lower_all(outer, count);
-            let solved = Strided { data: outer, len: padded(size) };
-            let mut products = vec![0.0; inner.len()];
-            cross(solved, &(0..count as u32).collect::<Vec<_>>(), solved, &mut products);
-            axpy(-1.0, &products, inner);
+            outer.resize(padded(size) * count, 0.0);
+            for (a, column) in outer.chunks_exact_mut(padded(size)).enumerate() {
+                column[padded(size) - LANES..].fill(0.0);
+                column[..size].copy_from_slice(&given.get(a)[..size]);
+            }
+            solve_lower_all(Strided { data, len: stride }, inverse, outer);
+            let (solved, all): (_, [u32; BATCH]) =
+                (Strided { data: outer, len: padded(size) }, std::array::from_fn(|a| a as u32));
+            cross(solved, &all[..count], solved, inner);
+        }
+        for (a, column) in inner.chunks_exact_mut(count).enumerate() {
+            column.iter_mut().zip(&given.get(a)[size..]).for_each(|(x, given)| *x = given - *x);
         }
         // `inner` is now the Schur complement. Factor it in place.
-        let mut kept = Vec::with_capacity(count);
+        kept.clear();
         for a in 0..count {
             let (column, later) = inner[a * count..].split_at_mut(count);
-            let independent = column[a] > least[a];
+            let least = DEPENDENT * given.get(a)[size + a];
+            let independent = column[a] > least;
             if !independent {
                 if !forced(a) {
                     continue;
                 }
-                column[a] = least[a].max(1e-300);
+                column[a] = least.max(1e-300);
                 column[a + 1..].fill(0.0);
             }
-            self.fragile |= column[a] < 1e7 * least[a];
+            *fragile |= column[a] < 1e7 * least;
             let reciprocal = 1.0 / column[a].sqrt();
             column[a..].iter_mut().for_each(|value| *value *= reciprocal);
             for (b, other) in (a + 1..).zip(later.chunks_exact_mut(count)) {
                 other[b..].iter_mut().zip(&column[b..]).for_each(|(x, l)| *x -= column[b] * l);
             }
-            self.inverse.push(reciprocal);
+            inverse.push(reciprocal);
             kept.push(a);
         }
-        for (j, column) in
-            self.data.chunks_exact_mut(self.stride).take(self.inverse.len()).enumerate()
-        {
-            let new = column[size..].iter_mut().zip(&kept);
-            if j < size {
-                new.for_each(|(entry, &a)| *entry = outer[a * padded(size) + j]);
-            } else {
-                new.skip(j - size)
-                    .for_each(|(entry, &a)| *entry = inner[kept[j - size] * count + a]);
+        // A band of columns at a time, whose new rows stay in cache.
+        for band in spans(size, 64) {
+            for (k, &a) in kept.iter().enumerate() {
+                let row = &outer[a * padded(size)..];
+                band.clone().for_each(|j| data[j * stride + size + k] = row[j]);
+            }
+        }
+        for (k, &a) in kept.iter().enumerate() {
+            for (l, &b) in kept[..=k].iter().enumerate() {
+                data[(size + l) * stride + size + k] = inner[b * count + a];
             }
         }
         kept
     }
+}
 
-    fn solve_lower_all(&self, vectors: &mut [f64], count: usize) {
-        let size = self.len();
-        // faer's blocking pays for many vectors, once the factor has outgrown the nearest cache.
-        if size < 128 || count < 6 {
-            solve_lower(self.columns(), &self.inverse, vectors);
-        } else {
-            let factor =
-                MatRef::from_column_major_slice_with_stride(&self.data, size, size, self.stride);
-            let vectors = MatMut::from_column_major_slice_mut(vectors, padded(size), count);
-            solve_lower_triangular_in_place(factor, vectors.subrows_mut(0, size), Par::Seq);
-        }
+fn solve_lower_all(factor: Strided, inverse: &[f64], vectors: &mut [f64]) {
+    let (size, count) = (inverse.len(), vectors.len() / padded(inverse.len()));
+    // faer's blocking pays for many vectors, once the factor has outgrown the nearest cache.
+    if size < 128 || count < 6 {
+        solve_lower(factor, inverse, vectors);
+    } else {
+        let factor =
+            MatRef::from_column_major_slice_with_stride(factor.data, size, size, factor.len);
+        let vectors = MatMut::from_column_major_slice_mut(vectors, padded(size), count);
+        solve_lower_triangular_in_place(factor, vectors.subrows_mut(0, size), Par::Seq);
     }
 }
 
@@ -159,17 +181,14 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::{Cholesky, padded};
+    use super::{BATCH, Cholesky, padded};
 
     fn append(factor: &mut Cholesky, gram: &Mat<f64>, order: &mut Vec<usize>, new: &[usize]) {
-        let entry = |i: usize, j: usize| order.get(i).map_or(0.0, |&i| gram[(i, j)]);
-        let rows = 0..padded(order.len());
-        let mut outer: Vec<f64> =
-            new.iter().flat_map(|&j| rows.clone().map(move |i| entry(i, j))).collect();
-        let mut inner: Vec<f64> =
-            new.iter().flat_map(|&j| new.iter().map(move |&i| gram[(i, j)])).collect();
+        let rows = [order, new].concat();
+        let block: Vec<f64> =
+            new.iter().flat_map(|&j| rows.iter().map(move |&i| gram[(i, j)])).collect();
         factor.reserve(order.len() + new.len(), gram.nrows());
-        order.extend(factor.append(&mut outer, &mut inner, |_| false).iter().map(|&a| new[a]));
+        order.extend(factor.append(&block, new.len(), |_| false).iter().map(|&a| new[a]));
     }
 
     proptest! {
@@ -178,7 +197,7 @@ mod tests {
         #[test]
         fn it_solves_after_any_changes_and_leaves_out_a_duplicate(
             size in 3..200usize,
-            batch in 1..60usize,
+            batch in 1..=BATCH,
             removals in prop::collection::vec(any::<prop::sample::Index>(), 0..2),
         ) {
             // The last column repeats the first.

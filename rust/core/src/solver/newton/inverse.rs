@@ -3,7 +3,7 @@
 //! The inverse is a Cholesky factor while that is affordable and a diagonal otherwise, corrected
 //! by recent steps. It only chooses directions, so staleness costs steps but never accuracy.
 
-use super::cholesky::Cholesky;
+use super::cholesky::{BATCH, Cholesky};
 use super::lbfgs::Lbfgs;
 use crate::Result;
 use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
@@ -12,8 +12,6 @@ use crate::parallel::spans;
 use crate::penalty::Strength;
 use crate::solver::working_set::{Iterate, WorkingSet};
 
-/// The columns appended to the factor at once.
-const BATCH: usize = 48;
 /// The most free coordinates that get a factor.
 pub const LARGEST_FACTOR: usize = 6000;
 
@@ -47,6 +45,8 @@ pub(super) struct InverseHessian {
     /// each entrant. Empty until it is needed.
     whole: Vec<f64>,
     buffer: Buffer,
+    /// Room for the Hessian's columns of a batch of entrants.
+    block: Vec<f64>,
 }
 
 impl WorkingSet<'_> {
@@ -88,6 +88,7 @@ impl InverseHessian {
             fresh: false,
             whole: Vec::new(),
             buffer: zeros(0),
+            block: Vec::new(),
         }
     }
 
@@ -132,12 +133,12 @@ impl InverseHessian {
         self.lbfgs.fix(j, self.diagonal[j], if self.factored { 1e-3 } else { 0.1 });
     }
 
-    /// Frees `entrants`. One that depends on the free ones stays fixed, unless it is `forced`.
+    /// Frees `entrants`. One at 0 that depends on the free ones stays fixed, unless it is `exchange`.
     pub fn admit(
         &mut self,
         set: &mut WorkingSet,
         entrants: &[usize],
-        forced: &[bool],
+        exchange: Option<usize>,
     ) -> Result<()> {
         if self.factored
             && !self.affords_factor(set.objective.hessian(), self.count + entrants.len())
@@ -145,36 +146,40 @@ impl InverseHessian {
             self.refresh_with(set, self.count + entrants.len())?;
         }
         if self.factored {
-            return self.append(set, entrants, forced);
+            return self.append(set, entrants, |j| Some(j) == exchange || set.current.b[j] != 0.0);
         }
         entrants.iter().for_each(|&j| self.free[j] = 1.0);
         self.count += entrants.len();
         Ok(())
     }
 
-    fn append(&mut self, set: &WorkingSet, entrants: &[usize], forced: &[bool]) -> Result<()> {
+    fn append(
+        &mut self,
+        set: &WorkingSet,
+        entrants: &[usize],
+        forced: impl Fn(usize) -> bool,
+    ) -> Result<()> {
         self.factor.reserve(self.order.len() + entrants.len(), self.free.len());
-        for (batch, forced) in entrants.chunks(BATCH).zip(forced.chunks(BATCH)) {
+        let mut block = std::mem::take(&mut self.block);
+        for batch in entrants.chunks(BATCH) {
             set.control.check()?;
-            let (size, count) = (self.order.len(), batch.len());
+            let size = self.order.len();
             self.order.extend(batch);
-            let mut block = vec![0.0; (size + count) * count];
+            block.clear();
+            block.resize(self.order.len() * batch.len(), 0.0);
             self.write_curvature(set, batch, &mut block)?;
-            self.order.truncate(size);
-            let (mut outer, mut inner) =
-                (zeros(padded(size) * count), Vec::with_capacity(count * count));
-            for (a, column) in block.chunks_exact_mut(size + count).enumerate() {
+            for (a, column) in block.chunks_exact_mut(self.order.len()).enumerate() {
                 column[size + a] += (self.ridge * set.terms.l2[batch[a]]).max(self.damping);
                 self.diagonal[batch[a]] = column[size + a];
-                outer[a * padded(size)..][..size].copy_from_slice(&column[..size]);
-                inner.extend_from_slice(&column[size..]);
             }
-            for a in self.factor.append(&mut outer, &mut inner, |a| forced[a]) {
+            self.order.truncate(size);
+            for &a in self.factor.append(&block, batch.len(), |a| forced(batch[a])) {
                 self.free[batch[a]] = 1.0;
                 self.order.push(batch[a]);
             }
             self.count = self.order.len();
         }
+        self.block = block;
         Ok(())
     }
 
@@ -252,7 +257,7 @@ impl InverseHessian {
                 order.extend((0..self.free.len()).filter(|&j| self.free[j] > 0.0));
             }
             self.lbfgs.clear();
-            return self.append(set, &order, &vec![true; order.len()]);
+            return self.append(set, &order, |_| true);
         }
         if self.bare.is_empty() {
             self.bare.resize(self.free.len(), 0.0);

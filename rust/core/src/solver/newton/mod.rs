@@ -14,7 +14,7 @@ pub use inverse::LARGEST_FACTOR;
 
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
-use crate::kernels::{dot, max_of, vectorized};
+use crate::kernels::{dot, elementwise, max_of, vectorized};
 use crate::objective::Hessian;
 use crate::penalty::Accuracy;
 
@@ -40,6 +40,8 @@ pub struct Newton {
     penalised_neg_gradient: Vec<f64>,
     /// Coordinates that were found to depend on the free ones, at this penalty.
     dependent: Vec<usize>,
+    /// The coordinates that are being freed.
+    entrants: Vec<usize>,
     /// The rounds that the last penalty took.
     rounds: usize,
 }
@@ -141,6 +143,7 @@ impl Newton {
             drift: Vec::new(),
             penalised_neg_gradient: Vec::new(),
             dependent: Vec::new(),
+            entrants: Vec::new(),
             rounds: 0,
         };
         newton.renumber(set, &[]);
@@ -174,28 +177,46 @@ impl Newton {
         } else {
             (&set.violation, (0.25 * inside).max(1.0))
         };
-        let (mut entrants, mut violators) = (Vec::new(), Vec::new());
-        for j in (0..violation.len()).filter(|&j| self.inverse.free[j] == 0.0) {
-            let (b, kinked) = (set.current.b[j], set.strength.l1 * set.terms.l1[j] > 0.0);
-            let interior =
-                set.terms.lower[j] < b && b < set.terms.upper[j] && (b != 0.0 || !kinked);
+        // Nearly all fixed coordinates stay so, which a branch on `free` alone could not foresee.
+        let (n, l1, terms) = (violation.len(), set.strength.l1, &set.terms);
+        elementwise(
+            n,
+            #[inline(always)]
+            || {
+                let (b, factor, free) =
+                    (&set.current.b[..n], &terms.l1[..n], &self.inverse.free[..n]);
+                let (l1, threshold, violation, out) =
+                    (l1, threshold, &violation[..n], &mut set.spare[..n]);
+                for j in 0..n {
+                    let stays =
+                        (b[j] == 0.0) & (l1 * factor[j] > 0.0) & (violation[j].abs() <= threshold);
+                    out[j] = if stays { 1.0 } else { free[j] };
+                }
+            },
+        );
+        // Those at a kink or a bound come last.
+        let (entrants, mut smooth) = (&mut self.entrants, 0);
+        entrants.clear();
+        for (j, _) in set.spare.iter().enumerate().filter(|(_, passed)| **passed == 0.0) {
+            let (b, kinked) = (set.current.b[j], l1 * terms.l1[j] > 0.0);
+            let interior = terms.lower[j] < b && b < terms.upper[j] && (b != 0.0 || !kinked);
             if (interior || violation[j].abs() > threshold) && !self.dependent.contains(&j) {
                 self.side[j] = if b == 0.0 { violation[j].signum() } else { b.signum() };
-                if kinked && !interior { violators.push(j) } else { entrants.push(j) }
+                let last = kinked && !interior;
+                entrants.insert(if last { entrants.len() } else { smooth }, j);
+                smooth += usize::from(!last);
             }
         }
-        if entrants.is_empty() && violators.is_empty() {
+        if entrants.is_empty() {
             return Ok(());
         }
         // The worst come first. Rounding to f32 lets the column order decide between duplicates.
-        violators.sort_by_key(|&j| std::cmp::Reverse((violation[j].abs() as f32).to_bits()));
-        violators.truncate(8.max(self.inverse.count() / 2));
-        entrants.append(&mut violators);
+        entrants[smooth..]
+            .sort_by_key(|&j| std::cmp::Reverse((violation[j].abs() as f32).to_bits()));
+        entrants.truncate(smooth + 8.max(self.inverse.count() / 2));
         // A dependent column enters only to be exchanged for a free one, once those are optimal.
         let exchange = entrants.iter().copied().find(|&j| settled && violation[j].abs() > 1.0);
-        let forced: Vec<bool> =
-            entrants.iter().map(|&j| Some(j) == exchange || set.current.b[j] != 0.0).collect();
-        self.inverse.admit(set, &entrants, &forced)?;
+        self.inverse.admit(set, entrants, exchange)?;
         self.dependent.extend(entrants.iter().filter(|&&j| self.inverse.free[j] == 0.0));
         Ok(())
     }

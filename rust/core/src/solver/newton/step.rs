@@ -2,7 +2,7 @@
 
 use super::Newton;
 use crate::Result;
-use crate::kernels::{axpy, dot, larger, max_of, vectorized};
+use crate::kernels::{axpy, dot, elementwise, larger, max_of, vectorized};
 use crate::objective::Hessian;
 use crate::solver::working_set::WorkingSet;
 
@@ -86,14 +86,15 @@ impl Newton {
 
     /// The gradient of the penalised objective, with each coordinate on its side of zero.
     fn write_penalised_neg_gradient(&mut self, set: &mut WorkingSet) {
-        let (n, strength) = (self.penalised_neg_gradient.len(), set.strength);
-        let (b, neg_gradient, side) =
-            (&set.current.b[..n], &set.current.neg_gradient[..n], &self.side[..n]);
-        let (l1, l2, descent) =
-            (&set.terms.l1[..n], &set.terms.l2[..n], &mut self.penalised_neg_gradient[..n]);
-        vectorized(
+        let n = self.penalised_neg_gradient.len();
+        elementwise(
+            n,
             #[inline(always)]
             || {
+                let (b, neg_gradient, side) =
+                    (&set.current.b[..n], &set.current.neg_gradient[..n], &self.side[..n]);
+                let (l1, l2, strength) = (&set.terms.l1[..n], &set.terms.l2[..n], set.strength);
+                let descent = &mut self.penalised_neg_gradient[..n];
                 for j in 0..n {
                     descent[j] = neg_gradient[j]
                         - strength.l2 * l2[j] * b[j]
@@ -144,13 +145,16 @@ impl Newton {
     /// Writes to `violation` how many times over `direction` would use up each coordinate's room,
     /// and returns the most.
     fn ratio_test(&mut self, set: &mut WorkingSet) -> f64 {
-        let (n, strength) = (self.penalised_neg_gradient.len(), set.strength);
-        let (b, direction, side) = (&set.trial.b[..n], &set.direction[..n], &self.side[..n]);
-        let (l1, lower, upper) = (&set.terms.l1[..n], &set.terms.lower[..n], &set.terms.upper[..n]);
-        let ratio = &mut set.violation[..n];
-        vectorized(
+        let n = self.penalised_neg_gradient.len();
+        elementwise(
+            n,
             #[inline(always)]
             || {
+                let (b, direction, side) =
+                    (&set.trial.b[..n], &set.direction[..n], &self.side[..n]);
+                let (lower, upper) = (&set.terms.lower[..n], &set.terms.upper[..n]);
+                let (l1, strength, ratio) =
+                    (&set.terms.l1[..n], set.strength, &mut set.violation[..n]);
                 for j in 0..n {
                     let (low, high) = interval(strength.l1 * l1[j] * side[j], lower[j], upper[j]);
                     let (above, below) = (high - b[j], b[j] - low);
@@ -160,7 +164,7 @@ impl Newton {
                 }
             },
         );
-        max_of(ratio)
+        max_of(&set.violation)
     }
 
     /// Judges a step by its gradients, which stay accurate when losses differ only by rounding.

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nestnet import RidgeCV
+from tests.assess.test_guarantee import assert_no_leak
+from tests.support.problems import simulate
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(1, 2, size=(60, 150))
@@ -13,7 +15,7 @@ WEIGHTS, OFFSET = RNG.integers(0, 4, 60).astype(float), RNG.normal(size=60)
 LAMBDAS = [1e5, 100.0, 1.0, 1e-3]
 
 
-# A screen that keeps every column sends the fit by the rotated path.
+# Collinear unpenalised columns have no closed form, and send the fit by the rotated path.
 @pytest.mark.parametrize("screen", [None, 151])
 @pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize("intercept", [False, True])
@@ -48,3 +50,11 @@ def test_a_factor_function_that_drops_columns_is_as_good_as_dropping_them(column
     expected = RidgeCV(penalty_factor=factors[kept], **settings).fit(X[:, kept], Y)
     assert_allclose(found.curve_.mean, expected.curve_.mean, rtol=1e-8)
     assert_allclose(found.coef_[kept], expected.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(400, 90), (60, 200)])
+@pytest.mark.parametrize("lambdas", [LAMBDAS, None])
+def test_screened_ridge_sees_no_held_out_rows(shape, lambdas):
+    factors = np.r_[0, 0, np.ones(shape[1] - 2)]
+    settings = {"l1_ratio": 0.0, "screen": [10, 80], "penalty_factor": factors, "lambdas": lambdas}
+    assert_no_leak(simulate(shape=shape), settings)

@@ -32,10 +32,15 @@ pub struct Coefficients {
     pub basis: Vec<f64>,
 }
 
-/// The elements of X that are read at once.
+/// The elements of X that are read at once: 256 kB, for the second-level cache.
 const TILE: usize = 1 << 15;
 
 impl Coefficients {
+    pub(crate) fn on(columns: Columns, intercepts: Vec<f64>, values: Vec<f64>) -> Self {
+        let Columns { index, center, fill, .. } = columns;
+        Self { columns: index, center, fill, intercepts, values, basis: Vec::new() }
+    }
+
     /// The number of `values` that each predictor has.
     #[must_use]
     pub fn width(&self) -> usize {
@@ -76,11 +81,8 @@ impl Coefficients {
             let mixed = |gamma: f64, b: f64, refit: f64| {
                 if b == refit { b } else { b + (1.0 - gamma) * (refit - b) }
             };
-            let pairs = || fits.iter().zip(refits);
-            relax
-                .iter()
-                .flat_map(|&gamma| pairs().map(move |(&b, &r)| mixed(gamma, b, r)))
-                .collect()
+            let at = |&gamma: &f64| fits.iter().zip(refits).map(move |(&b, &r)| mixed(gamma, b, r));
+            relax.iter().flat_map(at).collect()
         };
         Self { intercepts: mix(&self.intercepts), values: mix(&self.values), ..self.model(0, 0) }
     }
@@ -142,35 +144,26 @@ impl Coefficients {
         out: &mut Vec<f64>,
     ) {
         let (n, used, first) = (rows.len(), self.columns.len(), out.len());
-        self.intercepts[predictors.clone()]
-            .iter()
-            .for_each(|&level| out.resize(out.len() + n, level));
-        let eta = &mut out[first..];
-        if !eta.is_empty() && used > 0 {
-            let (center, fill) = (self.center.clone(), self.fill.clone());
-            let columns =
-                Columns { index: self.columns.clone(), center, factor: vec![1.0; used], fill };
-            let values = MatRef::from_column_major_slice(
-                self.of(predictors.clone()),
-                used,
-                predictors.len(),
-            );
-            // Neighbouring blocks that are read the same way are read together.
-            let mut runs: Vec<(Range<usize>, bool)> = Vec::new();
-            for (run, kind) in rows.runs(&self.columns) {
-                match runs.last_mut() {
-                    Some((last, tiled)) if *tiled == kind.is_tiled() => last.end = run.end,
-                    _ => runs.push((run, kind.is_tiled())),
-                }
-            }
-            for (run, tiled) in runs {
-                let values = values.subrows(run.start, run.len());
-                let part = (run.len() < used).then(|| columns.subset(&run.collect::<Vec<_>>()));
-                if tiled {
-                    add_dense(rows, part.as_ref().unwrap_or(&columns), values, separable, eta);
-                } else {
-                    add_sparse(rows, part.as_ref().unwrap_or(&columns), values, eta);
-                }
+        for &level in &self.intercepts[predictors.clone()] {
+            out.resize(out.len() + n, level);
+        }
+        let (eta, count) = (&mut out[first..], predictors.len());
+        if eta.is_empty() {
+            return;
+        }
+        let (center, fill) = (self.center.clone(), self.fill.clone());
+        let all = Columns { index: self.columns.clone(), center, factor: vec![1.0; used], fill };
+        let values = MatRef::from_column_major_slice(self.of(predictors), used, count);
+        // Neighbouring blocks that are read the same way are read together.
+        let runs: Vec<_> = rows.runs(&self.columns).collect();
+        for alike in runs.chunk_by(|a, b| a.1.is_tiled() == b.1.is_tiled()) {
+            let run = alike[0].0.start..alike[alike.len() - 1].0.end;
+            let values = values.subrows(run.start, run.len());
+            let part = (run.len() < used).then(|| all.subset(&run.collect::<Vec<_>>()));
+            if alike[0].1.is_tiled() {
+                add_dense(rows, part.as_ref().unwrap_or(&all), values, separable, eta);
+            } else {
+                add_sparse(rows, part.as_ref().unwrap_or(&all), values, eta);
             }
         }
     }
@@ -202,20 +195,12 @@ fn add_dense(
         for span in spans(columns.len(), width) {
             let values = values.subrows(span.start, span.len());
             for (vector, column) in vectors.chunks_exact_mut(width).zip(values.col_iter()) {
-                vector
-                    .iter_mut()
-                    .zip(column.iter().chain(std::iter::repeat(&0.0)))
-                    .for_each(|(out, &b)| *out = b);
+                vector.iter_mut().zip(column.iter()).for_each(|(out, &b)| *out = b);
+                vector[span.len()..].fill(0.0);
             }
             for part in spans(eta.nrows(), height) {
-                let len = part.len();
-                rows.read_tile(
-                    *first + part.start..*first + part.end,
-                    columns,
-                    span.clone(),
-                    &mut tile,
-                    width,
-                );
+                let (len, read) = (part.len(), *first + part.start..*first + part.end);
+                rows.read_tile(read, columns, span.clone(), &mut tile, width);
                 let mut out = eta.as_mut().subrows_mut(part.start, len);
                 if separable {
                     let [tile, vectors] =

@@ -22,7 +22,8 @@ pub fn predict_each(jobs: &[Job]) -> Result<Vec<Vec<f64>>> {
     map_spans(jobs.len(), 1, elements, |job| one(&jobs[job.start])).into_iter().collect()
 }
 
-/// Whether the jobs have one model each, for rows in order of one tall column-major matrix.
+/// Whether the jobs have one model each, for rows in order of one tall column-major matrix. Taking
+/// turns then saves a sixth of a nested run on 100,000 × 60.
 fn share_cache_lines(jobs: &[Job]) -> bool {
     let x = jobs[0].0;
     let suits = |(other, rows, models): &Job| {

@@ -168,6 +168,11 @@ impl Request {
         !matches!(self.lambdas, Lambdas::Given(_))
     }
 
+    /// Whether it is from [`WarmStart::for_closed_forms`].
+    pub(crate) fn is_only_closed(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.only_closed)
+    }
+
     /// About how many values of λ are solved.
     pub(crate) fn length(&self) -> usize {
         match &self.lambdas {

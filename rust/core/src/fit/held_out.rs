@@ -65,22 +65,21 @@ impl<'a> HeldOut<'a> {
         tests: &[Self],
         target: usize,
         models: &Coefficients,
-        _count: usize,
         rotated: Option<&Matrix>,
-        out: &mut Vec<f64>,
-    ) {
-        let Some(settings) = tests.first().map(|test| &test.problem.settings) else { return };
+    ) -> Vec<f64> {
+        let Some(first) = tests.first() else { return Vec::new() };
+        let settings = &first.problem.settings;
         let relaxed = (!settings.relax.is_empty()).then(|| models.relaxed(&settings.relax));
         let models = relaxed.as_ref().unwrap_or(models);
         if settings.metrics.iter().any(|metric| metric.needs_training_rows(settings.family)) {
-            return out.extend(Self::score_beside_training(tests, target, models, rotated));
+            return Self::score_beside_training(tests, target, models, rotated);
         }
         let score = |test: &Self| {
             test.moments()
                 .and_then(|moments| from_moments(moments, target, models, &settings.metrics))
                 .unwrap_or_else(|| test.score_rows(target, models, rotated, false))
         };
-        out.extend(tests.iter().flat_map(score));
+        tests.iter().flat_map(score).collect()
     }
 
     /// With `separable`, a model's scores do not depend on the models that come with it.

@@ -11,18 +11,18 @@ mod units;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use held_out::HeldOut;
+use held_out::HeldOut;
 use path_fit::PathFit;
 pub use ridge::Decomposition;
+use ridge::is_factored;
 use selection::Selection;
 
 use crate::path::lattice_value;
 use crate::solver::Solution;
-use crate::spectrum::Spectrum;
 use crate::training::TrainingSet;
 use crate::{
-    Coefficients, Control, Detail, Fit, Lambdas, Lattice, Leg, Matrix, Problem, Report, Request,
-    Result, Task, WarmStart,
+    Coefficients, Control, Detail, Fit, Lambdas, Lattice, Leg, Problem, Report, Request, Result,
+    Task, WarmStart,
 };
 
 /// What all the requests of a task share.
@@ -45,7 +45,7 @@ pub fn answer(
     let began = Instant::now();
     let describe = task.detail == Detail::Description;
     let known = task.requests.iter().find_map(|request| request.start.as_ref()?.scaling.clone());
-    let set = TrainingSet::new(problem, &task.train, (describe, known), control)?;
+    let set = TrainingSet::new(problem, &task.train, describe, known, control)?;
     let tests = task.tests.iter().map(|cells| HeldOut::new(problem, &set, cells)).collect();
     let fitter = Fitter { problem, set: &set, tests, task, allowance, control };
 
@@ -98,55 +98,49 @@ impl<'a> Fitter<'a> {
     /// Screens and fits `requests`, which all have the same factors.
     fn fit_each(&self, requests: &'a [Request], fits: &mut Vec<Fit>) -> Result<()> {
         let mut all = Selection::all(self.set, requests[0].factors.as_deref());
-        let decomposes =
-            requests.iter().any(|request| self.is_plain_ridge(request)) && all.can_decompose();
-        let is_closed = |request: &Request| decomposes && self.is_closed(request);
-        if requests.iter().all(is_closed) {
-            return self.fit_closed(&mut all, requests, fits);
+        if requests.iter().all(|request| request.screen.is_none() && self.is_closed(&all, request))
+        {
+            fits.extend(self.fit_closed(&mut all, requests)?);
+            return Ok(());
         }
         let mut screened = None::<Selection>;
         for requests in requests.chunk_by(|a, b| a.target == b.target) {
             let mut merit = Vec::new();
             for request in requests {
-                if is_closed(request) {
-                    self.fit_closed(&mut all, std::slice::from_ref(request), fits)?;
+                let Some(count) = request.screen else {
+                    fits.push(self.fit(&mut all, request)?);
                     continue;
-                } else if all.columns.len() > 0
-                    && request.start.as_ref().is_some_and(|start| start.only_closed)
-                {
-                    fits.push(Fit::default());
-                    continue;
-                }
-                let selection = if let Some(count) = request.screen {
-                    let known = request.start.as_ref().and_then(|start| start.screened.clone());
-                    if known.is_none() && merit.is_empty() {
-                        merit = all.merit(request.target, self.control)?;
-                    }
-                    let positions = known.unwrap_or_else(|| all.top(&merit, count));
-                    screened.take_if(|selection| selection.storage.positions != positions);
-                    screened.get_or_insert_with(|| all.part(positions))
-                } else {
-                    &mut all
                 };
-                let fit = self.fit(selection, request)?;
-                let described = self.task.detail == Detail::Description && request.screen.is_some();
-                fits.push(Fit {
-                    screened: described.then(|| selection.columns.index.clone()),
-                    ..fit
-                });
-                self.control.finish_one();
+                let known = request.start.as_ref().and_then(|start| start.screened.clone());
+                if known.is_none() && merit.is_empty() {
+                    merit = all.merit(request.target, self.control)?;
+                }
+                let positions = known.unwrap_or_else(|| all.top(&merit, count));
+                screened.take_if(|selection| selection.storage.positions != positions);
+                let selection = screened.get_or_insert_with(|| all.part(positions.clone()));
+                let mut fit = self.fit(selection, request)?;
+                let describes = self.task.detail == Detail::Description;
+                fit.screened = describes.then(|| selection.columns.index.clone());
+                fit.end.screened = Some(positions);
+                fits.push(fit);
             }
         }
         Ok(())
     }
 
     fn fit(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
+        if self.is_closed(selection, request) {
+            return Ok(self.fit_closed(selection, std::slice::from_ref(request))?.remove(0));
+        } else if request.is_only_closed() && selection.columns.len() > 0 {
+            return Ok(Fit::default());
+        }
+        self.trace(selection, request).inspect(|_| self.control.finish_one())
+    }
+
+    /// Fits a path with the solver.
+    fn trace(&self, selection: &mut Selection, request: &Request) -> Result<Fit> {
         let rotates = request.l1_ratio == 0.0 && selection.is_worth_rotating();
-        let screened = request.screen.map(|_| selection.storage.positions.clone());
-        let factored = (self.is_plain_ridge(request)
-            && self.is_factored(request)
-            && selection.can_decompose())
-        .then(|| selection.storage.positions.clone());
+        let factored = self.has_closed_form(selection, request) && is_factored(selection, request);
         let Selection { columns, penalty, storage, spectrum, .. } = selection;
         let (mut objective, start) = storage.objective(self.set, request.target);
         let mut path =
@@ -190,8 +184,8 @@ impl<'a> Fitter<'a> {
                 Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else if let Some(spectrum) = spectrum.as_ref().filter(|_| rotates) {
                 self.rotated(&mut path, spectrum, (&scale, &lambdas), request, &mut leg)?
-            } else if let Some(positions) = &factored {
-                let solutions = self.factored(&mut path, positions, (&scale, &lambdas), request)?;
+            } else if factored {
+                let solutions = path.factored((&scale, &lambdas), request.tol)?;
                 Some(self.finish(&mut path, solutions, request, &mut leg)?)
             } else {
                 position.take_if(|_| !continues);
@@ -203,18 +197,16 @@ impl<'a> Fitter<'a> {
             leg.coefficients = models.filter(|_| self.task.detail > Detail::Scores);
             fit.legs.push(leg);
         }
-        let kept = |spectrum: &Arc<Spectrum>| {
-            (self.task.is_refitted() || request.may_continue())
-                && spectrum.bytes() <= self.allowance
+        let is_wanted = self.task.is_refitted() || request.may_continue();
+        let rotation = spectrum.clone().filter(|kept| is_wanted && kept.bytes() <= self.allowance);
+        let keeps_scaling = request.may_continue() && self.set.bytes_of_scaling() <= self.allowance;
+        fit.end = WarmStart {
+            setup: Some(setup),
+            scaling: self.set.dear_scaling().filter(|_| keeps_scaling),
+            position: position.filter(|_| request.may_continue()).map(Arc::new),
+            rotation: rotation.map(|kept| (kept, self.task.tests.clone())),
+            ..WarmStart::default()
         };
-        let rotation = spectrum.clone().filter(kept).map(|kept| (kept, self.task.tests.clone()));
-        let continued = request.may_continue() && self.set.bytes_of_scaling() <= self.allowance;
-        let scaling =
-            (continued && !self.problem.is_tall(self.set.cells)).then(|| self.set.scaling.clone());
-        let (setup, position) =
-            (Some(setup), position.filter(|_| request.may_continue()).map(Arc::new));
-        fit.end =
-            WarmStart { setup, screened, scaling, position, rotation, ..WarmStart::default() };
         fit.separated = path.separated.iter().map(|&j| columns.index[j as usize]).collect();
         fit.separated.sort_unstable();
         fit.separated.dedup();
@@ -230,11 +222,7 @@ impl<'a> Fitter<'a> {
         leg: &mut Leg,
     ) -> Result<Coefficients> {
         let models = path.models(solutions, request.tol, leg)?;
-        self.score(request.target, &models, None, leg);
+        leg.scores = HeldOut::score(&self.tests, request.target, &models, None);
         Ok(models)
-    }
-
-    fn score(&self, target: usize, models: &Coefficients, rotated: Option<&Matrix>, leg: &mut Leg) {
-        HeldOut::score(&self.tests, target, models, leg.violation.len(), rotated, &mut leg.scores);
     }
 }

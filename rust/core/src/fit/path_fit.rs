@@ -107,19 +107,24 @@ impl<'a, 's> PathFit<'a, 's> {
 
     /// Where a path begins: at `model`, which is near the solution at `lambda`, or at the null model.
     pub fn position(&self, scale: &Scale, model: Option<(&Coefficients, f64)>) -> Position {
-        let pace = Pace::new(self.set.settings().method);
-        match model {
-            Some((model, lambda)) => Position::new(
-                self.units.point(model, self.solver.intercept),
-                scale.strength(lambda),
-                pace,
-            ),
-            None => Position::new(
-                self.null.solution.point.clone(),
-                Strength { l1: scale.entry, l2: 0.0 },
-                pace,
-            ),
-        }
+        let (point, strength) = match model {
+            Some((model, lambda)) => {
+                (self.units.point(model, self.solver.intercept), scale.strength(lambda))
+            }
+            None => (self.null.solution.point.clone(), Strength { l1: scale.entry, l2: 0.0 }),
+        };
+        Position::new(point, strength, Pace::new(self.set.settings().method))
+    }
+
+    /// The solution at `lambda`, from a `model` near it.
+    pub fn polish(
+        &mut self,
+        model: &Coefficients,
+        (scale, lambda): (&Scale, f64),
+        tol: f64,
+    ) -> Result<Solution> {
+        let mut position = self.position(scale, Some((model, lambda)));
+        Ok(self.solve(&mut position, (scale, &[lambda]), tol)?.remove(0))
     }
 
     fn accuracy(&self, tol: f64, sharpen: bool) -> Accuracy {
@@ -169,10 +174,8 @@ impl<'a, 's> PathFit<'a, 's> {
             let mut refits = self.solver.relax(&solutions, limit, accuracy)?;
             leg.separated =
                 self.solver.steady(&solutions, &mut refits, &self.null.ridge, accuracy)?;
-            leg.separated
-                .iter_mut()
-                .flatten()
-                .for_each(|j| *j = self.units.columns.index[*j as usize]);
+            let index = &self.units.columns.index;
+            leg.separated.iter_mut().flatten().for_each(|j| *j = index[*j as usize]);
             solutions.extend(refits);
         }
         leg.violation = vec![0.0; count];

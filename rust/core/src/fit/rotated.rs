@@ -1,7 +1,5 @@
 //! Fits wide ridge on the components of a [`Spectrum`].
 
-mod covariates;
-
 use super::compact::compress;
 use super::selection::likelihood;
 use super::{Fitter, HeldOut, PathFit};
@@ -39,13 +37,8 @@ impl Fitter<'_> {
         let orthogonal = matrix.columns() == rows.len();
         let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
         let (mut objective, start) = likelihood(self.set, design.as_mut(), target, hessian);
-        let mut small = PathFit::new(
-            self.set,
-            objective.as_mut(),
-            (&columns, &spectrum.penalty),
-            &start,
-            self.control,
-        );
+        let on = (&columns, &spectrum.penalty);
+        let mut small = PathFit::new(self.set, objective.as_mut(), on, &start, self.control);
         small.units.whole = true;
         work(&mut small)
     }
@@ -76,22 +69,14 @@ impl Fitter<'_> {
         let (rows, family) = (self.set.rows(), self.problem.settings.family);
         self.on_components(spectrum, request.target, |small| {
             // The unpenalised columns follow the components, in their own order.
-            let unpenalised = path.solver.unpenalised();
-            let moved = |&(j, ridge): &(u32, f64)| {
-                (
-                    (rows.len() + unpenalised.partition_point(|&other| other < j as usize)) as u32,
-                    ridge,
-                )
-            };
-            let ridge = path.null.ridge.iter().map(moved).collect();
+            let unpenalised = path.units.penalty.unpenalised();
+            let place = |j: u32| rows.len() + unpenalised.partition_point(|&k| k < j as usize);
+            let ridge =
+                path.null.ridge.iter().map(|&(j, ridge)| (place(j) as u32, ridge)).collect();
             small.adopt(Null { ridge, floor: path.null.floor / 16.0, ..Null::default() });
             // A vector's largest entry and its length are within √len of each other.
             let tol = request.tol * spectrum.evenness / (rows.len() as f64).sqrt();
-            let solutions = if self.has_covariates_in_closed_form(spectrum) {
-                self.with_covariates(small, spectrum, (scale, lambdas), (request, tol))?
-            } else {
-                small.solve(&mut small.position(scale, None), (scale, lambdas), tol)?
-            };
+            let solutions = small.solve(&mut small.position(scale, None), (scale, lambdas), tol)?;
             let models = small.models(solutions, request.tol, leg)?;
             // Every penalised column has a share in the components.
             leg.selected.fill((path.units.columns.len() - unpenalised.len()) as u32);
@@ -103,32 +88,23 @@ impl Fitter<'_> {
             let doubt = |lambda: f64| spectrum.rounding / scale.strength(lambda).l2;
             if doubt(lambdas[lambdas.len() - 1]) > request.tol {
                 let (expanded, mut solutions) = (expand(&models)?, Vec::new());
-                for m in 0..lambdas.len() {
-                    let mut start = path
-                        .position(scale, Some((&expanded.model(m, family.outputs()), lambdas[m])));
-                    solutions.extend(path.solve(
-                        &mut start,
-                        (scale, &lambdas[m..=m]),
-                        request.tol,
-                    )?);
+                for (m, &lambda) in lambdas.iter().enumerate() {
+                    let model = expanded.model(m, family.outputs());
+                    solutions.push(path.polish(&model, (scale, lambda), request.tol)?);
                 }
                 return self.finish(path, solutions, request, leg).map(Some);
             }
             for (worst, &lambda) in leg.violation.iter_mut().zip(lambdas) {
                 *worst = worst.max(doubt(lambda));
             }
-            self.score(request.target, &models, Some(&spectrum.matrix()?), leg);
+            let matrix = spectrum.matrix()?;
+            leg.scores = HeldOut::score(&self.tests, request.target, &models, Some(&matrix));
             if self.task.detail == Detail::Scores {
                 return Ok(None);
             }
-            expand(&self.compacted(
-                small,
-                spectrum,
-                (scale, lambdas),
-                models,
-                (request.tol, leg),
-            )?)
-            .map(Some)
+            let models =
+                self.compacted(small, spectrum, (scale, lambdas), models, (request.tol, leg))?;
+            expand(&models).map(Some)
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Some of a training set's usable columns, ready to be fitted to any target.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use faer::Mat;
@@ -26,6 +27,7 @@ pub struct Selection<'a> {
     pub storage: Storage<'a>,
     pub spectrum: Option<Arc<Spectrum>>,
     pub decomposition: Option<Arc<Decomposition>>,
+    can_decompose: OnceCell<bool>,
 }
 
 pub struct Storage<'a> {
@@ -87,7 +89,8 @@ impl<'a> Selection<'a> {
         };
         let positions = positions.unwrap_or_else(|| (0..columns.len()).collect());
         let storage = Storage { positions, form };
-        Self { set, factors, columns, penalty, storage, spectrum: None, decomposition: None }
+        let (spectrum, decomposition, can_decompose) = Default::default();
+        Self { set, factors, columns, penalty, storage, spectrum, decomposition, can_decompose }
     }
 
     /// The Gram matrix of these columns, if the set is tall.
@@ -103,12 +106,14 @@ impl<'a> Selection<'a> {
 
     /// Whether least squares with an L2 penalty on these columns has a closed form that pays.
     pub fn can_decompose(&self) -> bool {
-        let (columns, free) = (&self.penalty.columns, self.penalty.unpenalised().len());
-        let suits = match self.gram() {
-            Some(_) => self.whitening().is_some(),
-            None => self.is_worth_rotating() && (free == 0 || self.projection().is_some()),
-        };
-        suits && free < columns.len() && columns.iter().all(ColumnPenalty::is_unbounded)
+        *self.can_decompose.get_or_init(|| {
+            let (columns, free) = (&self.penalty.columns, self.penalty.unpenalised().len());
+            let suits = match self.gram() {
+                Some(_) => self.whitening().is_some(),
+                None => self.is_worth_rotating() && (free == 0 || self.projection().is_some()),
+            };
+            suits && free < columns.len() && columns.iter().all(ColumnPenalty::is_unbounded)
+        })
     }
 
     /// On tall data, what makes the unpenalised columns orthonormal, unless they are collinear.
@@ -144,7 +149,7 @@ impl<'a> Selection<'a> {
             Family::Cox { .. } => false,
             _ => !set.has_offset(),
         };
-        let plain = even && settings.intercept && path.solver.unpenalised().is_empty();
+        let plain = even && settings.intercept && path.solver.penalty.unpenalised().is_empty();
         let has_classes = start.outputs.len() > 1 && settings.family.classes().is_some();
         let share = |&class: &usize| if has_classes { start.intercepts[class].exp() } else { 1.0 };
         let shares: Vec<f64> = start.outputs.iter().map(share).collect();

@@ -26,8 +26,7 @@ impl Units<'_> {
         let mut place = vec![0; p];
         positions.iter().enumerate().for_each(|(at, &j)| place[j] = at);
 
-        let (Columns { index, center, fill, .. }, width) =
-            (self.columns.subset(&positions), positions.len());
+        let width = positions.len();
         let mut intercepts = self.start.intercepts.repeat(solutions.len());
         let mut values = vec![0.0; intercepts.len() * width];
         for (m, solution) in solutions.iter().enumerate() {
@@ -41,7 +40,7 @@ impl Units<'_> {
                 }
             }
         }
-        Coefficients { columns: index, center, fill, intercepts, values, basis: Vec::new() }
+        Coefficients::on(self.columns.subset(&positions), intercepts, values)
     }
 
     /// The point of one model. Columns that are not among these are left out.

@@ -46,6 +46,15 @@ impl Gram {
     }
 }
 
+impl dyn Objective + '_ {
+    /// A [block of the Hessian](Objective::hessian_block) as a matrix.
+    pub fn hessian_matrix(&self, rows: &[usize], columns: &[usize]) -> faer::Mat<f64> {
+        let mut values = vec![0.0; rows.len() * columns.len()];
+        self.hessian_block(rows, columns, &mut values, rows.len().max(1));
+        faer::MatRef::from_column_major_slice(&values, rows.len(), columns.len()).to_owned()
+    }
+}
+
 /// ½ (yᵀWy - 2 bᵀZᵀWy + bᵀZᵀWZ b).
 pub struct LeastSquares<'a> {
     gram: &'a Gram,

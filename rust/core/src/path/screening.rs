@@ -1,7 +1,5 @@
 //! Ranks columns on a training set, to keep the top few.
 
-use faer::Mat;
-
 use super::{Null, PathSolver};
 use crate::Result;
 use crate::linalg::inverse_root;
@@ -18,11 +16,8 @@ pub fn top_columns(merit: &[f64], penalty: &Penalty, count: usize) -> Vec<usize>
         columns.iter().map(|&j| merit[j as usize]).sum::<f64>() / columns.len() as f64
     };
     let means: Vec<f64> = (0..groups.count()).map(|group| mean(groups.columns(group))).collect();
-    let best = top(
-        &means,
-        |group| penalty.columns[groups.columns(group)[0] as usize].factor == 0.0,
-        count,
-    );
+    let is_free = |group: usize| penalty.columns[groups.columns(group)[0] as usize].factor == 0.0;
+    let best = top(&means, is_free, count);
     let mut kept: Vec<usize> =
         best.into_iter().flat_map(|group| groups.columns(group)).map(|&j| j as usize).collect();
     kept.sort_unstable();
@@ -57,11 +52,10 @@ pub fn association(
     let (p, outputs) = (solver.penalty.columns.len(), solver.outputs);
     let neg_gradient = |j: usize, k: usize| neg_gradients[k * p + j] / null.residual_rms;
     if let Some(shares) = shares {
-        return Ok((0..p)
-            .map(|j| (0..outputs).map(|k| neg_gradient(j, k).powi(2) / shares[k]).sum())
-            .collect());
+        let merit = |j: usize| (0..outputs).map(|k| neg_gradient(j, k).powi(2) / shares[k]).sum();
+        return Ok((0..p).map(merit).collect());
     }
-    let (unpenalised, mut merit) = (solver.unpenalised(), vec![0.0; p]);
+    let (unpenalised, mut merit) = (solver.penalty.unpenalised(), vec![0.0; p]);
     for span in spans(p, 256) {
         solver.control.check()?;
         let tested: Vec<usize> = span.filter(|&j| solver.penalty.columns[j].factor > 0.0).collect();
@@ -74,26 +68,20 @@ pub fn association(
         let nuisance = find(&solver.coordinates_of(unpenalised.iter().copied()));
         solver.evaluate_at(&coordinates, &null.solution.point);
         solver.objective.freeze_hessian();
-        let block = |rows: &[usize], columns: &[usize]| {
-            let mut values = vec![0.0; rows.len() * columns.len()];
-            solver.objective.hessian_block(rows, columns, &mut values, rows.len().max(1));
-            Mat::from_fn(rows.len(), columns.len(), |i, j| values[j * rows.len() + i])
-        };
+        let block =
+            |rows: &[usize], columns: &[usize]| solver.objective.hessian_matrix(rows, columns);
         let adjustment = inverse_root(&block(&nuisance, &nuisance), None);
         for &j in &tested {
             let mut tested_at = find(&solver.coordinates_of(std::iter::once(j)));
             tested_at.retain(|&at| coordinates[at].column as usize == j);
             let both = block(&[&tested_at[..], &nuisance].concat(), &tested_at);
-            let (raw, explained) = (
-                both.subrows(0, outputs),
-                adjustment.transpose() * both.subrows(outputs, nuisance.len()),
-            );
-            let root =
-                inverse_root(&(raw - explained.transpose() * &explained), Some(raw.norm_max()));
-            merit[j] = root
-                .col_iter()
-                .map(|way| (0..outputs).map(|k| way[k] * neg_gradient(j, k)).sum::<f64>().powi(2))
-                .sum();
+            let raw = both.subrows(0, outputs);
+            let explained = adjustment.transpose() * both.subrows(outputs, nuisance.len());
+            let information = raw - explained.transpose() * &explained;
+            let root = inverse_root(&information, Some(raw.norm_max()));
+            let score =
+                |way: usize| (0..outputs).map(|k| root[(k, way)] * neg_gradient(j, k)).sum();
+            merit[j] = (0..outputs).map(score).map(|score: f64| score * score).sum();
         }
     }
     Ok(merit)

@@ -98,10 +98,8 @@ impl Probe<'_> {
     }
 
     fn hessian_at(&mut self, b: &[f64], positions: &[usize]) -> Mat<f64> {
-        let (size, mut values) = (positions.len(), vec![0.0; positions.len().pow(2)]);
         self.freeze_at(b);
-        self.objective.hessian_block(positions, positions, &mut values, size);
-        Mat::from_fn(size, size, |i, j| values[j * size + i])
+        self.objective.hessian_matrix(positions, positions)
     }
 
     /// If the loss has risen after a `step` in `positions`, its negative gradient in them there.
@@ -156,15 +154,9 @@ impl Probe<'_> {
             && let Some(way) =
                 self.endless(positions, &directions, &(directions.transpose() * &weighted))
         {
-            let (known, moves) =
-                (found.len(), |&i: &usize| way[i].powi(2) * before[(i, i)] > COLLAPSED);
-            found.extend(
-                free.iter()
-                    .copied()
-                    .filter(moves)
-                    .map(|i| columns[i])
-                    .filter(|&column| column != self.intercept),
-            );
+            let takes_part = |&&i: &&usize| way[i].powi(2) * before[(i, i)] > COLLAPSED;
+            let (known, moved) = (found.len(), free.iter().filter(takes_part).map(|&i| columns[i]));
+            found.extend(moved.filter(|&column| column != self.intercept));
             if found.len() == known {
                 break;
             }
@@ -190,10 +182,8 @@ impl Probe<'_> {
         }
         others.retain(|&j| now[j] < SUSPECT * curvature[j]);
         others.sort_by_key(|&j| self.columns[j]);
-        others
-            .chunks(BATCH)
-            .flat_map(|batch| self.separated_among(&[batch, &intercepts].concat()))
-            .collect()
+        let among = |batch: &[usize]| self.separated_among(&[batch, &intercepts].concat());
+        others.chunks(BATCH).flat_map(among).collect()
     }
 }
 
@@ -211,7 +201,7 @@ impl PathSolver<'_> {
         if self.objective.hessian() != Hessian::Varying {
             return Ok(columns);
         }
-        let unpenalised = self.unpenalised();
+        let unpenalised = self.penalty.unpenalised();
         let supports: Vec<_> =
             path.iter().map(|solution| self.support(solution, &unpenalised)).collect();
         // Any subset of columns with a finite optimum has one, so the largest go first.

@@ -16,7 +16,7 @@ use crate::kernels::sum;
 use crate::problem::Problem;
 use crate::settings::{ClassWeight, Convention, Impute, Settings};
 use crate::summary::{Scaling, Summary, Sums, medians};
-use crate::{Control, Factors, Result};
+use crate::{Control, DECADE, Factors, Result};
 
 const EMPTY: &str =
     "a training set has no row with a positive weight; change sample_weight or the folds";
@@ -53,7 +53,8 @@ impl<'a> TrainingSet<'a> {
     pub fn new(
         problem: &'a Problem<'a>,
         cells: &'a [u32],
-        (describe, known): (bool, Option<Arc<Scaling>>),
+        describe: bool,
+        known: Option<Arc<Scaling>>,
         control: &Control,
     ) -> Result<Self> {
         let settings = &problem.settings;
@@ -117,6 +118,11 @@ impl<'a> TrainingSet<'a> {
         &self.problem.settings
     }
 
+    /// Its scaling, if that took a pass over the rows to find.
+    pub fn dear_scaling(&self) -> Option<Arc<Scaling>> {
+        self.tall.is_none().then(|| self.scaling.clone())
+    }
+
     pub fn bytes_of_scaling(&self) -> usize {
         3 * size_of_val(&self.scaling.mean[..])
     }
@@ -154,21 +160,21 @@ impl<'a> TrainingSet<'a> {
         let stops = self.settings().short_legs && (64..=8 * width).contains(&self.count);
         if width < 30 || !(stops || self.settings().limited) {
             return None;
+        } else if self.tall.is_some() {
+            // A start merges the cross-products again, and each λ then costs little.
+            return Some(DECADE);
+        } else if self.count * width * outputs < 1_000_000 {
+            // The fixed cost of a start outweighs the rest.
+            return Some(10);
         }
-        let (problem, size) = (self.problem, self.count * width * outputs);
-        let restarts_cheaply =
-            problem.shares_rounded(self.cells) && 2 * width >= problem.x.columns();
-        Some(match () {
-            () if self.tall.is_some() => 25,
-            // A start costs a pass over the columns, and the tail goes with the square of the rows.
-            // On 400 × 4,000 calls, legs of 5 save a quarter of the time.
-            () if size >= 1_000_000 && self.count.pow(2) >= 30 * width && restarts_cheaply => 5,
-            () if size < 5_000_000 || width < problem.x.columns() / 2 => 10,
-            () if 2 * problem.x.packed() > problem.x.columns() => 5,
-            // Each start makes a rounded copy of its own.
-            () if !problem.x.is_sparse() && !problem.shares_rounded(self.cells) => 15,
-            () => 5,
-        })
+        // Legs lengthen if a start must copy the columns, and shorten if the tail, whose cost goes with
+        // the square of the rows, outweighs a pass over them. Set on default grids for dense, imputed,
+        // sparse and packed data, from 200 × 50,000 to 1,500 × 5,000.
+        let (x, shared) = (&self.problem.x, self.problem.shares_rounded(self.cells));
+        let in_place = shared || x.is_sparse() || 2 * x.packed() > x.columns();
+        let copies = !in_place || 2 * width < x.columns();
+        let dear_tail = self.count.pow(2) >= 8 * width;
+        Some(10 + 5 * i32::from(copies) - 5 * i32::from(dear_tail))
     }
 
     pub fn has_offset(&self) -> bool {

@@ -11,11 +11,13 @@ use std::sync::Arc;
 
 use decomposition::Components;
 pub use decomposition::Decomposition;
+pub(super) use factored::is_factored;
 use moments::UNPENALISED;
 use targets::Target;
 
 use super::selection::Selection;
 use super::{Fitter, Stage, stages};
+use crate::data::Columns;
 use crate::linalg::Table;
 use crate::penalty::ColumnPenalty;
 use crate::{Coefficients, Detail, Family, Fit, Lambdas, Leg, Request, Result, WarmStart};
@@ -43,22 +45,24 @@ struct Block<'a, 'f, 's> {
 }
 
 impl Fitter<'_> {
-    pub(super) fn is_plain_ridge(&self, request: &Request) -> bool {
+    /// Whether `request` is plain Gaussian ridge, on columns that allow a closed form.
+    pub(super) fn has_closed_form(&self, selection: &Selection, request: &Request) -> bool {
         let settings = self.set.settings();
         settings.family == Family::Gaussian
             && settings.relax.is_empty()
             && settings.method.is_none()
             && request.l1_ratio == 0.0
-            && request.screen.is_none()
             && request.most_columns.is_none()
-            && (request.start.as_ref().is_some_and(|start| start.only_closed)
-                || !request.lambdas.given().contains(&f64::INFINITY))
+            // On screened tall data the solver is quicker by a third, at 20 to 250 columns.
+            && (request.screen.is_none() || selection.gram().is_none())
+            && (request.is_only_closed() || !request.lambdas.given().contains(&f64::INFINITY))
+            && selection.can_decompose()
     }
 
-    /// Whether `request` is answered in closed form, if the columns [allow](Selection::can_decompose).
-    pub(super) fn is_closed(&self, request: &Request) -> bool {
-        self.is_plain_ridge(request)
-            && (self.set.settings().always_decompose || !self.is_factored(request))
+    /// Whether it is answered from a decomposition.
+    pub(super) fn is_closed(&self, selection: &Selection, request: &Request) -> bool {
+        self.has_closed_form(selection, request)
+            && (self.set.settings().always_decompose || !is_factored(selection, request))
     }
 
     /// Answers requests that are all [closed](Self::is_closed).
@@ -66,8 +70,7 @@ impl Fitter<'_> {
         &self,
         selection: &mut Selection,
         requests: &[Request],
-        fits: &mut Vec<Fit>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Fit>> {
         let mut known = requests.iter().filter_map(|request| request.start.as_ref());
         let known = known.find_map(|start| start.decomposition.clone());
         let known = selection.decomposition.clone().or(known);
@@ -80,30 +83,28 @@ impl Fitter<'_> {
             selection.spectrum = Some(spectrum.clone());
         }
         selection.decomposition = Some(decomposition.clone());
-        let fits_allowance = decomposition.bytes() <= self.allowance;
+        let (is_small, mut fits) = (decomposition.bytes() <= self.allowance, Vec::new());
         for requests in requests.chunks(BLOCK) {
             self.control.check()?;
             let (targets, paths) = Block::new(self, selection, &decomposition, requests).solve()?;
             let mut paths = paths.into_iter().peekable();
             for (row, (request, target)) in requests.iter().zip(targets).enumerate() {
-                let only_closed = request.start.as_ref().is_some_and(|start| start.only_closed);
                 let mut fit = Fit { lattice: target.lattice, ..Fit::default() };
                 while let Some(Path { lambdas, leg, .. }) = paths.next_if(|path| path.row == row) {
                     if is_accurate(&leg, request) {
                         fit.legs.push(leg);
-                    } else if !only_closed {
+                    } else if !request.is_only_closed() {
                         let lambdas = Lambdas::Given(lambdas);
                         let again = Request { lambdas, start: None, ..request.clone() };
-                        let solved = self.fit(selection, &again)?.legs.remove(0);
+                        let solved = self.trace(selection, &again)?.legs.remove(0);
                         fit.legs.push(Leg { first: leg.first, ..solved });
                     }
                 }
                 let wanted = self.task.is_refitted() || request.may_continue();
-                let keeps = only_closed || (wanted && fits_allowance);
+                let keeps = request.is_only_closed() || (wanted && is_small);
                 fit.end = WarmStart {
                     decomposition: keeps.then(|| decomposition.clone()),
-                    scaling: (keeps && self.set.tall_gram().is_none())
-                        .then(|| self.set.scaling.clone()),
+                    scaling: self.set.dear_scaling().filter(|_| keeps),
                     decomposed: true,
                     ..WarmStart::default()
                 };
@@ -111,7 +112,7 @@ impl Fitter<'_> {
                 self.control.finish_one();
             }
         }
-        Ok(())
+        Ok(fits)
     }
 }
 
@@ -177,19 +178,14 @@ impl Block<'_, '_, '_> {
     /// For each target's row and penalty, its model on the components.
     fn on_components(&self, models: impl Iterator<Item = (usize, f64)>) -> Coefficients {
         let d = &self.decomposition.eigenvalues;
-        let mut made = Coefficients {
-            columns: (0..d.len() as u32).collect(),
-            center: vec![0.0; d.len()],
-            fill: vec![0.0; d.len()],
-            ..Coefficients::default()
-        };
+        let (mut intercepts, mut values) = (Vec::new(), Vec::new());
         for (row, l2) in models {
-            made.intercepts.push(self.targets[row].intercept);
+            intercepts.push(self.targets[row].intercept);
             let shrunk =
                 |(&d, &c): (&f64, &f64)| if d < UNPENALISED { d / (d + l2) * c } else { c };
-            made.values.extend(d.iter().zip(self.coefficients.row(row)).map(shrunk));
+            values.extend(d.iter().zip(self.coefficients.row(row)).map(shrunk));
         }
-        made
+        Coefficients::on(Columns::raw((0..d.len() as u32).collect()), intercepts, values)
     }
 
     /// The same models on the columns of X.
@@ -201,13 +197,8 @@ impl Block<'_, '_, '_> {
             }
             Components::Tall { transposed, .. } => transposed,
         };
-        Ok(Coefficients {
-            columns: columns.index.clone(),
-            center: columns.center.clone(),
-            fill: columns.fill.clone(),
-            values: Table::of_rows(&models.values, columns.len()).times(transposed).to_vec(),
-            ..models
-        })
+        let values = Table::of_rows(&models.values, columns.len()).times(transposed).to_vec();
+        Ok(Coefficients::on(columns.clone(), models.intercepts, values))
     }
 
     fn add_models(&self, paths: &mut [Path]) -> Result<()> {
@@ -225,16 +216,11 @@ impl Block<'_, '_, '_> {
             leg.coefficients = Some(match &self.decomposition.components {
                 Components::Wide(spectrum) if !target.is_null => {
                     let (models, request) = (self.on_components(models), &self.requests[*row]);
-                    let models = self.fitter.on_components(spectrum, request.target, |small| {
-                        self.fitter.compacted(
-                            small,
-                            spectrum,
-                            (&target.scale, lambdas),
-                            models,
-                            (request.tol, leg),
-                        )
+                    let (fitter, grid) = (self.fitter, (&target.scale, &lambdas[..]));
+                    let models = fitter.on_components(spectrum, request.target, |small| {
+                        fitter.compacted(small, spectrum, grid, models, (request.tol, leg))
                     })?;
-                    spectrum.expand(&models, self.fitter.set.rows(), &self.selection.columns)?
+                    spectrum.expand(&models, fitter.set.rows(), &self.selection.columns)?
                 }
                 _ => self.on_columns(models)?,
             });

@@ -38,6 +38,16 @@ def test_the_columns_in_use_predict_what_all_of_them_do(name, tmp_path):
     assert model.path_.predict(X[PANEL]) == pytest.approx(model.path_.predict(X), abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    "model", [LassoCV(**ONLY_PANEL), RidgeCV(**ONLY_PANEL)], ids=["lasso", "ridge"]
+)
+def test_many_targets_need_the_columns_that_any_of_them_uses(model):
+    models = nestnet.fit_many(model, X, {"y": Y, "b": X["b"] + Y[::-1] / 10})
+    assert models.predict(X[PANEL]) == pytest.approx(models.predict(X), abs=1e-12)
+    with pytest.raises(ValueError, match="Column 'g' is missing"):
+        models.predict(X[["arm", "b"]])
+
+
 def test_a_cohort_with_only_the_panel_is_validated():
     model = LassoCV(**ONLY_PANEL).fit(X, Y)
     whole, panel = (nestnet.evaluate(model, each, Y, interval=None) for each in (X, X[PANEL]))

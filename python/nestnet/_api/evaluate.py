@@ -31,7 +31,8 @@ from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
 from nestnet._folds.survival import is_matched, require_subjects
 from nestnet._inputs.data import Data, PerRow
-from nestnet._model.path import Model, without_absent
+from nestnet._inputs.new_rows import without_absent
+from nestnet._model.path import Model, used_columns
 from nestnet._results.evaluation import Evaluation
 
 #: By default, resamples hold about this many rows in all, within these bounds on their number.
@@ -120,7 +121,7 @@ def evaluate(
     if resamples is None:
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
     resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
-    encoding = without_absent(fitted.path, X).encoding
+    encoding, _ = without_absent(fitted.path.encoding, X, used_columns(fitted.path))
     found = findings(unseen_level=unseen_in_cohort(encoding, X, type(model).__name__))
     return validate(model, options, data, eta, chosen, times, resampling, found)
 

@@ -100,7 +100,7 @@ def _each_block(encoding: Encoding, X: Blocks, layout: Layout) -> Iterator[tuple
         if name not in X:
             raise ValueError(
                 f"Block {name!r} is missing from X, which has {list(X.names)}. Pass every "
-                "block that the model was fitted on."
+                "block that the model needs."
             )
         levels = {j - start: v for j, v in encoding.levels.items() if 0 <= j - start < width}
         names = None if isinstance(columns, int) else columns
@@ -135,7 +135,7 @@ def _in_order(encoding: Encoding, X: Any, names: list[str]) -> Any:
             f"Column {absent[0]!r} is missing from X"
             + (f", with {len(absent) - 1} more" if absent[1:] else "")
             + ("" if near is None else f" (it has {near!r})")
-            + ". Pass every column that the model was fitted on."
+            + ". Pass every column that the model needs."
         )
     places = [position[name] for name in wanted]
     return X[:, places] if isinstance(X, Genotypes) else frames.select(X, places)
@@ -147,7 +147,17 @@ def _some(items: Any, most: int, separator: str = ", ") -> str:
     return separator.join(items[:most]) + more
 
 
-def absent_columns(encoding: Encoding, X: Any) -> NDArray[np.bool_]:
+def without_absent(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, NDArray[np.bool_]]:
+    """The encoding less the columns that X lacks, unless they are among the encoded columns `used`;
+    and which encoded columns it keeps."""
+    kept, sizes = ~_absent_columns(encoding, X), encoding.sizes()
+    if kept.all() or not kept.any():
+        return encoding, np.ones(sizes.sum(), dtype=bool)
+    kept[np.arange(encoding.width).repeat(sizes)[used]] = True
+    return _keeping(encoding, kept), kept.repeat(sizes)
+
+
+def _absent_columns(encoding: Encoding, X: Any) -> NDArray[np.bool_]:
     """Which columns, before categories are encoded, X is known by their names not to have."""
     if encoding.transformer is not None or isinstance(X, Blocks) != (encoding.layout is not None):
         return np.zeros(encoding.width, dtype=bool)
@@ -170,7 +180,7 @@ def _absent_from(block: Any, columns: Any) -> list[bool]:
     return [name not in present for name in columns]
 
 
-def keeping(encoding: Encoding, kept: NDArray[np.bool_]) -> Encoding:
+def _keeping(encoding: Encoding, kept: NDArray[np.bool_]) -> Encoding:
     """What reads only the `kept` columns. Of an unnamed block, X has all or none."""
     layout = None
     if encoding.layout is not None:

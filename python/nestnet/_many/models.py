@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from nestnet._bridge import resources
-from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge.calls import run_predictions
 from nestnet._common.stored import freeze
 from nestnet._common.types import Floats, Positions
 from nestnet._display.layout import counted, data_frame
 from nestnet._estimators.base import PenalisedCV
 from nestnet._inputs.candidates import listed_factors
 from nestnet._many.by_name import ByName
-from nestnet._model.path import Model, Path, core_form, read_rows
+from nestnet._model.path import Model, Path, read_rows
 
 #: The targets that share a pass over the rows, and the passes that are made in one call.
 _TOGETHER, _PASSES = 64, 16
@@ -138,16 +138,20 @@ class Models(ByName):
         for same in np.split(done, np.diff(self._scaling[done]).nonzero()[0] + 1):
             yield from np.split(same, range(_TOGETHER, len(same), _TOGETHER))
 
+    def _used_columns(self) -> Positions:
+        return np.flatnonzero((self._coef[np.isfinite(self.lambda_)] != 0).sum(axis=0))
+
     def _means(self, X: Any, offset: Any) -> Floats:
         example = self._common("predict_proba")
         threads = resources.threads_for(self._unfitted.n_threads)
-        matrix, rows, offsets = read_rows(example, X, offset, "Models", threads)
+        new = read_rows(example, X, offset, "Models", threads, self._used_columns)
+        rows, offsets = new.rows, new.offsets
         resources.require(8 * rows * len(self), f"{rows:,} rows of {counted(len(self), 'target')}")
         means, groups = np.full((len(self), rows), np.nan), list(self._alike())
-        every, family = np.arange(rows, dtype=np.uint32), Model(example).family
+        family = Model(example).family
         for first in range(0, len(groups), _PASSES):
             some = groups[first : first + _PASSES]
-            jobs = [Prediction(matrix, every, core_form(self._path(group))) for group in some]
+            jobs = [new.job(self._path(group)) for group in some]
             eta = np.concatenate(run_predictions(jobs, threads)).swapaxes(0, 1)
             means[np.concatenate(some)] = family.mean(eta if offsets is None else eta + offsets)[-1]
         return means.T
@@ -155,8 +159,8 @@ class Models(ByName):
     def predict(self, X: Any, offset: Any = None) -> Any:
         """What each target's estimator predicts, as (rows, targets): means, labels or log risks.
 
-        X has all the columns, whichever each target uses. A target that failed has NaN, or None
-        among labels.
+        X is as it was in `fit_many`, but a named column that no target uses may be absent. A
+        target that failed has NaN, or None among labels.
         """
         is_classifier = hasattr(self._unfitted, "predict_proba")
         if self._example is not None and not is_classifier:

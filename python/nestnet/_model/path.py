@@ -1,7 +1,7 @@
 """Models along a path of penalties, and the one that was chosen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from nestnet._families.hazard import Hazard
 from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import Gaussian
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.new_rows import absent_columns, keeping, read_matrix
+from nestnet._inputs.new_rows import read_matrix, without_absent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -185,58 +185,56 @@ def holds_mean(family: Family, uses_offset: bool, fit_intercept: bool) -> bool:
     return isinstance(family, Gaussian | MultiTask) and fit_intercept and not uses_offset
 
 
+class NewRows(NamedTuple):
+    matrix: Matrix
+    rows: int
+    offsets: Floats | None
+    #: Which encoded columns the matrix has, if it lacks some that no model uses.
+    kept: NDArray[np.bool_] | None
+
+    def job(self, path: Path) -> Prediction:
+        models = core_form(path)
+        if self.kept is not None:
+            stays = self.kept[path.columns]
+            columns = (np.cumsum(self.kept) - 1)[path.columns[stays]].astype(np.uint32)
+            center, fill, values = path.center[stays], path.fill[stays], path.values
+            models = Coefficients(
+                columns, center, fill, path.levels, values.compress(stays, -1), None
+            )
+        return Prediction(self.matrix, np.arange(self.rows, dtype=np.uint32), models)
+
+
 def read_rows(
-    path: Path, X: Any, offset: Any, owner: str, threads: int
-) -> tuple[Matrix, int, Floats | None]:
-    """New rows as a checked matrix, their number and their offsets. Errors name the `owner`."""
+    path: Path, X: Any, offset: Any, owner: str, threads: int, used: Callable[[], Any]
+) -> NewRows:
+    """Checks X, which may lack encoded columns that are not `used`. Errors name the `owner`."""
     if path.uses_offset and offset is None:
         raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
     if offset is not None and not path.uses_offset:
         raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
     check_aligned(X=X, offset=offset)
-    matrix, rows = read_matrix(path.encoding, X, owner, threads)
-    return matrix, rows, vectors.offsets(offset, rows, path.levels.shape[1])
+    kept = None
+    try:
+        matrix, rows = read_matrix(path.encoding, X, owner, threads)
+    except ValueError:
+        # Absent columns are looked for only now, so that a whole X is not matched twice.
+        encoding, kept = without_absent(path.encoding, X, used())
+        if kept.all():
+            raise
+    if kept is not None:
+        matrix, rows = read_matrix(encoding, X, owner, threads)
+    return NewRows(matrix, rows, vectors.offsets(offset, rows, path.levels.shape[1]), kept)
 
 
 def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) -> Floats:
     """For new rows, with their offsets: λ × outputs × rows."""
-    try:
-        matrix, rows, offsets = read_rows(path, X, offset, owner, threads)
-    except ValueError:
-        # Absent columns are looked for only now, so that a whole X is not matched twice.
-        if (narrow := without_absent(path, X)) is path:
-            raise
-        try:
-            matrix, rows, offsets = read_rows(path := narrow, X, offset, owner, threads)
-        except ValueError as error:
-            raise error from None
+    new = read_rows(path, X, offset, owner, threads, lambda: used_columns(path))
     # The linear predictors, and two arrays on the way to their means.
     resources.require(
-        24 * rows * path.levels.size, f"{rows:,} rows at {counted(len(path), 'lambda')}"
+        24 * new.rows * path.levels.size, f"{new.rows:,} rows at {counted(len(path), 'lambda')}"
     )
-    job = Prediction(matrix, np.arange(rows, dtype=np.uint32), core_form(path))
-    (eta,) = run_predictions([job], threads)
-    return eta if offsets is None else eta + offsets
-
-
-def without_absent(path: Path, X: Any) -> Path:
-    """The same models, less the columns that X lacks and that none of them uses."""
-    encoding, sizes = path.encoding, path.encoding.sizes()
-    kept = ~absent_columns(encoding, X)
-    if kept.all() or not kept.any():
-        return path
-    kept[np.arange(encoding.width).repeat(sizes)[used_columns(path)]] = True
-    encoded = kept.repeat(sizes)
-    stays = encoded[path.columns]
-    return replace(
-        path,
-        encoding=keeping(encoding, kept),
-        columns=(np.cumsum(encoded) - 1)[path.columns[stays]].astype(np.uint32),
-        center=path.center[stays],
-        fill=path.fill[stays],
-        _values=path.values.compress(stays, axis=-1),
-        _basis=None,
-    )
+    (eta,) = run_predictions([new.job(path)], threads)
+    return eta if new.offsets is None else eta + new.offsets
 
 
 def core_form(path: Path) -> Coefficients:

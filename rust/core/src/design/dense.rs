@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef};
-
 use super::rounded::Copies;
 use super::{Design, Lengths, Scan};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
     self, Buffer, LANES, POINTS, Packed, PackedColumn, Strided, axpy, padded, vectorized, zeros,
 };
-use crate::linalg::add_squares;
 use crate::parallel::{for_each, map_spans, spans};
 
 const UNLOADED: u32 = u32::MAX;
+/// The rows of a Hessian that are multiplied at once: enough to repay adding up each register.
+const GRAM_ROWS: usize = 1024;
 
 pub struct Dense<'a> {
     rows: &'a Rows<'a>,
@@ -114,6 +113,10 @@ impl Design for Dense<'_> {
         self.columns.len()
     }
 
+    fn is_dense(&self) -> bool {
+        true
+    }
+
     fn tiles(&self) -> &[Range<usize>] {
         &self.tiles
     }
@@ -171,7 +174,12 @@ impl Design for Dense<'_> {
     }
 
     fn cross(&self, tile: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
-        kernels::cross(self.slab(tile), slots, vectors, out);
+        let follows = |next: &Range<usize>| next.len() == vectors.len;
+        if vectors.count() == POINTS && self.tiles.get(tile + 1).is_some_and(follows) {
+            kernels::cross_before([tile, tile + 1].map(|at| self.slab(at)), slots, vectors, out);
+        } else {
+            kernels::cross(self.slab(tile), slots, vectors, out);
+        }
     }
 
     fn square(&self, tile: usize, slot: u32, weights: &[f64], _: f64) -> f64 {
@@ -184,31 +192,34 @@ impl Design for Dense<'_> {
     }
 
     fn gram(&self, tiles: Range<usize>, slots: &[u32], weights: &[f64]) -> Vec<f64> {
-        let (size, stride) = (slots.len(), self.tiles[0].len());
-        let (mut lower, mut weighed) = (Mat::<f32>::zeros(size, size), zeros::<f32>(stride * size));
-        for tile in tiles {
-            let (slab, weights) = (self.slab(tile), &weights[self.tiles[tile].clone()]);
+        let (size, height) = (slots.len(), self.tiles[0].len());
+        let together = (GRAM_ROWS / height).max(1);
+        let stride = (together * height).next_multiple_of(kernels::SINGLE_LANES);
+        let (mut lower, mut weighed) = (vec![0.0; size * size], zeros::<f32>(stride * size));
+        for run in tiles.collect::<Vec<_>>().chunks(together) {
+            let rows = self.tiles[run[0]].start..self.tiles[run[run.len() - 1]].end;
             vectorized(
                 #[inline(always)]
                 || {
-                    let mut roots = weights.to_vec();
+                    let mut roots = weights[rows].to_vec();
                     roots.iter_mut().for_each(|root| *root = root.sqrt());
                     for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
-                        for ((out, z), root) in
-                            out.iter_mut().zip(slab.get(slot as usize)).zip(&roots)
+                        for ((out, roots), &tile) in
+                            out.chunks_mut(height).zip(roots.chunks(height)).zip(run)
                         {
-                            *out = (z * root) as f32;
+                            let column = self.slab(tile).get(slot as usize);
+                            for ((out, z), root) in out.iter_mut().zip(column).zip(roots) {
+                                *out = (z * root) as f32;
+                            }
                         }
+                        out[roots.len()..].fill(0.0);
                     }
                 },
             );
-            let weighed = MatRef::from_column_major_slice(&weighed, stride, size);
-            add_squares(&mut lower, weighed.subrows(0, slab.len), 1.0);
+            kernels::add_single_squares(&weighed, size, &mut lower);
         }
-        (0..size * size)
-            .map(|at| (at / size, at % size))
-            .map(|(i, j)| lower[(i.max(j), i.min(j))].into())
-            .collect()
+        let entry = |i: usize, j: usize| lower[i.min(j) * size + i.max(j)];
+        (0..size).flat_map(|j| (0..size).map(move |i| entry(i, j))).collect()
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {

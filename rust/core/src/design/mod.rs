@@ -21,6 +21,10 @@ use crate::parallel::spans;
 
 /// Not a power of two, so that the columns of a tile fall in different cache sets.
 const TILE_ROWS: usize = 504;
+/// With this many dense columns, only shorter tiles leave room in cache for the next one. They
+/// speed up a Poisson path of 16,000 × 100, and slow down a logistic one of 200 columns.
+const SHORT_TILE_COLUMNS: Range<usize> = 49..129;
+const SHORT_TILE_ROWS: usize = 240;
 /// Packed calls need longer tiles to repay the start of each column.
 const CALL_TILE_ROWS: usize = 8 * TILE_ROWS;
 /// A rounded copy's margin grows as √n, and λ falls as 1 / √n. With more rows than this it would
@@ -54,6 +58,11 @@ pub struct Lengths<'a> {
 /// Vectors cover one tile of rows, or all the tiles one after another, padding included.
 pub trait Design: Sync {
     fn width(&self) -> usize;
+
+    /// Whether its products with many vectors are matrix products.
+    fn is_dense(&self) -> bool {
+        false
+    }
 
     /// Consecutive ranges of rows, each small enough to stay in cache while it is worked on.
     fn tiles(&self) -> &[Range<usize>];
@@ -161,7 +170,12 @@ pub fn new<'a>(
     let runs: Vec<_> = rows.runs(&columns.index).map(|(run, kind)| (run, Part::of(kind))).collect();
     let has = |part: &Part| runs.iter().any(|run| run.1 == *part);
     let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse));
-    let height = if has(&Part::Calls) { CALL_TILE_ROWS } else { TILE_ROWS };
+    let tall = SHORT_TILE_COLUMNS.contains(&columns.len()) && n > 8 * TILE_ROWS;
+    let height = match () {
+        () if has(&Part::Calls) => CALL_TILE_ROWS,
+        () if tall && !has(&Part::Codes) => SHORT_TILE_ROWS,
+        () => TILE_ROWS,
+    };
     let tiles: Vec<_> = spans(n, if whole { n } else { height }).collect();
     let make = |part: Part, columns: Columns, lengths: Lengths<'a>| -> Box<dyn Design + 'a> {
         match part {

@@ -10,6 +10,7 @@ mod packed;
 mod products;
 mod scan;
 mod sparse;
+mod squares;
 #[cfg(test)]
 mod tests;
 mod triangular;
@@ -18,10 +19,13 @@ use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{exp, ln, ln_1p};
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
-pub use products::{POINTS, Strided, axpy, combine, combine_many, cross, dot, max_of, sum};
+pub use products::{
+    POINTS, Strided, axpy, combine, combine_many, cross, cross_before, dot, max_of, sum,
+};
 use pulp::Arch;
 pub use scan::{PANEL, Pair, PanelScale, Part, Residuals, SCAN_GROUP, scan_band};
 pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
+pub use squares::{SINGLE_LANES, add_single_squares};
 pub use triangular::{rotate_out, solve_lower, solve_upper};
 
 /// Vectors are padded to a multiple of this, so that loops have no remainder.

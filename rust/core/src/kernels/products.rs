@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use pulp::Simd;
 
-use super::{arch, larger};
+use super::{arch, larger, prefetch};
 
 /// The columns that are worked on together. With their sums, they fill the registers.
 const GROUP: usize = 6;
@@ -188,12 +188,14 @@ pub fn combine_many_with<'a, S: Simd>(
     }
 }
 
-/// All R × C inner products, each summed in the same order whatever R and C are.
+/// All R × C inner products, each summed in the same order whatever R and C are. Meanwhile
+/// the vectors `ahead` are brought into cache.
 #[inline(always)]
-fn block<S: Simd, const R: usize, const C: usize>(
+fn block<S: Simd, const R: usize, const C: usize, const A: usize>(
     simd: S,
     (columns, chosen): (Strided, &[u32]),
     (vectors, first): (Strided, usize),
+    mut ahead: [&[S::f64s]; A],
     out: &mut [f64],
     stride: usize,
 ) {
@@ -206,9 +208,15 @@ fn block<S: Simd, const R: usize, const C: usize>(
     for c in 0..C {
         right[c] = &vectors.registers::<S>(first + c)[..len];
     }
+    for a in 0..A {
+        ahead[a] = &ahead[a][..len];
+    }
     let zero = simd.splat_f64s(0.0);
     let mut sums: [[S::f64s; R]; C] = from_fn(|_| [zero; R]);
     for i in 0..len {
+        for a in 0..A {
+            prefetch(&ahead[a][i..=i]);
+        }
         for c in 0..C {
             for r in 0..R {
                 sums[c][r] = simd.mul_add_e_f64s(left[r][i], right[c][i], sums[c][r]);
@@ -240,19 +248,48 @@ pub fn cross_with<'a, S: Simd>(
     out: &'a mut [f64],
 ) {
     let (count, stride) = (vectors.count(), chosen.len());
-    for (at, group) in chosen.chunks(GROUP).enumerate() {
+    // From the last column back, since `combine` has just left those in cache.
+    for (at, group) in chosen.chunks(GROUP).enumerate().rev() {
         let (left, out) = ((columns, group), &mut out[GROUP * at..]);
         let mut c = 0;
         while S::REGISTER_COUNT >= 32 && c + 4 <= count {
-            block::<S, GROUP, 4>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 4, 0>(simd, left, (vectors, c), [], out, stride);
             c += 4;
         }
         while c + 2 <= count {
-            block::<S, GROUP, 2>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 2, 0>(simd, left, (vectors, c), [], out, stride);
             c += 2;
         }
         if c < count {
-            block::<S, GROUP, 1>(simd, left, (vectors, c), out, stride);
+            block::<S, GROUP, 1, 0>(simd, left, (vectors, c), [], out, stride);
+        }
+    }
+}
+
+/// [`cross`] for `POINTS` vectors. It is limited by arithmetic, which leaves time to bring the
+/// same columns of the `next` matrix into cache. They must be as long.
+#[pulp::with_simd(cross_before = arch())]
+#[inline(always)]
+pub fn cross_before_with<'a, S: Simd>(
+    simd: S,
+    matrices: [Strided<'a>; 2],
+    chosen: &'a [u32],
+    vectors: Strided<'a>,
+    out: &'a mut [f64],
+) {
+    let [columns, next] = matrices;
+    if S::REGISTER_COUNT < 32 {
+        return cross_with(simd, columns, chosen, vectors, out);
+    }
+    for (at, group) in chosen.chunks(GROUP).enumerate() {
+        for half in 0..2 {
+            let mut ahead: [&[S::f64s]; GROUP / 2] = [&[]; GROUP / 2];
+            for a in 0..GROUP / 2 {
+                let column = group[(half * GROUP / 2 + a).min(group.len() - 1)];
+                ahead[a] = next.registers::<S>(column as usize);
+            }
+            let (right, out) = ((vectors, 4 * half), &mut out[GROUP * at..]);
+            block::<S, GROUP, 4, _>(simd, (columns, group), right, ahead, out, chosen.len());
         }
     }
 }

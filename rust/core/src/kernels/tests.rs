@@ -6,7 +6,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulp::Arch;
 
-use super::{Strided, combine, cross, dot, exp, ln, ln_1p, max_of, sum};
+use super::{
+    POINTS, SINGLE_LANES, Strided, add_single_squares, combine, cross, cross_before, dot, exp, ln,
+    ln_1p, max_of, sum,
+};
 use crate::{
     Control, Detail, Family, Lambdas, Matrix, Order, Outcomes, Problem, Request, Settings, Task,
     Values, run,
@@ -127,7 +130,7 @@ proptest! {
     fn column_products_match_plain_loops(
         len in (1..6usize).prop_map(|lines| 8 * lines),
         chosen in prop::collection::vec(0..9u32, 0..15),
-        count in 1..8usize,
+        count in 1..=POINTS,
     ) {
         let (data, others, factors) = (noise(3, 9 * len), noise(4, count * len), noise(5, chosen.len()));
         let (columns, vectors) = (Strided { data: &data, len }, Strided { data: &others, len });
@@ -142,6 +145,25 @@ proptest! {
             cross(columns, &chosen, vectors, &mut out);
             assert_close(&sums, &combined, 1e-13);
             assert_close(&out, &products, 1e-13);
+            if count == POINTS {
+                let mut same = vec![0.0; out.len()];
+                cross_before([columns; 2], &chosen, vectors, &mut same);
+                assert_eq!(same, out);
+            }
+        });
+    }
+
+    #[test]
+    fn single_squares_match_plain_loops(lines in 1..4usize, size in 1..14usize) {
+        let (len, data) = (SINGLE_LANES * lines, noise(6, SINGLE_LANES * lines * size));
+        let rounded: Vec<f32> = data.iter().map(|&value| value as f32).collect();
+        at_each_level(|| {
+            let mut lower = vec![1.0; size * size];
+            add_single_squares(&rounded, size, &mut lower);
+            for (i, j) in (0..size).flat_map(|j| (j..size).map(move |i| (i, j))) {
+                let product: f64 = (0..len).map(|k| data[i * len + k] * data[j * len + k]).sum();
+                assert_close(&[lower[j * size + i]], &[1.0 + product], 1e-5);
+            }
         });
     }
 

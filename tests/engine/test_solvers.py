@@ -8,7 +8,7 @@ from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.engine.test_routes import thinned
 from tests.support.comparisons import assert_close, bits
 from tests.support.optimality import assert_path_is_optimal
-from tests.support.problems import FAMILIES, LOG_LINKS, simulate
+from tests.support.problems import FAMILIES, LOG_LINKS, SURVIVAL, simulate
 
 LAMBDAS = np.geomspace(0.5, 0.03, 12)
 #: Least squares with more rows than columns works on cross-products, and never descends.
@@ -49,7 +49,7 @@ def test_descent_and_newton_steps_find_the_same_path(force, family, storage, pla
     assert_methods_agree(force, ["descent", "newton"], problem, {} if plain else options(200))
 
 
-@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS])
+@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS, *SURVIVAL])
 @pytest.mark.parametrize("plain", [True, False], ids=["plain", "weights-factors-bounds"])
 def test_blocks_and_newton_steps_find_the_same_path(force, family, plain):
     problem = simulate(family, (1500, 12), weights=not plain, offset=not plain)
@@ -66,7 +66,7 @@ def test_held_out_rows_change_no_bit_under_either_solver(force, family, storage,
 
 
 @spoils_rows
-@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS])
+@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS, *SURVIVAL])
 def test_held_out_rows_change_no_bit_in_blocks(force, family):
     force("blocks")
     assert_no_leak(simulate(family, (1500, 12)), {"lambdas": LAMBDAS}, [2.0])

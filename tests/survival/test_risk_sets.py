@@ -45,11 +45,13 @@ def at_risk(start, time, strata):
     return (start < time[:, None]) & (time[:, None] <= time) & (strata[:, None] == strata)
 
 
-@pytest.mark.parametrize("method", ["descent", "newton"])
+@pytest.mark.parametrize(
+    ("method", "shape"), [("descent", (400, 500)), ("newton", (400, 500)), ("blocks", (800, 180))]
+)
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
-def test_a_wide_path_is_optimal_for_the_likelihood_written_out(method, storage, monkeypatch):
+def test_a_path_is_optimal_for_the_likelihood_written_out(method, shape, storage, monkeypatch):
     monkeypatch.setattr(engine_settings, "FORCED_METHOD", method)
-    c = cohort(400, 500)
+    c = cohort(*shape)
     X = c.X * (np.abs(c.X) > 1.2)
     model = CoxNetCV(lambdas=np.geomspace(0.1, 0.01, 8), standardize=False, ties="breslow")
     path = model.path(storage(X), (c.start, c.time, c.event), c.weight, strata=c.site)
@@ -103,7 +105,7 @@ def test_a_huge_risk_that_enters_late_does_not_cancel_the_others(size):
 
 @spoils_rows
 @pytest.mark.unhealthy
-@pytest.mark.parametrize("method", ["descent", "newton"])
+@pytest.mark.parametrize("method", ["descent", "newton", "blocks"])
 @pytest.mark.parametrize("columns", [6, 200])
 def test_held_out_strata_and_starts_cannot_change_the_fold_model(method, columns, monkeypatch):
     monkeypatch.setattr(engine_settings, "FORCED_METHOD", method)

@@ -4,15 +4,17 @@ mod comparisons;
 mod graph;
 mod risk_sets;
 mod running;
+mod timeline;
 
 use std::ops::Range;
 
 use comparisons::Comparisons;
-pub use risk_sets::risk_order;
-use risk_sets::{Levels, RiskSets, Step};
+use risk_sets::{Levels, RiskSets};
+use timeline::Step;
+pub use timeline::risk_order;
 
 use super::{LEAST_CURVATURE, Loss, Sample};
-use crate::kernels::{dot, exp, ln, vectorized};
+use crate::kernels::{LANES, dot, exp, ln, sum, transpose, vectorized, zeros};
 
 /// A row's risk is kept as exp(η - level). Its level is 0, or η itself if that is further than this
 /// from 0, so that neither sums nor their squares overflow however far apart the risks are.
@@ -29,6 +31,8 @@ pub struct Cox {
     observed: Vec<f64>,
     /// For each event, the weight of its term ln(denominator): the mean over its ties under Efron.
     mass: Vec<f64>,
+    /// The weight of every row but the padding, if they all have the same.
+    even: Option<f64>,
     sets: RiskSets,
 }
 
@@ -38,6 +42,7 @@ const RISK: usize = 0;
 const EXPECTED: usize = 1;
 /// For each event, 1 / denominator.
 const RECIPROCAL: usize = 2;
+/// The rows' levels. The first is NaN if running sums serve, which need none.
 const LEVEL: usize = 3;
 
 #[inline(always)]
@@ -48,6 +53,11 @@ fn parts(state: &mut [f64], n: usize) -> [&mut [f64]; 4] {
     [risk, expected, reciprocal, &mut level[..n]]
 }
 
+#[inline(always)]
+fn lane(values: &mut [f64]) -> &mut [[f64; 1]] {
+    values.as_chunks_mut().0
+}
+
 impl Cox {
     /// The rows of `sample` must be in [`risk_order`].
     pub fn new(sample: Sample, efron: bool) -> Self {
@@ -55,11 +65,13 @@ impl Cox {
         let observed: Vec<f64> =
             sample.weight.iter().zip(&sample.event).map(|(w, e)| w * e).collect();
         let mut mass = Vec::with_capacity(sets.departed.len());
-        for tied in sets.steps.iter().map(|step| &observed[step.rows()]) {
+        for tied in sets.timeline.steps.iter().map(|step| &observed[step.rows()]) {
             let mean = tied.iter().sum::<f64>() / tied.len() as f64;
             mass.extend(tied.iter().map(|&own| if efron { mean } else { own }));
         }
-        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, sets }
+        let is_even = |first: &f64| sample.weight.iter().all(|w| w == first || *w == 0.0);
+        let even = sample.weight.first().copied().filter(is_even);
+        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, even, sets }
     }
 
     /// The partial likelihood of the rows of `sample` that weigh anything, without offsets, and
@@ -87,7 +99,7 @@ impl Cox {
             let term = |k: usize| self.mass[k] * (total * (1.0 - self.sets.departed[k])).ln();
             step.events.clone().map(term).sum()
         };
-        self.sets.steps.iter().map(of_step).sum()
+        self.sets.timeline.steps.iter().map(of_step).sum()
     }
 
     /// The loss alone, which takes about half as long as [`Loss::evaluate`]. η and `state` are
@@ -95,74 +107,150 @@ impl Cox {
     pub fn value(&self, eta: &mut [f64], state: &mut [f64]) -> f64 {
         vectorized(
             #[inline(always)]
-            || self.sum_risks(eta, state).0,
+            || {
+                let levels = self.sum_risks(eta, state);
+                self.loss(&levels, eta, state)
+            },
         )
     }
 
-    /// Returns the loss, the levels of its sums, and their scratch. Leaves the risks and their levels
-    /// in `state`, with the denominators where their reciprocals belong.
-    #[inline(always)]
-    fn sum_risks(&self, eta: &mut [f64], state: &mut [f64]) -> (f64, Levels, Vec<f64>) {
-        let (n, events) = (eta.len(), self.mass.len());
-        let [risk, logs, denominator, level] = parts(state, n);
-        let (weight, offset) = (&self.weight[..n], &self.offset[..n]);
-        for ((eta, level), offset) in eta.iter_mut().zip(&mut *level).zip(offset) {
-            let total = *eta + offset;
-            *level = if total.abs() > HEADROOM { total } else { 0.0 };
-            *eta = total - *level;
+    fn levels(&self, of_rows: &[f64]) -> Levels {
+        if of_rows.first().is_none_or(|level| level.is_nan()) {
+            Levels::default()
+        } else {
+            self.sets.levels(of_rows)
         }
-        for ((risk, &eta), weight) in risk.iter_mut().zip(&*eta).zip(weight) {
-            *risk = weight * exp(eta);
-        }
-        let (levels, mut values) = (self.sets.levels(level, risk), self.sets.scratch(risk));
-        let (logs, denominator) = (&mut logs[..events], &mut denominator[..events]);
-        self.sets.sum_over_rows(&levels, &mut values, denominator);
-        for (log, &denominator) in logs.iter_mut().zip(&*denominator) {
-            *log = ln(denominator);
-        }
-        let own = dot(&self.observed, eta) - self.sets.rise(&levels, &self.observed);
-        (dot(&self.mass, logs) - own, levels, values)
     }
 
-    /// As [`Loss::evaluate`], with the levels of the sums.
+    /// Leaves the risks and their levels in `state`, with the denominators where their reciprocals
+    /// belong. η gains its offset and loses its level.
     #[inline(always)]
-    fn evaluate_all(&self, eta: &mut [f64], state: &mut [f64]) -> (f64, Levels) {
-        let (loss, levels, mut values) = self.sum_risks(eta, state);
-        let (n, events) = (eta.len(), self.mass.len());
+    fn sum_risks(&self, eta: &mut [f64], state: &mut [f64]) -> Levels {
+        let (n, mut near) = (eta.len(), true);
+        let [risk, _, denominator, level] = parts(state, n);
+        let (weight, offset) = (&self.weight[..n], &self.offset[..n]);
+        for i in 0..n {
+            eta[i] += offset[i];
+            near &= eta[i].abs() <= HEADROOM;
+            risk[i] = weight[i] * exp(eta[i]);
+        }
+        if near && self.sets.running.suits(risk) {
+            level[..n.min(1)].fill(f64::NAN);
+        } else {
+            for i in 0..n {
+                level[i] = if eta[i].abs() > HEADROOM { eta[i] } else { 0.0 };
+                eta[i] -= level[i];
+                risk[i] = weight[i] * exp(eta[i]);
+            }
+        }
+        let levels = self.levels(level);
+        self.sets.sum_over_rows(&levels, lane(risk), lane(&mut denominator[..self.mass.len()]));
+        levels
+    }
+
+    /// The loss, from what [`sum_risks`](Self::sum_risks) left.
+    #[inline(always)]
+    fn loss(&self, levels: &Levels, eta: &[f64], state: &mut [f64]) -> f64 {
+        let ([_, logs, denominator, _], events) = (parts(state, eta.len()), self.mass.len());
+        let own = dot(&self.observed, eta) - self.sets.rise(levels, &self.observed);
+        let Some(weight) = self.even else {
+            logs.iter_mut().zip(&denominator[..events]).for_each(|(log, &sum)| *log = ln(sum));
+            return dot(&self.mass, logs) - own;
+        };
+        // One logarithm serves four terms of equal mass. `HEADROOM` keeps their product in range.
+        let (len, scale) = (events / 4, weight.recip());
+        let [a, b, c, d] = [0, 1, 2, 3].map(|part| &denominator[part * len..][..len]);
+        let (logs, rest) = (&mut logs[..len], &denominator[4 * len..events]);
+        for k in 0..len {
+            logs[k] = ln((scale * a[k]) * (scale * b[k]) * ((scale * c[k]) * (scale * d[k])));
+        }
+        let rest = ln(rest.iter().map(|sum| scale * sum).product());
+        weight * (sum(logs) + rest + events as f64 * weight.ln()) - own
+    }
+
+    /// Goes on from [`sum_risks`](Self::sum_risks): completes `state`, and writes the negative
+    /// gradient over η.
+    #[inline(always)]
+    fn differentiate(&self, levels: &Levels, eta: &mut [f64], state: &mut [f64]) {
+        let (n, observed) = (eta.len(), &self.observed[..eta.len()]);
         let [risk, expected, reciprocal, _] = parts(state, n);
         for ((term, reciprocal), mass) in expected.iter_mut().zip(reciprocal).zip(&self.mass) {
             *reciprocal = 1.0 / *reciprocal;
             *term = mass * *reciprocal;
         }
-        self.sets.sum_over_events(&levels, &expected[..events], &mut values);
-        for ((expected, risk), hazard) in expected.iter_mut().zip(&*risk).zip(&values) {
-            *expected = risk * hazard;
+        self.sets.sum_over_events(levels, lane(&mut expected[..self.mass.len()]), lane(eta));
+        for i in 0..n {
+            expected[i] = risk[i] * eta[i];
+            eta[i] = observed[i] - expected[i];
         }
-        for ((eta, observed), expected) in eta.iter_mut().zip(&self.observed).zip(&*expected) {
-            *eta = observed - expected;
-        }
-        (loss, levels)
     }
 
+    /// Replaces changes in the rows' risks by the falls in their cumulative hazards.
     #[inline(always)]
-    fn multiply(&self, state: &[f64], vector: &[f64], out: &mut [f64]) {
-        let (n, events) = (self.weight.len(), self.mass.len());
-        let [risk, expected, reciprocal, level] =
-            [RISK, EXPECTED, RECIPROCAL, LEVEL].map(|part| &state[part * n..][..n]);
-        let (vector, out, weight) = (&vector[..n], &mut out[..n], &self.weight[..n]);
-        let (levels, mut values) = (self.sets.levels(level, risk), self.sets.scratch(risk));
-        values.iter_mut().zip(vector).for_each(|(value, change)| *value *= change);
+    fn couple<const N: usize>(&self, state: &[f64], values: &mut [[f64; N]]) {
+        let [reciprocal, level] =
+            [RECIPROCAL, LEVEL].map(|part| &state[part * values.len()..][..values.len()]);
+        let (levels, mut changes) = (self.levels(level), zeros(N * self.mass.len()));
         // The change in each denominator, times mass / denominator².
-        let change = &mut out[..events];
-        self.sets.sum_over_rows(&levels, &mut values, change);
-        for ((change, mass), reciprocal) in change.iter_mut().zip(&self.mass).zip(reciprocal) {
-            *change = mass * (*change * reciprocal) * reciprocal;
+        let changes = changes.as_chunks_mut::<N>().0;
+        self.sets.sum_over_rows(&levels, values, changes);
+        for ((change, mass), &reciprocal) in changes.iter_mut().zip(&self.mass).zip(reciprocal) {
+            for k in 0..N {
+                change[k] = mass * (change[k] * reciprocal) * reciprocal;
+            }
         }
-        self.sets.sum_over_events(&levels, change, &mut values);
-        let shared = &values[..n];
-        for i in 0..n {
-            let own = (1.0 + FLOOR) * expected[i] + LEAST_CURVATURE * weight[i];
-            out[i] = own * vector[i] - risk[i] * shared[i];
+        self.sets.sum_over_events(&levels, changes, values);
+    }
+
+    /// Multiplies `vectors` by the Hessian. Running sums wait on each other, so eight vectors side
+    /// by side take little longer than two.
+    #[inline(always)]
+    fn multiply(&self, state: &[f64], vectors: &[f64], out: &mut [f64]) {
+        let (n, weight) = (self.weight.len(), &self.weight[..]);
+        let [risk, expected] = [RISK, EXPECTED].map(|part| &state[part * n..][..n]);
+        for (vector, out) in vectors.chunks_exact(n).zip(out.chunks_exact_mut(n)) {
+            for i in 0..n {
+                out[i] = risk[i] * vector[i];
+            }
+        }
+        if vectors.len() == LANES * n {
+            let (columns, height, mut rows) = (out.as_chunks_mut().0, n / LANES, zeros(LANES * n));
+            let blocks = rows.as_chunks_mut().0.as_chunks_mut().0;
+            transpose(
+                height,
+                #[inline(always)]
+                |k| {
+                    let mut block = [[0.0; LANES]; LANES];
+                    for m in 0..LANES {
+                        block[m] = columns[m * height + k];
+                    }
+                    block
+                },
+                #[inline(always)]
+                |k, block| blocks[k] = block,
+            );
+            self.couple(state, blocks.as_flattened_mut());
+            transpose(
+                height,
+                #[inline(always)]
+                |k| blocks[k],
+                #[inline(always)]
+                |k, block| {
+                    for m in 0..LANES {
+                        columns[m * height + k] = block[m];
+                    }
+                },
+            );
+        } else {
+            for out in out[..vectors.len()].chunks_exact_mut(n) {
+                self.couple(state, lane(out));
+            }
+        }
+        for (vector, out) in vectors.chunks_exact(n).zip(out.chunks_exact_mut(n)) {
+            for i in 0..n {
+                let own = (1.0 + FLOOR) * expected[i] + LEAST_CURVATURE * weight[i];
+                out[i] = own * vector[i] - risk[i] * out[i];
+            }
         }
     }
 }
@@ -179,14 +267,13 @@ pub fn log_cumulative_hazard(mut sample: Sample, eta: &[f64], efron: bool) -> (V
     let mut eta: Vec<f64> = order.iter().map(|&i| eta[i as usize] + offsets[i as usize]).collect();
     let (n, mut found) = (eta.len(), (Vec::new(), Vec::new()));
     let mut state = vec![0.0; n * cox.state_width()];
-    let levels = cox.evaluate_all(&mut eta, &mut state).1;
-    for steps in &cox.sets.strata {
+    let levels = cox.sum_risks(&mut eta, &mut state);
+    for steps in &cox.sets.timeline.strata {
         // On the log scale, since risks can be too far apart to add otherwise.
         let mut total = f64::NEG_INFINITY;
-        for at in steps.clone().rev() {
-            let step = &cox.sets.steps[at];
-            let terms = step.events.clone().map(|k| cox.mass[k] * state[RECIPROCAL * n + k]);
-            let jump = terms.sum::<f64>().ln() - levels.of(n + at);
+        for step in cox.sets.timeline.steps[steps.clone()].iter().rev() {
+            let terms = step.events.clone().map(|k| cox.mass[k] / state[RECIPROCAL * n + k]);
+            let jump = terms.sum::<f64>().ln() - levels.of(n + step.events.start);
             total = total.max(jump) + (-(total - jump).abs()).exp().ln_1p();
             found.0.push(order[step.row]);
             found.1.push(total);
@@ -207,8 +294,21 @@ impl Loss for Cox {
     fn evaluate(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
         vectorized(
             #[inline(always)]
-            || self.evaluate_all(eta, state).0,
+            || {
+                let levels = self.sum_risks(eta, state);
+                let loss = self.loss(&levels, eta, state);
+                self.differentiate(&levels, eta, state);
+                loss
+            },
         )
+    }
+
+    fn residuals(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        vectorized(
+            #[inline(always)]
+            || self.differentiate(&self.sum_risks(eta, state), eta, state),
+        );
+        sum(&state[EXPECTED * eta.len()..][..eta.len()])
     }
 
     fn couples_rows(&self) -> bool {
@@ -225,15 +325,26 @@ impl Loss for Cox {
 
     fn hessian_vector(
         &self,
+        rows: Range<usize>,
+        state: &[f64],
+        outputs: (usize, usize),
+        vector: &[f64],
+        out: &mut [f64],
+    ) {
+        self.hessian_vectors(rows.clone(), state, outputs, &vector[..rows.len()], out);
+    }
+
+    fn hessian_vectors(
+        &self,
         _: Range<usize>,
         state: &[f64],
         _: (usize, usize),
-        vector: &[f64],
+        vectors: &[f64],
         out: &mut [f64],
     ) {
         vectorized(
             #[inline(always)]
-            || self.multiply(state, vector, out),
+            || self.multiply(state, vectors, out),
         );
     }
 }

@@ -120,9 +120,10 @@ impl Glm {
         let offsets = sample.offsets(0);
         let level = dot(&sample.weight, &offsets);
         let (mut seen, mut fitted) = (0.0, 0.0);
+        let factor = |power: f64| if power == 0.0 { 1.0 } else { exp(power) };
         for ((y, w), offset) in sample.y.iter().zip(&sample.weight).zip(offsets) {
-            seen += w * y * exp((1.0 - power) * (offset - level));
-            fitted += w * exp((2.0 - power) * (offset - level));
+            seen += w * y * factor((1.0 - power) * (offset - level));
+            fitted += w * factor((2.0 - power) * (offset - level));
         }
         let rate = if seen > 0.0 { seen / fitted } else { f64::EPSILON };
         let mut start = Start::single(0.0, intercept && seen == 0.0);
@@ -215,8 +216,8 @@ impl Loss for Glm {
         self.apply_kind::<true>(rows, eta, state)
     }
 
-    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], spare: &mut [f64]) -> Option<f64> {
-        Some(self.apply_kind::<false>(rows, eta, spare))
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        self.apply_kind::<false>(rows, eta, state)
     }
 
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {

@@ -185,10 +185,13 @@ pub trait Loss: Sync {
     /// what the curvature needs. Cox takes all rows at once.
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;
 
-    /// For a loss with one output and independent rows: replaces η by the negative gradient, and
-    /// returns the sum of the second derivatives. `spare` has a value for each row.
-    fn residuals(&self, _rows: Range<usize>, _eta: &mut [f64], _spare: &mut [f64]) -> Option<f64> {
-        None
+    /// As `evaluate` for a loss with one output, but returns the sum of the `diagonal`. That can be
+    /// quicker, and `state` is then only scratch.
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        let mut diagonal = vec![0.0; rows.len()];
+        self.evaluate(rows.clone(), eta, state);
+        self.diagonal(rows, state, 0, &mut diagonal);
+        diagonal.iter().sum()
     }
 
     /// With several outputs, the Hessian between two of them in a row is -w u u'. This is u.
@@ -213,4 +216,18 @@ pub trait Loss: Sync {
         vector: &[f64],
         out: &mut [f64],
     );
+
+    /// The same for several `vectors`, which lie one after another.
+    fn hessian_vectors(
+        &self,
+        rows: Range<usize>,
+        state: &[f64],
+        outputs: (usize, usize),
+        vectors: &[f64],
+        out: &mut [f64],
+    ) {
+        for (vector, out) in vectors.chunks(rows.len()).zip(out.chunks_mut(rows.len())) {
+            self.hessian_vector(rows.clone(), state, outputs, vector, out);
+        }
+    }
 }

@@ -55,6 +55,25 @@ proptest! {
     }
 
     #[test]
+    fn eight_vectors_get_what_each_would(
+        family in families(),
+        rows in 4..60usize,
+        spread in prop::sample::select(vec![2.0, 300.0]),
+        seed: u64,
+    ) {
+        let mut draws = Draws(seed);
+        let loss = loss_of(family, rows, &mut draws);
+        let n = loss.weights().len();
+        let (eta, vectors) = (draws.vector(n * family.outputs(), -spread, spread), draws.vector(8 * n, -1.0, 1.0));
+        let (state, mut together, mut alone) = (evaluate(&*loss, &eta, &eta, 0.0).2, vec![0.0; 8 * n], vec![0.0; n]);
+        loss.hessian_vectors(0..n, &state, (0, 0), &vectors, &mut together);
+        for (vector, together) in vectors.chunks(n).zip(together.chunks(n)) {
+            loss.hessian_vector(0..n, &state, (0, 0), vector, &mut alone);
+            prop_assert!(alone.iter().zip(together).all(|(a, b)| (a - b).abs() <= 1e-13 * a.abs().max(1.0)));
+        }
+    }
+
+    #[test]
     fn the_diagonal_is_at_least_that_of_the_hessian(family in families(), rows in 4..20usize, seed: u64) {
         let mut draws = Draws(seed);
         let loss = loss_of(family, rows, &mut draws);
@@ -75,12 +94,16 @@ proptest! {
         rows in 4..400usize,
         // Far beyond what a running sum could take out again, and then beyond the range of exp.
         spread in prop::sample::select(vec![1.0, 90.0, 2000.0]),
+        even: bool,
         seed: u64,
     ) {
         let mut draws = Draws(seed);
         let mut sample = draws.sample(Family::Cox { efron: false }, &vec![0.0; rows]);
         sample.y.iter_mut().for_each(|time| *time += (30.0 * draws.uniform()).floor() / 32.0);
         sample.offset.clear();
+        if even {
+            sample.weight.fill(0.7);
+        }
         let (cox, eta) = (Cox::of_unordered(&mut sample, false).0, draws.vector(rows, -spread, spread));
         let Sample { y, event, start, stratum, weight, .. } = &sample;
         let log_sum = |terms: Vec<f64>| {

@@ -170,22 +170,24 @@ impl<'a, 'd> Likelihood<'a, 'd> {
         let longest = self.tiles[0].rows.len();
         let batch = ((1 << 17) / longest).clamp(1, columns.len());
         let mut total = vec![0.0; rows.len() * columns.len()];
-        let (mut column, mut curved) = (zeros(longest), zeros(batch * longest));
+        let [mut plain, mut curved] =
+            [batch.min(POINTS), batch].map(|count| zeros(count * longest));
         let mut products = vec![0.0; rows.len() * batch];
         for t in tiles {
             let (tile, len) = (&self.tiles[t], self.tiles[t].rows.len());
             for part in spans(columns.len(), batch) {
-                for (out, &j) in curved.chunks_exact_mut(len).zip(&columns[part.clone()]) {
-                    let column = &mut column[..len];
-                    column.fill(0.0);
-                    self.design.predict(t, &[(self.slots[j], 1.0)], column);
-                    self.loss.hessian_vector(
-                        tile.rows.clone(),
-                        &tile.frozen,
-                        (self.output_of[j], to),
-                        column,
-                        out,
-                    );
+                let alike =
+                    columns[part.clone()].chunk_by(|&a, &b| self.output_of[a] == self.output_of[b]);
+                let mut rest = &mut curved[..];
+                for group in alike.flat_map(|run| run.chunks(POINTS)) {
+                    let plain = &mut plain[..group.len() * len];
+                    plain.fill(0.0);
+                    for (column, &j) in plain.chunks_exact_mut(len).zip(group) {
+                        self.design.predict(t, &[(self.slots[j], 1.0)], column);
+                    }
+                    let out = rest.split_off_mut(..plain.len()).expect("the batch has room");
+                    let outputs = (self.output_of[group[0]], to);
+                    self.loss.hessian_vectors(tile.rows.clone(), &tile.frozen, outputs, plain, out);
                 }
                 let vectors = Strided { data: &curved[..part.len() * len], len };
                 self.design.cross(t, rows, vectors, &mut products);

@@ -127,13 +127,13 @@ pub trait RowWise {
     /// Adds the column of a coordinate to `packed`.
     fn pack(&self, position: usize, packed: &mut Packed) -> PackedColumn;
 
-    /// If the next two methods can be used, the number of tiles that they work through.
-    fn tiles_for_blocks(&self) -> Option<usize>;
+    /// If the next two methods can be used, whether they are matrix products over many rows.
+    fn suits_blocks(&self) -> Option<bool>;
 
     /// Writes the negative gradient at each of up to [`POINTS`](crate::kernels::POINTS) points, in
     /// one pass over the rows. Returns the sum of the weights at each.
     fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64>;
 
-    /// The Hessian of the working set, divided by the sum of the weights, to single precision.
+    /// The frozen Hessian of the working set, divided by the sum of the weights, to single precision.
     fn gram(&self) -> Gram;
 }

@@ -1,8 +1,11 @@
 //! What coordinate descent and blocks of λ need from a likelihood.
 
-use super::{Coordinate, Gram, Likelihood, RowWise};
+use super::{Coordinate, Gram, Likelihood, Objective, RowWise};
 use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, sum, zeros};
-use crate::parallel::map_spans;
+use crate::parallel::{map_spans, spans};
+
+/// Cox keeps its rows in one tile. With 600 rows blocks of λ were slower, and with 2,500 quicker.
+const ROWS_IN_ONE_TILE: usize = 1500;
 
 impl Likelihood<'_, '_> {
     /// Adds up the `size` values that `part` gives for consecutive ranges of tiles, in order.
@@ -91,9 +94,10 @@ impl RowWise for Likelihood<'_, '_> {
         self.design.pack(self.slots[position], packed)
     }
 
-    fn tiles_for_blocks(&self) -> Option<usize> {
-        let independent = self.loss.residuals(0..0, &mut [], &mut []).is_some();
-        (independent && self.ridge.is_empty()).then_some(self.tiles.len())
+    fn suits_blocks(&self) -> Option<bool> {
+        let tall = self.tiles.len() > 1
+            || self.design.is_dense() && self.loss.weights().len() > ROWS_IN_ONE_TILE;
+        (self.outputs() == 1 && self.ridge.is_empty()).then_some(tall)
     }
 
     fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64> {
@@ -107,7 +111,8 @@ impl RowWise for Likelihood<'_, '_> {
         // The gradients, followed by the sums of the weights.
         let total = self.over_tiles((self.costs.evaluation, count * size), |tiles| {
             let longest = self.tiles[0].rows.len();
-            let (mut etas, mut spare) = (zeros(POINTS * longest), zeros(longest));
+            let [mut etas, mut state] =
+                [POINTS, self.loss.state_width()].map(|width| zeros(width * longest));
             let (mut total, mut part) =
                 (vec![0.0; count * (size + 1)], vec![0.0; count * (size + 1)]);
             for t in tiles {
@@ -116,8 +121,7 @@ impl RowWise for Likelihood<'_, '_> {
                 etas.fill(0.0);
                 self.design.predict_many(t, &terms, etas);
                 for (eta, weight) in etas.chunks_exact_mut(len).zip(&mut part[count * size..]) {
-                    *weight =
-                        self.loss.residuals(rows.clone(), eta, &mut spare).unwrap_or(f64::NAN);
+                    *weight = self.loss.residuals(rows.clone(), eta, &mut state);
                 }
                 let residuals = Strided { data: &etas[..count * len], len };
                 self.design.cross(t, &self.visited, residuals, &mut part[..count * size]);
@@ -136,11 +140,21 @@ impl RowWise for Likelihood<'_, '_> {
     fn gram(&self) -> Gram {
         let (mut weights, size) = (self.weights(0), self.slots.len());
         let total = sum(&weights);
+        let mut gram = Gram::zeros(size);
+        if self.couples_rows() {
+            let all: Vec<usize> = (0..size).collect();
+            for band in spans(size, 2 * POINTS) {
+                let lower = &mut gram.data[band.start * (padded(size) + 1)..];
+                self.hessian_block(&all[band.start..], &all[band], lower, padded(size));
+            }
+            gram.data.iter_mut().for_each(|entry| *entry /= total);
+            gram.mirror();
+            return gram;
+        }
         weights.iter_mut().for_each(|weight| *weight /= total);
         let found = self.over_tiles((self.costs.evaluation * size, size * size), |tiles| {
             self.design.gram(tiles, &self.slots, &weights)
         });
-        let mut gram = Gram::zeros(size);
         for (out, column) in gram.data.chunks_exact_mut(padded(size)).zip(found.chunks_exact(size))
         {
             out[..size].copy_from_slice(column);

@@ -1,6 +1,6 @@
 //! Which rows a partial likelihood compares, and so which columns it can learn from.
 
-use super::risk_sets::Timeline;
+use super::timeline::Timeline;
 use crate::data::{Kind, Rows};
 use crate::family::Sample;
 
@@ -22,7 +22,7 @@ pub struct Comparisons {
 impl Comparisons {
     pub(super) fn new(sample: &Sample) -> Option<Self> {
         let (mut sizes, mut reach) = (Vec::new(), 0);
-        let set_of = |span: std::ops::Range<usize>| {
+        let set_of = |span: std::ops::Range<u32>| {
             (!span.is_empty()).then(|| {
                 sizes.extend((span.start >= reach).then_some(0));
                 reach = reach.max(span.end);

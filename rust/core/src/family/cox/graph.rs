@@ -1,12 +1,12 @@
-//! Links rows to the spans of event times at which they are at risk, in space linear in both.
+//! Links rows to the spans of events at which they are at risk, in space linear in both.
 
 use std::ops::Range;
 
-/// Under late entry, event times are taken in blocks of this many. A row within one block has a
-/// link to each of its times, and any other has at most four.
+/// Under late entry, events are taken in blocks of this many. A row within one block has a
+/// link to each of its events, and any other has at most four.
 const BLOCK: usize = 16;
 
-/// Links are made from the steps back to the rows, and so in the reverse of their order.
+/// Links are made from the events back to the rows, and so in the reverse of their order.
 pub struct Graph {
     pub nodes: usize,
     pub links: Vec<[u32; 2]>,
@@ -34,21 +34,21 @@ impl Graph {
         (onward, backward)
     }
 
-    /// Lets each row reach its span of `steps`: the end of a block, whole blocks, and the start of
+    /// Lets each row reach its span of `events`: the end of a block, whole blocks, and the start of
     /// a block. Any whole blocks are the end of a run of 2ᵏ blocks and the start of the next.
     pub fn link_spans(
         &mut self,
-        steps: Range<usize>,
+        events: Range<usize>,
         spans: impl Iterator<Item = (usize, Range<usize>)>,
     ) {
-        let (onward, backward) = self.runs(&steps.clone().collect::<Vec<_>>(), BLOCK);
-        let blocks: Vec<usize> = (onward..onward + steps.len()).step_by(BLOCK).collect();
+        let (onward, backward) = self.runs(&events.clone().collect::<Vec<_>>(), BLOCK);
+        let blocks: Vec<usize> = (onward..onward + events.len()).step_by(BLOCK).collect();
         let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
         let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
         for (row, span) in spans {
             let (first, last) = (span.start, span.end - 1);
             if first / BLOCK == last / BLOCK {
-                span.for_each(|step| self.link(row, steps.start + step));
+                span.for_each(|event| self.link(row, events.start + event));
                 continue;
             }
             self.link(row, onward + first);

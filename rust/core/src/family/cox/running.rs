@@ -1,11 +1,12 @@
-//! Sums over risk sets that rows both join and leave, as running sums that lose no digits.
+//! Sums over risk sets as running sums that lose no digits.
 //!
-//! Each value is split into a multiple of one small unit, and a remainder below that unit. Sums of
-//! the multiples are exact, so a row that leaves takes away just what it brought. The remainders'
-//! sums err by about n ε² of the total, for n rows.
+//! Where rows also leave, each value is split into a multiple of one small unit, and a remainder
+//! below that unit. Sums of the multiples are exact, so a row that leaves takes away just what it
+//! brought. The remainders' sums err by about n ε² of the total, for n rows.
 
 use std::ops::Range;
 
+use super::timeline::Timeline;
 use crate::kernels::smaller;
 
 /// The most that n times the total risk may be, in units of the least risk. As ε² is 10⁻³², every
@@ -13,67 +14,124 @@ use crate::kernels::smaller;
 const RANGE: f64 = 1e19;
 const LANES: usize = 16;
 
-pub struct Running {
-    /// The step at which each row joins, and the one at which it has left.
-    spans: Vec<[u32; 2]>,
-    steps: usize,
+pub enum Running {
+    /// Each risk set is its stratum's rows up to some last one.
+    Joining {
+        /// The rows of each stratum that are ever at risk.
+        strata: Vec<Range<usize>>,
+        /// The first event at which each row is at risk, and 1 if it is the last to join there.
+        joins: Vec<(u32, f32)>,
+    },
+    /// The events at which each row is at risk.
+    Leaving(Vec<Range<u32>>),
 }
 
 impl Running {
-    pub fn new(spans: &[Range<usize>], steps: usize) -> Self {
-        Self { spans: spans.iter().map(|s| [s.start as u32, s.end as u32]).collect(), steps }
+    /// `strata` has the rows of each stratum.
+    pub fn new(timeline: &Timeline, mut strata: Vec<Range<usize>>) -> Self {
+        let spans = &timeline.spans;
+        if timeline.enters_late {
+            return Self::Leaving(spans.clone());
+        }
+        for rows in &mut strata {
+            rows.end = rows.start + spans[rows.clone()].partition_point(|span| !span.is_empty());
+        }
+        let mut joins: Vec<_> = spans.iter().map(|span| (span.start, 0.0)).collect();
+        timeline.steps.iter().for_each(|step| joins[step.rows().end - 1].1 = 1.0);
+        Self::Joining { strata, joins }
     }
 
     /// Whether the rows' risks are near enough to one another for these sums.
     #[inline(always)]
     pub fn suits(&self, risk: &[f64]) -> bool {
-        let risk = &risk[..self.spans.len()];
+        let Self::Leaving(spans) = self else { return true };
+        let risk = &risk[..spans.len()];
         magnitude(risk) * risk.len() as f64 <= RANGE * fold(risk, f64::MAX, smaller)
     }
 
-    /// For each step, the sum of the `values` of the rows at risk.
+    /// Gives the first event at each time the sum of the `values` of the rows at risk.
     #[inline(always)]
-    pub fn over_rows(&self, values: &[f64]) -> impl Iterator<Item = f64> + use<> {
-        let values = &values[..self.spans.len()];
-        let (shift, mut changes) = (4.0 * magnitude(values), vec![[0.0; 2]; self.steps + 1]);
-        for (&value, &[joins, leaves]) in values.iter().zip(&self.spans) {
-            let [high, low] = split(value, shift);
-            add(&mut changes[joins as usize], [high, low]);
-            add(&mut changes[leaves as usize], [-high, -low]);
+    pub fn over_rows<const N: usize>(&self, values: &[[f64; N]], sums: &mut [[f64; N]]) {
+        match self {
+            Self::Joining { strata, joins } => {
+                for rows in strata {
+                    let mut total = [0.0; N];
+                    for (&value, &(event, _)) in
+                        values[rows.clone()].iter().zip(&joins[rows.clone()])
+                    {
+                        total = add(total, 1.0, value);
+                        sums[event as usize] = total;
+                    }
+                }
+            }
+            Self::Leaving(spans) => {
+                let (shift, mut total) =
+                    (4.0 * magnitude(values[..spans.len()].as_flattened()), [[0.0; N]; 2]);
+                let mut changes = vec![total; sums.len() + 1];
+                for (&value, span) in values.iter().zip(spans) {
+                    let parts = split(value, shift);
+                    add_parts(&mut changes[span.start as usize], 1.0, parts);
+                    add_parts(&mut changes[span.end as usize], -1.0, parts);
+                }
+                for (sum, &change) in sums.iter_mut().zip(&changes) {
+                    add_parts(&mut total, 1.0, change);
+                    *sum = add(total[0], 1.0, total[1]);
+                }
+            }
         }
-        let mut total = [0.0; 2];
-        changes.into_iter().take(self.steps).map(move |change| {
-            add(&mut total, change);
-            total[0] + total[1]
-        })
     }
 
-    /// The transpose: gives each row the sum of the `terms` of the steps at which it is at risk.
+    /// The transpose: gives each row the sum of the `terms` of the events at which it is at risk.
+    /// Of tied events, only the first may have a term.
     #[inline(always)]
-    pub fn over_steps(&self, terms: &[f64], sums: &mut [f64]) {
-        let (shift, mut total) = (4.0 * magnitude(terms), [0.0; 2]);
-        let mut before = vec![total; self.steps + 1];
-        for (before, &term) in before[1..].iter_mut().zip(terms) {
-            add(&mut total, split(term, shift));
-            *before = total;
-        }
-        for (sum, &[joins, leaves]) in sums.iter_mut().zip(&self.spans) {
-            let (from, to) = (before[joins as usize], before[leaves as usize]);
-            *sum = (to[0] - from[0]) + (to[1] - from[1]);
+    pub fn over_events<const N: usize>(&self, terms: &[[f64; N]], sums: &mut [[f64; N]]) {
+        sums.fill([0.0; N]);
+        match self {
+            Self::Joining { strata, joins } => {
+                for rows in strata {
+                    let (mut total, sums) = ([0.0; N], &mut sums[rows.clone()]);
+                    for (sum, &(event, last)) in sums.iter_mut().zip(&joins[rows.clone()]).rev() {
+                        total = add(total, last.into(), terms[event as usize]);
+                        *sum = total;
+                    }
+                }
+            }
+            Self::Leaving(spans) => {
+                let (shift, mut total) = (4.0 * magnitude(terms.as_flattened()), [[0.0; N]; 2]);
+                let mut before = vec![total; terms.len() + 1];
+                for (before, &term) in before[1..].iter_mut().zip(terms) {
+                    add_parts(&mut total, 1.0, split(term, shift));
+                    *before = total;
+                }
+                for (sum, span) in sums.iter_mut().zip(spans) {
+                    let mut parts = before[span.end as usize];
+                    add_parts(&mut parts, -1.0, before[span.start as usize]);
+                    *sum = add(parts[0], 1.0, parts[1]);
+                }
+            }
         }
     }
+}
+
+/// `total + factor × value`, in each lane.
+#[inline(always)]
+pub fn add<const N: usize>(mut total: [f64; N], factor: f64, value: [f64; N]) -> [f64; N] {
+    for k in 0..N {
+        total[k] += factor * value[k];
+    }
+    total
 }
 
 /// `value` rounded to the last place of `shift`, and the rest.
 #[inline(always)]
-fn split(value: f64, shift: f64) -> [f64; 2] {
-    let high = (value + shift) - shift;
-    [high, value - high]
+fn split<const N: usize>(value: [f64; N], shift: f64) -> [[f64; N]; 2] {
+    let high = add(add(value, 1.0, [shift; N]), -1.0, [shift; N]);
+    [high, add(value, -1.0, high)]
 }
 
 #[inline(always)]
-fn add(to: &mut [f64; 2], parts: [f64; 2]) {
-    *to = [to[0] + parts[0], to[1] + parts[1]];
+fn add_parts<const N: usize>(to: &mut [[f64; N]; 2], sign: f64, parts: [[f64; N]; 2]) {
+    *to = [add(to[0], sign, parts[0]), add(to[1], sign, parts[1])];
 }
 
 #[inline(always)]
@@ -96,18 +154,19 @@ mod tests {
 
     #[test]
     fn small_values_keep_their_digits_beside_large_ones_that_have_left() {
-        let spans: Vec<_> = (0..200).map(|i| i / 2..i / 2 + 1 + i % 3).collect();
+        let spans: Vec<_> = (0..200u32).map(|i| i / 2..i / 2 + 1 + i % 3).collect();
         let size = |i: usize| (1.0 + (i as f64).sqrt()) * if i % 50 < 5 { 1e13 } else { 1.0 };
-        let (values, running) = ((0..200).map(size).collect::<Vec<_>>(), Running::new(&spans, 102));
+        let values: Vec<_> = (0..200).map(size).collect();
+        let (running, mut sums) = (Running::Leaving(spans.clone()), vec![0.0; 200]);
         assert!(running.suits(&values));
-        for (step, sum) in running.over_rows(&values).enumerate() {
-            let exact: f64 = (0..200).filter(|&i| spans[i].contains(&step)).map(size).sum();
+        running.over_rows::<1>(values.as_chunks().0, sums[..102].as_chunks_mut().0);
+        for (event, sum) in (0..102).zip(&sums) {
+            let exact: f64 = (0..200).filter(|&i| spans[i].contains(&event)).map(size).sum();
             assert!((sum - exact).abs() <= 1e-14 * exact.max(1.0));
         }
-        let mut sums = vec![0.0; 200];
-        running.over_steps(&values[..102], &mut sums);
-        for (sum, span) in sums.iter().zip(&spans) {
-            let exact: f64 = values[span.clone()].iter().sum();
+        running.over_events::<1>(values[..102].as_chunks().0, sums.as_chunks_mut().0);
+        for (sum, span) in sums.iter().zip(spans) {
+            let exact: f64 = span.map(|event| values[event as usize]).sum();
             assert!((sum - exact).abs() <= 1e-14 * exact);
         }
         assert!(!running.suits(&values.iter().map(|value| value * value).collect::<Vec<_>>()));

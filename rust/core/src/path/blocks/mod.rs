@@ -1,4 +1,4 @@
-//! Tall GLMs: several penalties move towards their solutions together.
+//! Tall GLMs and Cox models: several penalties move towards their solutions together.
 //!
 //! A pass over the rows at one point is limited by memory, and one at eight points is a matrix
 //! product. So each round evaluates a block of points exactly. Between rounds each moves to the
@@ -57,17 +57,17 @@ impl PathSolver<'_> {
 
     /// Whether blocks are best, if there is `enough` to solve to repay their Hessian.
     pub(super) fn suits_blocks(&self, enough: bool, pace: &Pace) -> bool {
-        let (p, tiles) =
-            (self.penalty.columns.len(), self.objective.rows().and_then(RowWise::tiles_for_blocks));
-        let tall =
-            |tiles| tiles > 1 && self.count >= ROWS_PER_COLUMN * p && p <= MOST_COLUMNS && enough;
-        tiles.is_some_and(|tiles| {
-            pace.forced().map_or(tall(tiles), |method| method == Method::Blocks)
+        let p = self.penalty.columns.len();
+        let tall = self.count >= ROWS_PER_COLUMN * p && p <= MOST_COLUMNS && enough;
+        self.objective.rows().and_then(RowWise::suits_blocks).is_some_and(|quick| {
+            pace.forced().map_or(quick && tall, |method| method == Method::Blocks)
         })
     }
 
-    fn gram_at(&mut self, b: &[f64]) -> Gram {
-        self.objective.evaluate(b, &mut vec![0.0; b.len()]);
+    /// The Hessian at `b`, where it writes the negative gradient.
+    fn gram_at(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> Gram {
+        self.objective.evaluate(b, neg_gradient);
+        self.objective.freeze_hessian();
         self.rows().gram()
     }
 
@@ -82,8 +82,8 @@ impl PathSolver<'_> {
         let (size, terms) = (coordinates.len(), Terms::new(self.penalty, &coordinates));
         let costs = self.objective.select(&coordinates);
         let (b, mut neg_gradient) = (values_at(&from.point, &coordinates), vec![0.0; size]);
-        self.objective.evaluate(&b, &mut neg_gradient);
-        let (mut gram, weight) = (self.rows().gram(), self.rows().weights(0).iter().sum());
+        let mut gram = self.gram_at(&b, &mut neg_gradient);
+        let weight = self.rows().weights(0).iter().sum();
         let start = Node { b, neg_gradient, weight, kkt_ratio: 0.0, rounds: 0 };
         let mut path = Nodes::new((from.strength, start), strengths);
         let mut violations = vec![0.0; size];
@@ -113,7 +113,7 @@ impl PathSolver<'_> {
             if sound && !path.is_finished() {
                 let (from, to) = path.next_stretch();
                 if waste > price {
-                    (gram, waste) = (self.gram_at(&to.b), 0.0);
+                    (gram, waste) = (self.gram_at(&to.b, &mut violations), 0.0);
                 }
                 learn(&mut gram, from, to);
             }

@@ -215,3 +215,11 @@ def test_fold_labels_must_have_the_index_of_y_when_x_has_none(call):
     with pytest.raises(ValueError, match=r"index of cv differs from that of [yY]"):
         call(problem.X, y, labels[::-1])
     assert call(problem.X, y, labels) is not None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_column_of_objects_is_read_by_its_own_contents(order):
+    frame = FRAME.iloc[:, ::order]
+    model, expected = (PROBLEM.but(X=X).fit(**SETTINGS) for X in (frame.astype(object), frame))
+    assert list(model.feature_names_) == list(expected.feature_names_)
+    assert_close(model.predict(frame.astype(object)), expected.predict(frame), 1e-10)

@@ -98,14 +98,14 @@ def read_frame(
     if is_pandas := nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
     frame = nw.from_native(X, eager_only=True)
-    plain, converted, categories, orders = [], {}, {}, {}
-    for j, dtype in enumerate(frame.schema.values()):
+    numeric = _numeric_dtypes(frame, known or {})
+    converted, categories, orders = {}, {}, {}
+    for j in (others := [j for j in range(len(names)) if j not in numeric]):
+        values, codes = _distinct(column := frame.get_column(names[j]))
         if known is not None and j in known:
-            categories[j] = _category(*_distinct(frame[names[j]]), known[j])
-        elif dtype.is_numeric() or dtype == nw.Boolean:
-            plain.append(j)
+            categories[j] = _category(values, codes, known[j])
         else:
-            values, codes = _distinct(frame[names[j]])
+            dtype = column.dtype
             declared = dtype in (nw.Categorical, nw.Enum) and known is None
             if not declared and all(
                 isinstance(v, numbers.Real | decimal.Decimal | np.bool_) for v in values
@@ -118,31 +118,42 @@ def read_frame(
                 categories[j] = _category(values, codes)
                 _check_levels(names[j], categories[j], declared)
                 if declared:
-                    orders[j] = _declared_levels(frame[names[j]])
+                    orders[j] = _declared_levels(column)
             else:
                 raise ValueError(
                     f"Column {names[j]!r} of X held numbers when the model was fitted, but now it "
                     f"holds {dtype}. Convert it to numbers."
                 )
-    chosen = frame if len(plain) == len(names) else frame[:, plain]
-    if not plain:
+    chosen = frame.drop([names[j] for j in others]) if others else frame
+    dtypes = set(numeric.values())
+    if not numeric:
         block = np.empty((len(frame), 0))
-    elif (small := _bytes(chosen)) is not None:
+    elif (small := _bytes(chosen, dtypes)) is not None:
         block = small
     elif is_pandas:
         block = chosen.to_native().to_numpy(np.float64, na_value=np.nan)
     else:
-        exact = set(chosen.schema.values()) in ({nw.Float64()}, {nw.Float32()})
+        exact = dtypes in ({nw.Float64()}, {nw.Float32()})
         block = (chosen if exact else chosen.select(nw.all().cast(nw.Float64))).to_numpy()
     if converted:
-        block = np.column_stack([block, *converted.values()])[:, np.argsort([*plain, *converted])]
+        block = np.column_stack([block, *converted.values()])[:, np.argsort([*numeric, *converted])]
     return block, categories, orders
 
 
-def _bytes(frame: Any) -> Any:
+def _numeric_dtypes(frame: Any, categorical: Levels) -> dict[int, Any]:
+    """By position, the dtypes of the columns of numbers or booleans that are not `categorical`."""
+    native, names = frame.to_native(), frame.columns
+    given = native.schema.types if nw.dependencies.is_pyarrow_table(native) else list(native.dtypes)
+    # One column speaks for each native dtype, since asking of all would outlast a wide fit.
+    examples = dict(zip(given, names, strict=True))
+    dtypes = {key: frame.get_column(name).dtype for key, name in examples.items()}
+    plain = {key: t for key, t in dtypes.items() if t.is_numeric() or t == nw.Boolean}
+    return {j: plain[key] for j, key in enumerate(given) if key in plain and j not in categorical}
+
+
+def _bytes(frame: Any, dtypes: set[Any]) -> Any:
     """A frame of int8, uint8 and booleans as a matrix of bytes, or None if that cannot hold it."""
-    dtypes = list(frame.schema.values())
-    if not set(dtypes) <= {nw.Int8(), nw.UInt8(), nw.Boolean()}:
+    if not dtypes <= {nw.Int8(), nw.UInt8(), nw.Boolean()}:
         return None
     block = np.empty(frame.shape, np.int8 if nw.Int8() in dtypes else np.uint8, order="F")
     for out, column in zip(block.T, frame.iter_columns(), strict=True):

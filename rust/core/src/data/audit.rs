@@ -67,11 +67,21 @@ impl Audit {
                         }
                     }
                 }
-                if !finite {
+                if !finite && column_step == 1 {
                     for i in rows.clone() {
-                        for j in 0..columns {
-                            audit.count(values[i * row_step + j * column_step].into(), j);
+                        let counts = audit.missing.iter_mut().zip(&mut audit.infinite);
+                        for ((missing, infinite), &value) in counts.zip(&values[i * row_step..]) {
+                            *missing += u32::from(value.into().is_nan());
+                            *infinite += u32::from(value.into().is_infinite());
                         }
+                    }
+                } else if !finite {
+                    for j in 0..columns {
+                        let column = values[j * column_step..][rows.clone()].iter();
+                        let count =
+                            |is: fn(f64) -> bool| column.clone().filter(|&&v| is(v.into())).count();
+                        audit.missing[j] = count(f64::is_nan) as u32;
+                        audit.infinite[j] = count(f64::is_infinite) as u32;
                     }
                 }
             },

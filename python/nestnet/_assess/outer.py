@@ -11,7 +11,7 @@ from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
-from nestnet._engine.dispatch import Engine, null_intercepts, predict_rows
+from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
@@ -90,7 +90,13 @@ def _test(
     if all(each.unpenalised is not None for tuned in outcomes for each in tuned):
         forced = [([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs]
         unpenalised = predict_rows(engine, forced)
-    found = zip(outcomes, etas, unpenalised, null_intercepts(engine, plan.outer), strict=True)
+    baselines = np.array(
+        [
+            [each.model.baseline(engine.options.fit_intercept) for each in tuned]
+            for tuned in outcomes
+        ]
+    )
+    found = zip(outcomes, etas, unpenalised, baselines, strict=True)
     return [_Tested(*place, *rest) for place, rest in zip(places, found, strict=True)]
 
 

@@ -108,12 +108,6 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
         yield answer
 
 
-def null_intercepts(engine: Engine, outer: Sequence[Splits]) -> Floats:
-    """The intercept-only models, as splits × targets × outputs."""
-    sets = [(splits, left_out) for splits in outer for left_out, _ in splits.pairs]
-    return null_fits(engine.data, engine.options, sets)
-
-
 def null_fits(data: Data, options: Options, sets: Sequence[tuple[Splits, Cells]]) -> Floats:
     """The intercepts alone of training sets, each given by the cells that it leaves out."""
     nothing, settings = Matrix.dense(np.empty((data.rows, 0))), null_settings(options)

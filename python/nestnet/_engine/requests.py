@@ -43,5 +43,5 @@ class Answer(NamedTuple):
 
 
 def unpenalised_request(target: int, tol: float) -> Request:
-    """The one fit at λ = 0."""
-    return Request(target, 1.0, None, np.zeros(1), tol, None, None, None, None, False)
+    """The one fit at λ = 0. It is asked for as ridge, since a lasso would walk down to it."""
+    return Request(target, 0.0, None, np.zeros(1), tol, None, None, None, None, False)

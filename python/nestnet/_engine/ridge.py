@@ -77,11 +77,11 @@ class Decompositions:
 
 
 def mean_responses(engine: Engine, splits: Splits) -> Floats:
-    """`null_intercepts` for a batch of Gaussian targets, as splits × targets, in one product."""
+    """`null_fits` for a batch of Gaussian targets, as splits × targets × 1, in one product."""
     data, options = engine.data, engine.options
     nothing, count = Matrix.dense(np.empty((data.rows, 0))), data.response.targets
     problem = Problem(nothing, data.outcomes(), splits.labels, null_settings(options))
     asked = np.arange(count, dtype=np.uint32), np.ones((count, 1)), options.tol
     tasks = [RidgeTask(problem, left_out, (), *asked, None, True) for left_out, _ in splits.pairs]
     reports = run_ridge_tasks(tasks, options.threads, engine.progress.watch)
-    return np.array([relaxed(report.models, None).levels[:, 0] for report in reports])
+    return np.array([relaxed(report.models, None).levels for report in reports])

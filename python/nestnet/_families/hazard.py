@@ -39,13 +39,13 @@ class Hazard(NamedTuple):
 
     def log_cumulative(self, codes: Positions, times: Floats) -> Floats:
         """At `times` in the strata `codes`, which broadcast. It is −∞ before the first event."""
-        of_event = np.r_[UNSEEN, np.zeros(len(self.event_times), np.intp)]
+        of_event = np.append(UNSEEN, np.zeros(len(self.event_times), np.intp))
         if self.event_strata is not None:
             of_event[1:] = self.event_strata
         # Complex numbers sort by their real part, and then by their imaginary one.
         events = of_event[1:] + 1j * rounded(self.event_times)
         at = np.searchsorted(events, codes + 1j * rounded(times), "right")
-        return np.where(of_event[at] == codes, np.r_[-np.inf, self.log_hazard][at], -np.inf)
+        return np.where(of_event[at] == codes, np.append(-np.inf, self.log_hazard)[at], -np.inf)
 
     def survival(self, log_risk: Floats, times: Floats, labels: NDArray[Any] | None) -> Floats:
         """The probability of surviving past each of `times`, as rows × times.

@@ -37,8 +37,8 @@ class Censoring(NamedTuple):
         return cls(times, np.cumprod(1 - lost))
 
     def before(self, times: Floats) -> Floats:
-        """G(t−): the chance of being followed up to each of `times`."""
-        return np.asarray(np.r_[1.0, self.followed][np.searchsorted(self.times, rounded(times))])
+        """G(t−): the chance of being followed up to each of `times`, which are `rounded`."""
+        return np.asarray(np.append(1.0, self.followed)[np.searchsorted(self.times, times)])
 
 
 def training_censoring(
@@ -70,7 +70,9 @@ def fates(censoring: Censoring, y: Floats, horizon: float) -> tuple[Floats, Floa
     """
     time, end = rounded(y[:, 0]), rounded(np.array([horizon]))
     case = y[:, 1] * (time <= end)
-    return case, ((case > 0) | (time >= end)) / censoring.before(np.minimum(time, end))
+    inverse, cases = (time >= end) / censoring.before(end), np.flatnonzero(case)
+    inverse[cases] = 1 / censoring.before(time[cases])
+    return case, inverse
 
 
 def brier(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:

@@ -97,7 +97,8 @@ class TimeFolds(Stored):
         # If the gap takes up the earlier rows, the blocks are the later half of what is left.
         min_train = 1 - float(testable.mean()) / 2 if short else self.min_train
         if count is None:
-            distinct = len(np.unique(time[testable] if short else time))
+            ordered = np.sort(time[testable] if short else time)
+            distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
             count = max(1, min(self.n_splits, distinct // 2))
         return replace(self, n_splits=count, min_train=min_train)
 

@@ -94,7 +94,7 @@ class Part:
         if result.interval is not None:
             part.interval = np.array([result.interval])
         if predictions.shape[1:] in ((), (2,)):
-            part.predictions = predictions.reshape(len(predictions), -1)[None, :, -1].copy()
+            part.predictions = np.ascontiguousarray(np.atleast_2d(predictions.T)[-1:])
         return part
 
 

@@ -1,5 +1,6 @@
 """Fits or assesses a batch of Gaussian ridge targets in closed form, with no object for each."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from nestnet._families.regression import Gaussian, Numbers
 from nestnet._folds.plan import Plan
 from nestnet._inputs.data import Data
 from nestnet._many.part import Part
-from nestnet._model.path import Path
+from nestnet._model.path import Path, holds_mean
 from nestnet._tuning.ridge import RidgeTuning, pool_targets
 
 #: The parameters that may differ from their defaults. Any other takes the general route.
@@ -88,13 +89,16 @@ class RidgeTargets:
         tuning = RidgeTuning(engine, self._kept, plan.runs)
         if not tuning.solved.any():
             return None
-        tests, etas = [test for splits in plan.outer for test in splits.tests()], []
+        tests, etas, levels = [test for splits in plan.outer for test in splits.tests()], [], []
         for at, (report, features) in enumerate(tuning.models()):
             if report.models is None or report.description is None:
                 return None
             models, description = report.models, report.description
             if at < len(tests):
                 etas.append(features.predict(models, tests[at], call.options.threads))
+                levels.append(models.levels)
+        if not holds_mean(data.family, data.offset is not None, call.options.fit_intercept):
+            levels = [mean for splits in plan.outer for mean in mean_responses(engine, splits)]
         path = _path(engine, features, models, tuning.lambdas[-1], description.fill)
         score = np.full(len(targets), np.nan)
         for curves in tuning.curves[-1]:
@@ -109,7 +113,11 @@ class RidgeTargets:
                 forced = features.predict(report.models, tests[at], call.options.threads)
                 etas[at] = np.concatenate([etas[at], forced], axis=1)
         with np.errstate(all="ignore"):
-            outer = _add_scores(part, call, engine, plan, etas) if tests else None
+            outer = (
+                _add_scores(part, call, engine, plan, zip(etas, levels, strict=True))
+                if tests
+                else None
+            )
             if outer is not None:
                 tuning.solved &= ~np.isnan(part.scores[call.options.scoring.name])
             scale, all_penalised = description.scale, bool(penalised.all())
@@ -139,19 +147,23 @@ def _path(
 
 
 def _add_scores(
-    part: Part, call: Call[PenalisedCV], engine: Engine, plan: Plan, etas: list[Floats]
+    part: Part,
+    call: Call[PenalisedCV],
+    engine: Engine,
+    plan: Plan,
+    folds: Iterator[tuple[Floats, Floats]],
 ) -> OuterScores:
-    """Scores each fold's `etas`: targets × (the tuned and any unpenalised model) × rows."""
+    """Each fold has targets × (the tuned and any unpenalised model) × rows, and its baselines."""
     data, weighting, y = engine.data, engine.options.weighting, engine.data.response.matrix
     bases, outcomes = list(dict.fromkeys(str(m.base) for m in call.metrics)), data.outcomes()
     total, counts = np.zeros(y.shape), np.zeros(data.rows)
-    by_fold, by_repeat, weights, folds = [], [], [], iter(etas)
+    by_fold, by_repeat, weights = [], [], []
     for splits in plan.outer:
         tests, tables = splits.tests(), []
-        for test, mean in zip(tests, mean_responses(engine, splits), strict=True):
-            fitted = next(folds)
+        for test in tests:
+            fitted, mean = next(folds)
             eta = np.empty((len(y), 1 + fitted.shape[1], len(test)))
-            eta[:, 0], eta[:, 1], eta[:, 2:] = fitted[:, 0], mean[:, None], fitted[:, 1:]
+            eta[:, 0], eta[:, 1], eta[:, 2:] = fitted[:, 0], mean, fitted[:, 1:]
             tables.append(score_targets(outcomes, test, eta, bases))
             total[:, test] += eta[:, 0] if data.offset is None else eta[:, 0] + data.offset[:, test]
             counts[test] += 1

@@ -175,6 +175,11 @@ class Model(NamedTuple):
     def family(self) -> Family:
         return FAMILIES[self.path.family]
 
+    def baseline(self, fit_intercept: bool) -> Floats | None:
+        """The intercepts of the model with no predictors. Only an early model file lacks them."""
+        known = holds_mean(self.family, self.path.uses_offset, fit_intercept)
+        return self.path.levels[0] if known else self.null_intercepts
+
     @property
     def hazard(self) -> Hazard:
         return Hazard(*(getattr(self, name) for name in Hazard._fields))

@@ -158,13 +158,17 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
     def _by_row(self, predict: Callable[[Fold], Floats]) -> Floats:
         """The mean of each row's predictions, over the folds that hold it out."""
-        total = np.zeros((len(self.y), *predict(self.folds[0]).shape[1:]))
         repeats = {fold.repeat: fold.splits for fold in self.folds}
         by_repeat = {repeat: splits.tests() for repeat, splits in repeats.items()}
-        tests = [by_repeat[fold.repeat][fold.index] for fold in self.folds]
-        for fold, test in zip(self.folds, tests, strict=True):
-            total[test] += predict(fold)
-        counts = np.bincount(np.concatenate(tests), minlength=len(self.y))
+        rows = np.concatenate([by_repeat[fold.repeat][fold.index] for fold in self.folds])
+        values = np.concatenate([predict(fold) for fold in self.folds])
+        if len(repeats) == 1 and repeats[0].is_partition:
+            by_row = np.empty_like(values)
+            by_row[rows] = values
+            return by_row
+        total, counts = np.zeros((len(self.y), *values.shape[1:])), np.zeros(len(self.y))
+        np.add.at(total, rows, values)
+        np.add.at(counts, rows, 1.0)
         return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
 
     @property

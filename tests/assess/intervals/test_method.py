@@ -184,8 +184,7 @@ def test_a_repeat_fits_25_training_sets_or_15_if_nothing_is_tuned(settings, path
         whole = len((QUICK | settings)["lambdas"])
         return sum(len(fit.legs[0].violation) == whole for fit in fitted)
 
-    # A baseline for each of the 15 runs has one λ too.
-    assert count(0.95) - count(None) == reruns.REPEATS * (paths + 15 * bool(settings))
+    assert count(0.95) - count(None) == reruns.REPEATS * paths
 
 
 def test_the_interval_covers_a_known_error():

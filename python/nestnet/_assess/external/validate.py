@@ -22,7 +22,7 @@ from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
-from nestnet._model.path import Model, holds_mean
+from nestnet._model.path import Model
 from nestnet._results.evaluation import Evaluation
 from nestnet._results.record import row_fields
 
@@ -51,9 +51,7 @@ def validate(
     """`eta` has the model's linear predictors without offsets, as outputs × rows."""
     fitted, response = model._fitted, data.response
     predictions, rows = data.predictions(np.arange(data.rows), eta), data.weighted_rows()
-    intercepts, cuts = fitted.null_intercepts, fitted.risk_cuts
-    if holds_mean(data.family, data.offset is not None, options.fit_intercept):
-        intercepts = fitted.path.levels[0]
+    intercepts, cuts = fitted.baseline(options.fit_intercept), fitted.risk_cuts
     own_baseline = _OWN_BASELINE if intercepts is None else None
     if intercepts is None:
         intercepts = null_fits(data, options, [(Splits.whole(data.rows), ())])[0, 0]

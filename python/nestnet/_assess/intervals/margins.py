@@ -84,7 +84,9 @@ class Evidence:
         sampling = np.mean(np.sum(self.influence**2, axis=1))
         instability = self._pooled((self._changes - self._pooled(self._changes)) ** 2)
         error = np.sqrt(sampling + np.minimum(_INSTABILITY * instability, most * sampling))
-        return error, np.nan_to_num(np.mean(np.sum((self.influence / error) ** 3, axis=1)))
+        # NumPy takes 30 times as long over a cube as over a square.
+        parts = self.influence / error
+        return error, np.nan_to_num(np.mean(np.sum(parts**2 * parts, axis=1)))
 
     def steps(self, level: float) -> Floats:
         """The t quantiles below and above."""

@@ -10,7 +10,7 @@ from nestnet._assess.intervals.influence import FOLDS, Influence, Repeat, Tested
 from nestnet._assess.intervals.margins import Evidence
 from nestnet._assess.units import Units
 from nestnet._common.types import Cells, Floats, Positions
-from nestnet._engine.dispatch import Engine, null_intercepts, predict_rows
+from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._families.metrics import Metric
 from nestnet._folds.plan import inner_splits, split_rows
 from nestnet._folds.policy import Policy
@@ -91,10 +91,9 @@ class Reruns:
         """For each target, every run on each fold that it left out. Runs without one come first."""
         engine, folds, runs = self.engine, draw.folds, draw.runs
         outcomes = tune(engine, list(runs.values()), fold_paths=False)
-        pairs = tuple(((*cells, *folds.outside), cells) for cells in runs)
-        intercepts = null_intercepts(engine, [Splits(folds.labels, folds.cells, pairs)])
         tested: list[list[Tested]] = [[] for _ in unpenalised]
-        for cells, tuned, levels in zip(runs, outcomes, intercepts, strict=True):
+        for cells, tuned in zip(runs, outcomes, strict=True):
+            levels = np.array([each.model.baseline(engine.options.fit_intercept) for each in tuned])
             self.kkt_ratio = np.maximum(self.kkt_ratio, [each.kkt_ratio for each in tuned])
             # Every Cox deviance has risk sets of the same size: those of all the rows.
             risk_sets = self.data.family.needs_training_rows("deviance")

@@ -360,5 +360,8 @@ def run_ridge(
 ) -> list[RidgeReport]:
     """As `run`, for Gaussian ridge with a row of `lambdas` for each of the `targets`."""
 
+def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floats]:
+    """From folds × candidates, each one's weighted mean and, if wanted, its standard error."""
+
 def score_targets(outcomes: Outcomes, rows: Codes, eta: Floats, metrics: Sequence[str]) -> Floats:
     """From targets × models × `rows` without offsets, the scores as targets × models × metrics."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nestnet._bridge import pool
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import findings
 from nestnet._display.layout import counted
@@ -14,7 +15,6 @@ from nestnet._families.horizon_scores import (
     score_name,
     training_censoring,
 )
-from nestnet._families.pooling import pool
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._results.record import AssessmentRecord, Fold, fold_survival

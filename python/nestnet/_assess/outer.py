@@ -8,6 +8,7 @@ import numpy as np
 from nestnet._assess.checks import Checks
 from nestnet._assess.horizons import add_horizon_scores
 from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
+from nestnet._bridge import pool
 from nestnet._common.stored import read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
@@ -15,7 +16,7 @@ from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import fold_weights, pool, response_variance, unscorable
+from nestnet._families.pooling import fold_weights, response_variance, unscorable
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -173,7 +174,7 @@ def _scores(
         bases = [scorer.scores(s.rows, len(s.test), s.linear_predictors(target)) for s in folds]
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
-        totals = np.array([len(test) if weights is None else weights[test].sum() for test in tests])
+        totals = np.array([len(t) if weights is None else weights[t].sum() for t in tests], float)
         variance = np.nan
         if any(metric.name == "r2" for metric in metrics):
             y = data.response.observed(slice(None), target)

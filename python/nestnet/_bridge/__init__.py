@@ -18,6 +18,7 @@ from nestnet._core import (
     RidgeReport,
     WarmStart,
     lattice,
+    pool,
 )
 from nestnet._core import Family as CoreFamily
 
@@ -40,4 +41,5 @@ __all__ = [
     "RidgeReport",
     "WarmStart",
     "lattice",
+    "pool",
 ]

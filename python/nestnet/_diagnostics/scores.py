@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nestnet._bridge import pool
 from nestnet._common.types import Floats
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import pool
 
 
 def beats(metric: Metric, score: Any, reference: Any) -> Any:

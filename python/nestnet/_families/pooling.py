@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nestnet._bridge import pool
 from nestnet._common.types import Floats, Positions
 from nestnet._families.metrics import Metric, weighted_mean
 
@@ -13,29 +14,6 @@ def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str)
     """What each fold counts for. One with no weight, or that has no score, counts for 0."""
     weights = totals if weighting == "observation" else np.sign(totals)
     return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.whole_fold else weights
-
-
-def pool(scores: Floats, weights: Floats, se: bool = True) -> tuple[Floats, Floats]:
-    """From folds × candidates, each one's weighted mean and, if wanted, its standard error."""
-    if np.count_nonzero(weights) < len(weights):
-        scores, weights = scores[weights > 0], weights[weights > 0]
-    if len(weights) < 2:
-        unknown = np.full(scores.shape[1], np.nan)
-        return scores[0] if len(weights) else unknown, unknown
-    fractions = (weights / np.add.reduce(weights))[:, None]
-    with np.errstate(all="ignore"):
-        # Summing down the columns treats every candidate alike, so that equal ones tie exactly.
-        terms = np.multiply(fractions, scores, order="C")
-        mean = np.add.reduce(terms, 0)
-        if not se:
-            return mean, mean[:0]
-        # Deviations are squared relative to the mean, which keeps them in range in any units.
-        size = np.abs(mean) + 1e-300
-        relative = scores - mean
-        relative /= size
-        np.multiply(fractions / (len(weights) - 1), relative, out=terms)
-        terms *= relative
-        return mean, size * np.sqrt(np.add.reduce(terms, 0))
 
 
 def pool_tables(metric: Metric, tables: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import DECADE, RIDGE_MIXING, lattice
+from nestnet._bridge import DECADE, RIDGE_MIXING, lattice, pool
 from nestnet._common.types import Positions
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.python_scores import tuning_scores
 from nestnet._engine.requests import PathKey
-from nestnet._families.pooling import pool, pool_whole_folds
+from nestnet._families.pooling import pool_whole_folds
 from nestnet._tuning.runs import Run, TrainingSet
 
 #: The last steps, at each of which the pooled deviance must have risen.

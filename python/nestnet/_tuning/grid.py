@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice
+from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice, pool
 from nestnet._common.types import Floats, Positions
-from nestnet._families.pooling import pool
 
 #: A path is solved in whole legs of the lattice, and begins with these.
 FIRST_LEGS = range(1)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import DECADE, RidgeReport, lattice
+from nestnet._bridge import DECADE, RidgeReport, lattice, pool
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.features import Features
 from nestnet._engine.ridge import Decompositions, RidgeJob
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import fold_weights, pool, response_variance
+from nestnet._families.pooling import fold_weights, response_variance
 from nestnet._folds.splits import Splits
 from nestnet._model.curve import TIED
 from nestnet._tuning.grid import MOST_GROWTH, ridge_growth

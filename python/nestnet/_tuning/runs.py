@@ -6,20 +6,16 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from nestnet._bridge import RIDGE_MIXING, Coefficients, Description, Request, WarmStart
+from nestnet._bridge import Coefficients, Description, Request, WarmStart
 from nestnet._common.types import Cells, Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
 from nestnet._engine.requests import Answer, Job, PathKey
-from nestnet._families.regression import Gaussian
 from nestnet._folds.splits import Splits
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.options import Options
 from nestnet._tuning.grid import FIRST_LEGS, GIVEN_LEG, Stretch
 from nestnet._tuning.path_cache import PathCache
-
-#: Up to this size, two decades of least squares cost about as little as a second visit to the core.
-_FEW_COLUMNS, _FEW_ROWS = 29, 2000
 
 _Name = TypeVar("_Name")
 
@@ -149,33 +145,18 @@ class Run:
         return np.sign(self.totals()) if options.weighting == "fold" else self.totals()
 
 
-def _first_legs(engine: Engine, key: PathKey) -> range:
-    """Most runs go on from two decades to four. Legs that none of them needs leave no mark."""
-    data, options = engine.data, engine.options
-    cheap = (
-        isinstance(data.family, Gaussian)
-        and options.scoring.base is not None
-        and key.setting.l1_ratio >= RIDGE_MIXING
-        and data.table is not None
-        and not data.table.categories
-        and data.table.width <= _FEW_COLUMNS < data.rows <= _FEW_ROWS
-    )
-    return range(FIRST_LEGS.stop + 2) if cheap else FIRST_LEGS
-
-
 def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]) -> None:
-    """Solves every path on the given grid, or on the first legs of the automatic one."""
+    """Solves every path on the given grid, or on the first leg of the automatic one."""
     candidates, targets = engine.options.candidates, range(engine.data.response.targets)
     keys = [PathKey(target, setting) for target in targets for setting in candidates.paths]
     given, tol = candidates.lambdas, engine.options.tol
     stride = 0 if given is None or engine.options.max_features is None else GIVEN_LEG
-    grids = [_first_legs(engine, key) if given is None else given[: stride or None] for key in keys]
+    grid = FIRST_LEGS if given is None else given[: stride or None]
     jobs, requests = [], list[Request]()
     for each in sets:
         # Sets that have learned no factors all ask for the same.
         if each.learned or not requests:
-            pairs = zip(keys, grids, strict=True)
-            requests = [each.request(*pair, tol, is_leg=stride > 0) for pair in pairs]
+            requests = [each.request(key, grid, tol, is_leg=stride > 0) for key in keys]
         jobs.append(each.job(keys, requests, each.keep, description=each.keep))
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)

@@ -1,7 +1,13 @@
 //! Reading `NumPy` arrays, by copy or in place, and making them.
 
-use numpy::{Element, PyArray, PyArray1, PyArrayMethods, PyReadonlyArrayDyn, ndarray};
+use numpy::ndarray::{self, ArrayView, IntoDimension};
+use numpy::{Element, PyArray, PyArray1, PyArrayMethods, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+
+/// Up to this many values are copied, which is quicker than making an owner for them that the
+/// garbage collector counts.
+const COPIED: usize = 1024;
 
 pub type Array<'py, T = f64> = PyReadonlyArrayDyn<'py, T>;
 
@@ -11,9 +17,23 @@ pub fn to_vec<T: Element + Clone>(array: &Array<T>) -> Vec<T> {
     view.as_slice().map_or_else(|| view.iter().cloned().collect(), <[T]>::to_vec)
 }
 
-/// An array that takes over the memory of `values`.
+/// An array of `values`. A large one takes over their memory.
 pub fn array<T: Element>(py: Python, values: Vec<T>) -> Py<PyArray1<T>> {
-    PyArray1::from_vec(py, values).unbind()
+    let small = values.len() <= COPIED;
+    if small { PyArray1::from_slice(py, &values) } else { PyArray1::from_vec(py, values) }.unbind()
+}
+
+/// As [`array`], in C order with this `shape`.
+pub fn shaped<D: IntoDimension>(
+    py: Python<'_>,
+    values: Vec<f64>,
+    shape: D,
+) -> PyResult<Bound<'_, PyArray<f64, D::Dim>>> {
+    if values.len() > COPIED {
+        return PyArray1::from_vec(py, values).reshape(shape);
+    }
+    let view = ArrayView::from_shape(shape, &values);
+    Ok(PyArray::from_array(py, &view.map_err(|error| PyValueError::new_err(error.to_string()))?))
 }
 
 /// Keeps arrays alive for as long as the object that borrows from them.

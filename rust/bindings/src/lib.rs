@@ -26,7 +26,7 @@ mod _core {
         execute::{ColumnRangeError, idle_threads, usable_cores},
         fitting::{Demand, Request, lattice, run},
         models::{Coefficients, predict},
-        outcomes::{Family, Hazard, Outcomes, score_targets},
+        outcomes::{Family, Hazard, Outcomes, pool, score_targets},
         reports::{Description, Fit, Lattice, Leg, Report, WarmStart},
         ridge::{RidgeReport, run_ridge},
     };

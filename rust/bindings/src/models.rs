@@ -1,9 +1,9 @@
 //! Linear models, and their predictions.
 
-use numpy::{PyArray1, PyArray3, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{PyArray3, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, to_vec};
+use crate::arrays::{Array, array, shaped, to_vec};
 use crate::data::Matrix;
 use crate::execute::{execute, guarded};
 
@@ -20,22 +20,18 @@ pub struct Coefficients {
 }
 
 impl Coefficients {
-    /// The arrays take over the vectors' memory.
     pub fn export(
         py: Python,
         models: nestnet_core::Coefficients,
         outputs: usize,
     ) -> PyResult<Self> {
         let (count, used) = (models.intercepts.len() / outputs, models.columns.len());
-        let shaped = |values: Vec<f64>, shape: &[usize]| {
-            PyArray1::from_vec(py, values).reshape(shape).map(Bound::unbind)
-        };
-        let flat = |values: Vec<f64>| PyArray1::from_vec(py, values).to_dyn().clone().unbind();
+        let shaped = |values, shape: &[usize]| shaped(py, values, shape).map(Bound::unbind);
         let (width, compact) = (models.width(), !models.basis.is_empty());
         Ok(Self {
-            columns: PyArray1::from_vec(py, models.columns).to_dyn().clone().unbind(),
-            center: flat(models.center),
-            fill: flat(models.fill),
+            columns: array(py, models.columns).bind(py).to_dyn().clone().unbind(),
+            center: shaped(models.center, &[used])?,
+            fill: shaped(models.fill, &[used])?,
             levels: shaped(models.intercepts, &[count, outputs])?,
             values: shaped(models.values, &[count, outputs, width])?,
             basis: compact.then(|| shaped(models.basis, &[width, used])).transpose()?,
@@ -105,9 +101,9 @@ pub fn predict<'py>(
         .collect();
     let elements = plain.iter().map(|(_, rows, models)| rows.len() * models.values.len()).sum();
     let etas = execute(py, (threads, elements), None, |_| nestnet_core::predict_each(&plain))?;
-    let shaped = |(eta, job): (Vec<f64>, &Prediction)| {
+    let export = |(eta, job): (Vec<f64>, &Prediction)| {
         let [models, outputs] = job.models.get().shape(py);
-        PyArray1::from_vec(py, eta).reshape([models, outputs, job.rows.len()])
+        shaped(py, eta, [models, outputs, job.rows.len()])
     };
-    etas.into_iter().zip(&jobs).map(shaped).collect()
+    etas.into_iter().zip(&jobs).map(export).collect()
 }

@@ -1,11 +1,11 @@
 //! Families and responses: means, scores and hazards from linear predictors.
 
 use nestnet_core::{FoldScorer, Metric, Sample, Scorer, log_cumulative_hazard};
-use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArray2, PyArray3, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Owners, array, to_vec};
+use crate::arrays::{Array, Owners, array, shaped, to_vec};
 use crate::execute::guarded;
 use crate::settings::{self, variant};
 
@@ -47,7 +47,7 @@ impl Family {
         let means = py.detach(|| guarded(|| self.0.mean(values)))?;
         let rows = values.len() / self.0.outputs();
         let shape = [means.len().checked_div(rows).unwrap_or(0), rows];
-        PyArray1::from_vec(py, means).reshape(shape)
+        shaped(py, means, shape)
     }
 }
 
@@ -81,7 +81,7 @@ impl Outcomes {
         };
         let table = py.detach(|| guarded(work))?;
         let shape = [models, table.len() / models.max(1)];
-        PyArray1::from_vec(py, table).reshape(shape)
+        shaped(py, table, shape)
     }
 }
 
@@ -180,5 +180,14 @@ pub fn score_targets<'py>(
         }
         Ok(table)
     };
-    PyArray1::from_vec(py, py.detach(|| guarded(work))?).reshape(shape)
+    shaped(py, py.detach(|| guarded(work))?, shape)
+}
+
+#[pyfunction]
+#[pyo3(signature = (scores, weights, se = true))]
+pub fn pool(scores: Array, weights: Array, se: bool) -> (Py<PyArray1<f64>>, Py<PyArray1<f64>>) {
+    let in_order = scores.as_array();
+    let in_order = in_order.as_standard_layout();
+    let values = in_order.as_slice().expect("the standard layout is contiguous");
+    nestnet_core::pool(values, &to_vec(&weights), se).map(|part| array(scores.py(), part)).into()
 }

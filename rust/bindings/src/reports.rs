@@ -1,9 +1,9 @@
-//! What the core returns for a task, as Python records. The arrays take over the vectors' memory.
+//! What the core returns for a task, as Python records.
 
-use numpy::{PyArray1, PyArray3, PyArrayMethods};
+use numpy::{PyArray1, PyArray3};
 use pyo3::prelude::*;
 
-use crate::arrays::array;
+use crate::arrays::{array, shaped};
 use crate::bytes::{from_bytes, to_bytes};
 use crate::models::Coefficients;
 
@@ -42,7 +42,7 @@ impl Leg {
         let export = |models| Py::new(py, Coefficients::export(py, models, outputs)?);
         Ok(Self {
             first: leg.first,
-            scores: PyArray1::from_vec(py, leg.scores).reshape([tests, variants, count])?.unbind(),
+            scores: shaped(py, leg.scores, [tests, variants, count])?.unbind(),
             worst: leg.violation.iter().copied().fold(0.0, f64::max),
             violation: array(py, leg.violation),
             selected: array(py, leg.selected),

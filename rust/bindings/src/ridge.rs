@@ -1,10 +1,10 @@
 //! Gaussian ridge for many targets at once, with arrays in and out.
 
 use nestnet_core::{Detail, Fit, Lambdas, Request};
-use numpy::{PyArray1, PyArray4, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArray4, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, array, to_vec};
+use crate::arrays::{Array, array, shaped, to_vec};
 use crate::data::Problem;
 use crate::fitting::answer;
 use crate::models::Coefficients;
@@ -95,7 +95,7 @@ impl RidgeReport {
         let end = fits.first().map(|fit| fit.end.clone()).unwrap_or_default();
         Ok(Self {
             solved: PyArray1::from_iter(py, legs().map(|leg| leg.is_some())).unbind(),
-            scores: PyArray1::from_vec(py, scores).reshape(shape)?.unbind(),
+            scores: shaped(py, scores, shape)?.unbind(),
             tops: array(py, tops),
             depths: array(py, depths),
             models: models.transpose()?.map(|models| Py::new(py, models)).transpose()?,

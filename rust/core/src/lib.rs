@@ -87,7 +87,7 @@ pub use path::{DECADE, Lattice, RIDGE_MIXING, lattice_value};
 pub use predictions::predict_each;
 pub use problem::Problem;
 pub use runner::{Lanes, run};
-pub use score::{FoldScorer, Metric, Scorer};
+pub use score::{FoldScorer, Metric, Scorer, pool};
 pub use settings::{ClassWeight, Convention, Impute, Method, ScreenBy, Settings};
 pub use task::{Detail, Factors, Fit, Lambdas, Leg, Report, Request, Task, WarmStart};
 pub use training::Description;

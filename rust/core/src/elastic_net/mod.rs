@@ -10,7 +10,7 @@ pub use model::Model;
 use crate::error::require;
 use crate::{
     Control, DECADE, Detail, Family, Fit, Lambdas, Matrix, Metric, Outcomes, Problem, RIDGE_MIXING,
-    Report, Request, Result, Settings, Task, lattice_value, run,
+    Request, Result, Settings, Task, lattice_value, pool, run,
 };
 
 /// The accuracy of a [`Model`], relative to the penalty. Tuning uses that of [`Request::new`].
@@ -77,13 +77,11 @@ impl ElasticNet {
         let tasks: Vec<_> = held_out.iter().map(task).collect();
         let reports = run(&tasks, rayon::current_num_threads(), &Control::default())?;
 
-        let total: f64 = reports.iter().map(|report| report.test_weights[0]).sum();
-        let (mut deviance, mut converged) = (vec![0.0; lambdas.len()], true);
-        for Report { fits, test_weights, .. } in &reports {
-            let (leg, share) = (&fits[0].legs[0], test_weights[0] / total);
-            deviance.iter_mut().zip(&leg.scores).for_each(|(mean, score)| *mean += share * score);
-            converged &= leg.violation.iter().all(|&violation| violation <= request.tol);
-        }
+        let legs = || reports.iter().map(|report| &report.fits[0].legs[0]);
+        let scores: Vec<f64> = legs().flat_map(|leg| leg.scores.iter().copied()).collect();
+        let weights: Vec<f64> = reports.iter().map(|report| report.test_weights[0]).collect();
+        let [deviance, _] = pool(&scores, &weights, false);
+        let converged = legs().flat_map(|leg| &leg.violation).all(|&miss| miss <= request.tol);
         let least = deviance.iter().copied().fold(f64::INFINITY, f64::min);
         require(least.is_finite(), "no λ has a finite deviance; use folds that are more alike")?;
         let best_lambda = lambdas[deviance.iter().position(|&each| each == least).unwrap_or(0)];

@@ -183,27 +183,27 @@ fn from_moments(
         .zip(&models.center)
         .map(|(j, center)| (moments.origin[j] - center) + moments.means[j])
         .collect();
-    // With the diagonal halved, bᵀ S b is twice bᵀ (the lower triangle) b.
-    let mut lower = Mat::zeros(used, used);
-    for (k, j) in columns().enumerate() {
-        let (scatter, out) = (moments.scatter.col_as_slice(j), &mut lower.col_as_slice_mut(k)[k..]);
-        out.iter_mut().zip(columns().skip(k)).for_each(|(out, i)| *out = scatter[i]);
-        out[0] *= 0.5;
-    }
+    let part = (used < moments.origin.len()).then(|| {
+        let at = |k: usize| models.columns[k] as usize;
+        Mat::from_fn(used, used, |i, j| if i < j { 0.0 } else { moments.scatter[(at(i), at(j))] })
+    });
+    let lower = part.as_ref().unwrap_or(&moments.scatter);
     let values = MatRef::from_column_major_slice(&models.values, used, count);
     let mut halves = lower_times(lower.as_ref(), values);
-    let diagonal: Vec<f64> = (0..used).map(|k| 2.0 * lower[(k, k)]).collect();
+    let diagonal: Vec<f64> = (0..used).map(|k| lower[(k, k)]).collect();
     let y = Observed { mean: response.mean, variance: response.square / moments.weight };
     let mut table = vec![0.0; metrics.len() * count];
     for m in 0..count {
         let (b, half) = (models.of(m..m + 1), halves.col_as_slice_mut(m));
-        let variance = 2.0 * dot(b, half) / moments.weight;
+        // bᵀ S b is twice bᵀ (the lower triangle) b, less the terms of the diagonal.
+        let twice = 2.0 * dot(b, half);
         half.iter_mut().zip(b).for_each(|(square, b)| *square = b * b);
+        let terms = dot(half, &diagonal);
         let predicted = Predicted {
             bias: y.mean - models.intercepts[m] - dot(b, &shifts),
-            variance,
+            variance: (twice - terms) / moments.weight,
             covariance: dot(b, &products) / moments.weight,
-            terms: dot(half, &diagonal) / moments.weight,
+            terms: terms / moments.weight,
         };
         for (k, &metric) in metrics.iter().enumerate() {
             table[k * count + m] = predicted.score(metric, y, CANCELLED)?;

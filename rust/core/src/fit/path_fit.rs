@@ -4,7 +4,7 @@ use super::units::Units;
 use crate::data::Columns;
 use crate::family::Start;
 use crate::objective::Objective;
-use crate::path::{Null, PathSolver, Position, RIDGE_MIXING, Scale, Setup};
+use crate::path::{DECADE, Null, PathSolver, Position, RIDGE_MIXING, Scale, Setup};
 use crate::penalty::{Accuracy, Penalty, Strength};
 use crate::solver::{Pace, Solution};
 use crate::spectrum::Spectrum;
@@ -90,8 +90,11 @@ impl<'a, 's> PathFit<'a, 's> {
         } else {
             self.set.stride(penalty.columns.len(), self.solver.outputs)
         };
-        let lattice =
+        let mut lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
+        if l1_ratio >= RIDGE_MIXING && stride.is_none() && self.set.goes_deep() {
+            lattice.iter_mut().for_each(|lattice| lattice.first_low -= 2 * DECADE);
+        }
         Ok(Setup { null: self.null.clone(), scale, lattice })
     }
 

@@ -3,11 +3,13 @@
 mod correlation;
 mod losses;
 mod moments;
+mod pooling;
 mod ranking;
 mod trials;
 
 use correlation::Centred;
 pub use moments::{Observed, Predicted};
+pub use pooling::pool;
 use trials::Mixed;
 
 use crate::family::{Cox, Family, Sample};

@@ -177,6 +177,14 @@ impl<'a> TrainingSet<'a> {
         Some(10 + 5 * i32::from(copies) - 5 * i32::from(dear_tail))
     }
 
+    /// Whether the first leg of an L1 path takes in the two decades that most runs go on to. On
+    /// little data they cost less than a new start, and with so many rows that a full fit loses
+    /// under 1% to noise, tuning seldom ends before them.
+    pub fn goes_deep(&self) -> bool {
+        let width = self.problem.x.columns();
+        self.tall.is_some() && ((width < 30 && self.count <= 2000) || self.count >= 100 * width)
+    }
+
     pub fn has_offset(&self) -> bool {
         self.problem.outcomes.offset.is_some()
     }

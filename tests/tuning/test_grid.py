@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from nestnet._tuning import runs
 from tests.support.comparisons import assert_close, assert_same_bits, assert_same_model, codes
 from tests.support.optimality import Objective
 from tests.support.problems import CONVENTIONS, FAMILIES, LAMBDAS, Problem, simulate
@@ -167,11 +166,13 @@ def test_a_null_model_that_wins_is_reported():
 @pytest.mark.parametrize("relax", [None, [0, 1]])
 @pytest.mark.parametrize("shape", [(200, 8), (32, 25)])
 @pytest.mark.parametrize("signal", [0, 1])
-def test_legs_that_are_solved_ahead_on_small_data_leave_no_mark(signal, shape, relax, monkeypatch):
+def test_values_that_are_solved_ahead_on_small_data_leave_no_mark(signal, shape, relax):
     X, rng = simulate(shape=shape).X, np.random.default_rng(1)
     problem = Problem("gaussian", X, signal * X[:, 0] + rng.normal(size=len(X)))
-    ahead = problem.assess({"relax": relax}, cv=5)
-    monkeypatch.setattr(runs, "_FEW_COLUMNS", 0)
-    in_turn = problem.assess({"relax": relax}, cv=5)
-    for one, other in zip([ahead, *ahead.folds], [in_turn, *in_turn.folds], strict=True):
-        assert_same_bits(one.model, other.model)
+    model = problem.fit(relax=relax)
+    given = problem.fit(relax=relax, lambdas=model.path_.lambdas)
+    assert_close(model.curve_.mean, given.curve_.mean, 1e-3)
+    assert_close(model.path_.coef, given.path_.coef, 1e-3)
+    # Noise on few rows turns the curve up within two decades.
+    if not signal and shape == (32, 25):
+        assert len(model.path_) == 51

@@ -15,6 +15,7 @@ from nestnet._columns.frames import Levels
 #: Up to this many rows, cells are quicker than columns: 79 mixed ones, and 20,000 of numbers.
 _FEW, _FEW_OF_NUMBERS = 32, 4
 _SCALARS = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQd")}
+_NONE = np.array(None)
 _NUMBERS, _LABELS = {*_SCALARS, np.float32}, {*_SCALARS, str}
 
 
@@ -81,4 +82,5 @@ def _cells(frame: Any) -> tuple[list[Any], Any]:
 def _pandas_cells(X: Any) -> tuple[list[Any], Any]:
     # A row is three times as quick for categorical dtypes, but converts columns that are alike.
     source = row if len(X) == 1 and (row := X.iloc[0]).dtype == object else X
-    return X.columns.tolist(), source.to_numpy(object, na_value=None).reshape(X.shape)
+    cells = source.to_numpy(object).reshape(X.shape)
+    return X.columns.tolist(), np.where(nw.dependencies.get_pandas().isna(cells), _NONE, cells)

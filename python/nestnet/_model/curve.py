@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nestnet._bridge import pool
 from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import array_of, choice
@@ -22,7 +23,6 @@ from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, find_metric, metric_named
 from nestnet._families.pooling import (
     fold_weights,
-    pool,
     pool_whole_folds,
     response_variance,
     unscorable,

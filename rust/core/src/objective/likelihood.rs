@@ -11,6 +11,7 @@ use crate::parallel::{for_each, map_spans, spans};
 /// The values per row that a loss costs, beside the products.
 const ROW_COST: usize = 24;
 
+#[derive(Clone)]
 pub(super) struct Tile {
     pub rows: Range<usize>,
     residual: Buffer,
@@ -42,6 +43,8 @@ pub struct Likelihood<'a, 'd> {
     pub(super) costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,
+    /// Points that were evaluated together before they were asked for, and their tiles.
+    foreseen: Vec<(Vec<f64>, Vec<Tile>)>,
     /// The weak ridge on separated columns: by column, and by position in the working set.
     pub(super) ridge: Vec<(u32, f64)>,
     pub(super) ridge_at: Vec<(usize, f64)>,
@@ -79,6 +82,7 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             alike: false,
             costs: Costs::default(),
             remembered: Vec::new(),
+            foreseen: Vec::new(),
             ridge: Vec::new(),
             ridge_at: Vec::new(),
         }
@@ -206,6 +210,7 @@ impl Objective for Likelihood<'_, '_> {
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
         let columns: Vec<u32> = coordinates.iter().map(|coordinate| coordinate.column).collect();
         self.slots = self.design.load(&columns);
+        self.foreseen.clear();
         let ridge_on = |(j, column): (usize, &u32)| {
             let at = self.ridge.binary_search_by_key(column, |term| term.0).ok()?;
             Some((j, self.ridge[at].1))
@@ -242,12 +247,19 @@ impl Objective for Likelihood<'_, '_> {
         let (mut terms, mut tiles) =
             (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
         self.write_terms(b, &mut terms);
-        let shared = self.shared_terms(b);
-        for_each(&mut tiles, self.costs.evaluation, |t, tile| {
-            self.predict(t, (&terms, &shared), &mut tile.residual);
-            tile.loss = self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
-            self.cross(t, &tile.residual, &mut tile.neg_gradient);
-        });
+        if let Some(at) = self.foreseen.iter().position(|(point, _)| point == b) {
+            for (tile, found) in tiles.iter_mut().zip(self.foreseen.swap_remove(at).1) {
+                *tile = Tile { frozen: std::mem::replace(&mut tile.frozen, zeros(0)), ..found };
+            }
+        } else {
+            let shared = self.shared_terms(b);
+            for_each(&mut tiles, self.costs.evaluation, |t, tile| {
+                self.predict(t, (&terms, &shared), &mut tile.residual);
+                tile.loss =
+                    self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
+                self.cross(t, &tile.residual, &mut tile.neg_gradient);
+            });
+        }
         (self.terms, self.tiles) = (terms, tiles);
         let (total, others) = self.tiles.split_first_mut().expect("there are rows");
         others.iter().for_each(|tile| axpy(1.0, &tile.neg_gradient, &mut total.neg_gradient));
@@ -261,6 +273,41 @@ impl Objective for Likelihood<'_, '_> {
             loss += 0.5 * ridge * b[j] * b[j];
         }
         loss
+    }
+
+    fn foresee(&mut self, points: &[Vec<f64>]) {
+        self.foreseen.clear();
+        // Several outputs already share their passes, and a pass for few points costs as much as for all.
+        for points in
+            points.chunks(POINTS).filter(|points| self.spans.len() == 1 && points.len() > 2)
+        {
+            let term = |(&slot, &j): (&u32, &u32)| {
+                (slot, std::array::from_fn(|m| points.get(m).map_or(0.0, |b| b[j as usize])))
+            };
+            let terms = self.visited.iter().zip(&self.visits).map(term);
+            let terms: Vec<_> = terms.filter(|term| term.1 != [0.0; POINTS]).collect();
+            let mut found: Vec<_> =
+                self.tiles.iter().map(|tile| vec![tile.clone(); points.len()]).collect();
+            for_each(&mut found, self.costs.evaluation, |t, tiles| {
+                let (len, size) = (tiles[0].rows.len(), self.slots.len());
+                let (mut etas, mut products) =
+                    (zeros(POINTS * len), vec![0.0; points.len() * size]);
+                self.design.predict_many(t, &terms, &mut etas);
+                for (tile, eta) in tiles.iter_mut().zip(etas.chunks_exact_mut(len)) {
+                    tile.loss = self.loss.evaluate(tile.rows.clone(), eta, &mut tile.state);
+                    tile.residual.copy_from_slice(eta);
+                }
+                let residuals = Strided { data: &etas[..points.len() * len], len };
+                self.design.cross(t, &self.visited, residuals, &mut products);
+                for (m, tile) in tiles.iter_mut().enumerate() {
+                    tile.neg_gradient.copy_from_slice(&products[m * size..][..size]);
+                }
+            });
+            for point in points.iter().rev() {
+                self.foreseen
+                    .push((point.clone(), found.iter_mut().filter_map(Vec::pop).collect()));
+            }
+        }
     }
 
     fn stabilise(&mut self, ridge: &[(u32, f64)]) {

@@ -46,6 +46,9 @@ pub trait Objective {
     /// Returns the loss at `b`, and writes its negative gradient.
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64;
 
+    /// A hint that these points will be evaluated in turn, perhaps with others between them.
+    fn foresee(&mut self, _points: &[Vec<f64>]) {}
+
     /// The size of the terms that the loss is a difference of, if that can far exceed the loss.
     fn magnitude(&self) -> f64 {
         0.0

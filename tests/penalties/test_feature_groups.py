@@ -253,9 +253,11 @@ def test_a_class_that_only_held_out_rows_have_cannot_change_a_joint_model():
     assert bits(two.coef_[0]) == bits(three.coef_[1])
 
 
-def test_the_bits_do_not_depend_on_the_threads():
-    problem, settings = simulate("binomial", (1100, 240)), {"feature_groups": np.arange(240) // 8}
-    one, two = (problem.fit(n_threads=k, cv=2, lambdas=LAMBDAS, **settings) for k in (1, 2))
+@pytest.mark.parametrize(("family", "width"), [("binomial", 240), ("gaussian", 1200)])
+def test_the_bits_do_not_depend_on_the_threads(family, width):
+    problem = simulate(family, (1100, width))
+    settings = {"feature_groups": np.arange(width) // 8, "lambdas": np.geomspace(0.2, 0.05, 16)}
+    one, two = (problem.fit(n_threads=k, cv=2, **settings) for k in (1, 2))
     assert_same_bits(one, two)
 
 

@@ -10,6 +10,7 @@ from sklearn.linear_model import MultiTaskElasticNet, MultiTaskElasticNetCV
 
 from nestnet import MultiTaskNetCV
 from nestnet._engine import settings as engine_settings
+from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.penalties.blocks import MultiTaskProblem, assert_optimal, problem_of
 from tests.support.comparisons import assert_close, assert_same_bits, assert_same_model
 from tests.support.problems import FAMILIES, LAMBDAS, SHAPES, Problem, in_blocks, simulate
@@ -92,20 +93,66 @@ def awkward(name, X):
     elif name == "wider than the rows":
         X = np.hstack([X, rng.normal(size=(n, 2 * n)) + X[:, :1]])
         labels = np.r_[labels, np.full(2 * n, -1)]
+    elif name == "outliers":
+        # The other values of these columns would be lost in 16 bits.
+        X = X.copy()
+        X[:2, 1::7] = [[1e5], [-1e5]]
     elif name == "very sparse":
         X = sparse.csr_array(np.where(rng.random((n, p)) < 0.02, X, 0))
         labels = np.arange(p) // 2
     return X, labels
 
 
+@pytest.mark.filterwarnings("ignore:outlier")
 @kinds(MAIN_KINDS)
 @pytest.mark.parametrize("shape", [(40, 60), (200, 20)], ids=str)
-@pytest.mark.parametrize("name", ["collinear", "spectra", "wider than the rows", "very sparse"])
+@pytest.mark.parametrize(
+    "name", ["collinear", "spectra", "wider than the rows", "outliers", "very sparse"]
+)
 def test_awkward_groups_are_optimal(family, kind, shape, name):
     problem = problem_of(family, shape)
     X, labels = awkward(name, problem.X)
     lambdas = np.geomspace(0.5, 5e-4, 12)
     assert_optimal(problem.but(X=X), feature_groups=labels, lambdas=lambdas, **kind)
+
+
+@pytest.mark.filterwarnings("ignore:outlier")
+@pytest.mark.parametrize("responses", [2, 11, 19])
+@pytest.mark.parametrize("name", ["plain", "spectra", "outliers"])
+def test_any_number_of_responses_is_optimal_on_a_fine_grid(responses, name):
+    base, rng = simulate("gaussian", (50, 150), weights=True), np.random.default_rng(3)
+    X = awkward(name, base.X)[0]
+    y = X[:, 2:8] @ rng.normal(size=(6, responses)) + rng.normal(size=(50, responses))
+    problem = MultiTaskProblem("multi_task", X, y, base.sample_weight)
+    assert_optimal(problem, lambdas=np.geomspace(3, 0.01, 70))
+
+
+@pytest.mark.parametrize("shape", [(60, 300), (1100, 1200)], ids=str)
+def test_drafts_are_optimal_on_an_uneven_grid(shape):
+    lambdas = 0.5 * np.cumprod(np.resize([0.95, 0.999, 0.9, 0.97, 0.97, 0.97, 0.7], 25))
+    problem = simulate("gaussian", shape, weights=True)
+    assert_optimal(problem, feature_groups=np.arange(shape[1]) // 4, lambdas=lambdas, l1_ratio=0.9)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "efron"])
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.5, "bounds": (-0.1, np.inf)}], ids=len)
+def test_groups_are_optimal_in_blocks_of_lambda(family, settings, monkeypatch):
+    monkeypatch.setattr(engine_settings, "FORCED_METHOD", "blocks")
+    problem = problem_of(family, "tall", weights=True, offset=True)
+    assert_optimal(problem, feature_groups=scattered(problem.X.shape[1]), **settings)
+
+
+@spoils_rows
+@pytest.mark.unhealthy
+@pytest.mark.parametrize(
+    ("family", "method"), [("gaussian", None), ("multi_task", None), ("binomial", "blocks")]
+)
+def test_held_out_rows_cannot_change_a_model_of_spectra(family, method, monkeypatch):
+    monkeypatch.setattr(engine_settings, "FORCED_METHOD", method)
+    problem = problem_of(family, (200, 20) if method else (40, 60))
+    X, labels = awkward("spectra", problem.X)
+    settings = {"feature_groups": labels, "lambdas": np.geomspace(0.02, 5e-4, 30)}
+    assert_no_leak(problem.but(X=X), settings, [1e6])
 
 
 @kinds(MAIN_KINDS)

@@ -15,6 +15,7 @@ const DETOUR: usize = 8;
 const WINDOW_REACH: f64 = 0.45;
 
 /// After a window has to be solved again, a model with over `MANY` coefficients takes short ones.
+/// With groups they are one longer, since a restart costs more.
 const MANY: usize = 100;
 const SHORT_WINDOW: usize = 3;
 
@@ -84,9 +85,7 @@ impl<'a> PathSolver<'a> {
         let mut solutions = Vec::with_capacity(strengths.len());
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
         let (mut detour, endless) = (DETOUR, self.most_columns >= self.penalty.columns.len());
-        let plain = self.penalty.groups.is_none() || strengths.iter().all(|at| at.l1 == 0.0);
         while endless
-            && plain
             && self.suits_blocks(
                 penalised.saturating_sub(solutions.len()) > 2 || accuracy.sharpen,
                 &position.pace,
@@ -136,6 +135,7 @@ impl<'a> PathSolver<'a> {
                         break;
                     }
                     position.restart(&mut solver, chosen);
+                    solver.announce(ahead);
                     for &strength in ahead {
                         pending.push(solver.solve(strength, accuracy)?);
                         scanner(&mut solver).remember();
@@ -155,7 +155,7 @@ impl<'a> PathSolver<'a> {
 
                 // Where many columns enter at each penalty, they cannot be foreseen far ahead.
                 if pending.len() > sound + 2 && position.point.len() > MANY {
-                    position.span = SHORT_WINDOW;
+                    position.span = SHORT_WINDOW + usize::from(self.penalty.groups.is_some());
                 }
                 // The first unsound solution is the best place to solve its penalty again from.
                 position.follow(&pending[..pending.len().min(sound + 1)], ahead);
@@ -187,6 +187,7 @@ impl<'a> PathSolver<'a> {
         let (done, everything) =
             (solutions.len(), super::coordinates_of(0..width, width, (outputs, intercept)));
         position.restart(&mut solver, everything);
+        solver.announce(&strengths[done..]);
         for &strength in &strengths[done..] {
             solutions.push(solver.solve(strength, accuracy)?);
             if solutions.last().is_some_and(&ends) {

@@ -225,14 +225,24 @@ impl Terms {
             let (l1, l2) = (strength.l1 * block.factor, strength.l2 * block.factor);
             let pull = if norm > 0.0 { l2 + l1 / norm } else { 0.0 };
             let (mut square, mut steepness) = (0.0, 0.0);
-            for j in positions.iter().map(|&j| j as usize) {
-                let descent = neg_gradient[j] - pull * (b[j] * self.size[j]) * self.size[j];
-                let held = block.is_bounded
-                    && if descent > 0.0 { b[j] >= self.upper[j] } else { b[j] <= self.lower[j] };
-                if !held {
-                    square += (descent / out[j]).powi(2);
-                    steepness += (descent * self.unit[j]).powi(2);
+            // A column has the same unit, limit and bounds in every output.
+            for (column, first) in positions[..block.width].iter().map(|&j| j as usize).enumerate()
+            {
+                let (size, mut sum) = (self.size[first], 0.0);
+                for j in
+                    (0..block.outputs.len()).map(|k| positions[k * block.width + column] as usize)
+                {
+                    let descent = neg_gradient[j] - pull * (b[j] * size) * size;
+                    let held = block.is_bounded
+                        && if descent > 0.0 {
+                            b[j] >= self.upper[j]
+                        } else {
+                            b[j] <= self.lower[j]
+                        };
+                    sum += if held { 0.0 } else { (descent * (1.0 / out[first])).powi(2) };
                 }
+                square += sum;
+                steepness += sum * (out[first] * self.unit[first]).powi(2);
             }
             // At zero, the penalty takes up a gradient of length l1 in any direction.
             let left = if norm > 0.0 || l1 == 0.0 { 1.0 } else { 1.0 - l1 / steepness.sqrt() };

@@ -59,6 +59,8 @@ pub struct Solver<'a> {
     /// Made when it is first needed, and dropped while descent runs.
     newton: Option<Newton>,
     grouped: Option<BlockDescent>,
+    /// The penalties that were announced, and are still to be solved at.
+    announced: &'a [Strength],
 }
 
 impl<'a> Solver<'a> {
@@ -69,7 +71,8 @@ impl<'a> Solver<'a> {
         control: &'a Control,
     ) -> Self {
         let set = WorkingSet::new(objective, control);
-        Self { set, penalty, pace, descent: Descent::default(), newton: None, grouped: None }
+        let descent = Descent::default();
+        Self { set, penalty, pace, descent, newton: None, grouped: None, announced: &[] }
     }
 
     pub fn coordinates(&self) -> &[Coordinate] {
@@ -118,6 +121,11 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// Tells it that the next solves are at these penalties.
+    pub fn announce(&mut self, strengths: &'a [Strength]) {
+        self.announced = strengths;
+    }
+
     /// From now on, takes `tilt · b` off the objective.
     pub fn tilt(&mut self, tilt: Vec<f64>) {
         let (set, mut change) = (&mut self.set, tilt.clone());
@@ -133,6 +141,7 @@ impl<'a> Solver<'a> {
         let set = &mut self.set;
         let (mut ahead, mut iterations) = (set.advance(strength), 0);
         let is_grouped = set.terms.blocks(strength).is_some();
+        self.announced.split_off_first();
         if !is_grouped && let Some(budget) = self.pace.budget_for_descent(set) {
             self.newton = None;
             self.descent.budget = budget;
@@ -145,7 +154,11 @@ impl<'a> Solver<'a> {
         }
         let minimiser: &mut dyn Minimiser = if is_grouped {
             let forced = self.pace.forced() == Some(Method::Newton);
-            self.grouped.get_or_insert_with(|| BlockDescent::new(set, forced))
+            let grouped = self.grouped.get_or_insert_with(|| BlockDescent::new(set, forced));
+            if ahead.is_some() {
+                grouped.draft(set, self.announced, accuracy)?;
+            }
+            grouped
         } else {
             self.newton.get_or_insert_with(|| Newton::new(set))
         };

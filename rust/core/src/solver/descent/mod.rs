@@ -7,6 +7,7 @@
 mod classes;
 mod output;
 mod risk_sets;
+mod rounds;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -14,15 +15,15 @@ mod tests;
 use classes::Classes;
 use output::Output;
 use risk_sets::RiskSets;
+pub use rounds::{Rounds, SWEPT_TO, shuffle};
 
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
 use crate::kernels::larger;
-use crate::objective::Hessian;
 use crate::penalty::Accuracy;
 
 /// A zero coefficient is swept if its gradient has reached this share of its penalty.
-const NEAR: f64 = 0.98;
+pub const NEAR: f64 = 0.98;
 /// Rounds without progress after which descent gives up.
 const PATIENCE: usize = 8;
 
@@ -48,43 +49,23 @@ impl Minimiser for Descent {
         ahead: Option<Extrapolation>,
         accuracy: Accuracy,
     ) -> Result<(f64, usize)> {
-        let varies = set.objective.hessian() == Hessian::Varying;
-        // Least squares has the same model everywhere, so its sweeps can just start further on.
-        let mut leaps = ahead.is_some_and(|ahead| ahead.moved);
-        if varies && std::mem::take(&mut leaps) {
-            set.settle(1);
-        }
-        let (mut rounds, mut idle, mut best, mut before) = (0, 0, f64::INFINITY, 0.0);
-        loop {
-            let kkt_ratio = set.test(accuracy);
-            idle = if kkt_ratio < 0.9 * best { 0 } else { idle + 1 };
-            if kkt_ratio <= 1.0
-                || rounds >= accuracy.max_iter
-                || self.budget <= 0.0
-                || idle > PATIENCE
-            {
-                return Ok((kkt_ratio, rounds));
-            }
+        let (mut rounds, mut before) = (Rounds::new(set, ahead), 0.0);
+        while rounds.goes_on(set, accuracy, PATIENCE) && self.budget > 0.0 {
             // The weights are kept while they bring the violation down fast.
-            if varies && kkt_ratio > 0.3 * before {
+            if rounds.varies && rounds.kkt_ratio > 0.3 * before {
                 self.packed.clear();
             }
-            if !std::mem::take(&mut leaps) {
-                set.stay();
-            }
+            let target = rounds.begin(set);
             self.pack(set, NEAR);
-            // Single precision, and a model of a loss that is not quadratic, are only so good.
-            // A round that ends just short of the limit is followed by one that aims well inside it.
-            let least = if rounds < 2 { 1.0 } else { 0.5 };
-            let target = (kkt_ratio * if varies { 3e-3 } else { 1e-4 }).max(least);
-            self.minimise_model(set, accuracy, (kkt_ratio, target))?;
-            idle = match set.settle(12) {
+            self.minimise_model(set, accuracy, (rounds.kkt_ratio, target))?;
+            rounds.idle = match set.settle(12) {
                 Some(true) => 0,
-                Some(false) => idle,
-                None => idle + PATIENCE / 2,
+                Some(false) => rounds.idle,
+                None => rounds.idle + PATIENCE / 2,
             };
-            (rounds, best, before) = (rounds + 1, best.min(kkt_ratio), kkt_ratio);
+            before = rounds.kkt_ratio;
         }
+        Ok((rounds.kkt_ratio, rounds.count))
     }
 }
 

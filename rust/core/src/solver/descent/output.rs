@@ -30,13 +30,10 @@ pub struct Output {
     lists: [Vec<u32>; 2],
 }
 
-/// Puts the dense ones of `coordinates`, which come first, in a new order. Columns that share a
-/// strong factor take several times as many sweeps in a fixed one.
+/// Shuffles the dense ones of `coordinates`, which come first.
 fn shuffle(coordinates: &mut [u32], terms: &[Term], seed: &mut u64) {
-    for k in 1..coordinates.partition_point(|&k| terms[k as usize].column.is_dense()) {
-        *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        coordinates.swap(k, (((*seed >> 32) * (k as u64 + 1)) >> 32) as usize);
-    }
+    let dense = coordinates.partition_point(|&k| terms[k as usize].column.is_dense());
+    super::shuffle(&mut coordinates[..dense], seed);
 }
 
 impl Output {

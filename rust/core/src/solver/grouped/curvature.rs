@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use pulp::Simd;
 
+use super::model::Since;
 use crate::kernels::{Buffer, PACKED_WIDTH, larger, sum, zeros};
 use crate::objective::{Hessian, RowWise};
 
@@ -32,7 +33,7 @@ pub struct Curvature {
     classes: Vec<[Buffer<f32>; 2]>,
     /// C times the steps, for each output.
     products: Buffer<f32>,
-    coasted_from: Vec<f32>,
+    coasted_from: [Vec<f32>; 2],
     mean: Buffer<f32>,
     /// For Cox: the steps up to the last sweep, and the product as it was left then.
     eta: Vec<f64>,
@@ -42,9 +43,9 @@ pub struct Curvature {
 impl Curvature {
     pub fn new(loss: &dyn RowWise) -> Self {
         let (outputs, rows) = (loss.outputs(), loss.weights(0).len());
-        let len = rows.next_multiple_of(PACKED_WIDTH);
+        let len = rows.next_multiple_of(PACKED_WIDTH / 2);
         // Not a power of two, so that the outputs fall in different cache sets.
-        let stride = len.next_power_of_two() + PACKED_WIDTH;
+        let stride = len.next_power_of_two().max(PACKED_WIDTH) + PACKED_WIDTH;
         Self {
             outputs,
             rows,
@@ -57,7 +58,7 @@ impl Curvature {
             shares: Vec::new(),
             classes: Vec::new(),
             products: zeros(outputs * stride),
-            coasted_from: vec![0.0; outputs * stride],
+            coasted_from: [(); 2].map(|()| vec![0.0; outputs * stride]),
             mean: zeros(len),
             eta: Vec::new(),
             left: Vec::new(),
@@ -78,7 +79,7 @@ impl Curvature {
         self.weight =
             self.shares.iter().fold(f64::MIN_POSITIVE, |most, &total| larger(total, most));
         self.shares.iter_mut().for_each(|share| *share = larger(*share / self.weight, 1e-30));
-        let (scale, room) = (self.rows as f64 / self.weight, self.len.next_power_of_two());
+        let (scale, room) = (self.rows as f64 / self.weight, self.stride - PACKED_WIDTH);
         let narrow = |values: &mut dyn Iterator<Item = f64>| {
             let mut out = zeros::<f32>(room);
             out.iter_mut().zip(values).for_each(|(out, value)| *out = value as f32);
@@ -180,44 +181,15 @@ impl Curvature {
         simd.reduce_sum_f32s(squares)
     }
 
-    /// As `add`, for a step that is `factor(k) × column` in output k.
+    /// The first output's diagonal, the products from output `first` on, and their stride.
     #[inline(always)]
-    pub fn add_column<S: Simd>(
-        &mut self,
-        simd: S,
-        outputs: Range<usize>,
-        column: &[f32],
-        factor: impl Fn(usize) -> f32,
-    ) -> f32 {
-        if self.is_coupled() || outputs.len() == 1 {
-            return self.add(
-                simd,
-                outputs,
-                #[inline(always)]
-                |k| (column, factor(k)),
-            );
-        }
-        let (x, h) = (S::as_simd_f32s(column).0, S::as_simd_f32s(&self.diagonals[0]).0);
-        let weighed = &mut S::as_mut_simd_f32s(&mut self.mean).0[..x.len()];
-        let (mut square, mut length) = (simd.splat_f32s(0.0), 0.0);
-        for ((weighed, &x), &h) in weighed.iter_mut().zip(x).zip(h) {
-            *weighed = simd.mul_f32s(h, x);
-            square = simd.mul_add_e_f32s(*weighed, x, square);
-        }
-        for k in outputs {
-            let product = S::as_mut_simd_f32s(&mut self.products[k * self.stride..][..self.len]).0;
-            let (step, factor) = (factor(k), simd.splat_f32s(factor(k)));
-            for (product, &weighed) in product.iter_mut().zip(&*weighed) {
-                *product = simd.mul_add_e_f32s(weighed, factor, *product);
-            }
-            length += step * step;
-        }
-        length * simd.reduce_sum_f32s(square)
+    pub fn products_from(&mut self, first: usize) -> (&[f32], &mut [f32], usize) {
+        (&self.diagonals[0], &mut self.products[first * self.stride..], self.stride)
     }
 
     /// Adds `share` of the steps since the last call again.
-    pub fn coast(&mut self, share: f32) {
-        for (now, earlier) in self.products.iter_mut().zip(&mut self.coasted_from) {
+    pub fn coast(&mut self, since: Since, share: f32) {
+        for (now, earlier) in self.products.iter_mut().zip(&mut self.coasted_from[since as usize]) {
             *now += share * (*now - std::mem::replace(earlier, *now));
         }
     }

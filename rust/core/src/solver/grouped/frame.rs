@@ -3,44 +3,66 @@
 use std::ops::Range;
 
 use super::lanes::{Lanes, ZERO, total};
-use super::metric::Metrics;
+use super::metric::{Metrics, Round};
 use super::model::Model;
-use crate::kernels::{LANES, larger, smaller, vectorized};
+use crate::kernels::{Buffer, dot, larger, smaller, vectorized, zeros};
 use crate::penalty::Accuracy;
 use crate::solver::working_set::WorkingSet;
 
-/// A zero block is swept if its gradient has reached this share of its penalty.
-const NEAR: f64 = 0.98;
-
+#[derive(Default)]
 pub struct Member {
     /// Its spans of the vectors in u, and of those in b.
     pub lanes: Range<usize>,
     pub span: Range<usize>,
+    /// The number of its columns.
+    pub width: usize,
     pub metric: usize,
+    /// Its metric's, which saves a sweep from reading that.
+    pub round: Option<Round>,
     /// Its penalty is `l1` ‖u‖ + `l2` ‖u‖² / 2.
     pub l1: f64,
     pub l2: f64,
+    factor: f64,
     pub norm: f64,
+    /// The penalties in a row that have ended with it nonzero, as far as is known.
+    pub age: u8,
+    /// Whether it is zero, and its last visit found it far from moving.
+    pub is_idle: bool,
     /// 1 / the violation that it may keep.
     pub gauge: f64,
     /// The lower and the upper bounds on u, if there are any.
     pub bounds: Option<Box<[Vec<Lanes>; 2]>>,
 }
 
-#[derive(Default)]
+/// Writes the `value` at each of `positions` to the start of `out`.
+#[inline(always)]
+fn fill(out: &mut [Lanes], positions: &[u32], value: impl Fn(usize) -> f64) {
+    out.as_flattened_mut().iter_mut().zip(positions).for_each(|(out, &j)| *out = value(j as usize));
+}
+
+impl Member {
+    /// The curvature of its norm, across u.
+    #[inline(always)]
+    pub fn across(&self) -> f64 {
+        if self.norm > 0.0 { self.l1 / self.norm } else { 0.0 }
+    }
+}
+
 pub struct Frame {
     pub members: Vec<Member>,
-    pub u: Vec<Lanes>,
-    /// Where the last sweep but one left it.
-    pub earlier: Vec<Lanes>,
-    /// The members' places in the working set, and the negative gradient at `current` there.
+    pub metrics: Metrics,
+    pub u: Buffer<Lanes>,
+    /// Where it was when it last coasted, in either way.
+    pub earlier: [Buffer<Lanes>; 2],
+    /// The negative gradient in b where the model was set, in each member's `lanes`.
+    pub neg_gradient: Buffer<Lanes>,
+    /// The members' places in the working set.
     pub positions: Vec<u32>,
-    pub neg_gradient: Vec<f64>,
     /// What the metrics' curvatures are multiples of.
     pub weight: f64,
-    /// Room for the largest member: one vector in b, and three in u.
-    pub values: Vec<f64>,
-    pub spare: [Vec<Lanes>; 3],
+    /// Room for the largest member: one vector in b, and four in u.
+    pub values: Vec<Lanes>,
+    pub spare: [Vec<Lanes>; 4],
     /// The order of a sweep, and the state of the generator that shuffles it.
     pub order: Vec<u32>,
     pub seed: u64,
@@ -48,29 +70,49 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Sets the model at `current`, admits the blocks that are nonzero or may become so, and moves
-    /// to `trial`.
+    pub fn new() -> Self {
+        let (u, earlier, neg_gradient) = (zeros(0), [zeros(0), zeros(0)], zeros(0));
+        let (members, metrics, positions, values, spare, order, limits) = Default::default();
+        Self {
+            members,
+            metrics,
+            u,
+            earlier,
+            neg_gradient,
+            positions,
+            weight: 0.0,
+            values,
+            spare,
+            order,
+            seed: 0,
+            limits,
+        }
+    }
+
+    /// Sets the model at `current`, and admits the blocks that are nonzero, or whose gradient there or
+    /// at `trial` has reached the share `near` of their penalty.
     pub fn load(
         &mut self,
         set: &WorkingSet,
-        accuracy: Accuracy,
-        (model, metrics): (&mut dyn Model, &mut Metrics),
+        (accuracy, near): (Accuracy, f64),
+        model: &mut dyn Model,
     ) {
         let (terms, strength, at) = (&set.terms, set.strength, &set.current);
         let blocks = terms.blocks(strength).expect("block descent is chosen only with blocks");
         self.limits.resize(set.coordinates.len(), 0.0);
         terms.limits(strength, accuracy, &at.b, &mut self.limits);
-        let size = self.limits.iter().zip(&set.violation).map(|(limit, ratio)| limit * ratio);
-        self.weight = model.begin(set, size.fold(f64::MIN_POSITIVE, f64::max));
+        let size = dot(&self.limits, &set.violation) / self.limits.len() as f64;
+        self.weight = model.begin(set, larger(size, f64::MIN_POSITIVE));
         self.members.clear();
-        self.u.clear();
         self.positions.clear();
+        self.u.clear();
+        self.neg_gradient.clear();
         for block in &blocks.blocks {
-            let (positions, l1) = (blocks.positions(block), strength.l1 * block.factor);
+            let positions = blocks.positions(block);
             let each = || positions.iter().map(|&j| j as usize);
             let is_steep = |gradient: &[f64]| {
                 each().map(|j| (gradient[j] * terms.unit[j]).powi(2)).sum::<f64>().sqrt()
-                    >= NEAR * l1
+                    >= near * strength.l1 * block.factor
             };
             if !(each().any(|j| at.b[j] != 0.0)
                 || is_steep(&at.neg_gradient)
@@ -80,96 +122,120 @@ impl Frame {
             }
             model.admit(set, block, positions);
             let units = each().take(block.width).map(|j| terms.unit[j]);
-            let metric = metrics.place((model, self.members.len()), block, units);
-            let len = metrics.all[metric].curvature.len();
-            let bounds = [&terms.lower, &terms.upper];
+            let place =
+                self.metrics.place((model, self.members.len()), (block, set.costs.rows), units);
+            let metric = &self.metrics.all[place];
+            let lanes = self.u.len()..self.u.len() + metric.curvature.len();
+            self.u.resize(lanes.end, ZERO);
+            self.neg_gradient.resize(lanes.end, ZERO);
+            self.values.resize(self.values.len().max(lanes.len() + 1), ZERO);
+            fill(&mut self.neg_gradient[lanes.clone()], positions, |j| at.neg_gradient[j]);
             let in_u = |side: &Vec<f64>| {
-                let mut lanes = vec![ZERO; len];
-                let pairs = lanes.as_flattened_mut().iter_mut().zip(each());
-                pairs.for_each(|(bound, j)| *bound = side[j] / terms.unit[j]);
-                lanes
+                let mut bounds = vec![ZERO; lanes.len()];
+                fill(&mut bounds, positions, |j| side[j] / terms.unit[j]);
+                bounds
             };
-            let limits = each().take(block.width).map(|j| self.limits[j] * terms.unit[j]);
             self.members.push(Member {
-                lanes: self.u.len()..self.u.len() + len,
+                bounds: block.is_bounded.then(|| Box::new([&terms.lower, &terms.upper].map(in_u))),
+                lanes,
                 span: self.positions.len()..self.positions.len() + positions.len(),
-                metric,
-                l1,
-                l2: strength.l2 * block.factor,
-                norm: 0.0,
-                gauge: 1.0 / limits.fold(f64::INFINITY, smaller),
-                bounds: block.is_bounded.then(|| Box::new(bounds.map(in_u))),
+                width: block.width,
+                metric: place,
+                round: metric.round,
+                factor: block.factor,
+                age: u8::MAX,
+                ..Member::default()
             });
-            self.u.resize(self.u.len() + len, ZERO);
             self.positions.extend(positions);
         }
-        self.neg_gradient.clear();
-        self.neg_gradient.extend(self.positions.iter().map(|&j| at.neg_gradient[j as usize]));
-        let longest = self.members.iter().map(|member| member.lanes.len()).max().unwrap_or(0);
-        self.values.resize((longest + 1) * LANES, 0.0);
-        self.spare.iter_mut().for_each(|spare| spare.resize(longest, ZERO));
-        self.order = (0..self.members.len() as u32).collect();
-        self.start_at_trial(set, model, metrics);
+        self.spare.iter_mut().for_each(|spare| spare.resize(self.values.len(), ZERO));
+        self.read(&at.b, &terms.unit);
+        self.take_penalty(set);
     }
 
-    fn start_at_trial(&mut self, set: &WorkingSet, model: &mut dyn Model, metrics: &Metrics) {
-        let (b, leaps) = (&set.trial.b, set.trial.b != set.current.b);
-        for (index, member) in self.members.iter_mut().enumerate() {
-            let positions = self.positions[member.span.clone()].iter().map(|&j| j as usize);
-            let (u, values) = (&mut self.u[member.lanes.clone()], &mut self.values);
-            if leaps {
-                let step = &mut values[..member.span.len()];
-                step.iter_mut()
-                    .zip(positions.clone())
-                    .for_each(|(step, j)| *step = b[j] - set.current.b[j]);
-                model.step(index, step);
-            }
-            if member.bounds.is_some() {
-                // Divided as the bounds were, so that a coefficient that is at one stays there.
-                let pairs = u.as_flattened_mut().iter_mut().zip(positions);
-                pairs.for_each(|(u, j)| *u = b[j] / set.terms.unit[j]);
-            } else {
-                values[member.span.len()..][..LANES].fill(0.0);
-                values.iter_mut().zip(positions).for_each(|(value, j)| *value = b[j]);
-                let values = &mut values[..member.span.len() + LANES];
-                vectorized(
-                    #[inline(always)]
-                    || metrics.all[member.metric].coefficients_in_u(values, u),
-                );
-            }
-            member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+    /// Sets `u` from the coefficients `b`.
+    fn read(&mut self, b: &[f64], unit: &[f64]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for member in &mut self.members {
+                    let (u, metric) =
+                        (&mut self.u[member.lanes.clone()], &self.metrics.all[member.metric]);
+                    let positions = &self.positions[member.span.clone()];
+                    if metric.is_rotated() {
+                        fill(&mut self.values, positions, |j| b[j] / (unit[j] * unit[j]));
+                        metric.gradient_in_u(&self.values, u);
+                    } else {
+                        // Divided as the bounds are, so that a coefficient that is at one stays there.
+                        fill(u, positions, |j| b[j] / unit[j]);
+                    }
+                    member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+                }
+            },
+        );
+    }
+
+    /// Moves from `current` to `trial`.
+    pub fn leap(&mut self, set: &WorkingSet, model: &mut dyn Model) {
+        let (from, to) = (&set.current.b, &set.trial.b);
+        if from == to {
+            return;
+        }
+        for (index, member) in
+            self.members.iter().enumerate().filter(|(_, member)| member.norm > 0.0)
+        {
+            fill(&mut self.values, &self.positions[member.span.clone()], |j| to[j] - from[j]);
+            model.prefetch((index + 1).min(self.members.len() - 1));
+            model.step(index, &self.values.as_flattened()[..member.span.len()]);
+        }
+        self.read(to, &set.terms.unit);
+    }
+
+    /// Goes on to the working set's penalty, with the limits at `trial`.
+    pub fn penalise(&mut self, set: &WorkingSet, accuracy: Accuracy) {
+        set.terms.limits(set.strength, accuracy, &set.trial.b, &mut self.limits);
+        self.take_penalty(set);
+    }
+
+    fn take_penalty(&mut self, set: &WorkingSet) {
+        for member in &mut self.members {
+            let columns = self.positions[member.span.start..][..member.width].iter();
+            let limits = columns.map(|&j| self.limits[j as usize] * set.terms.unit[j as usize]);
+            member.gauge = 1.0 / limits.fold(f64::INFINITY, smaller);
+            (member.l1, member.l2) =
+                (set.strength.l1 * member.factor, set.strength.l2 * member.factor);
+            member.age = if member.norm > 0.0 { member.age.saturating_add(1) } else { 0 };
         }
     }
 
     /// Writes B `u` to the members' places in `out`.
-    pub fn scatter(&self, metrics: &Metrics, u: &[Lanes], out: &mut [f64]) {
+    pub fn scatter(&self, u: &[Lanes], out: &mut [f64]) {
         let mut values = self.values.clone();
         vectorized(
             #[inline(always)]
             || {
                 for member in &self.members {
-                    metrics.all[member.metric]
+                    self.metrics.all[member.metric]
                         .coefficients_in_b(&u[member.lanes.clone()], &mut values);
                     let positions = &self.positions[member.span.clone()];
-                    positions.iter().zip(&values).for_each(|(&j, &value)| out[j as usize] = value);
+                    positions
+                        .iter()
+                        .zip(values.as_flattened())
+                        .for_each(|(&j, &value)| out[j as usize] = value);
                 }
             },
         );
     }
 
     /// Writes Bᵀ times the members' places in `gradient` to `out`.
-    pub fn gather(&self, metrics: &Metrics, gradient: &[f64], out: &mut [Lanes]) {
-        let mut values = vec![0.0; self.values.len()];
+    pub fn gather(&self, gradient: &[f64], out: &mut [Lanes]) {
+        let mut values = self.values.clone();
         vectorized(
             #[inline(always)]
             || {
                 for member in &self.members {
-                    let positions = &self.positions[member.span.clone()];
-                    values
-                        .iter_mut()
-                        .zip(positions)
-                        .for_each(|(value, &j)| *value = gradient[j as usize]);
-                    metrics.all[member.metric]
+                    fill(&mut values, &self.positions[member.span.clone()], |j| gradient[j]);
+                    self.metrics.all[member.metric]
                         .gradient_in_u(&values, &mut out[member.lanes.clone()]);
                 }
             },
@@ -177,9 +243,9 @@ impl Frame {
     }
 
     /// Writes the point that it has reached to `trial`.
-    pub fn store(&self, set: &mut WorkingSet, metrics: &Metrics) {
+    pub fn store(&self, set: &mut WorkingSet) {
         set.trial.b.copy_from_slice(&set.current.b);
-        self.scatter(metrics, &self.u, &mut set.trial.b);
+        self.scatter(&self.u, &mut set.trial.b);
         for member in &self.members {
             let Some([lower, upper]) = member.bounds.as_deref() else { continue };
             let u = self.u[member.lanes.clone()].as_flattened();

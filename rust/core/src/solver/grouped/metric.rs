@@ -7,11 +7,22 @@ use faer::{Mat, Side};
 
 use super::lanes::{Lanes, ZERO, combine, update};
 use super::model::Model;
-use crate::kernels::{LANES, larger, padded, prefetch};
+use crate::kernels::{LANES, larger, padded};
 use crate::penalty::Block;
 
-/// With more columns, an eigendecomposition costs more than the sweeps that it saves.
+/// With more columns, an eigendecomposition costs more than the sweeps that it saves. Past
+/// `ALWAYS_ROTATED` it also does unless there are `ROWS_PER_ROTATED` rows for each. Set on groups of
+/// 30 to 80 correlated columns, with 40 to 1,300 rows.
 const WIDEST_ROTATED: usize = 96;
+const ALWAYS_ROTATED: usize = 16;
+const ROWS_PER_ROTATED: usize = 6;
+
+/// The metric of a block that has one unit, and the same curvature in every direction.
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub unit: f64,
+    pub curvature: f64,
+}
 
 pub struct Metric {
     width: usize,
@@ -19,26 +30,29 @@ pub struct Metric {
     /// each output starts on a new set of lanes. Otherwise they hold B's diagonal, and nothing.
     basis: Vec<Lanes>,
     transposed: Vec<Lanes>,
-    /// 1 / unit² of each column, which turns Bᵀ into B⁻¹.
-    weights: Vec<f64>,
     /// The curvature in each element of u, as a multiple of the model's weight.
     pub curvature: Vec<Lanes>,
-    /// Whether the curvature is the same in every direction.
-    pub is_round: bool,
+    pub round: Option<Round>,
     /// The model's `epoch` when it was taken.
     epoch: usize,
 }
 
 impl Metric {
-    /// For the block that is the model's `member`, whose columns have these `units`.
-    fn new(model: &mut dyn Model, member: usize, block: &Block, units: &[f64]) -> Self {
+    /// For the block that is the model's `member`, whose columns have these `units`. `rows` is 0
+    /// for cross-products.
+    fn new(
+        model: &mut dyn Model,
+        member: usize,
+        (block, rows): (&Block, usize),
+        units: &[f64],
+    ) -> Self {
         let (m, epoch) = (block.width, model.epoch());
         let mut diagonal = model.diagonal(member);
         for of_output in diagonal.chunks_exact_mut(m) {
             of_output.iter_mut().zip(units).for_each(|(value, unit)| *value *= unit * unit);
         }
-        let weights = units.iter().map(|unit| 1.0 / (unit * unit)).collect();
-        let eigen = ((2..=WIDEST_ROTATED).contains(&m) && !block.is_bounded).then(|| {
+        let pays = m <= ALWAYS_ROTATED || rows == 0 || ROWS_PER_ROTATED * m <= rows;
+        let eigen = ((2..=WIDEST_ROTATED).contains(&m) && pays && !block.is_bounded).then(|| {
             let gram = model.gram(member);
             // The model is in single precision, and cannot tell less curvature than this from none.
             let entry = |i: usize, j: usize| {
@@ -49,16 +63,10 @@ impl Metric {
         let Some(eigen) = eigen.flatten() else {
             let basis = in_lanes(1, diagonal.len(), 0.0, |_, j| units[j % m]);
             let curvature = in_lanes(1, diagonal.len(), 1.0, |_, j| larger(diagonal[j], 1e-200));
-            let is_round = !block.is_bounded && diagonal.iter().all(|value| *value == diagonal[0]);
-            return Self {
-                width: m,
-                basis,
-                transposed: Vec::new(),
-                weights,
-                curvature,
-                is_round,
-                epoch,
-            };
+            let is_round =
+                m == 1 && !block.is_bounded && diagonal.iter().all(|value| *value == diagonal[0]);
+            let round = is_round.then_some(Round { unit: units[0], curvature: curvature[0][0] });
+            return Self { width: m, basis, transposed: Vec::new(), curvature, round, epoch };
         };
         let (vectors, values) = (eigen.U(), eigen.S().column_vector());
         let least = 1e-5 * diagonal.iter().fold(f64::INFINITY, |least, value| least.min(*value));
@@ -70,58 +78,48 @@ impl Metric {
             width: m,
             basis: in_lanes(m, m, 0.0, |i, j| units[i] * vectors[(i, j)]),
             transposed: in_lanes(m, m, 0.0, |j, i| units[i] * vectors[(i, j)]),
-            weights,
             curvature: in_lanes(shares.len(), m, 1.0, curvature),
-            is_round: false,
+            round: None,
             epoch,
         }
     }
 
     #[inline(always)]
-    pub fn prefetch(&self) {
-        prefetch(&self.basis[0]);
-        prefetch(&self.curvature[0]);
+    pub fn is_rotated(&self) -> bool {
+        !self.transposed.is_empty()
     }
 
-    /// Bᵀ times `values`, which turns a gradient in b into one in u. `values` is padded.
+    /// Bᵀ times `values`, which turns a gradient in b into one in u.
     #[inline(always)]
-    pub fn gradient_in_u(&self, values: &[f64], out: &mut [Lanes]) {
-        if self.transposed.is_empty() {
-            let (values, basis) =
-                (&values.as_chunks::<LANES>().0[..out.len()], &self.basis[..out.len()]);
-            return update(out, |i, k, _| values[i][k] * basis[i][k]);
+    pub fn gradient_in_u(&self, values: &[Lanes], out: &mut [Lanes]) {
+        let (width, len) = (self.width, self.width.div_ceil(LANES));
+        if !self.is_rotated() {
+            let (values, basis) = (&values[..out.len()], &self.basis[..out.len()]);
+            update(out, |i, k, _| values[i][k] * basis[i][k]);
+        } else if out.len() == len {
+            combine(&self.basis, &values.as_flattened()[..width], out);
+        } else {
+            for (out, values) in
+                out.chunks_exact_mut(len).zip(values.as_flattened().chunks_exact(width))
+            {
+                combine(&self.basis, values, out);
+            }
         }
-        let outputs = out.chunks_exact_mut(self.width.div_ceil(LANES));
-        for (out, values) in outputs.zip(values.chunks_exact(self.width)) {
-            combine(&self.basis, values, out);
-        }
-    }
-
-    /// u from b, which it spoils.
-    #[inline(always)]
-    pub fn coefficients_in_u(&self, values: &mut [f64], out: &mut [Lanes]) {
-        if let [weight] = self.weights[..] {
-            self.gradient_in_u(values, out);
-            return update(out, |_, _, value| value * weight);
-        }
-        for of_output in values.chunks_exact_mut(self.width) {
-            of_output.iter_mut().zip(&self.weights).for_each(|(b, weight)| *b *= weight);
-        }
-        self.gradient_in_u(values, out);
     }
 
     /// B u. `out` has room for a set of lanes beyond the block.
     #[inline(always)]
-    pub fn coefficients_in_b(&self, u: &[Lanes], out: &mut [f64]) {
-        if self.transposed.is_empty() {
-            let (out, basis) =
-                (&mut out.as_chunks_mut::<LANES>().0[..u.len()], &self.basis[..u.len()]);
-            return update(out, |i, k, _| u[i][k] * basis[i][k]);
-        }
-        let len = self.width.div_ceil(LANES);
-        for (output, u) in u.chunks_exact(len).enumerate() {
-            let out = &mut out[output * self.width..].as_chunks_mut::<LANES>().0[..len];
-            combine(&self.transposed, &u.as_flattened()[..self.width], out);
+    pub fn coefficients_in_b(&self, u: &[Lanes], out: &mut [Lanes]) {
+        let (width, len) = (self.width, self.width.div_ceil(LANES));
+        if !self.is_rotated() {
+            self.gradient_in_u(u, &mut out[..u.len()]);
+        } else if u.len() == len {
+            combine(&self.transposed, &u.as_flattened()[..width], &mut out[..u.len()]);
+        } else {
+            for (output, u) in u.chunks_exact(len).enumerate() {
+                let out = &mut out.as_flattened_mut()[output * width..].as_chunks_mut().0[..len];
+                combine(&self.transposed, &u.as_flattened()[..width], out);
+            }
         }
     }
 }
@@ -153,13 +151,13 @@ impl Metrics {
     pub fn place(
         &mut self,
         (model, member): (&mut dyn Model, usize),
-        block: &Block,
+        (block, rows): (&Block, usize),
         units: impl Iterator<Item = f64>,
     ) -> usize {
         self.places.resize(self.places.len().max(block.number + 1), None);
         let place = *self.places[block.number].get_or_insert(self.all.len() as u32) as usize;
         if self.all.get(place).is_none_or(|metric| metric.epoch != model.epoch()) {
-            let metric = Metric::new(model, member, block, &units.collect::<Vec<_>>());
+            let metric = Metric::new(model, member, (block, rows), &units.collect::<Vec<_>>());
             match self.all.get_mut(place) {
                 Some(stale) => *stale = metric,
                 None => self.all.push(metric),

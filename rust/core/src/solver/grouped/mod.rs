@@ -3,23 +3,27 @@
 //! A round takes the loss's quadratic [model](model) at the current point, [sweeps](sweep) the
 //! blocks that are nonzero or nearly so, and evaluates the result exactly. Where sweeps crawl, as
 //! between correlated groups, they only choose the nonzero blocks, and a [Newton](newton) step
-//! moves those.
+//! moves those. Least squares [drafts](draft) several penalties on one model.
 
+mod columns;
 mod curvature;
 mod dense;
+mod draft;
+mod factor;
 mod frame;
 mod lanes;
 mod metric;
 mod model;
 mod newton;
 mod rows;
+mod step;
 mod sweep;
 
 use frame::Frame;
-use metric::Metrics;
-use model::{CrossProducts, Model};
+use model::{CrossProducts, Model, Since};
 use rows::Rows;
 
+use super::descent::{NEAR, Rounds};
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
 use crate::objective::Hessian;
@@ -39,15 +43,18 @@ const MOMENTUM: [f64; 3] = [0.0, 0.25, 0.5];
 
 pub struct BlockDescent {
     model: Box<dyn Model>,
-    metrics: Metrics,
     frame: Frame,
     /// Whether Newton steps were needed at the last penalty, or always are.
     crawls: bool,
     forced: bool,
+    effort: newton::Effort,
+    /// Points near the solutions at the next penalties, the last first.
+    drafts: Vec<Vec<f64>>,
 }
 
 impl Minimiser for BlockDescent {
     fn renumber(&mut self, _: &WorkingSet, _: &[Option<usize>]) {
+        self.drafts.clear();
         self.model.renumber();
     }
 
@@ -55,44 +62,37 @@ impl Minimiser for BlockDescent {
         &mut self,
         set: &mut WorkingSet,
         ahead: Option<Extrapolation>,
-        mut accuracy: Accuracy,
+        accuracy: Accuracy,
     ) -> Result<(f64, usize)> {
-        let varies = set.objective.hessian() == Hessian::Varying;
-        // Least squares has the same model everywhere, so its sweeps can just start further on.
-        let mut leaps = ahead.is_some_and(|ahead| ahead.moved);
-        if varies && std::mem::take(&mut leaps) {
+        let draft = self.drafts.pop();
+        let ahead = ahead.filter(|_| draft.is_none());
+        if let Some(draft) = draft {
+            set.trial.b = draft;
             set.settle(1);
         }
-        let (mut rounds, mut idle, mut best, mut products) = (0, 0, f64::INFINITY, 0);
-        let noise = accuracy.noise;
+        let mut rounds = Rounds::new(set, ahead);
         loop {
             // The first rounds try to beat the typical error, and later ones settle for its bound.
-            accuracy.noise = noise.max(set.rounding_error() * f64::from(1 << rounds.min(4)));
-            let kkt_ratio = set.test(accuracy);
-            idle = if kkt_ratio < 0.9 * best { 0 } else { idle + 1 };
-            if kkt_ratio <= 1.0 || rounds >= accuracy.max_iter || idle > PATIENCE {
-                // Where conjugate gradients had little to do, sweeps get another chance.
-                self.crawls &= self.forced || products > TRIAL;
-                return Ok((kkt_ratio, rounds));
+            let error = set.rounding_error() * f64::from(1 << rounds.count.min(4));
+            let accuracy = Accuracy { noise: accuracy.noise.max(error), ..accuracy };
+            if !rounds.goes_on(set, accuracy, PATIENCE) {
+                // Where Newton steps had little to do, sweeps get another chance.
+                self.crawls &= std::mem::take(&mut self.effort.products) > TRIAL || self.forced;
+                return Ok((rounds.kkt_ratio, rounds.count));
             }
-            if !std::mem::take(&mut leaps) {
-                set.stay();
-            }
-            // Single precision, and a model of a loss that is not quadratic, are only so good.
-            // A round that ends just short of the limit is followed by one that aims well inside it.
-            let least = if rounds < 1 { 1.0 } else { 0.5 };
-            let target = (kkt_ratio * if varies { 3e-3 } else { 1e-4 }).max(least);
-            let finished = self.descend(set, accuracy, target)?;
+            let target = rounds.begin(set);
+            self.frame.load(set, (accuracy, NEAR), self.model.as_mut());
+            self.frame.leap(set, self.model.as_mut());
+            let finished = self.descend(set, target)?;
             let outcome = set.settle(12);
             let mut gained = outcome == Some(true);
-            if (!finished || outcome.is_none() || idle > 1) && set.test(accuracy) > 1.0 {
+            if (!finished || outcome.is_none() || rounds.idle > 1) && set.test(accuracy) > 1.0 {
                 self.crawls = true;
                 set.stay();
-                self.frame.load(set, accuracy, (self.model.as_mut(), &mut self.metrics));
-                gained |= newton::step(&mut self.frame, &self.metrics, set, &mut products)?;
+                self.frame.load(set, (accuracy, NEAR), self.model.as_mut());
+                gained |= newton::step(&mut self.frame, set, &mut self.effort)?;
             }
-            idle = if gained { 0 } else { idle };
-            (rounds, best) = (rounds + 1, best.min(kkt_ratio));
+            rounds.idle = if gained { 0 } else { rounds.idle };
         }
     }
 }
@@ -104,18 +104,25 @@ impl BlockDescent {
             Some(_) => Box::new(Rows::new(set)),
             None => Box::new(CrossProducts::default()),
         };
-        Self { model, metrics: Metrics::default(), frame: Frame::default(), crawls: forced, forced }
+        Self {
+            model,
+            frame: Frame::new(),
+            crawls: forced,
+            forced,
+            effort: newton::Effort::default(),
+            drafts: Vec::new(),
+        }
     }
 
     /// Moves `trial` towards the model's minimum. Returns whether its violations came down to about
     /// `target` times their limits.
-    fn descend(&mut self, set: &mut WorkingSet, accuracy: Accuracy, target: f64) -> Result<bool> {
-        let (frame, model, metrics) = (&mut self.frame, self.model.as_mut(), &mut self.metrics);
-        frame.load(set, accuracy, (model, metrics));
+    fn descend(&mut self, set: &mut WorkingSet, target: f64) -> Result<bool> {
+        let (frame, model) = (&mut self.frame, self.model.as_mut());
         let (mut sweeps, mut before) = (0, f64::INFINITY);
+        frame.start(model, target);
         let finished = loop {
             set.control.check()?;
-            let worst = frame.sweep(model, metrics, target);
+            let worst = frame.sweep(model, target);
             model.end_sweep(set);
             sweeps += 1;
             if worst <= target {
@@ -129,10 +136,10 @@ impl BlockDescent {
                 before = worst;
             }
             if set.objective.hessian() != Hessian::Varying {
-                frame.coast(model, metrics, MOMENTUM[(sweeps - 1).min(2)]);
+                frame.coast(model, Since::Sweep, MOMENTUM[(sweeps - 1).min(2)]);
             }
         };
-        frame.store(set, metrics);
+        frame.store(set);
         model.finish(set);
         Ok(finished)
     }

@@ -6,6 +6,13 @@ use crate::kernels::{Strided, combine, padded};
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
 
+/// The two changes that can be carried on: that over the last sweep, or over the last penalty.
+#[derive(Clone, Copy)]
+pub enum Since {
+    Sweep,
+    Penalty,
+}
+
 /// Keeps the product of the Hessian H with the sum δ of the steps taken since `begin`.
 ///
 /// Its *members* are the blocks admitted since then, in order. A member's vectors have its columns
@@ -30,16 +37,16 @@ pub trait Model {
     fn gram(&mut self, member: usize) -> Vec<f64>;
 
     /// Takes a member's part of H δ off `neg_gradient`.
-    fn subtract(&self, member: usize, neg_gradient: &mut [f64]);
+    fn subtract(&mut self, member: usize, neg_gradient: &mut [f64]);
 
-    /// Adds `step` to a member's part of δ, and returns stepᵀ H step.
+    /// Adds `step` to a member's part of δ, and returns stepᵀ H step, or 0 if it was not measured.
     fn step(&mut self, member: usize, step: &[f64]) -> f64;
 
     /// A hint that a member is visited next.
-    fn prefetch(&self, _member: usize) {}
+    fn prefetch(&mut self, _member: usize) {}
 
     /// For least squares: adds to δ `share` of its change since the last call, if it can.
-    fn coast(&mut self, share: f64) -> bool;
+    fn coast(&mut self, since: Since, share: f64) -> bool;
 
     fn end_sweep(&mut self, _set: &WorkingSet) {}
 
@@ -54,7 +61,7 @@ pub struct CrossProducts {
     columns: Vec<f64>,
     firsts: Vec<Option<u32>>,
     product: Vec<f64>,
-    earlier: Vec<f64>,
+    earlier: [Vec<f64>; 2],
     /// Each member's first column, and its span of `positions`.
     members: Vec<(u32, Range<usize>)>,
     positions: Vec<u32>,
@@ -106,15 +113,16 @@ impl Model for CrossProducts {
         columns.flat_map(|column| positions.iter().map(|&j| column[j as usize])).collect()
     }
 
-    fn coast(&mut self, share: f64) -> bool {
-        self.earlier.resize(self.product.len(), 0.0);
-        for (now, earlier) in self.product.iter_mut().zip(&mut self.earlier) {
+    fn coast(&mut self, since: Since, share: f64) -> bool {
+        let earlier = &mut self.earlier[since as usize];
+        earlier.resize(self.product.len(), 0.0);
+        for (now, earlier) in self.product.iter_mut().zip(earlier) {
             *now += share * (*now - std::mem::replace(earlier, *now));
         }
         true
     }
 
-    fn subtract(&self, member: usize, neg_gradient: &mut [f64]) {
+    fn subtract(&mut self, member: usize, neg_gradient: &mut [f64]) {
         for (value, &j) in
             neg_gradient.iter_mut().zip(&self.positions[self.members[member].1.clone()])
         {

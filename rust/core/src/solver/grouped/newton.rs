@@ -4,26 +4,37 @@
 //! along s runs out on the way is fixed at zero, and a coefficient that reaches a bound is fixed
 //! there. All of it is in double precision, on the objective's own Hessian.
 
-use super::frame::Frame;
+use super::TRIAL;
+use super::factor::{Factor, Layout};
+use super::frame::{Frame, Member};
 use super::lanes::{Lanes, ZERO};
-use super::metric::Metrics;
 use crate::Result;
 use crate::kernels::{LANES, axpy, dot, larger};
 use crate::solver::working_set::WorkingSet;
 
 /// A step aims to leave this share of the violation, since the next one has a better model.
 const FORCING: f64 = 0.02;
-/// The most values in the directions that are kept, to make later ones conjugate to them. Rounding
-/// would otherwise take many times as many products on collinear columns.
-const HISTORY: usize = 1 << 20;
+/// What a product costs for each element, beside the objective's part, in dense elements read.
+const OVERHEAD: usize = 40;
+
+/// What Newton steps have lately taken.
+#[derive(Default)]
+pub struct Effort {
+    /// The products with the Hessian. A factor counts as many.
+    pub products: usize,
+    /// A factor up to this price is known to pay.
+    affordable: f64,
+}
 
 /// The quadratic model about the frame's point. Its vectors are in u, flat.
 struct Quadratic<'a> {
     frame: &'a Frame,
-    metrics: &'a Metrics,
     u: &'a [f64],
     /// 1 for an element that may move, and else 0.
     free: Vec<f64>,
+    factor: Option<Factor>,
+    /// What the products have cost since the last factor.
+    spent: f64,
 }
 
 /// Where a direction first meets a constraint: after `length`, in this member, at a bound if given.
@@ -35,12 +46,9 @@ struct Obstacle {
 
 impl Quadratic<'_> {
     /// Each member's span, and the curvature of its norm across s.
-    fn members(
-        &self,
-    ) -> impl Iterator<Item = (&super::frame::Member, std::ops::Range<usize>, f64)> {
+    fn members(&self) -> impl Iterator<Item = (&Member, std::ops::Range<usize>, f64)> {
         self.frame.members.iter().map(|member| {
-            let across = if member.norm > 0.0 { member.l1 / member.norm } else { 0.0 };
-            (member, LANES * member.lanes.start..LANES * member.lanes.end, across)
+            (member, LANES * member.lanes.start..LANES * member.lanes.end, member.across())
         })
     }
 
@@ -51,14 +59,14 @@ impl Quadratic<'_> {
     /// Bᵀ `gradient`.
     fn gathered(&self, gradient: &[f64]) -> Vec<f64> {
         let mut out: Vec<Lanes> = vec![ZERO; self.frame.u.len()];
-        self.frame.gather(self.metrics, gradient, &mut out);
+        self.frame.gather(gradient, &mut out);
         out.into_flattened()
     }
 
     /// The Hessian times `vector`, in the free elements.
     fn times(&self, set: &mut WorkingSet, vector: &[f64]) -> Vec<f64> {
         set.direction.fill(0.0);
-        self.frame.scatter(self.metrics, vector.as_chunks().0, &mut set.direction);
+        self.frame.scatter(vector.as_chunks().0, &mut set.direction);
         set.objective.hessian_product(&set.direction, &mut set.spare);
         let mut product = self.gathered(&set.spare);
         for (member, span, across) in self.members() {
@@ -73,12 +81,22 @@ impl Quadratic<'_> {
         product
     }
 
-    /// Solves each block's own part of the Hessian: a diagonal, less a matrix of rank one.
-    fn precondition(&self, residual: &[f64]) -> Vec<f64> {
+    fn layout(&self, set: &WorkingSet) -> Layout {
+        Layout::new(self.frame, set, |member, at| self.free[LANES * member.lanes.start + at] > 0.0)
+    }
+
+    /// Solves by the factor, or else each block's own part of the Hessian: a diagonal, less a matrix
+    /// of rank one.
+    fn precondition(&self, set: &mut WorkingSet, residual: &[f64]) -> Vec<f64> {
+        if let Some(factor) = &self.factor {
+            self.frame.scatter(residual.as_chunks().0, &mut set.direction);
+            factor.solve(&set.terms.unit, &mut set.direction);
+            return self.gathered(&set.direction);
+        }
         let mut out = residual.to_vec();
         for (member, span, across) in self.members() {
             let (u, out) = (&self.u[span.clone()], &mut out[span]);
-            let curvature = self.metrics.all[member.metric].curvature.as_flattened();
+            let curvature = self.frame.metrics.all[member.metric].curvature.as_flattened();
             let plain = |j: usize| self.frame.weight * curvature[j] + member.l2;
             let (mut along, mut room) = (0.0, 0.0);
             for j in 0..u.len() {
@@ -91,7 +109,6 @@ impl Quadratic<'_> {
                     .for_each(|j| out[j] += u[j] / (plain(j) + across) * (across * along / room));
             }
         }
-        self.mask(&mut out);
         out
     }
 
@@ -127,25 +144,37 @@ impl Quadratic<'_> {
 
     /// Adds to `step` until `residual` is within `target`, or an obstacle is met.
     fn conjugate_gradients(
-        &self,
+        &mut self,
         set: &mut WorkingSet,
         (step, residual): (&mut [f64], &mut [f64]),
         target: f64,
-        products: &mut usize,
+        effort: &mut Effort,
     ) -> Result<Option<Obstacle>> {
-        // Each direction, its product, and the curvature along it.
-        let mut history: Vec<(Vec<f64>, Vec<f64>, f64)> = Vec::new();
-        for _ in 0..2 * self.frame.positions.len() + 10 {
+        // The last direction, its product, and the curvature along it.
+        let mut last: Option<(Vec<f64>, Vec<f64>, f64)> = None;
+        let price = self.layout(set).price(set);
+        for _ in 0..4 * self.frame.positions.len() + 10 {
             set.control.check()?;
             if self.worst(residual) <= target {
                 break;
             }
-            let mut direction = self.precondition(residual);
-            for (earlier, product, curvature) in history.iter().rev() {
+            // As in ski rental, a factor is bought once going without has cost as much as it does.
+            if self.spent > price || (self.spent == 0.0 && price < effort.affordable) {
+                if self.spent > price && self.factor.is_none() {
+                    effort.affordable = 2.0 * price;
+                }
+                (self.factor, self.spent, last) =
+                    (Factor::new(self.layout(set), self.frame, set), 0.0, None);
+                effort.products += TRIAL;
+            }
+            self.spent += (set.costs.evaluation + OVERHEAD * step.len()) as f64;
+            let mut direction = self.precondition(set, residual);
+            self.mask(&mut direction);
+            if let Some((earlier, product, curvature)) = &last {
                 axpy(-dot(product, &direction) / curvature, earlier, &mut direction);
             }
             let product = self.times(set, &direction);
-            *products += 1;
+            effort.products += 1;
             let (slope, curvature) = (dot(residual, &direction), dot(&product, &direction));
             if !slope.gt(&0.0) {
                 break;
@@ -161,26 +190,18 @@ impl Quadratic<'_> {
             if obstacle.is_some() {
                 return Ok(obstacle);
             }
-            if history.len() * step.len() > HISTORY {
-                history.pop();
-            }
-            history.push((direction, product, curvature));
+            last = Some((direction, product, curvature));
         }
         Ok(None)
     }
 }
 
 /// Steps from the point of `frame`, which is `current`, and returns whether the objective fell
-/// measurably. Counts its Hessian products in `products`.
-pub fn step(
-    frame: &mut Frame,
-    metrics: &Metrics,
-    set: &mut WorkingSet,
-    products: &mut usize,
-) -> Result<bool> {
+/// measurably.
+pub fn step(frame: &mut Frame, set: &mut WorkingSet, effort: &mut Effort) -> Result<bool> {
     set.objective.freeze_hessian();
     let u = frame.u.as_flattened().to_vec();
-    let mut model = Quadratic { frame, metrics, u: &u, free: Vec::new() };
+    let mut model = Quadratic { frame, u: &u, free: Vec::new(), factor: None, spent: 0.0 };
     let (mut residual, mut free) = (model.gathered(&set.current.neg_gradient), vec![0.0; u.len()]);
     for (member, span, across) in model.members() {
         axpy(-(member.l2 + across), &u[span.clone()], &mut residual[span.clone()]);
@@ -200,7 +221,7 @@ pub fn step(
     // step before that was first done.
     let mut safe = None;
     while let Some(obstacle) =
-        model.conjugate_gradients(set, (&mut step, &mut residual), target, products)?
+        model.conjugate_gradients(set, (&mut step, &mut residual), target, effort)?
     {
         if let Some((j, bound)) = obstacle.bound {
             model.free[j] = 0.0;
@@ -221,7 +242,7 @@ pub fn step(
         let point = frame.u.as_flattened_mut();
         point.iter_mut().zip(u.iter().zip(step)).for_each(|(point, (u, step))| *point = u + step);
         fixed.iter().for_each(|&(j, value)| point[j] = value);
-        frame.store(set, metrics);
+        frame.store(set);
         set.settle(tries)
     };
     let outcome = attempt(&step, &fixed, if safe.is_some() { 1 } else { 40 });

@@ -7,25 +7,12 @@ use std::ops::Range;
 
 use pulp::Simd;
 
+use super::columns::{Columns, Group, products};
 use super::curvature::Curvature;
-use super::dense;
-use super::model::Model;
-use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, prefetch, zeros};
+use super::model::{Model, Since};
+use crate::kernels::{Buffer, arch, zeros};
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
-
-/// Sparse columns with fewer entries between them than one for this many rows are *light*.
-const ROWS_PER_LIGHT_ENTRY: usize = 8;
-
-/// The packed columns of a group.
-#[derive(Clone)]
-struct Group {
-    columns: Range<usize>,
-    /// A light group's steps touch only its own rows. The intercept takes up its columns' constants.
-    light: bool,
-    /// Whether any column is its packed values plus a constant.
-    shifted: bool,
-}
 
 struct Member {
     group: Group,
@@ -35,17 +22,17 @@ struct Member {
 }
 
 pub struct Rows {
-    packed: Packed,
-    ones: PackedColumn,
-    columns: Vec<PackedColumn>,
-    places: Vec<Option<u32>>,
-    groups: Vec<Group>,
+    columns: Columns,
     members: Vec<Member>,
     curvature: Curvature,
     /// A step's change in η, by output. It is zero between steps.
     eta: Buffer<f32>,
     /// The same for a group of dense columns, which is not cleared.
     dense_eta: Buffer<f32>,
+    /// With several responses, a step by these factors in one dense column waits for the next
+    /// column's pass over the products. Their metric is exact, so its curvature is not needed.
+    postponed: Option<usize>,
+    factors: Vec<f32>,
     /// The vectors hold δ in multiples of this, which keeps them in the range of single precision.
     unit: f64,
     ridges: Vec<f64>,
@@ -59,17 +46,13 @@ pub struct Rows {
 impl Rows {
     pub fn new(set: &WorkingSet) -> Self {
         let curvature = Curvature::new(set.objective.rows().expect("it is chosen only with rows"));
-        let (mut packed, ones) = (Packed::new(), vec![1.0; curvature.rows]);
-        packed.reset(&ones, ones.len() as f64);
         Self {
-            ones: packed.push_dense(std::iter::once(&ones[..])),
-            packed,
-            columns: Vec::new(),
-            places: Vec::new(),
-            groups: Vec::new(),
+            columns: Columns::new(curvature.rows),
             members: Vec::new(),
             dense_eta: zeros(curvature.outputs * curvature.stride),
             eta: zeros(curvature.outputs * curvature.stride),
+            postponed: None,
+            factors: vec![0.0; curvature.outputs],
             curvature,
             unit: 1.0,
             ridges: Vec::new(),
@@ -79,32 +62,22 @@ impl Rows {
         }
     }
 
-    fn pack(&mut self, set: &WorkingSet, positions: &[u32]) -> Group {
-        let (rows, first) =
-            (set.objective.rows().expect("it is chosen only with rows"), self.columns.len());
-        for j in positions.iter().map(|&j| j as usize) {
-            let is_intercept = rows.is_intercept(set.coordinates[j]);
-            self.columns.push(if is_intercept {
-                self.ones
-            } else {
-                rows.pack(j, &mut self.packed)
-            });
+    /// Takes the step that was postponed, if there is one.
+    #[inline(always)]
+    fn catch_up<S: Simd>(&mut self, simd: S) {
+        if let Some(last) = self.postponed.take() {
+            self.columns.dense.combine(simd, (&(last..last + 1), 1.0), &[1.0], &mut self.dense_eta);
+            self.curvature.add(simd, 0..self.factors.len(), |k| (&self.dense_eta, self.factors[k]));
         }
-        let columns = &self.columns[first..];
-        let entries: usize = columns.iter().map(|column| self.packed.rows(column).count()).sum();
-        let shifted = columns.iter().any(|column| column.constant != 0.0);
-        let light = !columns.iter().any(PackedColumn::is_dense)
-            && ROWS_PER_LIGHT_ENTRY * entries < self.curvature.rows
-            && (rows.is_centred() || !shifted);
-        Group { columns: first..self.columns.len(), light, shifted }
     }
 
     /// Moves each output's intercept to its minimum. Where the loss has none, a shift is free.
     #[inline(always)]
     fn recentre<S: Simd>(&mut self, simd: S) {
-        let ones = self.packed.values(&self.ones);
+        let Columns { packed, ones: column, .. } = &self.columns;
+        let ones = packed.values(column);
         for (k, (_, neg_gradient, step)) in self.intercepts.iter_mut().enumerate() {
-            let product = self.packed.dot(simd, &self.ones, self.curvature.product(k));
+            let product = packed.dot(simd, column, self.curvature.product(k));
             let slope = *neg_gradient / (self.unit * self.curvature.weight) - f64::from(product);
             let shift = slope / self.curvature.share(k);
             self.curvature.add(simd, k..k + 1, |_| (ones, shift as f32));
@@ -112,55 +85,12 @@ impl Rows {
         }
         self.touched = 0;
     }
-
-    /// Σ c z z' for the `pairs` of a group's columns, where `weights` holds c.
-    #[inline(always)]
-    fn products<S: Simd>(
-        &mut self,
-        simd: S,
-        group: &Group,
-        weights: &[f32],
-        whole: bool,
-    ) -> Vec<f64> {
-        let (packed, columns) = (&self.packed, &self.columns[group.columns.clone()]);
-        let (m, spare) = (columns.len(), &mut self.eta[..weights.len()]);
-        let (centred, root) = (group.shifted && !group.light, packed.roots()[0]);
-        let moment = |column| root * f64::from(packed.dot(simd, column, weights));
-        let total = if centred { moment(&self.ones) } else { 0.0 };
-        let shifts: Vec<(f64, f64)> = columns
-            .iter()
-            .map(|column| if centred { (column.constant, moment(column)) } else { (0.0, 0.0) })
-            .collect();
-        let mut products = vec![0.0; if whole { m * m } else { m }];
-        for (j, column) in columns.iter().enumerate() {
-            packed.weigh(column, weights, spare);
-            for i in j..if whole { m } else { j + 1 } {
-                let plain = f64::from(packed.dot(simd, &columns[i], spare));
-                let ((a, mean_a), (b, mean_b)) = (shifts[i], shifts[j]);
-                let value = plain + a * mean_b + b * mean_a + a * b * total;
-                let value = if i == j { larger(value, 1e-6 * plain) } else { value };
-                products[if whole { j * m + i } else { j }] = value;
-            }
-            packed.rows(column).for_each(|row| spare[row] = 0.0);
-            if column.is_dense() {
-                spare.fill(0.0);
-            }
-        }
-        products
-    }
 }
 
-#[allow(clippy::elidable_lifetime_names)]
-#[pulp::with_simd(products = arch())]
+#[pulp::with_simd(catch_up = arch())]
 #[inline(always)]
-fn products_with<'a, S: Simd>(
-    simd: S,
-    rows: &'a mut Rows,
-    group: &'a Group,
-    weights: &'a [f32],
-    whole: bool,
-) -> Vec<f64> {
-    rows.products(simd, group, weights, whole)
+fn catch_up_with<S: Simd>(simd: S, rows: &mut Rows) {
+    rows.catch_up(simd);
 }
 
 #[pulp::with_simd(recentre = arch())]
@@ -172,54 +102,73 @@ fn recentre_with<S: Simd>(simd: S, rows: &mut Rows) {
 #[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(subtract = arch())]
 #[inline(always)]
-fn subtract_with<'a, S: Simd>(simd: S, rows: &'a Rows, member: &'a Member, out: &'a mut [f64]) {
-    let (Rows { packed, curvature, .. }, Group { columns, light, shifted }) = (rows, &member.group);
-    let (columns, scale) = (&rows.columns[columns.clone()], rows.unit * curvature.weight);
-    let (len, m, first) = (packed.roots().len(), columns.len(), member.outputs.start);
-    let run = packed.run(columns).filter(|_| !shifted);
-    if let Some(values) = run.filter(|_| m == 1) {
-        let products = (member.outputs.len(), |k| curvature.product(first + k));
-        dense::dots(simd, values, products, |k, dot| out[k] -= scale * f64::from(dot));
+fn subtract_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, out: &'a mut [f64]) {
+    if !rows.members[member].group.is_single() {
+        rows.catch_up(simd);
     }
-    for (k, out) in
-        member.outputs.clone().zip(out.chunks_exact_mut(m)).filter(|_| m > 1 || run.is_none())
-    {
-        if let Some(values) = run {
-            let columns = (m, |j| &values[j * len..]);
-            dense::dots(simd, &curvature.product(k)[..len], columns, |j, dot| {
-                out[j] -= scale * f64::from(dot);
-            });
-            continue;
-        }
+    let Rows { columns: Columns { packed, dense, ones, all, .. }, curvature, members, .. } = rows;
+    let (member, scale) = (&members[member], rows.unit * curvature.weight);
+    let Group { columns, light, shifted, .. } = &member.group;
+    out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
+    if let Some(columns) = &member.group.dense {
+        let (products, column) =
+            (curvature.products_from(member.outputs.start), (columns.start, scale));
+        return match rows.postponed.take() {
+            Some(last) => {
+                dense.add_then_dot::<S, true>(simd, (last, &rows.factors), column, products, out);
+            }
+            None if columns.len() == 1 => {
+                dense.add_then_dot::<S, false>(simd, (column.0, &[]), column, products, out);
+            }
+            None => dense.subtract_dots(simd, (columns, scale), (products.1, products.2), out),
+        };
+    }
+    let columns = &all[columns.clone()];
+    for (k, out) in member.outputs.clone().zip(out.chunks_exact_mut(columns.len())) {
         let product = curvature.product(k);
         let of_constant = match (shifted, light) {
             (false, _) => 0.0,
             (true, true) => rows.intercepts[k].1,
-            (true, false) => scale * f64::from(packed.dot(simd, &rows.ones, product)),
+            (true, false) => scale * f64::from(packed.dot(simd, ones, product)),
         };
         for (out, column) in out.iter_mut().zip(columns) {
             *out -= scale * f64::from(packed.dot(simd, column, product))
                 + column.constant * of_constant;
         }
     }
-    out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
 }
 
 #[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(take_step = arch())]
 #[inline(always)]
 fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step: &'a [f64]) -> f64 {
-    let Rows { packed, curvature, eta, dense_eta, members, .. } = rows;
+    rows.catch_up(simd);
+    let Rows {
+        columns: Columns { packed, dense, ones, all, .. },
+        curvature,
+        eta,
+        dense_eta,
+        members,
+        ..
+    } = rows;
     let Member { group, outputs, ridges } = &mut members[member];
-    let (columns, per_unit) = (&rows.columns[group.columns.clone()], 1.0 / rows.unit);
+    let (columns, per_unit) = (&all[group.columns.clone()], 1.0 / rows.unit);
     let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
-    let run = packed.run(columns).filter(|_| !group.shifted);
-    let square = if let Some(values) = run.filter(|_| columns.len() == 1) {
-        curvature.add_column(simd, outputs.clone(), values, |k| (step[k - first] * per_unit) as f32)
-    } else if let Some(values) = run {
-        for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
-            let eta = &mut dense_eta[k * stride..][..packed.roots().len()];
-            dense::combine(simd, values, (step, per_unit), eta);
+    let square = if let Some(column) = group.dense.as_ref().filter(|_| group.is_single()) {
+        if outputs.len() > 1 && !curvature.is_coupled() {
+            rows.factors
+                .iter_mut()
+                .zip(step)
+                .for_each(|(factor, step)| *factor = (step * per_unit) as f32);
+            rows.postponed = Some(column.start);
+            return 0.0;
+        }
+        dense.combine(simd, (column, 1.0), &[1.0], dense_eta);
+        curvature.add(simd, outputs.clone(), |k| (dense_eta, (step[k - first] * per_unit) as f32))
+    } else if let Some(columns) = &group.dense {
+        for (at, k) in outputs.clone().enumerate() {
+            let (step, eta) = (&step[at * columns.len()..], &mut dense_eta[k * stride..]);
+            dense.combine(simd, (columns, per_unit), step, eta);
         }
         curvature.add(simd, outputs.clone(), |k| (&dense_eta[k * stride..], 1.0))
     } else {
@@ -232,7 +181,7 @@ fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step:
             if group.light {
                 rows.intercepts[k].2 -= shift;
             } else {
-                packed.add(simd, &rows.ones, (shift * per_unit) as f32, eta);
+                packed.add(simd, ones, (shift * per_unit) as f32, eta);
             }
         }
         if group.light {
@@ -268,7 +217,7 @@ impl Model for Rows {
         };
         self.intercepts = (0..rows.outputs() as u32).map(intercept).collect();
         self.members.clear();
-        (self.drifts, self.touched) = (false, 0);
+        (self.drifts, self.touched, self.postponed) = (false, 0, None);
         self.curvature.weight
     }
 
@@ -277,15 +226,9 @@ impl Model for Rows {
     }
 
     fn admit(&mut self, set: &WorkingSet, block: &Block, positions: &[u32]) {
-        self.places.resize(self.places.len().max(block.group + 1), None);
-        let place = *self.places[block.group].get_or_insert(self.groups.len() as u32) as usize;
-        if place == self.groups.len() {
-            let group = self.pack(set, &positions[..block.width]);
-            self.groups.push(group);
-        }
         let unpenalised = positions.iter().filter(|_| block.factor == 0.0);
         let ridges = unpenalised.map(|&j| (self.ridges[j as usize], 0.0)).collect();
-        let group = self.groups[place].clone();
+        let group = self.columns.group(set, block, positions);
         self.drifts |= group.light && group.shifted;
         self.members.push(Member { group, outputs: block.outputs.clone(), ridges });
     }
@@ -295,7 +238,7 @@ impl Model for Rows {
         for k in self.members[member].outputs.clone() {
             if diagonal.is_empty() || self.curvature.is_coupled() {
                 let weights = self.curvature.diagonal(k..k + 1);
-                diagonal.extend(products(self, &group, &weights, false));
+                diagonal.extend(products(&mut self.columns, &group, &weights, false));
             } else {
                 diagonal.extend_from_within(..group.columns.len());
             }
@@ -309,7 +252,7 @@ impl Model for Rows {
     fn gram(&mut self, member: usize) -> Vec<f64> {
         let group = self.members[member].group.clone();
         let weights = self.curvature.diagonal(self.members[member].outputs.clone());
-        let mut gram = products(self, &group, &weights, true);
+        let mut gram = products(&mut self.columns, &group, &weights, true);
         let diagonal = gram.iter_mut().step_by(group.columns.len() + 1);
         for (value, (ridge, _)) in diagonal.zip(&self.members[member].ridges) {
             *value += ridge / self.curvature.weight;
@@ -317,31 +260,33 @@ impl Model for Rows {
         gram
     }
 
-    fn subtract(&self, member: usize, neg_gradient: &mut [f64]) {
-        subtract(self, &self.members[member], neg_gradient);
+    fn subtract(&mut self, member: usize, neg_gradient: &mut [f64]) {
+        subtract(self, member, neg_gradient);
     }
 
     fn step(&mut self, member: usize, step: &[f64]) -> f64 {
         take_step(self, member, step)
     }
 
-    fn prefetch(&self, member: usize) {
-        let column = &self.columns[self.members[member].group.columns.start];
-        if column.has_values() {
-            let values = self.packed.values(column);
-            prefetch(&values[..values.len().min(256)]);
-        }
+    fn prefetch(&mut self, member: usize) {
+        self.members[member]
+            .group
+            .dense
+            .iter()
+            .for_each(|columns| self.columns.dense.expect(columns));
     }
 
-    fn coast(&mut self, share: f64) -> bool {
+    fn coast(&mut self, since: Since, share: f64) -> bool {
+        catch_up(self);
         // The intercepts' own steps are not carried on.
         if !self.drifts {
-            self.curvature.coast(share as f32);
+            self.curvature.coast(since, share as f32);
         }
         !self.drifts
     }
 
     fn end_sweep(&mut self, set: &WorkingSet) {
+        catch_up(self);
         if self.drifts {
             recentre(self);
         }

@@ -142,11 +142,9 @@ impl Design for Dense<'_> {
         for_each(&mut self.slabs, 4 * n * fresh.len(), |tile, slab| {
             let (first, len) = (self.tiles[tile].start, self.tiles[tile].len());
             let rows = first..n.min(first + len);
-            // Moving a slab touches all its pages anew, and room that is never written costs none.
-            if slab.capacity() < slots * len {
-                slab.reserve_exact((4 * slots).min(p + 1) * len - slab.len());
-            }
-            slab.resize(slots * len, 0.0);
+            // Spare room in each of many tiles would add up.
+            let most = if self.tiles.len() == 1 { p + 1 } else { slots };
+            kernels::grow(slab, slots * len, most * len);
             let list = &self.rows.list()[rows.clone()];
             for (at, &j) in ready.iter().enumerate() {
                 let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];

@@ -6,6 +6,7 @@
 pub mod calls;
 mod coded;
 mod elementary;
+mod memory;
 mod packed;
 mod products;
 mod scan;
@@ -18,6 +19,7 @@ mod triangular;
 use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{exp, ln, ln_1p};
+pub use memory::grow;
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{
     POINTS, Strided, axpy, combine, combine_many, cross, cross_before, dot, max_of, sum,

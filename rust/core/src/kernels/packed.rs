@@ -105,7 +105,7 @@ impl Packed {
 
     fn blank(&mut self, constant: f64) -> (PackedColumn, &mut [f32], &[f64]) {
         let (first, n) = (self.dense.len(), self.roots.len());
-        self.dense.resize(first + n, 0.0);
+        super::grow(&mut self.dense, first + n, usize::MAX);
         let column =
             PackedColumn { start: (first / n) as u32, constant, ..PackedColumn::default() };
         (column, &mut self.dense[first..], &self.roots)

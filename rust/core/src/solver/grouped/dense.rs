@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::kernels::{Buffer, prefetch, zeros};
+use crate::kernels::{Buffer, grow, prefetch, zeros};
 
 /// The rows that are converted together.
 const ROWS: usize = 16;
@@ -103,7 +103,7 @@ impl Dense {
             }
             self.scales.push(scale);
         }
-        self.chunks.resize((start + count) * len, [0; ROWS]);
+        grow(&mut self.chunks, (start + count) * len, usize::MAX);
         in_batches!(count, |first, N| for j in (first..).take(N) {
             let (column, factor) =
                 (values[j * stride..].as_chunks::<ROWS>().0, 1.0 / self.scales[start + j]);

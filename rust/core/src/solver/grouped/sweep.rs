@@ -10,8 +10,6 @@ use crate::solver::descent::shuffle;
 /// Descent converges while a step meets under twice the curvature that its metric expected. Past
 /// this multiple the metric is raised, and the block steps again.
 const OVERSHOOT: f64 = 1.7;
-/// A block that was within this share of the target sits out the short passes.
-const CALM: f64 = 0.8;
 /// A block is new until it has been nonzero at this many penalties. If it starts at over `STARTLED`
 /// times the target, it steps twice. Both were set on wide pathways and multi-task data.
 const YOUNG: u8 = 2;
@@ -30,15 +28,15 @@ impl Frame {
         self.order.extend(all.filter(|&at| !self.members[at as usize].is_idle));
     }
 
-    /// Steps once in every member, and then in those that are still far from `target` while they are
+    /// Steps once in every member, and then in those that are still over `target` while they are
     /// few. Returns the worst violation that the first pass met, as a multiple of its limit.
     pub fn sweep(&mut self, model: &mut dyn Model, target: f64) -> f64 {
         let mut order = std::mem::take(&mut self.order);
-        let (first, mut restless) = self.pass(&mut order, model, CALM * target);
+        let (first, mut restless) = self.pass(&mut order, model, target);
         let (mut worst, mut visits) = (first, 0);
         while worst > target && 4 * restless.len() < 3 * order.len() && visits < 2 * order.len() {
             visits += restless.len();
-            (worst, restless) = self.pass(&mut restless, model, CALM * CALM * target);
+            (worst, restless) = self.pass(&mut restless, model, target);
         }
         self.order = order;
         first

@@ -127,6 +127,17 @@ def test_any_number_of_responses_is_optimal_on_a_fine_grid(responses, name):
     assert_optimal(problem, lambdas=np.geomspace(3, 0.01, 70))
 
 
+@pytest.mark.parametrize("noise", [1, 1e-6])
+@pytest.mark.parametrize("name", ["plain", "collinear", "spectra"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_tall_responses_are_optimal_however_close_the_fit(noise, name, grouped):
+    base, rng = simulate("gaussian", (1100, 70), weights=True), np.random.default_rng(4)
+    X, labels = awkward(name, base.X)
+    y = X[:, 2:20] @ rng.normal(size=(18, 5)) + noise * rng.normal(size=(1100, 5))
+    problem = MultiTaskProblem("multi_task", X, y, base.sample_weight)
+    assert_optimal(problem, **({"feature_groups": labels} if grouped else {}))
+
+
 @pytest.mark.parametrize("shape", [(60, 300), (1100, 1200)], ids=str)
 def test_drafts_are_optimal_on_an_uneven_grid(shape):
     lambdas = 0.5 * np.cumprod(np.resize([0.95, 0.999, 0.9, 0.97, 0.97, 0.97, 0.7], 25))

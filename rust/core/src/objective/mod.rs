@@ -2,10 +2,12 @@
 
 mod gram;
 mod likelihood;
+mod responses;
 mod row_wise;
 
 pub use gram::{Gram, LeastSquares};
 pub use likelihood::Likelihood;
+pub use responses::Responses;
 
 use crate::design::Scan;
 use crate::kernels::{Packed, PackedColumn, Strided};
@@ -39,6 +41,11 @@ pub struct Costs {
 /// Vectors are indexed by position in the working set.
 pub trait Objective {
     fn hessian(&self) -> Hessian;
+
+    /// Whether its outputs all have the same Hessian, and do not act on each other.
+    fn has_one_hessian(&self) -> bool {
+        self.rows().is_some() && self.hessian() != Hessian::Varying
+    }
 
     /// Sets the working set, which is sorted.
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs;

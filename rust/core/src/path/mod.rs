@@ -3,6 +3,7 @@
 mod blocks;
 mod candidates;
 mod grid;
+mod responses;
 mod screening;
 mod separation;
 #[cfg(test)]

@@ -82,6 +82,9 @@ impl<'a> PathSolver<'a> {
         strengths: &[Strength],
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
+        if let Some(solutions) = self.trace_responses(position, strengths, accuracy)? {
+            return Ok(solutions);
+        }
         let mut solutions = Vec::with_capacity(strengths.len());
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
         let (mut detour, endless) = (DETOUR, self.most_columns >= self.penalty.columns.len());
@@ -107,7 +110,7 @@ impl<'a> PathSolver<'a> {
 
     /// A window of penalties is solved on a working set, and then one pass checks every other
     /// column. The path goes on from the first penalty at which one of them should have entered.
-    fn trace_in_turn(
+    pub(super) fn trace_in_turn(
         &mut self,
         position: &mut Position,
         (strengths, beyond): (&[Strength], &[Strength]),
@@ -188,6 +191,7 @@ impl<'a> PathSolver<'a> {
             (solutions.len(), super::coordinates_of(0..width, width, (outputs, intercept)));
         position.restart(&mut solver, everything);
         solver.announce(&strengths[done..]);
+        position.upcoming = None;
         for &strength in &strengths[done..] {
             solutions.push(solver.solve(strength, accuracy)?);
             if solutions.last().is_some_and(&ends) {

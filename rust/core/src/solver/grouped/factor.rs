@@ -8,7 +8,6 @@ use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
 use faer::{Mat, Side};
 
 use super::frame::{Frame, Member};
-use crate::objective::Hessian;
 use crate::solver::{LARGEST_FACTOR, WorkingSet};
 
 /// The share of the diagonal that is added to it, since the Hessian may be singular.
@@ -25,7 +24,7 @@ pub struct Layout {
 impl Layout {
     /// `is_free` tells whether an element of a member may move.
     pub fn new(frame: &Frame, set: &WorkingSet, is_free: impl Fn(&Member, usize) -> bool) -> Self {
-        let shared = set.objective.hessian() != Hessian::Varying
+        let shared = set.objective.has_one_hessian()
             && frame.members.iter().all(|member| member.bounds.is_none());
         let first = frame.members.first().filter(|_| shared);
         let outputs = first.map_or(1, |member| member.span.len() / member.width);

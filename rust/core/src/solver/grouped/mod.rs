@@ -6,6 +6,7 @@
 //! moves those. Least squares [drafts](draft) several penalties on one model.
 
 mod columns;
+mod cross_products;
 mod curvature;
 mod dense;
 mod draft;
@@ -19,8 +20,9 @@ mod rows;
 mod step;
 mod sweep;
 
+use cross_products::CrossProducts;
 use frame::Frame;
-use model::{CrossProducts, Model, Since};
+use model::{Model, Since};
 use rows::Rows;
 
 use super::descent::{NEAR, Rounds};
@@ -39,7 +41,7 @@ const GAIN: f64 = 2.5;
 const BRIEF: usize = 3;
 /// The share of the first, the second and each later sweep that least squares repeats for free. It
 /// saves a fifth of the visits on wide multi-task data. Other losses take too few sweeps to gain.
-const MOMENTUM: [f64; 3] = [0.0, 0.25, 0.5];
+const MOMENTUM: [f64; 3] = [0.0, 0.45, 0.65];
 
 pub struct BlockDescent {
     model: Box<dyn Model>,

@@ -184,8 +184,15 @@ fn from_moments(
         .map(|(j, center)| (moments.origin[j] - center) + moments.means[j])
         .collect();
     let part = (used < moments.origin.len()).then(|| {
-        let at = |k: usize| models.columns[k] as usize;
-        Mat::from_fn(used, used, |i, j| if i < j { 0.0 } else { moments.scatter[(at(i), at(j))] })
+        let mut lower = Mat::zeros(used, used);
+        for (k, j) in columns().enumerate() {
+            let (whole, out) = (moments.scatter.col_as_slice(j), lower.col_as_slice_mut(k));
+            out[k..]
+                .iter_mut()
+                .zip(&models.columns[k..])
+                .for_each(|(x, &i)| *x = whole[i as usize]);
+        }
+        lower
     });
     let lower = part.as_ref().unwrap_or(&moments.scatter);
     let values = MatRef::from_column_major_slice(&models.values, used, count);

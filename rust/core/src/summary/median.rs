@@ -41,8 +41,9 @@ fn weighted_median(mut entries: &mut [(f64, f64)]) -> f64 {
     let mut wanted = weight(entries) / 2.0;
     let (slack, mut above) = (1e-12 * wanted, f64::INFINITY);
     while !entries.is_empty() {
+        // With equal weights, the lower of two middles settles it in one round.
         let (low, &mut (pivot, at_pivot), high) =
-            entries.select_nth_unstable_by(entries.len() / 2, |a, b| a.0.total_cmp(&b.0));
+            entries.select_nth_unstable_by((entries.len() - 1) / 2, |a, b| a.0.total_cmp(&b.0));
         let below = weight(low);
         if below >= wanted - slack && !low.is_empty() {
             (entries, above) = (low, pivot);

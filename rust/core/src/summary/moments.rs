@@ -140,23 +140,47 @@ impl Moments {
         if self.gaps.is_empty() {
             return Cow::Borrowed(self);
         }
+        let mut scatter = Mat::zeros(fill.len(), fill.len());
+        let rest = self.fill_into(fill, &mut scatter).into_owned();
+        Cow::Owned(Self { scatter, ..rest })
+    }
+
+    /// Adds the [`filled`](Self::filled) scatter to `total`, and returns the other moments.
+    fn fill_into(&self, fill: &[f64], total: &mut Mat<f64>) -> Cow<'_, Self> {
         // Filling adds (fill - origin) times the marker to a column.
         let (p, mut origin) = (self.origin.len(), self.origin.clone());
         self.unobserved.iter().for_each(|&j| origin[j] = fill[j]);
-        let mut marker = vec![(0, 0.0); p];
-        self.gaps.iter().enumerate().for_each(|(k, &j)| marker[j] = (p + k, fill[j] - origin[j]));
+        let markers: Vec<_> = self
+            .gaps
+            .iter()
+            .zip(p..)
+            .map(|(&j, marker)| (j, fill[j] - origin[j], marker))
+            .collect();
+        let mut column = Vec::new();
+        for j in 0..p {
+            let (mut products, out) = (self.scatter.col_as_slice(j), total.col_as_slice_mut(j));
+            let later = &markers[self.gaps.partition_point(|&i| i < j)..];
+            if let Some(&(_, shift, marker)) = later.first().filter(|first| first.0 == j) {
+                products.clone_into(&mut column);
+                (j..marker).for_each(|i| column[i] += shift * self.scatter[(marker, i)]);
+                axpy(shift, &self.scatter.col_as_slice(marker)[marker..], &mut column[marker..]);
+                products = &column;
+            }
+            axpy(1.0, &products[j..p], &mut out[j..]);
+            later.iter().for_each(|&(i, shift, marker)| out[i] += shift * products[marker]);
+        }
+        if markers.is_empty() {
+            return Cow::Borrowed(self);
+        }
         let fold = |values: &[f64]| {
-            (0..p).map(|j| values[j] + marker[j].1 * values[marker[j].0]).collect()
-        };
-        let at = |i: usize, j: usize| self.scatter[(i.max(j), i.min(j))];
-        let entry = |i: usize, j: usize| {
-            let ((k, a), (l, b)) = (marker[i], marker[j]);
-            if i < j { 0.0 } else { at(i, j) + a * at(k, j) + b * (at(i, l) + a * at(k, l)) }
+            let mut filled = values[..p].to_vec();
+            markers.iter().for_each(|&(j, shift, marker)| filled[j] += shift * values[marker]);
+            filled
         };
         let response = |old: &Response| Response { products: fold(&old.products), ..*old };
         Cow::Owned(Self {
             means: fold(&self.means),
-            scatter: Mat::from_fn(p, p, entry),
+            scatter: Mat::new(),
             responses: self.responses.iter().map(response).collect(),
             origin,
             gaps: Vec::new(),
@@ -165,10 +189,15 @@ impl Moments {
         })
     }
 
-    /// The moments of the union of `parts`, which have rows and no gaps: the scatter within each,
-    /// plus that between their means.
-    pub fn merge(parts: &[Cow<Self>]) -> Self {
-        let mut all = parts[0].as_ref().clone();
+    /// The moments of the union of `parts`, which have rows, with their gaps set to `fill`: the
+    /// scatter within each, plus that between their means.
+    pub fn merge(parts: &[&Self], fill: &[f64]) -> Self {
+        let mut scatter = Mat::zeros(fill.len(), fill.len());
+        let parts: Vec<_> = parts.iter().map(|part| part.fill_into(fill, &mut scatter)).collect();
+        let Self { origin, means, responses, .. } = parts[0].as_ref();
+        let (origin, means, responses) = (origin.clone(), means.clone(), responses.clone());
+        let (gaps, unobserved) = (Vec::new(), Vec::new());
+        let mut all = Self { origin, gaps, unobserved, means, scatter, responses, ..*parts[0] };
         let (p, weights): (_, Vec<f64>) =
             (all.origin.len(), parts.iter().map(|part| part.weight).collect());
         (all.weight, all.count) = (weights.iter().sum(), parts.iter().map(|part| part.count).sum());
@@ -183,13 +212,6 @@ impl Moments {
                 .iter_mut()
                 .zip(&weights)
                 .for_each(|(d, w)| *d = (*d - all.means[j]) * w.sqrt());
-            for part in &parts[1..] {
-                axpy(
-                    1.0,
-                    &part.scatter.col_as_slice(j)[j..],
-                    &mut all.scatter.col_as_slice_mut(j)[j..],
-                );
-            }
         }
         add_squares(&mut all.scatter, between.as_ref(), 1.0);
         for (target, response) in all.responses.iter_mut().enumerate() {

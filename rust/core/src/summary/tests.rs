@@ -1,7 +1,5 @@
 //! Statistics merged from cells equal those of a plain two-pass formula on all their rows.
 
-use std::borrow::Cow;
-
 use proptest::prelude::*;
 
 use super::{Moments, Scaling, Sums};
@@ -36,7 +34,7 @@ proptest! {
         };
         let (moments, sums): (Vec<_>, Vec<_>) = (0..cells).map(summarise).unzip();
         let fill = Moments::observed_means(&moments.iter().collect::<Vec<_>>());
-        let merged = Moments::merge(&moments.iter().map(|part| part.filled(&fill)).collect::<Vec<Cow<_>>>());
+        let merged = Moments::merge(&moments.iter().collect::<Vec<_>>(), &fill);
         let scaling = Scaling::of_sums(&Sums::merge(sums.iter().collect()), None).unwrap();
 
         let centred = |values: Vec<f64>| -> Vec<f64> {

@@ -57,8 +57,7 @@ impl TrainingSet<'_> {
         parts.retain(|part| part.count > 0);
         require(!parts.is_empty(), EMPTY)?;
         let fill = medians.unwrap_or_else(|| Moments::observed_means(&parts));
-        let filled: Vec<_> = parts.iter().map(|part| part.filled(&fill)).collect();
-        Ok((Moments::merge(&filled), fill))
+        Ok((Moments::merge(&parts, &fill), fill))
     }
 
     /// The Gram matrix of the usable columns, if the set is fitted from it.

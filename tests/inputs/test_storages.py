@@ -119,3 +119,12 @@ def test_thousands_of_levels_never_become_columns_even_if_unseen():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000 * 2000 / 2
+
+
+@pytest.mark.parametrize("screen", [None, 9])
+def test_the_folds_of_a_tall_column_major_array_predict_as_their_models_do(screen):
+    problem = simulate(shape=(40_000, 40))
+    result = problem.but(X=np.asfortranarray(problem.X)).assess({"screen": screen}, cv=4)
+    for fold in result.folds:
+        expected = problem.X[fold.test] @ fold.model.coef_ + fold.model.intercept_
+        np.testing.assert_allclose(fold.predictions, expected, atol=1e-10)

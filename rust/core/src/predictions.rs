@@ -1,11 +1,13 @@
 //! Predictions of several sets of models, each for its own rows.
 
-use crate::data::{Kind, Matrix, Rows};
+use std::collections::BTreeSet;
+
+use crate::data::{Columns, Kind, Matrix, Order, Rows, Values};
 use crate::parallel::{WORTH_SHARING, map_spans};
 use crate::{Coefficients, Result};
 
 /// The values of X in a stretch of rows, which stay in cache while every job reads its own.
-const STRETCH: usize = 1 << 17;
+const STRETCH: usize = 1 << 16;
 
 type Job<'a> = (&'a Matrix<'a>, Vec<u32>, Coefficients);
 
@@ -37,19 +39,34 @@ fn share_cache_lines(jobs: &[Job]) -> bool {
     dense && x.is_column_major() && x.rows() > 8 * x.columns() && jobs.iter().all(suits)
 }
 
+/// Turns each stretch of rows into row-major order once, for all the jobs.
 fn predict_in_turns(jobs: &[Job], elements: usize) -> Result<Vec<Vec<f64>>> {
     let x = jobs[0].0;
     jobs.iter().try_for_each(|(_, _, models)| models.validate(x.columns()))?;
-    let height = (STRETCH / x.columns().max(1)).max(128 * jobs.len());
+    let used: BTreeSet<u32> = jobs.iter().flat_map(|job| job.2.columns.iter().copied()).collect();
+    let columns = Columns::raw(used.into_iter().collect());
+    let place = |j: &u32| columns.index.partition_point(|other| other < j) as u32;
+    let renumbered = |(_, _, models): &Job| Coefficients {
+        columns: models.columns.iter().map(place).collect(),
+        ..models.clone()
+    };
+    let (models, width): (Vec<_>, _) = (jobs.iter().map(renumbered).collect(), columns.len());
+    let height = (STRETCH / width.max(1)).max(32 * jobs.len());
     let stretches = map_spans(x.rows(), height, elements, |stretch| {
-        let part = |(_, rows, models): &Job| {
+        let (first, len) = (stretch.start as u32, stretch.len());
+        let (all, mut values) = ((first..stretch.end as u32).collect(), vec![0.0; len * width]);
+        Rows::new(x, all).read_tile(0..len, &columns, 0..width, &mut values, width);
+        let tile = Matrix::dense(Values::F64(&values), len, width, Order::RowMajor)?;
+        let part = |((_, rows, _), models): (&Job, &Coefficients)| {
             let place = |end: usize| rows.partition_point(|&row| (row as usize) < end);
-            let (inside, mut eta) = (&rows[place(stretch.start)..place(stretch.end)], Vec::new());
-            models.predict_rows(&Rows::new(x, inside.to_vec()), 0..1, true, &mut eta);
+            let inside = rows[place(stretch.start)..place(stretch.end)].iter();
+            let (inside, mut eta) = (inside.map(|row| row - first).collect(), Vec::new());
+            models.predict_rows(&Rows::new(&tile, inside), 0..1, true, &mut eta);
             eta
         };
-        jobs.iter().map(part).collect::<Vec<_>>()
+        Ok(jobs.iter().zip(&models).map(part).collect::<Vec<_>>())
     });
+    let stretches = stretches.into_iter().collect::<Result<Vec<_>>>()?;
     Ok((0..jobs.len())
         .map(|k| stretches.iter().flat_map(|etas| &etas[k]).copied().collect())
         .collect())

@@ -223,3 +223,21 @@ def test_each_column_of_objects_is_read_by_its_own_contents(order):
     model, expected = (PROBLEM.but(X=X).fit(**SETTINGS) for X in (frame.astype(object), frame))
     assert list(model.feature_names_) == list(expected.feature_names_)
     assert_close(model.predict(frame.astype(object)), expected.predict(frame), 1e-10)
+
+
+@pytest.mark.parametrize(
+    "kind", [pl.String, pl.Categorical, pl.Enum(["west", "north", "east"]), None]
+)
+def test_a_long_column_of_text_has_the_levels_that_pandas_gives_it(kind):
+    frame = pd.concat([FRAME] * 40, ignore_index=True)
+    frame["site"] = frame["site"].mask(frame.index % 7 == 0)
+    y = np.random.default_rng(1).normal(np.tile(PROBLEM.y, 40))
+    X = pl.from_pandas(frame)
+    X = (
+        pa.concat_tables([X[:9].to_arrow(), X[9:].to_arrow()])
+        if kind is None
+        else X.cast({"site": kind})
+    )
+    model, expected = (Problem("gaussian", each, y).fit(**SETTINGS) for each in (X, frame))
+    assert list(model.feature_names_) == list(expected.feature_names_)
+    assert_close(model.predict(X), expected.predict(frame), 1e-8)

@@ -46,6 +46,11 @@ CHANGES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _whole_frame_goes_by_column(monkeypatch):
+    monkeypatch.setattr(few_rows, "_FEW_OF_LABELS", 70)
+
+
 @pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
 def test_a_row_alone_has_the_bits_that_it_has_in_a_batch(convert):
     X = convert(FRAME)
@@ -73,7 +78,7 @@ def outcome(X):
 def test_odd_rows_get_the_same_answer_warning_or_error_either_way(convert, change, monkeypatch):
     X = convert(FRAME[:3].assign(**change))
     by_cell = outcome(X)
-    monkeypatch.setattr(few_rows, "_FEW", 0)
+    monkeypatch.setattr(few_rows.RowReader, "read", lambda *_: None)
     assert by_cell == outcome(X)
 
 

@@ -15,6 +15,8 @@ from nestnet._columns import text
 from nestnet._common.types import Positions
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
+#: From this many rows, polars and Arrow code a column of text more quickly than a dict does.
+_LONG = 3000
 
 
 #: Levels of each categorical column, by the column's position.
@@ -210,6 +212,11 @@ def _distinct(column: Any) -> tuple[list[Any], Positions]:
         if nw.dependencies.is_pandas_series(native := column.to_native()):
             codes, uniques = native.factorize()
             values = uniques.tolist()
+        elif len(column) >= _LONG and _is_text(column):
+            column = column.cast(nw.String)
+            values = column.drop_nulls().unique(maintain_order=True).to_list()
+            found = column.replace_strict(values, [*range(len(values))], return_dtype=nw.Int64)
+            codes = found.fill_null(-1).to_numpy()
         else:
             items = column.to_list()
             values = [value for value in dict.fromkeys(items) if value is not None]
@@ -224,6 +231,13 @@ def _distinct(column: Any) -> tuple[list[Any], Positions]:
         f"Column {column.name!r} of X holds {kind} values, which are neither real numbers nor "
         "labels. Convert it, or drop it."
     )
+
+
+def _is_text(column: Any) -> bool:
+    """Whether it has labels, all of them text. Arrow's categories may be of any type."""
+    is_polars = nw.dependencies.is_polars_series(column.to_native())
+    kinds = (nw.String, nw.Categorical, nw.Enum) if is_polars else (nw.String,)
+    return column.dtype in kinds and column.null_count() < len(column)
 
 
 def spelled(value: Any) -> str:

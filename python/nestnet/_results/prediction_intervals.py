@@ -11,7 +11,7 @@ from nestnet._common.types import Floats
 from nestnet._families.regression import Regression
 from nestnet._results.record import AssessmentRecord
 
-#: Enough halvings to bring any two floats of like size together.
+#: At most, enough halvings to bring any two floats of like size together.
 _HALVINGS = 64
 
 
@@ -25,7 +25,7 @@ def predict_interval(result: AssessmentRecord, X: Any, level: Any, offset: Any) 
         test = fold.test
         sizes = np.abs(result.y[test] - fold.predictions)[shares[test] > 0]
         order = np.argsort(sizes)
-        residuals.append(sizes[order])
+        residuals.append(np.r_[-np.inf, sizes[order], np.inf])
         cumulative.append(np.r_[0, np.cumsum(shares[test][shares[test] > 0][order])])
     # The final model checks X, and warns of the levels that no training set had.
     models: list[Any] = [result.model, *(fold.model for fold in result.folds)]
@@ -82,14 +82,25 @@ def _quantile(
 ) -> Floats:
     """For each new row, the least t such that the rows with mean + residual ≤ t count for `needed`.
 
-    `means` is folds × new rows. Bisection spares a sort of all the residuals for each new row.
+    `means` is folds × new rows, and each fold's `residuals` ascend from −∞ to ∞. Bisection spares a
+    sort of them all for each new row. Both ends snap to such sums, and so soon meet.
     """
-    largest = max(sizes.max(initial=0) for sizes in residuals)
+    largest = max(sizes[:-1].max(initial=0) for sizes in residuals)
     low, high = means.min(axis=0), means.max(axis=0) + largest
+    rounding = 4 * np.spacing(np.abs(means).max(axis=0) + largest)
     for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        reached = np.zeros(len(middle))
-        for mean, sizes, counts in zip(means, residuals, cumulative, strict=True):
-            reached += counts[sizes.searchsorted(middle - mean, "right")]
-        low, high = np.where(reached >= needed, (low, middle), (middle, high))
+        (open_,) = (high - low > rounding).nonzero()
+        if not len(open_):
+            break
+        middle = (low[open_] + high[open_]) / 2
+        reached, below, above = np.zeros(len(middle)), low[open_], high[open_]
+        for mean, sizes, counts in zip(means[:, open_], residuals, cumulative, strict=True):
+            at = sizes[1:-1].searchsorted(middle - mean, "right")
+            reached += counts[at]
+            below, above = (
+                np.maximum(below, mean + sizes[at]),
+                np.minimum(above, mean + sizes[at + 1]),
+            )
+        enough = reached >= needed
+        high[open_[enough]], low[open_[~enough]] = below[enough], above[~enough]
     return np.asarray(high)

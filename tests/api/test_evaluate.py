@@ -313,3 +313,11 @@ def test_several_responses_and_a_users_scores_get_intervals():
             < result.intervals[name][1]
             < 1.5 * score
         )
+
+
+@pytest.mark.parametrize("family", ["binomial", "breslow"])
+def test_resamples_on_threads_give_the_same_intervals(family, monkeypatch):
+    monkeypatch.setattr("nestnet._assess.external.bootstrap._MANY_ROWS", 0)
+    train, test = split(family)
+    one, three = (external(train.fit(n_threads=count, **FIXED), test) for count in (1, 3))
+    assert (one.intervals, one.gain_interval) == (three.intervals, three.gain_interval)

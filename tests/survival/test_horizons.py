@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nestnet import CoxNetCV, LassoCV, nested_cv
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, brier
+from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, Fates, brier
 from tests.support.comparisons import bits, codes
 from tests.survival.cohort import LAMBDAS, cohort
 
@@ -75,7 +75,9 @@ def test_weights_on_a_coarse_clock_restore_the_uncensored_brier_score():
     y, ones = np.column_stack([np.minimum(death, lost), death <= lost]), np.ones(15)
     for t in (2, 2.5, 3):
         expected = np.mean(((death > t) - death / 6) ** 2)
-        assert brier(Censoring.of(y, ones), y, ones, death / 6, t) == pytest.approx(expected)
+        assert brier(Fates.of(Censoring.of(y, ones), y, t), ones, death / 6) == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize("kind", HORIZON_SCORES)
@@ -83,8 +85,9 @@ def test_integer_weights_equal_repeated_rows(kind):
     y, counts = np.column_stack([np.ceil(4 * C.time), C.event]), C.folds * 1.0
     rows, survival = np.repeat(np.arange(240), C.folds), 1 / (1 + np.exp(C.X[:, 0].round(1)))
     ones, score = np.ones(len(rows)), HORIZON_SCORES[kind]
-    expected = score(Censoring.of(y[rows], ones), y[rows], ones, survival[rows], 4)
-    assert score(Censoring.of(y, counts), y, counts, survival, 4) == pytest.approx(expected)
+    expected = score(Fates.of(Censoring.of(y[rows], ones), y[rows], 4), ones, survival[rows])
+    fates = Fates.of(Censoring.of(y, counts), y, 4)
+    assert score(fates, counts, survival) == pytest.approx(expected)
 
 
 def test_held_out_survival_is_each_folds_averaged_over_repeats():

@@ -11,6 +11,7 @@ from nestnet._display.layout import counted
 from nestnet._families.horizon_scores import (
     HORIZON_SCORES,
     Censoring,
+    Fates,
     is_followed,
     score_name,
     training_censoring,
@@ -41,8 +42,9 @@ def score_horizons(
         part, mass = y[known], weights[known]
         if len(part) and (censorings or is_followed(part, horizon)):
             censoring = censorings[at] if censorings else Censoring.of(part, mass)
+            fates = Fates.of(censoring, part, horizon)
             scores[:, at] = [
-                [score(censoring, part, mass, each, horizon) for score in HORIZON_SCORES.values()]
+                [score(fates, mass, each) for score in HORIZON_SCORES.values()]
                 for each in survival[:, known, at]
             ]
     return scores.reshape(len(survival), -1)

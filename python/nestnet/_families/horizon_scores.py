@@ -4,7 +4,7 @@ A *case* has the event by t. A *control* is known to be free of it through t: it
 longer, or was censored at t exactly. Other rows' fates are unknown, and the rest stand in for them.
 Where an event ties with a censoring, the event comes first.
 
-Each function takes y as (time, event) columns, weights, and each row's probability of surviving t.
+Each score takes the rows' fates, their weights, and each row's probability of surviving t.
 """
 
 from collections.abc import Callable, Sequence
@@ -63,35 +63,38 @@ def is_followed(y: Floats, horizon: float) -> bool:
     return bool(rounded(y[:, -2].max(initial=-1.0)) >= rounded(np.array(horizon)))
 
 
-def fates(censoring: Censoring, y: Floats, horizon: float) -> tuple[Floats, Floats]:
-    """For each row: 1 for a case, else 0; and 1 / G for a case or a control, else 0.
+class Fates(NamedTuple):
+    """For each row: its rounded time; 1 for a case, else 0; 1 / G for a case or control, else 0."""
 
-    The horizon must be within the follow-up that `censoring` comes from.
-    """
-    time, end = rounded(y[:, 0]), rounded(np.array([horizon]))
-    case = y[:, 1] * (time <= end)
-    inverse, cases = (time >= end) / censoring.before(end), np.flatnonzero(case)
-    inverse[cases] = 1 / censoring.before(time[cases])
-    return case, inverse
+    time: Floats
+    case: Floats
+    inverse: Floats
+
+    @classmethod
+    def of(cls, censoring: Censoring, y: Floats, horizon: float) -> "Fates":
+        """y is (time, event). The horizon must be within the follow-up behind `censoring`."""
+        time, end = rounded(y[:, 0]), rounded(np.array([horizon]))
+        case = y[:, 1] * (time <= end)
+        inverse, cases = (time >= end) / censoring.before(end), np.flatnonzero(case)
+        inverse[cases] = 1 / censoring.before(time[cases])
+        return cls(time, case, inverse)
 
 
-def brier(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+def brier(fates: Fates, weights: Floats, survival: Floats) -> float:
     """The mean squared error of the probabilities, after Graf and others."""
-    case, inverse = fates(censoring, y, t)
-    return float(weighted_mean(inverse * (1 - case - survival) ** 2, weights))
+    return float(weighted_mean(fates.inverse * (1 - fates.case - survival) ** 2, weights))
 
 
-def auc(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+def auc(fates: Fates, weights: Floats, survival: Floats) -> float:
     """The cumulative/dynamic AUC: the chance that a case outranks a control. NaN with no pair."""
-    case, inverse = fates(censoring, y, t)
-    return _rank(Outcomes(Binomial().core(), case[None], weights * inverse), survival, "auc")
+    truth = Outcomes(Binomial().core(), fates.case[None], weights * fates.inverse)
+    return _rank(truth, survival, "auc")
 
 
-def uno(censoring: Censoring, y: Floats, weights: Floats, survival: Floats, t: float) -> float:
+def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
     """Uno's concordance: Harrell's among the events up to t, with each pair weighted by 1 / G²."""
-    case, inverse = fates(censoring, y, t)
     # The core multiplies a pair's weight by its event's indicator.
-    truth = np.stack([rounded(y[:, 0]), case * inverse**2])
+    truth = np.stack([fates.time, fates.case * fates.inverse**2])
     return _rank(Outcomes(Cox().core(), truth, np.array(weights)), survival, "concordance")
 
 
@@ -100,7 +103,7 @@ def _rank(truth: Outcomes, survival: Floats, metric: str) -> float:
     return float(truth.score(rows, -survival[None], [metric])[0, 0])
 
 
-HORIZON_SCORES: dict[str, Callable[[Censoring, Floats, Floats, Floats, float], float]] = {
+HORIZON_SCORES: dict[str, Callable[[Fates, Floats, Floats], float]] = {
     "auc": auc,
     "brier": brier,
     "uno": uno,

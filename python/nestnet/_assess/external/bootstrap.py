@@ -1,6 +1,8 @@
 """Confidence intervals for a fixed model's scores, from resampling rows or whole groups."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,8 @@ _BLOCKS = 100
 #: A variance from few misranked pairs is often too small. So a share of pairs counts as at most
 #: this many trials for each row of the rarest kind, as set on benches/external_coverage.py.
 _TRIALS_A_ROW = 3
+#: From this many rows, a resample spends most of its time without the GIL, so threads pay.
+_MANY_ROWS = 5000
 #: The key of the gain's interval, among those of the metrics. No metric has this name.
 _GAIN = "<gain>"
 
@@ -40,6 +44,14 @@ class Bootstrap:
         rng = np.random.default_rng(self._seed)
         for _ in range(self.resamples):
             yield np.bincount(rng.integers(self.count, size=self.count), minlength=self.count)
+
+    def each(self, statistic: Callable[[Positions], Floats], threads: int) -> Floats:
+        """The statistic of each of the `draws`, of which only a few are held at once."""
+        draws, values = self.draws(), list[Floats]()
+        with ThreadPoolExecutor(threads, "nestnet") as pool:
+            while some := list(islice(draws, 8 * threads)):
+                values += (pool.map if threads > 1 else map)(statistic, some)
+        return np.array(values)
 
     def of_ratios(self, tops: Floats, bottoms: Floats) -> Floats:
         """Studentized intervals for Σ top / Σ bottom, from ratios × rows to ratios × (low, high).
@@ -166,10 +178,19 @@ def _of_others(
     # Resamples keep the order of the predictions, which makes them quick to rank.
     order = np.argsort(cohort.eta[0, -1, cohort.rows], kind="stable")
     rows, units = cohort.rows[order], bootstrap.units[order]
-    models = 1 + (with_gain in metrics)
-    resampled = np.array(
-        [cohort.scores(metrics, rows.repeat(counts[units]), models) for counts in bootstrap.draws()]
-    )
+
+    def measure(counts: Positions) -> Floats:
+        """Each metric of the model, and then the first of the baseline if the gain needs it."""
+        drawn = rows.repeat(counts[units])
+        with np.errstate(all="ignore"):
+            if with_gain not in metrics:
+                return cohort.scores(metrics, drawn, 1).ravel()
+            first, baseline = cohort.scores(metrics[:1], drawn)
+            others = cohort.scores(metrics[1:], drawn, 1)[0] if metrics[1:] else ()
+        return np.concatenate([first, others, baseline])
+
+    shared = len(rows) >= _MANY_ROWS and not any(metric.is_users for metric in metrics)
+    resampled = bootstrap.each(measure, cohort.options.threads if shared else 1).T
     # The effective numbers of units and of rows: among all the rows, and then those of each kind.
     sizes = [
         (cohort.units.size(part), effective_count(at, cohort.units.weights[part]))
@@ -177,19 +198,19 @@ def _of_others(
         if len(at := np.searchsorted(cohort.rows, part))
     ]
     ends: dict[str, Ends] = {}
-    for metric, values in zip(metrics, resampled.T, strict=True):
+    for metric, values in zip(metrics, resampled, strict=False):
         score = scores[metric.name]
         if metric == with_gain:
-            ends[_GAIN] = bootstrap.of_percentiles(gain_of(metric, values[1], values[0]))
+            ends[_GAIN] = bootstrap.of_percentiles(gain_of(metric, resampled[-1], values))
         if metric.limits == (0, 1):
             errors = metric.name == "error"
             fewest, in_rows = sizes[0] if errors else np.min(sizes, axis=0)
             most = in_rows * (_TRIALS_A_ROW if metric.pairwise else 1 if errors else np.inf)
-            ends[metric.name] = bootstrap.of_share(score, values[0], fewest, most)
+            ends[metric.name] = bootstrap.of_share(score, values, fewest, most)
         elif metric.only_reported:
-            ends[metric.name] = bootstrap.of_distances(score, values[0])
+            ends[metric.name] = bootstrap.of_distances(score, values)
         else:
-            ends[metric.name] = bootstrap.of_percentiles(values[0])
+            ends[metric.name] = bootstrap.of_percentiles(values)
     return ends
 
 

@@ -44,7 +44,7 @@ class Cohort:
         """models × `metrics`, on `rows`, which may repeat."""
         data, eta = self._taken(rows), self.eta[:models].take(rows, -1)
         every, found = np.arange(len(rows)), {}
-        if self._horizons:
+        if any(metric.name in self._timed for metric in metrics):
             # Censoring is a trait of the cohort, so its weights come from these very rows.
             y, survival = data.response.observed(slice(None))[:, -2:], self._survival[:models, rows]
             timed = score_horizons(self._horizons, y, data.weight_of(every), survival)

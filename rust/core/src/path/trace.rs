@@ -11,9 +11,6 @@ use crate::solver::{Pace, Point, Solution, Solver};
 /// The penalties that are solved one at a time where a block has failed.
 const DETOUR: usize = 8;
 
-/// A window reaches down to this share of the penalty before it: eight steps of the lattice.
-const WINDOW_REACH: f64 = 0.45;
-
 /// After a window has to be solved again, a model with over `MANY` coefficients takes short ones.
 /// With groups they are one longer, since a restart costs more.
 const MANY: usize = 100;
@@ -54,7 +51,7 @@ impl Position {
     fn window<'s>(&self, strengths: &'s [Strength], most: usize) -> &'s [Strength] {
         // Windows of equal length leave no short one at the end.
         let even = strengths.len().div_ceil(strengths.len().div_ceil(most.min(self.span)).max(1));
-        let near = strengths.partition_point(|next| next.l1 >= WINDOW_REACH * self.strength.l1);
+        let near = strengths.partition_point(|next| next.l1 >= Strength::REACH * self.strength.l1);
         &strengths[..even.min(near.max(1))]
     }
 

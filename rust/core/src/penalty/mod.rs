@@ -14,6 +14,17 @@ pub struct Strength {
     pub l2: f64,
 }
 
+impl Strength {
+    /// A path is foreseen down to this share of a penalty: eight steps of the lattice.
+    pub const REACH: f64 = 0.45;
+
+    /// The place of `other` on an axis along which the path is nearly straight about this penalty:
+    /// ln λ for ridge, and otherwise λ.
+    pub fn place_of(self, other: Self) -> f64 {
+        if self.l1 > 0.0 { other.l1 } else { other.l2.ln() }
+    }
+}
+
 /// How one column is penalised.
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct ColumnPenalty {

@@ -133,8 +133,7 @@ impl<'a> WorkingSet<'a> {
     /// earlier one, and `trial` is the path carried on in a straight line, with its gradients.
     pub fn advance(&mut self, strength: Strength) -> Option<Extrapolation> {
         let old = std::mem::replace(&mut self.strength, strength);
-        // Ridge coefficients are nearer to linear in ln λ, and any others in λ.
-        let place = |at: Strength| if strength.l1 > 0.0 { at.l1 } else { at.l2.ln() };
+        let place = |at: Strength| strength.place_of(at);
         if strength == Strength::default() || place(strength) >= place(old) {
             self.earlier_strength = self.earlier_strength.filter(|_| strength == old);
             return None;

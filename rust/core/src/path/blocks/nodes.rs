@@ -9,8 +9,6 @@
 use crate::kernels::{POINTS, axpy};
 use crate::penalty::Strength;
 
-/// A point that goes ahead has at least this share of the penalty at the frontier.
-const REACH: f64 = 0.45;
 /// The penalties from one point that goes ahead to the next.
 const STRIDE: usize = 4;
 /// A point with a larger KKT ratio lies too far off the path to interpolate from.
@@ -99,7 +97,8 @@ impl Nodes {
             (false, _) => 1,
             (true, 0) => 2,
         });
-        let within_reach = |&k: &usize| k == frontier + 1 || size(k) >= REACH * size(frontier);
+        let within_reach =
+            |&k: &usize| k == frontier + 1 || size(k) >= Strength::REACH * size(frontier);
         let end = (frontier + 1..self.strengths.len()).take_while(within_reach).last();
         let end = end.unwrap_or(frontier);
         // Enough go ahead to leave a full block for the round after.
@@ -120,9 +119,7 @@ impl Nodes {
     /// it has any, and else Lagrange's polynomial through up to four others.
     pub fn estimate(&self, k: usize) -> Node {
         let node = |j: usize| self.evaluated[j].as_ref();
-        // Ridge coefficients are nearer to linear in ln λ, and any others in λ.
-        let (strengths, ridge) = (&self.strengths, self.strength(k).l1 == 0.0);
-        let place = |j: usize| if ridge { strengths[j].l2.ln() } else { strengths[j].l1 };
+        let place = |j: usize| self.strength(k).place_of(self.strength(j));
         let usable = |j: &usize| node(*j).is_some() && place(*j).is_finite();
         let before = (0..k).rev().filter(|j| usable(j) && place(*j) > place(k));
         let Some(last) = before.clone().next().filter(|_| node(k).is_none()) else {

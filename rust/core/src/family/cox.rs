@@ -198,6 +198,10 @@ impl Cox {
             for k in 0..N {
                 change[k] = mass * (change[k] * reciprocal) * reciprocal;
             }
+            if N > 1 {
+                // Else the loop is vectorised across events, with gathers that are ten times slower.
+                std::hint::black_box(());
+            }
         }
         self.sets.sum_over_events(&levels, changes, values);
     }

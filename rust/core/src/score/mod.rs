@@ -101,11 +101,16 @@ impl Scorer {
 
     fn load(&mut self, eta: &[f64]) {
         self.eta.clear();
-        self.eta.extend_from_slice(eta);
-        axpy(1.0, &self.sample.offset, &mut self.eta);
-        self.mixed.extend(&mut self.eta);
+        let offset = &self.sample.offset;
         if let Some((order, ..)) = &self.cox {
-            self.eta = order.iter().map(|&i| self.eta[i as usize]).collect();
+            self.eta.extend(order.iter().map(|&i| eta[i as usize]));
+            if !offset.is_empty() {
+                self.eta.iter_mut().zip(order).for_each(|(eta, &i)| *eta += offset[i as usize]);
+            }
+        } else {
+            self.eta.extend_from_slice(eta);
+            axpy(1.0, offset, &mut self.eta);
+            self.mixed.extend(&mut self.eta);
         }
     }
 

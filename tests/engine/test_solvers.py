@@ -8,7 +8,7 @@ from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.engine.test_routes import thinned
 from tests.support.comparisons import assert_close, bits
 from tests.support.optimality import assert_path_is_optimal
-from tests.support.problems import FAMILIES, LOG_LINKS, SURVIVAL, simulate
+from tests.support.problems import FAMILIES, simulate
 
 LAMBDAS = np.geomspace(0.5, 0.03, 12)
 #: Least squares with more rows than columns works on cross-products, and never descends.
@@ -17,6 +17,7 @@ STORAGES = {
     "sparse": lambda family, **given: thinned(simulate(family, (150, 200), **given), 0.06),
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
+every_likelihood = pytest.mark.parametrize("family", [f for f in FAMILIES if f != "gaussian"])
 
 
 @pytest.fixture
@@ -31,14 +32,15 @@ def options(width):
 
 
 def assert_methods_agree(force, methods, problem, settings):
-    paths = []
+    paths, usual = [], []
     for method in methods:
         force(method)
-        assert_path_is_optimal(problem, problem.path(lambdas=LAMBDAS, **settings), **settings)
+        usual.append(problem.path(lambdas=LAMBDAS, **settings))
+        assert_path_is_optimal(problem, usual[-1], **settings)
         paths.append(problem.path(lambdas=LAMBDAS, tol=1e-8, **settings))
     assert np.count_nonzero(paths[0].coef[-1]) > 2
     assert_close(paths[0].coef, paths[1].coef, 1e-5)
-    assert bits(paths[0].coef) != bits(paths[1].coef), "one solver did both"
+    assert bits(usual[0].coef) != bits(usual[1].coef), "one solver did both"
 
 
 @every_family
@@ -49,7 +51,7 @@ def test_descent_and_newton_steps_find_the_same_path(force, family, storage, pla
     assert_methods_agree(force, ["descent", "newton"], problem, {} if plain else options(200))
 
 
-@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS, *SURVIVAL])
+@every_likelihood
 @pytest.mark.parametrize("plain", [True, False], ids=["plain", "weights-factors-bounds"])
 def test_blocks_and_newton_steps_find_the_same_path(force, family, plain):
     problem = simulate(family, (1500, 12), weights=not plain, offset=not plain)
@@ -66,7 +68,7 @@ def test_held_out_rows_change_no_bit_under_either_solver(force, family, storage,
 
 
 @spoils_rows
-@pytest.mark.parametrize("family", ["binomial", *LOG_LINKS, *SURVIVAL])
+@every_likelihood
 def test_held_out_rows_change_no_bit_in_blocks(force, family):
     force("blocks")
     assert_no_leak(simulate(family, (1500, 12)), {"lambdas": LAMBDAS}, [2.0])
@@ -79,3 +81,30 @@ def test_blocks_solve_an_uneven_grid(force, l1_ratio):
     problem = simulate("binomial", (1500, 12))
     path = problem.path(lambdas=lambdas, l1_ratio=l1_ratio)
     assert_path_is_optimal(problem, path, l1_ratio=l1_ratio)
+
+
+@every_likelihood
+def test_tall_data_goes_to_blocks_by_itself(force, family):
+    # Enough rows and columns for the shorter tiles.
+    problem = simulate(family, (4100, 50), weights=True)
+    path = problem.path(lambdas=LAMBDAS)
+    assert_path_is_optimal(problem, path)
+    force("blocks")
+    assert bits(problem.path(lambdas=LAMBDAS).coef) == bits(path.coef)
+
+
+@pytest.mark.parametrize("classes", [4, 9])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+def test_blocks_solve_many_classes_on_dependent_columns(classes, l1_ratio):
+    problem = simulate("gaussian", (1500, 10))
+    X = np.column_stack([problem.X, problem.X[:, 0], problem.X[:, 1] - problem.X[:, 2]])
+    y = problem.y.argsort().argsort() * classes // len(X)
+    problem = problem.but(family="multinomial", X=X, y=y)
+    path = problem.path(lambdas=np.geomspace(0.3, 1e-4, 40), l1_ratio=l1_ratio)
+    assert_path_is_optimal(problem, path, l1_ratio=l1_ratio)
+
+
+@every_likelihood
+def test_tall_data_may_have_no_column_that_varies(family):
+    problem = simulate(family, (2000, 3))
+    assert not problem.but(X=np.ones((2000, 3))).path(lambdas=LAMBDAS).coef.any()

@@ -145,12 +145,12 @@ def test_drafts_are_optimal_on_an_uneven_grid(shape):
     assert_optimal(problem, feature_groups=np.arange(shape[1]) // 4, lambdas=lambdas, l1_ratio=0.9)
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson", "efron"])
+@kinds([kind for kind in KINDS if kind[0] in ("binomial", "poisson", "efron", "multinomial")])
 @pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.5, "bounds": (-0.1, np.inf)}], ids=len)
-def test_groups_are_optimal_in_blocks_of_lambda(family, settings, monkeypatch):
+def test_groups_are_optimal_in_blocks_of_lambda(family, kind, settings, monkeypatch):
     monkeypatch.setattr(engine_settings, "FORCED_METHOD", "blocks")
     problem = problem_of(family, "tall", weights=True, offset=True)
-    assert_optimal(problem, feature_groups=scattered(problem.X.shape[1]), **settings)
+    assert_optimal(problem, feature_groups=scattered(problem.X.shape[1]), **settings, **kind)
 
 
 @spoils_rows

@@ -185,14 +185,9 @@ pub trait Loss: Sync {
     /// what the curvature needs. Cox takes all rows at once.
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;
 
-    /// As `evaluate` for a loss with one output, but returns the sum of the `diagonal`. That can be
-    /// quicker, and `state` is then only scratch.
-    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        let mut diagonal = vec![0.0; rows.len()];
-        self.evaluate(rows.clone(), eta, state);
-        self.diagonal(rows, state, 0, &mut diagonal);
-        diagonal.iter().sum()
-    }
+    /// As `evaluate`, but returns the sum of every output's `diagonal`, which can be quicker.
+    /// `state` is then only scratch.
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64;
 
     /// With several outputs, the Hessian between two of them in a row is -w u u'. This is u.
     fn coupling<'s>(

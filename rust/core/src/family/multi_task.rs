@@ -39,6 +39,11 @@ impl Loss for MultiTask {
         each.map(|(loss, eta)| loss.evaluate(rows.clone(), eta, state)).sum()
     }
 
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        let each = self.0.iter().zip(eta.chunks_exact_mut(rows.len()));
+        each.map(|(loss, eta)| loss.residuals(rows.clone(), eta, state)).sum()
+    }
+
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
         self.0[0].diagonal(rows, state, 0, out);
     }

@@ -12,23 +12,29 @@ const ROUNDING: f64 = 1e-14;
 /// ln Σₖ exp ηₖ in `normalizer`.
 #[inline(always)]
 pub fn softmax(eta: &[f64], probability: &mut [f64], normalizer: &mut [f64], total: &mut [f64]) {
-    let n = normalizer.len();
+    probabilities(eta, probability, normalizer, total);
+    normalizer.iter_mut().zip(total).for_each(|(largest, share)| *largest -= ln(*share));
+}
+
+/// As [`softmax`], but leaves each row's largest η, and the probability of that class.
+#[inline(always)]
+fn probabilities(eta: &[f64], probability: &mut [f64], largest: &mut [f64], total: &mut [f64]) {
+    let n = largest.len();
     let total = &mut total[..n];
-    normalizer.fill(f64::NEG_INFINITY);
+    largest.fill(f64::NEG_INFINITY);
     total.fill(0.0);
     for eta in eta.chunks_exact(n) {
         for i in 0..n {
-            normalizer[i] = larger(eta[i], normalizer[i]);
+            largest[i] = larger(eta[i], largest[i]);
         }
     }
     for (eta, probability) in eta.chunks_exact(n).zip(probability.chunks_exact_mut(n)) {
         for i in 0..n {
-            probability[i] = exp(eta[i] - normalizer[i]);
+            probability[i] = exp(eta[i] - largest[i]);
             total[i] += probability[i];
         }
     }
     for i in 0..n {
-        normalizer[i] += ln(total[i]);
         total[i] = 1.0 / total[i];
     }
     for probability in probability.chunks_exact_mut(n) {
@@ -87,6 +93,48 @@ impl Multinomial {
         start.settled = start.outputs.len() < 2;
         (loss, start)
     }
+
+    /// Without `LOSS`, the loss is not worked out and the sum is that of the curvatures.
+    fn apply<const LOSS: bool>(
+        &self,
+        rows: Range<usize>,
+        eta: &mut [f64],
+        state: &mut [f64],
+    ) -> f64 {
+        let n = rows.len();
+        let weight = &self.weight[rows.start..][..n];
+        let (probability, spare) = state.split_at_mut(eta.len());
+        let (terms, spare) = spare.split_at_mut(n);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (eta, shift) in eta.chunks_exact_mut(n).zip(&self.shift) {
+                    eta.iter_mut().zip(&shift[rows.start..]).for_each(|(eta, shift)| *eta += shift);
+                }
+                if LOSS {
+                    softmax(eta, probability, terms, spare);
+                } else {
+                    probabilities(eta, probability, terms, spare);
+                    terms.fill(0.0);
+                }
+                let (terms, mut own) = (&mut terms[..n], 0.0);
+                for (k, eta) in eta.chunks_exact_mut(n).enumerate() {
+                    let members = &self.members[k][rows.start..][..n];
+                    let probability = &probability[k * n..][..n];
+                    if LOSS {
+                        own += dot(members, eta);
+                    }
+                    for i in 0..n {
+                        eta[i] = members[i] - weight[i] * probability[i];
+                        if !LOSS {
+                            terms[i] += probability[i] * (1.0 - probability[i]) + ROUNDING;
+                        }
+                    }
+                }
+                dot(weight, terms) - own
+            },
+        )
+    }
 }
 
 impl Loss for Multinomial {
@@ -99,29 +147,11 @@ impl Loss for Multinomial {
     }
 
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        let n = rows.len();
-        let weight = &self.weight[rows.start..][..n];
-        let (probability, spare) = state.split_at_mut(eta.len());
-        let (normalizer, total) = spare.split_at_mut(n);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (eta, shift) in eta.chunks_exact_mut(n).zip(&self.shift) {
-                    eta.iter_mut().zip(&shift[rows.start..]).for_each(|(eta, shift)| *eta += shift);
-                }
-                softmax(eta, probability, normalizer, total);
-                let mut loss = dot(weight, normalizer);
-                for (k, eta) in eta.chunks_exact_mut(n).enumerate() {
-                    let members = &self.members[k][rows.start..][..n];
-                    let probability = &probability[k * n..][..n];
-                    loss -= dot(members, eta);
-                    for i in 0..n {
-                        eta[i] = members[i] - weight[i] * probability[i];
-                    }
-                }
-                loss
-            },
-        )
+        self.apply::<true>(rows, eta, state)
+    }
+
+    fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
+        self.apply::<false>(rows, eta, state)
     }
 
     fn coupling<'s>(

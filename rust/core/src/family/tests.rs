@@ -55,6 +55,22 @@ proptest! {
     }
 
     #[test]
+    fn residuals_are_the_gradient_with_the_sum_of_the_diagonal(family in families(), rows in 4..40usize, seed: u64) {
+        let mut draws = Draws(seed);
+        let loss = loss_of(family, rows, &mut draws);
+        let n = loss.weights().len();
+        let mut eta = draws.vector(n * family.outputs(), -2.0, 2.0);
+        let (_, neg_gradient, mut state) = evaluate(&*loss, &eta, &eta, 0.0);
+        let (mut diagonal, mut total) = (vec![0.0; n], 0.0);
+        for output in 0..family.outputs() {
+            loss.diagonal(0..n, &state, output, &mut diagonal);
+            total += diagonal.iter().sum::<f64>();
+        }
+        prop_assert!((loss.residuals(0..n, &mut eta, &mut state) - total).abs() <= 1e-9 * total.max(1.0));
+        prop_assert_eq!(eta, neg_gradient);
+    }
+
+    #[test]
     fn eight_vectors_get_what_each_would(
         family in families(),
         rows in 4..60usize,

@@ -60,6 +60,8 @@ pub struct LeastSquares<'a> {
     gram: &'a Gram,
     products: Vec<f64>,
     square: f64,
+    /// The columns of `gram` from one output to the next.
+    pub width: usize,
     chosen: Vec<usize>,
     terms: Vec<(u32, f64)>,
     neg_gradient: Buffer,
@@ -73,7 +75,7 @@ impl<'a> LeastSquares<'a> {
     pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
         products.resize(padded(gram.size), 0.0);
         let (neg_gradient, chosen, terms) = (zeros(products.len()), Vec::new(), Vec::new());
-        Self { gram, products, square, chosen, terms, neg_gradient, loss: 0.0, size: 0.0 }
+        Self { gram, products, square, width: 0, chosen, terms, neg_gradient, loss: 0.0, size: 0.0 }
     }
 }
 
@@ -83,7 +85,8 @@ impl Objective for LeastSquares<'_> {
     }
 
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
-        self.chosen = coordinates.iter().map(|coordinate| coordinate.column as usize).collect();
+        let place = |at: &Coordinate| at.output as usize * self.width + at.column as usize;
+        self.chosen = coordinates.iter().map(place).collect();
         Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8, rows: 0 }
     }
 

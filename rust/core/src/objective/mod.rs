@@ -3,7 +3,6 @@
 mod gram;
 mod likelihood;
 mod responses;
-mod row_wise;
 
 pub use gram::{Gram, LeastSquares};
 pub use likelihood::Likelihood;
@@ -90,6 +89,11 @@ pub trait Objective {
     fn rows(&self) -> Option<&dyn RowWise> {
         None
     }
+
+    /// How it serves several penalties at once, if it can.
+    fn blockwise(&self) -> Option<&dyn Blockwise> {
+        None
+    }
 }
 
 /// Finds the gradients of all columns at several points in one pass.
@@ -136,14 +140,19 @@ pub trait RowWise {
 
     /// Adds the column of a coordinate to `packed`.
     fn pack(&self, position: usize, packed: &mut Packed) -> PackedColumn;
+}
 
-    /// If the next two methods can be used, whether they are matrix products over many rows.
-    fn suits_blocks(&self) -> Option<bool>;
+/// A likelihood on a working set that has the same columns in every output. Weights are as for
+/// [`RowWise`], and their sums run over all rows and outputs.
+pub trait Blockwise {
+    /// Whether its methods are matrix products over many rows.
+    fn is_quick(&self) -> bool;
 
     /// Writes the negative gradient at each of up to [`POINTS`](crate::kernels::POINTS) points, in
     /// one pass over the rows. Returns the sum of the weights at each.
     fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64>;
 
-    /// The frozen Hessian of the working set, divided by the sum of the weights, to single precision.
-    fn gram(&self) -> Gram;
+    /// The Hessian to single precision, divided by the sum of the weights, and that sum. It must be
+    /// frozen at the point last evaluated.
+    fn gram(&self) -> (Gram, f64);
 }

@@ -151,7 +151,12 @@ impl PathSolver<'_> {
         if self.suits_blocks(true, &Pace::new(None)) {
             // Blocks load every column, so this saves a reading of X.
             let p = self.penalty.columns.len();
-            return self.evaluate_at(&self.coordinates_of(0..p), point)[..p].to_vec();
+            let all = self.evaluate_at(&self.coordinates_of(0..p), point);
+            return all
+                .chunks(all.len() / self.outputs)
+                .flat_map(|one| &one[..p])
+                .copied()
+                .collect();
         }
         let screens = will_scan && self.window().is_some();
         let Some(scanner) = self.objective.scanner().filter(|_| screens) else {

@@ -11,15 +11,15 @@ use nodes::{Node, Nodes};
 use super::{PathSolver, Position};
 use crate::Result;
 use crate::kernels::{Strided, axpy, combine, dot, padded};
-use crate::objective::{Gram, LeastSquares, RowWise};
+use crate::objective::{Blockwise, Gram, LeastSquares};
 use crate::penalty::{Accuracy, Strength, Terms};
 use crate::settings::Method;
 use crate::solver::{Pace, Solution, Solver, point_of, values_at};
 
 /// With fewer rows to a column, most columns stay at zero and a working set is quicker.
 const ROWS_PER_COLUMN: usize = 12;
-/// With more columns, factoring their Hessian in each round costs more than the round.
-const MOST_COLUMNS: usize = 700;
+/// With more, factoring their Hessian in each round costs more than the round.
+const MOST_COEFFICIENTS: usize = 700;
 /// A point that takes more rounds is left to the solver that searches along its steps.
 const MOST_ROUNDS: usize = 10;
 
@@ -51,24 +51,25 @@ fn learn(gram: &mut Gram, from: &Node, to: &Node) {
 }
 
 impl PathSolver<'_> {
-    fn rows(&self) -> &dyn RowWise {
-        self.objective.rows().expect("blocks are chosen only with rows")
+    fn blockwise(&self) -> &dyn Blockwise {
+        self.objective.blockwise().expect("blocks are chosen only where they can be used")
     }
 
     /// Whether blocks are best, if there is `enough` to solve to repay their Hessian.
     pub(super) fn suits_blocks(&self, enough: bool, pace: &Pace) -> bool {
         let p = self.penalty.columns.len();
-        let tall = self.count >= ROWS_PER_COLUMN * p && p <= MOST_COLUMNS && enough;
-        self.objective.rows().and_then(RowWise::suits_blocks).is_some_and(|quick| {
-            pace.forced().map_or(quick && tall, |method| method == Method::Blocks)
+        let tall =
+            self.count >= ROWS_PER_COLUMN * p && p * self.outputs <= MOST_COEFFICIENTS && enough;
+        self.objective.blockwise().filter(|_| p > 0).is_some_and(|rows| {
+            pace.forced().map_or(tall && rows.is_quick(), |method| method == Method::Blocks)
         })
     }
 
-    /// The Hessian at `b`, where it writes the negative gradient.
-    fn gram_at(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> Gram {
+    /// The [Hessian](Blockwise::gram) at `b`, where it writes the negative gradient.
+    fn gram_at(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> (Gram, f64) {
         self.objective.evaluate(b, neg_gradient);
         self.objective.freeze_hessian();
-        self.rows().gram()
+        self.blockwise().gram()
     }
 
     /// The solutions at the first of `strengths`: all of them, unless the quadratics fail.
@@ -82,21 +83,23 @@ impl PathSolver<'_> {
         let (size, terms) = (coordinates.len(), Terms::new(self.penalty, &coordinates));
         let costs = self.objective.select(&coordinates);
         let (b, mut neg_gradient) = (values_at(&from.point, &coordinates), vec![0.0; size]);
-        let mut gram = self.gram_at(&b, &mut neg_gradient);
-        let weight = self.rows().weights(0).iter().sum();
+        let (mut gram, weight) = self.gram_at(&b, &mut neg_gradient);
         let start = Node { b, neg_gradient, weight, kkt_ratio: 0.0, rounds: 0 };
         let mut path = Nodes::new((from.strength, start), strengths);
         let mut violations = vec![0.0; size];
-        // The evaluations that a new Hessian costs, and those that an old one has wasted.
-        let (price, mut waste) = ((4 + costs.evaluation / costs.rows / 16) as f64, 0.0);
+        // The evaluations that a new Hessian costs, and those that an old one has wasted. An
+        // evaluation has a pass for each output, and a Hessian has one for each pair of them.
+        let (width, others) = (costs.evaluation / costs.rows / self.outputs, self.outputs - 1);
+        let (price, mut waste) = ((4 + width * others.max(2) / 32) as f64, 0.0);
         let mut sound = true;
         while sound && !path.is_finished() {
             self.control.check()?;
             let block = path.next_block();
             let points = self.propose(&gram, &path, &block, accuracy)?;
             let mut neg_gradients = vec![0.0; points.len()];
-            let weights =
-                self.rows().evaluate_many(Strided { data: &points, len: size }, &mut neg_gradients);
+            let weights = self
+                .blockwise()
+                .evaluate_many(Strided { data: &points, len: size }, &mut neg_gradients);
             let found = points.chunks(size).zip(neg_gradients.chunks(size)).zip(weights);
             for (&k, ((b, neg_gradient), weight)) in block.iter().zip(found) {
                 terms.violations(path.strength(k), accuracy, (b, neg_gradient), &mut violations);
@@ -113,7 +116,7 @@ impl PathSolver<'_> {
             if sound && !path.is_finished() {
                 let (from, to) = path.next_stretch();
                 if waste > price {
-                    (gram, waste) = (self.gram_at(&to.b, &mut violations), 0.0);
+                    (gram, waste) = (self.gram_at(&to.b, &mut violations).0, 0.0);
                 }
                 learn(&mut gram, from, to);
             }
@@ -137,6 +140,7 @@ impl PathSolver<'_> {
     ) -> Result<Vec<f64>> {
         let coordinates = self.coordinates_of(0..self.penalty.columns.len());
         let mut quadratic = LeastSquares::new(gram, vec![0.0; gram.size], 0.0);
+        quadratic.width = gram.size / self.outputs;
         let mut solver = Solver::new(&mut quadratic, self.penalty, Pace::new(None), self.control);
         let start = point_of(&coordinates, &path.solved().last().expect("the start is solved").b);
         solver.restart(coordinates.clone(), &start, Strength::default());

@@ -1,21 +1,25 @@
 //! Any family's loss on any design, evaluated from the rows a tile at a time.
 
+mod blocks;
+mod hessian;
+mod row_wise;
+
 use std::ops::Range;
 
-use super::{Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
+use super::{Blockwise, Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
 use crate::design::{Design, Scan};
 use crate::family::Loss;
-use crate::kernels::{Buffer, POINTS, Strided, axpy, dot, sum, zeros};
-use crate::parallel::{for_each, map_spans, spans};
+use crate::kernels::{Buffer, POINTS, Strided, axpy, dot, zeros};
+use crate::parallel::for_each;
 
 /// The values per row that a loss costs, beside the products.
 const ROW_COST: usize = 24;
 
 #[derive(Clone)]
-pub(super) struct Tile {
-    pub rows: Range<usize>,
+struct Tile {
+    rows: Range<usize>,
     residual: Buffer,
-    pub state: Buffer,
+    state: Buffer,
     frozen: Buffer,
     neg_gradient: Vec<f64>,
     loss: f64,
@@ -25,29 +29,29 @@ pub(super) struct Tile {
 type SharedTerms = Vec<Vec<(u32, [f64; POINTS])>>;
 
 pub struct Likelihood<'a, 'd> {
-    pub(super) design: &'a mut (dyn Design + 'd),
-    pub(super) loss: Box<dyn Loss>,
+    design: &'a mut (dyn Design + 'd),
+    loss: Box<dyn Loss>,
     hessian: Hessian,
-    pub(super) centred: bool,
-    pub(super) tiles: Vec<Tile>,
+    centred: bool,
+    tiles: Vec<Tile>,
     /// The slot and the output of each coordinate, and the coordinates of each output.
-    pub(super) slots: Vec<u32>,
+    slots: Vec<u32>,
     output_of: Vec<usize>,
-    pub(super) spans: Vec<Range<usize>>,
+    spans: Vec<Range<usize>>,
     /// Each output's coordinates in the order in which they are summed, and their slots.
-    pub(super) visits: Vec<u32>,
-    pub(super) visited: Vec<u32>,
-    pub(super) terms: Vec<Vec<(u32, f64)>>,
+    visits: Vec<u32>,
+    visited: Vec<u32>,
+    terms: Vec<Vec<(u32, f64)>>,
     /// Whether several outputs have the same dense columns, so that one pass serves them all.
     alike: bool,
-    pub(super) costs: Costs,
+    costs: Costs,
     inverse_root_weights: Vec<f64>,
     remembered: Vec<f64>,
     /// Points that were evaluated together before they were asked for, and their tiles.
     foreseen: Vec<(Vec<f64>, Vec<Tile>)>,
     /// The weak ridge on separated columns: by column, and by position in the working set.
-    pub(super) ridge: Vec<(u32, f64)>,
-    pub(super) ridge_at: Vec<(usize, f64)>,
+    ridge: Vec<(u32, f64)>,
+    ridge_at: Vec<(usize, f64)>,
 }
 
 impl<'a, 'd> Likelihood<'a, 'd> {
@@ -167,39 +171,6 @@ impl<'a, 'd> Likelihood<'a, 'd> {
         };
         residuals.chunks_exact(self.inverse_root_weights.len()).map(size).collect()
     }
-
-    /// Adds the share of some tiles in a block of the Hessian. The block's rows all belong to
-    /// output `to`, and it is stored column after column.
-    fn block(&self, tiles: Range<usize>, to: usize, rows: &[u32], columns: &[usize]) -> Vec<f64> {
-        let longest = self.tiles[0].rows.len();
-        let batch = ((1 << 17) / longest).clamp(1, columns.len());
-        let mut total = vec![0.0; rows.len() * columns.len()];
-        let [mut plain, mut curved] =
-            [batch.min(POINTS), batch].map(|count| zeros(count * longest));
-        let mut products = vec![0.0; rows.len() * batch];
-        for t in tiles {
-            let (tile, len) = (&self.tiles[t], self.tiles[t].rows.len());
-            for part in spans(columns.len(), batch) {
-                let alike =
-                    columns[part.clone()].chunk_by(|&a, &b| self.output_of[a] == self.output_of[b]);
-                let mut rest = &mut curved[..];
-                for group in alike.flat_map(|run| run.chunks(POINTS)) {
-                    let plain = &mut plain[..group.len() * len];
-                    plain.fill(0.0);
-                    for (column, &j) in plain.chunks_exact_mut(len).zip(group) {
-                        self.design.predict(t, &[(self.slots[j], 1.0)], column);
-                    }
-                    let out = rest.split_off_mut(..plain.len()).expect("the batch has room");
-                    let outputs = (self.output_of[group[0]], to);
-                    self.loss.hessian_vectors(tile.rows.clone(), &tile.frozen, outputs, plain, out);
-                }
-                let vectors = Strided { data: &curved[..part.len() * len], len };
-                self.design.cross(t, rows, vectors, &mut products);
-                axpy(1.0, &products, &mut total[part.start * rows.len()..part.end * rows.len()]);
-            }
-        }
-        total
-    }
 }
 
 impl Objective for Likelihood<'_, '_> {
@@ -234,11 +205,13 @@ impl Objective for Likelihood<'_, '_> {
         self.alike = self.spans.len() > 1
             && 2 * pass > coordinates.len() * rows
             && self.spans.windows(2).all(|pair| slots(&pair[0]) == slots(&pair[1]));
+        // Blocked products reuse each element, and so run about three times as fast. It is twice
+        // where each column must first go through the risk sets.
+        let speed = if self.loss.couples_rows() { 2 } else { 3 };
         self.costs = Costs {
             rows,
             evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
-            // Blocked products reuse each element, and so run about three times as fast.
-            hessian_entry: 8 + pass / (3 * coordinates.len().max(1)),
+            hessian_entry: 8 + pass / (speed * coordinates.len().max(1)),
         };
         self.costs
     }
@@ -278,35 +251,9 @@ impl Objective for Likelihood<'_, '_> {
     fn foresee(&mut self, points: &[Vec<f64>]) {
         self.foreseen.clear();
         // Several outputs already share their passes, and a pass for few points costs as much as for all.
-        for points in
-            points.chunks(POINTS).filter(|points| self.spans.len() == 1 && points.len() > 2)
-        {
-            let term = |(&slot, &j): (&u32, &u32)| {
-                (slot, std::array::from_fn(|m| points.get(m).map_or(0.0, |b| b[j as usize])))
-            };
-            let terms = self.visited.iter().zip(&self.visits).map(term);
-            let terms: Vec<_> = terms.filter(|term| term.1 != [0.0; POINTS]).collect();
-            let mut found: Vec<_> =
-                self.tiles.iter().map(|tile| vec![tile.clone(); points.len()]).collect();
-            for_each(&mut found, self.costs.evaluation, |t, tiles| {
-                let (len, size) = (tiles[0].rows.len(), self.slots.len());
-                let (mut etas, mut products) =
-                    (zeros(POINTS * len), vec![0.0; points.len() * size]);
-                self.design.predict_many(t, &terms, &mut etas);
-                for (tile, eta) in tiles.iter_mut().zip(etas.chunks_exact_mut(len)) {
-                    tile.loss = self.loss.evaluate(tile.rows.clone(), eta, &mut tile.state);
-                    tile.residual.copy_from_slice(eta);
-                }
-                let residuals = Strided { data: &etas[..points.len() * len], len };
-                self.design.cross(t, &self.visited, residuals, &mut products);
-                for (m, tile) in tiles.iter_mut().enumerate() {
-                    tile.neg_gradient.copy_from_slice(&products[m * size..][..size]);
-                }
-            });
-            for point in points.iter().rev() {
-                self.foreseen
-                    .push((point.clone(), found.iter_mut().filter_map(Vec::pop).collect()));
-            }
+        if self.spans.len() == 1 {
+            let worthwhile = points.chunks(POINTS).filter(|points| points.len() > 2);
+            worthwhile.for_each(|points| self.evaluate_ahead(points));
         }
     }
 
@@ -319,70 +266,15 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
-        for to in 0..self.spans.len() {
-            let places: Vec<usize> =
-                (0..rows.len()).filter(|&r| self.output_of[rows[r]] == to).collect();
-            let slots: Vec<u32> = places.iter().map(|&r| self.slots[rows[r]]).collect();
-            if slots.is_empty() {
-                continue;
-            }
-            let work = self.costs.hessian_entry * slots.len() * columns.len();
-            let together = self.tiles.len().div_ceil(16);
-            let mut parts = map_spans(self.tiles.len(), together, work, |tiles| {
-                self.block(tiles, to, &slots, columns)
-            });
-            let mut total = parts.swap_remove(0);
-            parts.iter().for_each(|part| axpy(1.0, part, &mut total));
-            for (out, column) in out.chunks_mut(stride).zip(total.chunks_exact(slots.len())) {
-                places.iter().zip(column).for_each(|(&r, &value)| out[r] = value);
-            }
-        }
-        for &(j, ridge) in &self.ridge_at {
-            let find = |among: &[usize]| among.iter().position(|&other| other == j);
-            if let Some((c, r)) = find(columns).and_then(|c| Some((c, find(rows)?))) {
-                out[c * stride + r] += ridge;
-            }
-        }
+        self.write_block(rows, columns, out, stride);
     }
 
     fn hessian_product(&self, vector: &[f64], out: &mut [f64]) {
-        let (outputs, shared) = (self.spans.len(), self.shared_terms(vector));
-        let mut terms = vec![Vec::new(); outputs];
-        self.write_terms(vector, &mut terms);
-        let parts = map_spans(self.tiles.len(), 1, self.costs.evaluation, |tiles| {
-            let (t, Tile { rows, frozen, .. }) = (tiles.start, &self.tiles[tiles.start]);
-            let (len, mut part) = (rows.len(), vec![0.0; vector.len()]);
-            let [mut etas, mut curved, mut spare] = [outputs * len, outputs * len, len].map(zeros);
-            self.predict(t, (&terms, &shared), &mut etas);
-            for (to, curved) in curved.chunks_exact_mut(len).enumerate() {
-                for (from, eta) in etas.chunks_exact(len).enumerate() {
-                    self.loss.hessian_vector(rows.clone(), frozen, (from, to), eta, &mut spare);
-                    axpy(1.0, &spare, curved);
-                }
-            }
-            self.cross(t, &curved, &mut part);
-            part
-        });
-        out.fill(0.0);
-        for part in parts {
-            self.visits.iter().zip(part).for_each(|(&j, value)| out[j as usize] += value);
-        }
-        self.ridge_at.iter().for_each(|&(j, ridge)| out[j] += ridge * vector[j]);
+        self.write_product(vector, out);
     }
 
     fn diagonal(&self, out: &mut [f64]) {
-        out.fill(0.0);
-        self.ridge_at.iter().for_each(|&(j, ridge)| out[j] = ridge);
-        for (t, tile) in self.tiles.iter().enumerate() {
-            let mut weights = zeros(tile.rows.len());
-            for (output, span) in self.spans.iter().enumerate() {
-                self.loss.diagonal(tile.rows.clone(), &tile.frozen, output, &mut weights);
-                let total = sum(&weights);
-                for j in span.clone() {
-                    out[j] += self.design.square(t, self.slots[j], &weights, total);
-                }
-            }
-        }
+        self.write_diagonal(out);
     }
 
     fn residual_size(&self) -> f64 {
@@ -405,6 +297,11 @@ impl Objective for Likelihood<'_, '_> {
 
     fn rows(&self) -> Option<&dyn RowWise> {
         Some(self)
+    }
+
+    fn blockwise(&self) -> Option<&dyn Blockwise> {
+        let known = self.spans.len() == 1 || self.loss.coupling(0..0, &[], 0).is_some();
+        (known && self.ridge.is_empty()).then_some(self)
     }
 }
 

@@ -55,6 +55,8 @@ pub struct Packed {
     /// √h, padded.
     roots: Vec<f64>,
     dense: Buffer<f32>,
+    /// The places in `dense` that can be used again.
+    vacant: Vec<u32>,
     sparse: Vec<Four>,
     coded: CodedColumns,
 }
@@ -64,6 +66,7 @@ impl Packed {
         Self {
             roots: Vec::new(),
             dense: zeros(0),
+            vacant: Vec::new(),
             sparse: Vec::new(),
             coded: CodedColumns::default(),
         }
@@ -78,6 +81,7 @@ impl Packed {
         );
         self.roots.resize(weights.len().next_multiple_of(WIDTH), 0.0);
         self.dense.clear();
+        self.vacant.clear();
         self.sparse.clear();
         self.coded.clear();
     }
@@ -103,12 +107,19 @@ impl Packed {
         }
     }
 
+    /// Forgets a column that [has values](PackedColumn::has_values).
+    pub fn release(&mut self, column: &PackedColumn) {
+        self.vacant.push(column.start);
+    }
+
     fn blank(&mut self, constant: f64) -> (PackedColumn, &mut [f32], &[f64]) {
-        let (first, n) = (self.dense.len(), self.roots.len());
-        super::grow(&mut self.dense, first + n, usize::MAX);
-        let column =
-            PackedColumn { start: (first / n) as u32, constant, ..PackedColumn::default() };
-        (column, &mut self.dense[first..], &self.roots)
+        let (len, n) = (self.dense.len(), self.roots.len());
+        let start = self.vacant.pop().unwrap_or((len / n) as u32);
+        let place = start as usize * n..(start as usize + 1) * n;
+        super::grow(&mut self.dense, len.max(place.end), usize::MAX);
+        self.dense[place.start..len.min(place.end)].fill(0.0);
+        let column = PackedColumn { start, constant, ..PackedColumn::default() };
+        (column, &mut self.dense[place], &self.roots)
     }
 
     /// Adds a column that is given as consecutive `pieces`, each a multiple of 8 long.

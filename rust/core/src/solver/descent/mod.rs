@@ -20,6 +20,7 @@ pub use rounds::{Rounds, SWEPT_TO, shuffle};
 use super::{Extrapolation, Minimiser, WorkingSet};
 use crate::Result;
 use crate::kernels::larger;
+use crate::objective::Hessian;
 use crate::penalty::Accuracy;
 
 /// A zero coefficient is swept if its gradient has reached this share of its penalty.
@@ -39,8 +40,16 @@ pub struct Descent {
 }
 
 impl Minimiser for Descent {
-    fn renumber(&mut self, _: &WorkingSet, _: &[Option<usize>]) {
-        self.packed.clear();
+    /// Least squares has the same weights everywhere, so its packed columns can stay.
+    fn renumber(&mut self, set: &WorkingSet, moved: &[Option<usize>]) {
+        let stay = !std::mem::take(&mut self.packed).is_empty()
+            && set.objective.hessian() == Hessian::Constant
+            && self.outputs.iter_mut().all(|output| output.renumber(moved));
+        if stay {
+            self.packed.resize(set.coordinates.len(), false);
+            let kept = self.outputs.iter().flat_map(|output| &output.positions);
+            kept.for_each(|&j| self.packed[j] = true);
+        }
     }
 
     fn minimise(

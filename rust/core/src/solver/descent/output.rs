@@ -71,6 +71,21 @@ impl Output {
         (self.intercept, self.work) = (None, 0);
     }
 
+    /// Keeps the columns that have `moved`, and returns true, if all its columns are dense.
+    pub fn renumber(&mut self, moved: &[Option<usize>]) -> bool {
+        let Quadratic { packed, terms, .. } = &mut self.quadratic;
+        if !terms.iter().all(|term| term.column.has_values()) {
+            return false;
+        }
+        let mut places = self.positions.iter().map(|&j| moved[j]);
+        let gone = terms.extract_if(.., |_| places.next().flatten().is_none());
+        gone.for_each(|term| packed.release(&term.column));
+        self.positions = self.positions.iter().filter_map(|&j| moved[j]).collect();
+        self.all = (0..terms.len() as u32).collect();
+        (self.intercept, self.work) = (None, terms.iter().map(|t| packed.cost(&t.column)).sum());
+        true
+    }
+
     pub fn pack(&mut self, rows: &dyn RowWise, position: usize) {
         let column = rows.pack(position, &mut self.quadratic.packed);
         self.work += self.quadratic.packed.cost(&column);

@@ -48,6 +48,14 @@ pub fn idle_threads(py: Python) -> usize {
     with_idle_pools(py, |pools| pools.iter().map(ThreadPool::current_num_threads).sum())
 }
 
+/// glibc hands freed memory back once there is twice as much as the largest block ever freed, up
+/// to 32 MiB. Each task would then fault its buffers in again, which can be a sixth of its time.
+/// Freeing one such block, untouched, settles that as any large array would.
+fn keep_freed_memory() {
+    let mut block = Vec::<u8>::new();
+    std::hint::black_box((block.try_reserve_exact(31 << 20).is_ok(), block));
+}
+
 /// A pool of `threads` threads, or of fewer if the system will not start that many.
 fn take_pool(py: Python, threads: usize) -> PyResult<ThreadPool> {
     let idle = with_idle_pools(py, |pools| {
@@ -56,7 +64,8 @@ fn take_pool(py: Python, threads: usize) -> PyResult<ThreadPool> {
     });
     let builder =
         ThreadPoolBuilder::new().num_threads(threads).thread_name(|k| format!("nestnet-{k}"));
-    idle.map_or_else(|| builder.build(), Ok).or_else(|error| match threads {
+    let build = || builder.build().inspect(|_| keep_freed_memory());
+    idle.map_or_else(build, Ok).or_else(|error| match threads {
         1 => Err(PyMemoryError::new_err(format!("cannot start a thread: {error}"))),
         _ => take_pool(py, threads / 2),
     })

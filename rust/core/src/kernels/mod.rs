@@ -28,7 +28,7 @@ use pulp::Arch;
 pub use scan::{PANEL, Pair, PanelScale, Part, Residuals, SCAN_GROUP, scan_band};
 pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
 pub use squares::{SINGLE_LANES, add_single_squares};
-pub use triangular::{rotate_out, solve_lower, solve_upper};
+pub use triangular::{add_symmetric, rotate_out, solve_lower, solve_upper};
 
 /// Vectors are padded to a multiple of this, so that loops have no remainder.
 pub const LANES: usize = 8;

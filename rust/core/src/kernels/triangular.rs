@@ -122,6 +122,42 @@ pub fn solve_upper_with<'a, S: Simd>(
     }
 }
 
+/// `out += A x`, from the lower triangle of the symmetric A, which is whole. That is half the
+/// reading, and the reading is what takes the time. `x` is padded with zeros.
+#[pulp::with_simd(add_symmetric = arch())]
+#[inline(always)]
+pub fn add_symmetric_with<'a, S: Simd>(
+    simd: S,
+    matrix: Strided<'a>,
+    x: &'a [f64],
+    out: &'a mut [f64],
+) {
+    let size = matrix.count();
+    for first in (0..size).step_by(LANES) {
+        let (head, rest) = out[first..].split_at_mut(LANES);
+        let (own, later) = x[first..].split_at(LANES);
+        for k in 0..LANES.min(size - first) {
+            let column = &matrix.get(first + k)[first..first + LANES];
+            (0..LANES).for_each(|i| head[i] += column[i] * own[k]);
+        }
+        let rest = S::as_mut_simd_f64s(rest).0;
+        if !rest.is_empty() {
+            let later = &S::as_simd_f64s(later).0[..rest.len()];
+            let columns = below::<S>(matrix, first, rest.len());
+            let mut sums = [simd.splat_f64s(0.0); LANES];
+            for i in 0..rest.len() {
+                let mut sum = rest[i];
+                for k in 0..LANES {
+                    sum = simd.mul_add_e_f64s(columns[k][i], simd.splat_f64s(own[k]), sum);
+                    sums[k] = simd.mul_add_e_f64s(columns[k][i], later[i], sums[k]);
+                }
+                rest[i] = sum;
+            }
+            (0..LANES).for_each(|k| head[k] += simd.reduce_sum_f64s(sums[k]));
+        }
+    }
+}
+
 /// Deletes row and column `index` of L Lᵀ. Givens rotations fold that column of L into the later
 /// ones, which move up and left by one as they are rotated. `spare` holds a column. If `solved` is
 /// L⁻¹ x, it becomes the same for the new L and the rest of x.

@@ -1,8 +1,11 @@
 //! Least squares from cross-products alone, at no cost in the number of rows.
 
 use super::{Coordinate, Costs, Hessian, Objective, Scanner};
-use crate::kernels::{Buffer, Strided, combine, dot, padded, zeros};
+use crate::kernels::{Buffer, Strided, add_symmetric, combine, dot, padded, zeros};
 use crate::parallel::spans;
+
+/// A Gram matrix up to this size stays in the second-level cache.
+const CACHED: usize = 256;
 
 /// Zᵀ W Z, whole and symmetric, with padded columns.
 #[derive(Clone)]
@@ -95,7 +98,13 @@ impl Objective for LeastSquares<'_> {
         let terms = self.chosen.iter().zip(b).filter(|(_, b)| **b != 0.0);
         self.terms.extend(terms.map(|(&j, b)| (j as u32, -b)));
         self.neg_gradient.copy_from_slice(&self.products);
-        combine(self.gram.columns(), &self.terms, &mut self.neg_gradient);
+        if self.gram.size > CACHED && 2 * self.terms.len() > self.gram.size {
+            let mut whole = zeros(self.products.len());
+            self.terms.iter().for_each(|&(j, value)| whole[j as usize] = value);
+            add_symmetric(self.gram.columns(), &whole, &mut self.neg_gradient);
+        } else {
+            combine(self.gram.columns(), &self.terms, &mut self.neg_gradient);
+        }
         let mut explained = 0.0;
         if self.chosen.len() == self.gram.size {
             neg_gradient.copy_from_slice(&self.neg_gradient[..b.len()]);

@@ -22,8 +22,8 @@ def thinned(problem, share):
     return problem.but(X=sparse.csr_array(problem.X * kept))
 
 
-def streamed(family):
-    """A training set of three quarters of these rows stores over 24 MiB, so it is not kept."""
+def large_and_sparse(family):
+    """A training set of three quarters of these rows has over 2²¹ entries, which are not copied."""
     return thinned(simulate(family, (1000, 4500)), 0.65)
 
 
@@ -38,7 +38,7 @@ ROUTES = {
         lambda family: thinned(simulate(family, (80, 400)), 0.2),
         {"l1_ratio": [0.5, 1.0]},
     ),
-    "streamed": (streamed, {"lambdas": 0.1}),
+    "in-place": (large_and_sparse, {"lambdas": 0.1}),
     # Hundreds of active sparse columns make a factor dearer than a diagonal.
     "diagonal": (
         lambda family: thinned(simulate(family, (240, 900)), 0.02),

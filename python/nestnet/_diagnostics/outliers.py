@@ -98,7 +98,7 @@ def outlier(
         eta = predict()
         if data.table is not None:
             # What the other columns predict.
-            coef = model.values[-1][:, model.columns == raw.encoded(model)[j]].sum(axis=1)
+            coef = model[-1:].values[0][:, model.columns == raw.encoded(model)[j]].sum(axis=1)
             eta = eta - np.outer(coef, np.nan_to_num(values))
         if j not in found and _association(raw, values, far, target, eta) > _ASSOCIATED:
             found[j] = values, far[0]

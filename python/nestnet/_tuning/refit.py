@@ -116,7 +116,8 @@ def _polishing_request(options: Options, choice: Choice) -> Request | None:
             if path.violation(stretch)[choice.position] <= tol and not _uses_refit(choice):
                 return None
             penalised = None if choice.setting.relax is None else 1.0
-            start = take_models(path.models(penalised, stretch), choice.at)
+            start = path.models(penalised, stretch and stretch.only(choice.position))
+            start = start if stretch else take_models(start, choice.at)
     return run.whole.request(key, choice.lambdas[choice.at], tol, warm, start)
 
 

@@ -60,29 +60,67 @@ impl<'a> Rows<'a> {
 
     /// The number of values stored for `columns` in these rows.
     pub fn stored(&self, columns: &Columns) -> usize {
+        let size = |(run, kind): (Range<usize>, Kind)| match kind {
+            Kind::Dense => self.len() * run.len(),
+            // A pass over calls is about four times as quick.
+            Kind::Calls => self.len() * run.len() / 4,
+            _ => columns.index[run].iter().map(|&j| self.count(j)).sum(),
+        };
+        self.runs(&columns.index).map(size).sum()
+    }
+
+    /// The number of a column's [entries](Self::entries).
+    pub fn count(&self, column: u32) -> usize {
         let mut count = 0;
-        for (run, kind) in self.runs(&columns.index) {
-            match kind {
-                Kind::Dense => count += self.len() * run.len(),
-                // A pass over calls is about four times as quick.
-                Kind::Calls => count += self.len() * run.len() / 4,
-                _ => columns.index[run].iter().for_each(|&j| self.entries(j, |_, _| count += 1)),
-            }
-        }
+        self.entries(column, |_, _| count += 1);
         count
     }
 
     /// Whether `column` is dense, or is sparse with a value in more than half of these rows.
     pub fn is_mostly_full(&self, column: u32) -> bool {
-        let block = self.matrix.block_of(column as usize);
-        let Storage::Sparse { starts, .. } = block.storage else {
-            return matches!(block.kind(), Kind::Dense | Kind::Calls);
-        };
-        let (j, mut count) = (block.local(column as usize), 0);
-        if 2 * (starts[j + 1] - starts[j]) > self.len() {
-            self.entries(column, |_, _| count += 1);
+        match self.kind(column) {
+            Kind::Sparse => {
+                let fills = |count: usize| 2 * count > self.len();
+                fills(self.sparse_column(column).0.len()) && fills(self.count(column))
+            }
+            kind => matches!(kind, Kind::Dense | Kind::Calls),
         }
-        2 * count > self.len()
+    }
+
+    /// The rows of the whole matrix.
+    pub fn height(&self) -> usize {
+        self.matrix.rows()
+    }
+
+    /// The rows and values of a sparse column in the whole matrix. The caller must see to it that
+    /// other rows than these leave no mark.
+    #[inline(always)]
+    pub fn sparse_column(&self, column: u32) -> (&'a [u32], &'a [f64]) {
+        let block = self.matrix.block_of(column as usize);
+        let Storage::Sparse { starts, rows, values } = block.storage else {
+            unreachable!("it is sparse")
+        };
+        let j = block.local(column as usize);
+        (&rows[starts[j]..starts[j + 1]], &values[starts[j]..starts[j + 1]])
+    }
+
+    /// The rows and the values of a column's [entries](Self::entries).
+    pub fn own_entries(&self, column: u32) -> (Vec<u32>, Vec<f64>) {
+        if self.kind(column) != Kind::Sparse {
+            let mut both = (Vec::new(), Vec::new());
+            self.entries(column, |i, value| both.extend([(i as u32, value)]));
+            return both;
+        }
+        // Without a branch, since other rows fall unpredictably.
+        let ((rows, values), mut count) = (self.sparse_column(column), 0);
+        let (mut places, mut kept) = (rows.to_vec(), values.to_vec());
+        for (&row, &value) in rows.iter().zip(values) {
+            (places[count], kept[count]) = (self.position[row as usize], value);
+            count += usize::from(places[count] != ABSENT);
+        }
+        places.truncate(count);
+        kept.truncate(count);
+        (places, kept)
     }
 
     /// Visits the stored `(row, value)` pairs of a column. A level's are its ones.

@@ -6,7 +6,7 @@ use super::{Design, Scan, cross_products};
 use crate::kernels::{POINTS, Packed, PackedColumn, Strided};
 
 /// A slot has its part's number in the bits from this one up, and the part's own slot below them.
-const SHIFT: u32 = 30;
+const SHIFT: u32 = 29;
 
 fn split(slot: u32) -> (usize, u32) {
     ((slot >> SHIFT) as usize, slot & ((1 << SHIFT) - 1))

@@ -3,6 +3,7 @@
 mod calls;
 mod codes;
 mod dense;
+mod in_place;
 mod integers;
 mod joined;
 mod rounded;
@@ -13,6 +14,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
+use in_place::InPlace;
 pub use rounded::Rounded;
 
 use crate::data::{ColumnCache, Columns, Kind, Rows};
@@ -145,6 +147,7 @@ enum Part {
     Dense,
     Codes,
     Sparse,
+    InPlace,
     Calls,
 }
 
@@ -158,6 +161,20 @@ impl Part {
             _ => Self::Sparse,
         }
     }
+
+    fn of_each(rows: &Rows, columns: &Columns) -> Vec<Self> {
+        let (mut parts, mut sparse) = (Vec::with_capacity(columns.len()), Vec::new());
+        for (run, kind) in rows.runs(&columns.index) {
+            parts.resize(run.end, Self::of(kind));
+            if kind == Kind::Sparse {
+                sparse.extend(run.filter(|&j| InPlace::can_centre(columns, j)));
+            }
+        }
+        if InPlace::suits(rows, sparse.iter().map(|&j| columns.index[j])) {
+            sparse.into_iter().for_each(|j| parts[j] = Self::InPlace);
+        }
+        parts
+    }
 }
 
 /// The design of `columns` on `rows`. `one_tile` keeps all rows together. Only scans need `lengths`.
@@ -167,9 +184,12 @@ pub fn new<'a>(
     lengths: Lengths<'a>,
     one_tile: bool,
 ) -> Box<dyn Design + 'a> {
-    let runs: Vec<_> = rows.runs(&columns.index).map(|(run, kind)| (run, Part::of(kind))).collect();
-    let has = |part: &Part| runs.iter().any(|run| run.1 == *part);
-    let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse));
+    let homes = Part::of_each(rows, &columns);
+    let mut parts = vec![Part::Dense, Part::Codes, Part::Sparse, Part::InPlace, Part::Calls];
+    let present = homes.iter().fold(0, |bits, &part| bits | 1 << part as u8);
+    let has = |part: &Part| present & 1 << *part as u8 != 0;
+    parts.retain(has);
+    let (n, whole) = (padded(rows.len()), one_tile || has(&Part::Sparse) || has(&Part::InPlace));
     let tall = SHORT_TILE_COLUMNS.contains(&columns.len()) && n > 8 * TILE_ROWS;
     let height = match () {
         () if has(&Part::Calls) => CALL_TILE_ROWS,
@@ -182,17 +202,15 @@ pub fn new<'a>(
             Part::Dense => Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone())),
             Part::Codes => Box::new(codes::Codes::new(rows, columns, tiles.clone())),
             Part::Calls => Box::new(calls::Calls::new(rows, columns, lengths.roots, tiles.clone())),
-            Part::Sparse => Box::new(sparse::Sparse::new(rows, columns)),
+            Part::Sparse => Box::new(sparse::Sparse::new(rows, &columns)),
+            Part::InPlace => Box::new(InPlace::new(rows, columns)),
         }
     };
-    let mut parts: Vec<_> =
-        [Part::Dense, Part::Codes, Part::Sparse, Part::Calls].into_iter().filter(has).collect();
     if parts.len() < 2 {
         return make(parts.pop().unwrap_or(Part::Dense), columns, lengths);
     }
     let member = |part: Part| {
-        let positions: Vec<usize> =
-            runs.iter().filter(|run| run.1 == part).flat_map(|run| run.0.clone()).collect();
+        let positions: Vec<usize> = (0..homes.len()).filter(|&j| homes[j] == part).collect();
         let norms = positions.iter().filter_map(|&j| lengths.norms.get(j).copied()).collect();
         let lengths = Lengths {
             roots: lengths.roots.clone(),

@@ -12,13 +12,9 @@ use crate::kernels::{
 use crate::parallel::spans;
 
 /// The residual vectors that one pass over the columns serves.
-const GROUP: usize = 4;
+pub const GROUP: usize = 4;
 /// A scan takes this many columns at a time by length, so that its loops are predictable.
 const RUN: usize = 1024;
-/// A run ends early once it has this many bytes, so that it stays in cache.
-const RUN_BYTES: usize = 1 << 19;
-/// A larger design is read from X for each pass, to the same bits, rather than kept.
-const KEPT_BYTES: usize = 24 << 20;
 
 /// Up to `GROUP` vectors by row, and the sum of each.
 struct Interleaved {
@@ -100,14 +96,46 @@ impl Store {
     }
 }
 
-pub struct Sparse<'a> {
-    source: &'a Rows<'a>,
-    columns: Columns,
+/// Appends the entries of `columns[j]`, or none for the column of ones, and returns its constant.
+pub fn read_column(source: &Rows, columns: &Columns, j: usize, out: &mut Vec<Entries>) -> f64 {
+    let Some(&column) = columns.index.get(j) else { return 1.0 };
+    let (n, zero) = (source.len(), columns.read(j, 0.0));
+    let (mut rows, mut values) = source.own_entries(column);
+    values.iter_mut().for_each(|value| *value = columns.read(j, *value));
+    // A nearly full column may have a mean far above its spread, and implicit centring would
+    // cancel. Storing it whole at most doubles it.
+    let constant = if 2 * rows.len() > n {
+        let mut whole = vec![zero; n];
+        rows.iter().zip(values).for_each(|(&i, z)| whole[i as usize] = z);
+        (rows, values) = ((0..n as u32).collect(), whole);
+        0.0
+    } else {
+        zero
+    };
+    values.iter_mut().for_each(|z| *z -= constant);
+    let len = rows.len().next_multiple_of(4);
+    rows.extend((rows.len()..len).map(|k| ((4 * j + k % 4) % n) as u32));
+    values.resize(len, 0.0);
+    let fours = rows.as_chunks().0.iter().zip(values.as_chunks().0);
+    out.extend(fours.map(|(&rows, &values)| Entries { rows, values }));
+    constant
+}
+
+/// `Σᵢ weights[i] × z[i]²` for a column. `total` is the sum of the weights.
+pub fn square((column, constant): (&[Entries], f64), weights: &[f64], total: f64) -> f64 {
+    let mut sums = [0.0; 4];
+    for Entries { rows, values } in column {
+        for k in 0..4 {
+            sums[k] += weights[rows[k] as usize] * values[k] * (values[k] + 2.0 * constant);
+        }
+    }
+    sums.iter().sum::<f64>() + constant * constant * total
+}
+
+pub struct Sparse {
     rows: Range<usize>,
-    /// The length of each column, in groups of four entries.
-    lengths: Vec<u32>,
-    /// Every column, unless that would take too much memory, by length within each run.
-    all: Option<Store>,
+    /// Every column, by length within each run, and then the column of ones.
+    all: Store,
     /// The column at each position of `all`, and the position of each column.
     order: Vec<u32>,
     places: Vec<u32>,
@@ -115,90 +143,30 @@ pub struct Sparse<'a> {
     loaded: Store,
 }
 
-impl<'a> Sparse<'a> {
-    pub fn new(source: &'a Rows<'a>, columns: Columns) -> Self {
-        let (rows, p) = (0..padded(source.len()), columns.len());
-        let (lengths, order, places) = Default::default();
-        let mut design =
-            Self { source, columns, rows, lengths, all: None, order, places, loaded: Store::new() };
-        let (mut all, mut run) = (Some(Store::new()), Store::new());
-        while design.lengths.len() < p {
-            let span = design.read_run(design.lengths.len(), &mut run);
-            let length = |at: &u32| run.column(*at).0.len() as u32;
-            let mut order: Vec<u32> = (0..span.len() as u32).collect();
-            design.lengths.extend(order.iter().map(length));
-            all = all.filter(|all| size_of_val(&all.entries[..]) <= KEPT_BYTES);
-            if let Some(all) = &mut all {
-                order.sort_by_key(|at| length(at).min(8));
-                order.iter().for_each(|&at| all.push(run.column(at)));
-                design.order.extend(order.iter().map(|at| at + span.start as u32));
+impl Sparse {
+    pub fn new(source: &Rows, columns: &Columns) -> Self {
+        let (p, mut all, mut run) = (columns.len(), Store::new(), Store::new());
+        let (mut order, mut places) = (Vec::new(), vec![p as u32; p + 1]);
+        for span in spans(p, RUN) {
+            run.clear();
+            for j in span.clone() {
+                let constant = read_column(source, columns, j, &mut run.entries);
+                run.end_column(constant);
             }
+            let mut sorted: Vec<u32> = (0..span.len() as u32).collect();
+            sorted.sort_by_key(|&at| run.column(at).0.len().min(8));
+            sorted.iter().for_each(|&at| all.push(run.column(at)));
+            order.extend(sorted.iter().map(|at| at + span.start as u32));
         }
-        design.lengths.push(0);
-        if all.is_none() {
-            design.order = (0..p as u32).collect();
-        }
-        design.places = vec![0; p];
-        (0..).zip(&design.order).for_each(|(at, &j)| design.places[j as usize] = at);
-        Self { all, ..design }
-    }
-
-    /// Fills `store` with the run of columns that starts at `first`, and returns them.
-    fn read_run(&self, first: usize, store: &mut Store) -> Range<usize> {
-        store.clear();
-        let mut end = first;
-        while end < self.width().min(first + RUN) && size_of_val(&store.entries[..]) < RUN_BYTES {
-            self.read(end, store);
-            end += 1;
-        }
-        first..end
-    }
-
-    /// Adds column `j` to `store`.
-    fn read(&self, j: usize, store: &mut Store) {
-        let Some(&column) = self.columns.index.get(j) else { return store.end_column(1.0) };
-        if let Some(all) = &self.all {
-            return store.push(all.column(self.places[j]));
-        }
-        let (n, zero, mut count) = (self.source.len(), self.columns.read(j, 0.0), 0);
-        let mut add = |i: usize, value: f64| {
-            if count % 4 == 0 {
-                let rows = std::array::from_fn(|k| ((4 * j + k) % n) as u32);
-                store.entries.push(Entries { rows, values: [0.0; 4] });
-            }
-            let four = store.entries.last_mut().expect("one was just pushed");
-            (four.rows[count % 4], four.values[count % 4]) = (i as u32, value);
-            count += 1;
-        };
-        // A nearly full column may have a mean far above its spread, and implicit centring would
-        // cancel. Storing it whole at most doubles it.
-        if self.source.is_mostly_full(column) {
-            let mut whole = vec![zero; n];
-            self.source.entries(column, |i, value| whole[i] = self.columns.read(j, value));
-            whole.into_iter().enumerate().for_each(|(i, z)| add(i, z));
-            store.end_column(0.0);
-        } else {
-            self.source.entries(column, |i, value| add(i, self.columns.read(j, value) - zero));
-            store.end_column(zero);
-        }
-    }
-
-    /// Visits all the columns, as stores and the columns that each holds.
-    fn for_each_store(&self, mut visit: impl FnMut(&Store, &[u32])) {
-        if let Some(all) = &self.all {
-            return visit(all, &self.order);
-        }
-        let (mut store, mut span) = (Store::new(), 0..0);
-        while span.end < self.width() {
-            span = self.read_run(span.end, &mut store);
-            visit(&store, &self.order[span.clone()]);
-        }
+        all.end_column(1.0);
+        (0..).zip(&order).for_each(|(at, &j)| places[j as usize] = at);
+        Self { rows: 0..padded(source.len()), all, order, places, loaded: Store::new() }
     }
 }
 
-impl Design for Sparse<'_> {
+impl Design for Sparse {
     fn width(&self) -> usize {
-        self.columns.len()
+        self.order.len()
     }
 
     fn tiles(&self) -> &[Range<usize>] {
@@ -206,19 +174,17 @@ impl Design for Sparse<'_> {
     }
 
     fn load(&mut self, columns: &[u32]) -> Vec<u32> {
+        let column = |j: u32| self.all.column(self.places[j as usize]);
         let mut order: Vec<_> =
-            columns.iter().zip(0u32..).map(|(&j, at)| (self.lengths[j as usize], j, at)).collect();
+            columns.iter().zip(0u32..).map(|(&j, at)| (column(j).0.len() as u32, j, at)).collect();
         order.sort_unstable();
-        let distinct = order.chunk_by(|a, b| a.1 == b.1);
-        let (mut slots, mut loaded) =
-            (vec![0; columns.len()], std::mem::replace(&mut self.loaded, Store::new()));
-        loaded.clear();
-        loaded.entries.reserve_exact(distinct.clone().map(|same| same[0].0 as usize).sum());
+        let (distinct, mut slots) = (order.chunk_by(|a, b| a.1 == b.1), vec![0; columns.len()]);
+        self.loaded.clear();
+        self.loaded.entries.reserve_exact(distinct.clone().map(|same| same[0].0 as usize).sum());
         for (slot, same) in (0..).zip(distinct) {
-            self.read(same[0].1 as usize, &mut loaded);
+            self.loaded.push(column(same[0].1));
             same.iter().for_each(|&(.., at)| slots[at as usize] = slot);
         }
-        self.loaded = loaded;
         slots
     }
 
@@ -259,14 +225,7 @@ impl Design for Sparse<'_> {
     }
 
     fn square(&self, _: usize, slot: u32, weights: &[f64], total: f64) -> f64 {
-        let (column, constant) = self.loaded.column(slot);
-        let mut sums = [0.0; 4];
-        for Entries { rows, values } in column {
-            for k in 0..4 {
-                sums[k] += weights[rows[k] as usize] * values[k] * (values[k] + 2.0 * constant);
-            }
-        }
-        sums.iter().sum::<f64>() + constant * constant * total
+        square(self.loaded.column(slot), weights, total)
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {
@@ -276,11 +235,9 @@ impl Design for Sparse<'_> {
 
     fn correlate(&self, residual: &[f64]) -> Vec<f64> {
         let (total, mut products) = (sum(residual), vec![0.0; self.width()]);
-        self.for_each_store(|store, order| {
-            for (at, &j) in (0..).zip(order) {
-                products[j as usize] = store.product(at, residual, total);
-            }
-        });
+        for (at, &j) in (0..).zip(&self.order) {
+            products[j as usize] = self.all.product(at, residual, total);
+        }
         products
     }
 
@@ -289,23 +246,19 @@ impl Design for Sparse<'_> {
         (scan.stride, scan.error) = (p, f32::EPSILON.into());
         scan.products.resize(residuals.count().next_multiple_of(GROUP) * p, 0.0);
         let scaled = |m: usize| (residuals.get(m), 1.0 / scan.scales[m]);
-        let groups: Vec<_> = spans(residuals.count(), GROUP)
-            .map(|group| Interleaved::new(group.map(scaled)))
-            .collect();
-        self.for_each_store(|store, order| {
-            for (chosen, out) in groups.iter().zip(scan.products.chunks_exact_mut(GROUP * p)) {
-                store.products(
-                    0..order.len() as u32,
-                    chosen,
-                    #[inline(always)]
-                    |at, products| {
-                        for k in 0..GROUP {
-                            out[k * p + order[at] as usize] = products[k] as f32;
-                        }
-                    },
-                );
-            }
-        });
+        let outs = scan.products.chunks_exact_mut((GROUP * p).max(1));
+        for (group, out) in spans(residuals.count(), GROUP).zip(outs) {
+            self.all.products(
+                0..p as u32,
+                &Interleaved::new(group.map(scaled)),
+                #[inline(always)]
+                |at, products| {
+                    for k in 0..GROUP {
+                        out[k * p + self.order[at] as usize] = products[k] as f32;
+                    }
+                },
+            );
+        }
     }
 
     fn window(&self) -> usize {

@@ -1,14 +1,51 @@
-//! A scan's products are within its stated margin of the exact ones.
+//! Designs against plain arithmetic.
 
 use proptest::prelude::*;
 
-use super::{Lengths, Scan};
+use super::{Design, InPlace, Lengths, Scan};
 use crate::data::{Columns, Matrix, Order, Rows, Values};
 use crate::kernels::{Strided, padded};
 use crate::testing::{Draws, seeded};
 
 proptest! {
     #![proptest_config(seeded(64))]
+
+    #[test]
+    fn columns_in_place_are_exact_whatever_the_other_rows_hold((n, p, count) in (2..60usize, 1..9usize, 1..7usize), seed: u64) {
+        let mut draws = Draws(seed);
+        // Its rows are the even ones, last first. Small draws are zeros, and the largest are missing.
+        let cell = |v: f64| if v < 0.5 { 0.0 } else if v > 0.95 { f64::NAN } else { v };
+        let x: Vec<f64> = draws.vector(n * p, 0.0, 1.0).into_iter().map(cell).collect();
+        let [center, factor, fill, b] = [p, p, p, p + 1].map(|len| draws.vector(len, 0.5, 2.0));
+        let columns = Columns { index: (0..p as u32).collect(), center, factor, fill };
+        let mut vectors = draws.vector(count * padded(n), -1.0, 1.0);
+        vectors.chunks_mut(padded(n)).for_each(|vector| vector[n..].fill(0.0));
+        let (slots, vectors): (Vec<u32>, _) = ((0..=p as u32).collect(), Strided { data: &vectors, len: padded(n) });
+        let outcomes = [0.0, 1e308, f64::NAN].map(|other| {
+            let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+            for column in x.chunks(n) {
+                let all = (0..).zip(column.iter().rev().flat_map(|&own| [own, other]));
+                entries.extend(all.filter(|entry: &(u32, f64)| entry.1 != 0.0));
+                starts.push(entries.0.len());
+            }
+            let matrix = Matrix::sparse(2 * n, &starts, &entries.0, &entries.1).unwrap();
+            let rows = Rows::new(&matrix, (0..n as u32).rev().map(|i| 2 * i).collect());
+            let design = InPlace::new(&rows, columns.clone());
+            let (mut eta, mut products) = (vec![0.0; padded(n)], vec![0.0; count * (p + 1)]);
+            design.predict(0, &(0..).zip(b.clone()).collect::<Vec<_>>(), &mut eta);
+            design.cross(0, &slots, vectors, &mut products);
+            (eta, products)
+        });
+        prop_assert!(outcomes[1] == outcomes[0] && outcomes[2] == outcomes[0]);
+        let z = |i: usize, j: usize| if j == p { 1.0 } else { columns.read(j, x[j * n + i]) };
+        for i in 0..n {
+            prop_assert!((outcomes[0].0[i] - (0..=p).map(|j| z(i, j) * b[j]).sum::<f64>()).abs() < 1e-12);
+        }
+        for (at, product) in outcomes[0].1.iter().enumerate() {
+            let exact: f64 = (0..n).map(|i| z(i, at % (p + 1)) * vectors.get(at / (p + 1))[i]).sum();
+            prop_assert!((product - exact).abs() < 1e-12);
+        }
+    }
 
     #[test]
     fn a_scan_is_within_its_margin((n, p, count) in (2..300usize, 1..70usize, 1..11usize), tails in 1..9i32, seed: u64) {

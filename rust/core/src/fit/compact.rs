@@ -118,15 +118,12 @@ pub fn compress(
     for m in order {
         let (mut model, at) = (models.model(m, outputs), m % lambdas.len());
         let l2 = scale.strength(lambdas[at]).l2;
-        let limit = if exact {
-            (ALLOWANCE * violation(small, spectrum, &model, l2)).max(NEGLIGIBLE).min(tol)
-        } else {
-            tol
-        };
         let attempt = |small: &mut PathFit, model: &Coefficients| {
             let (projection, shares) = projected(&basis, model);
             let found = violation(small, spectrum, &projection, l2);
-            (found <= limit).then_some((found, shares))
+            let mut is_near = || found <= ALLOWANCE * violation(small, spectrum, model, l2);
+            (found <= tol && (!exact || found <= NEGLIGIBLE || is_near()))
+                .then_some((found, shares))
         };
         let mut outcome = attempt(small, &model);
         if outcome.is_none() && !exact {

@@ -91,3 +91,43 @@ def test_columns_that_go_by_position_are_all_needed():
     assert np.flatnonzero(model.coef_).tolist() == [0]
     with pytest.raises(ValueError, match="Column '2' is missing"):
         model.predict(pd.DataFrame(numbers[:, 1:]))
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize("value", [np.nan, np.inf, None, "n/a"])
+def test_a_column_that_may_be_absent_may_hold_anything(value, rows):
+    whole, y = X[6:], Y[6:]
+    model = LassoCV(lambdas=0.5).fit(whole, y)
+    assert set(model.feature_names_[model.coef_ != 0]) == {"b", "g", "arm=q"}
+    new, expected = whole[:rows].assign(a=value), model.predict(whole[:rows])
+    assert model.predict(new) == pytest.approx(expected, abs=1e-12)
+    many = nestnet.fit_many(LassoCV(lambdas=0.5), whole, {"y": y})
+    assert many.predict(new)[:, 0] == pytest.approx(expected)
+    cohort = nestnet.evaluate(model, whole.assign(a=value), y, interval=None)
+    assert cohort.predictions == pytest.approx(model.predict(whole))
+    with pytest.raises(ValueError, match="'b'"):
+        model.predict(new.assign(b=value))
+
+
+def test_unused_variants_and_blocks_may_have_gaps_and_other_alleles():
+    calls, noise = np.random.default_rng(1).binomial(2, 0.4, (120, 3)), X[["a", "c"]].to_numpy()
+    names, pairs = ["rs0", "rs1", "rs2"], [("A", "G")] * 3
+    whole = Blocks(noise=noise, snps=Genotypes.from_array(calls, variants=names, alleles=pairs))
+    model = LassoCV(lambdas=0.5).fit(whole, 3 * calls[:, 1] + Y / 10)
+    calls[0, 0], pairs[2] = -1, ("T", "C")
+    snps = Genotypes.from_array(calls, variants=names, alleles=pairs)
+    predicted = model.predict(Blocks(noise=noise * np.nan, snps=snps))
+    assert predicted == pytest.approx(model.predict(whole), abs=1e-12)
+
+
+def test_a_model_that_uses_no_column_only_counts_the_rows():
+    model = LassoCV(lambdas=100.0).fit(X[6:], Y[6:])
+    assert model.predict(X[:3]) == pytest.approx([Y[6:].mean()] * 3)
+    with pytest.raises(ValueError, match="Give it rows"):
+        model.predict(X[:0])
+
+
+def test_gaps_in_new_rows_are_blamed_on_the_fit_that_had_no_impute():
+    model = LassoCV(lambdas=0.5).fit(X[6:], Y[6:])
+    with pytest.raises(ValueError, match=r"'g'\. Fill them, or fit the model again with impute"):
+        model.predict(X)

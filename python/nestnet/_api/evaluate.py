@@ -31,7 +31,7 @@ from nestnet._families.metrics import METRICS
 from nestnet._families.multi_task import known_responses
 from nestnet._folds.survival import is_matched, require_subjects
 from nestnet._inputs.data import Data, PerRow
-from nestnet._inputs.new_rows import without_absent
+from nestnet._inputs.new_rows import only_used
 from nestnet._model.path import Model, used_columns
 from nestnet._results.evaluation import Evaluation
 
@@ -121,7 +121,7 @@ def evaluate(
     if resamples is None:
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
     resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
-    encoding, _ = without_absent(fitted.path.encoding, X, used_columns(fitted.path))
+    encoding, _ = only_used(fitted.path.encoding, X, used_columns(fitted.path))
     found = findings(unseen_level=unseen_in_cohort(encoding, X, type(model).__name__))
     return validate(model, options, data, eta, chosen, times, resampling, found)
 

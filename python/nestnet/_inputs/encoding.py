@@ -178,20 +178,30 @@ class Encoding(Stored):
                 )
         return names
 
-    def check(self, audit: Audit) -> None:
-        """Raises if the counts of NaNs and infinities by encoded column show unusable values."""
+    def check(self, audit: Audit, *, fitted: bool = False) -> None:
+        """Raises if the counts of NaNs and infinities by encoded column show unusable values.
+
+        A model that is already `fitted` cannot be given `impute`.
+        """
         missing, infinite = audit.missing, audit.infinite
         if infinite.any():
+            other = (
+                ", or with NaN" if self.imputes else ", or with NaN and pass impute=" * (not fitted)
+            )
             raise ValueError(
                 f"X has {infinite.sum()} infinite values (inf), the first in column "
                 f"{self.feature_names()[np.flatnonzero(infinite)[0]]!r}. Replace them with finite "
-                "values, or with NaN and pass impute=."
+                f"values{other}."
             )
         if not self.imputes and missing.any():
             raise ValueError(
                 f"X has {missing.sum()} missing values (NaN), the first in column "
                 f"{self.feature_names()[np.flatnonzero(missing)[0]]!r}. "
-                'Pass impute="median" to fill them from each training set.'
+                + (
+                    'Fill them, or fit the model again with impute="median".'
+                    if fitted
+                    else 'Pass impute="median" to fill them from each training set.'
+                )
             )
 
 

@@ -1,6 +1,6 @@
 """Reads new rows as a fitted model's `Encoding` says: its blocks, columns, levels and alleles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,11 +25,14 @@ _READERS: WeakKeyDictionary[Encoding, RowReader] = WeakKeyDictionary()
 
 def read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
     """New rows as a checked matrix, and their number. `owner` is the model's name."""
+    if not encoding.width:
+        rows = count_rows(X)
+        return Matrix.dense(np.zeros((rows, 1))), rows
     if (new := _few_rows(encoding, X)) is None:
         table = read_table(encoding, X, owner)
         new = NewRows(table.matrix(encoding.levels), table.rows, table.unseen(encoding.levels))
     matrix, rows, unseen = new
-    encoding.check(matrix.audit(threads))
+    encoding.check(matrix.audit(threads), fitted=True)
     if unseen:
         listed = [f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()]
         warn_caller(
@@ -147,47 +150,43 @@ def _some(items: Any, most: int, separator: str = ", ") -> str:
     return separator.join(items[:most]) + more
 
 
-def without_absent(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, NDArray[np.bool_]]:
-    """The encoding less the columns that X lacks, unless they are among the encoded columns `used`;
-    and which encoded columns it keeps."""
-    kept, sizes = ~_absent_columns(encoding, X), encoding.sizes()
-    if kept.all() or not kept.any():
-        return encoding, np.ones(sizes.sum(), dtype=bool)
+def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, NDArray[np.bool_]]:
+    """The encoding of the least of X that has the encoded columns `used`, and which it keeps.
+
+    Columns and blocks can be passed over only where they are matched by name.
+    """
+    sizes = encoding.sizes()
+    kept = np.zeros(encoding.width, dtype=bool)
     kept[np.arange(encoding.width).repeat(sizes)[used]] = True
-    return _keeping(encoding, kept), kept.repeat(sizes)
-
-
-def _absent_columns(encoding: Encoding, X: Any) -> NDArray[np.bool_]:
-    """Which columns, before categories are encoded, X is known by their names not to have."""
     if encoding.transformer is not None or isinstance(X, Blocks) != (encoding.layout is not None):
-        return np.zeros(encoding.width, dtype=bool)
-    if encoding.layout is None:
-        return np.array(_absent_from(X, encoding.names or encoding.width))
-    absent = []
-    for (name, columns), width in zip(
-        encoding.layout.items(), blocks.widths(encoding.layout), strict=True
-    ):
-        absent += _absent_from(X[name], columns) if name in X else [True] * width
-    return np.array(absent)
+        kept[:] = True
+    elif encoding.layout is None:
+        kept |= not _goes_by_name(X, encoding.names)
+    else:
+        for (name, columns), mask in _by_block(encoding.layout, kept):
+            by_name = not isinstance(columns, int) and (
+                name not in X or _goes_by_name(X[name], columns)
+            )
+            mask |= mask.any() and not by_name
+    return encoding if kept.all() else _keeping(encoding, kept), kept.repeat(sizes)
 
 
-def _absent_from(block: Any, columns: Any) -> list[bool]:
-    """`columns` is the block's names or its width. Without names, columns go by position."""
-    if isinstance(columns, int):
-        return [False] * columns
-    given = blocks.names_of(block)
-    present = set(given if given is not None and frames.are_names(columns) else columns)
-    return [name not in present for name in columns]
+def _goes_by_name(X: Any, names: Sequence[str] | None) -> bool:
+    return frames.are_names(names) and blocks.names_of(X) is not None
+
+
+def _by_block(layout: Layout, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, NDArray[np.bool_]]]:
+    """Each block's name and columns, with a view of its part of `kept`."""
+    return zip(layout.items(), np.split(kept, np.cumsum(blocks.widths(layout))[:-1]), strict=True)
 
 
 def _keeping(encoding: Encoding, kept: NDArray[np.bool_]) -> Encoding:
     """What reads only the `kept` columns. Of an unnamed block, X has all or none."""
     layout = None
     if encoding.layout is not None:
-        masks = np.split(kept, np.cumsum(blocks.widths(encoding.layout))[:-1])
         layout = {
             name: columns if isinstance(columns, int) else list(compress(columns, mask))
-            for (name, columns), mask in zip(encoding.layout.items(), masks, strict=True)
+            for (name, columns), mask in _by_block(encoding.layout, kept)
             if mask.any()
         }
     place = np.cumsum(kept) - 1

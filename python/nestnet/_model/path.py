@@ -22,7 +22,8 @@ from nestnet._families.hazard import Hazard
 from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import Gaussian
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.new_rows import read_matrix, without_absent
+from nestnet._inputs.new_rows import only_used, read_matrix
+from nestnet._inputs.table import count_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -212,7 +213,7 @@ class NewRows(NamedTuple):
 def read_rows(
     path: Path, X: Any, offset: Any, owner: str, threads: int, used: Callable[[], Any]
 ) -> NewRows:
-    """Checks X, which may lack encoded columns that are not `used`. Errors name the `owner`."""
+    """Checks X, but for named columns that are not `used`. Errors name the `owner`."""
     if path.uses_offset and offset is None:
         raise ValueError(f"{owner} was fitted with an offset. Pass offset= for these rows too.")
     if offset is not None and not path.uses_offset:
@@ -222,9 +223,9 @@ def read_rows(
     try:
         matrix, rows = read_matrix(path.encoding, X, owner, threads)
     except ValueError:
-        # Absent columns are looked for only now, so that a whole X is not matched twice.
-        encoding, kept = without_absent(path.encoding, X, used())
-        if kept.all():
+        # Unused columns are set aside only now, so that a sound X is not matched twice.
+        encoding, kept = only_used(path.encoding, X, used())
+        if kept.all() or not count_rows(X):
             raise
     if kept is not None:
         matrix, rows = read_matrix(encoding, X, owner, threads)

@@ -58,8 +58,10 @@ impl PathSolver<'_> {
     /// Whether blocks are best, if there is `enough` to solve to repay their Hessian.
     pub(super) fn suits_blocks(&self, enough: bool, pace: &Pace) -> bool {
         let p = self.penalty.columns.len();
-        let tall =
-            self.count >= ROWS_PER_COLUMN * p && p * self.outputs <= MOST_COEFFICIENTS && enough;
+        // Quadratics with groups are dearer, and need as many rows to each coefficient.
+        let size = p * self.outputs;
+        let rows = ROWS_PER_COLUMN * if self.penalty.groups.is_some() { size } else { p };
+        let tall = self.count >= rows && size <= MOST_COEFFICIENTS && enough;
         self.objective.blockwise().filter(|_| p > 0).is_some_and(|rows| {
             pace.forced().map_or(tall && rows.is_quick(), |method| method == Method::Blocks)
         })

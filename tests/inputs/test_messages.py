@@ -49,6 +49,10 @@ SLIPS = {
     "status-first": (lambda: cox(0.5 + ROWS, ROWS % 2), r"columns as \(time, event\)"),
     "dates-as-times": (lambda: cox(ROWS % 2, DAYS), "time column of y .*numbers.$"),
     "months-as-times": (lambda: cox(ROWS % 2, ROWS.astype("m8[M]")), "months.*in days"),
+    "follow-up-as-time": (
+        lambda: nested_cv(CoxNetCV(), X, (Y**2, ROWS % 2), time=Y**2 / 12),
+        "time is in the order of the follow-up.*Leave it out",
+    ),
     "pair-index": (lambda: cox(REVERSED > 1, pd.Series(Y**2)), r"index of y\[1\] .* y\[0\]"),
     "weights-index": (lambda: assess(X, pd.Series(Y), sample_weight=REVERSED), "from that of y"),
     "targets-index": (

@@ -15,6 +15,7 @@ from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family, Response
 from nestnet._families.classes import Trials
 from nestnet._families.decision import Decision
+from nestnet._families.survival import Survival
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table, check_orientation, count_rows
 
@@ -64,6 +65,7 @@ class Data:
         response = options.family.read(y, rows, weights)
         options.decision.check(response)
         data = cls.of(response, weights, given, X, table, index)
+        _check_time(response, data.time)
         data.decision = options.decision
         return data
 
@@ -130,6 +132,19 @@ class Data:
         if frames.is_frame(self.X) and pandas_index(self.X) is None:
             return frames.take_rows(self.X, rows)
         return _safe_indexing(self.X, rows)
+
+
+def _check_time(response: Response, time: NDArray[Any] | None) -> None:
+    """Refuses the follow-up as `time`. The stop of (start, stop] rows may be a calendar time."""
+    if time is None or not isinstance(response, Survival) or response.start is not None:
+        return
+    ranks, follow_up = (np.unique(each, return_inverse=True)[1] for each in (time, response.time))
+    if ranks.any() and np.array_equal(ranks, follow_up):
+        raise ValueError(
+            "time is in the order of the follow-up times in y, so the folds would be chosen by the "
+            "outcome, and train only on the shortest. Leave it out: it is for when each row was "
+            "collected, such as the date of enrolment."
+        )
 
 
 def _counted(response: Response, weights: Floats | None) -> Floats | None:

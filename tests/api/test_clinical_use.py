@@ -50,3 +50,14 @@ def test_horizons_that_are_no_times_are_refused_by_name(horizons):
 def test_a_score_at_a_horizon_that_is_asked_for_by_name_points_to_horizons(name):
     with pytest.raises(ValueError, match=r"pass horizons=\[t\]"):
         nested_cv(CoxNetCV(), X, (TIME, EVENT), metrics=[name])
+
+
+def test_one_stratum_stands_for_all_rows_and_the_baseline_knows_the_strata():
+    rng = np.random.default_rng(0)
+    X, centre = rng.normal(size=(80, 2)), np.repeat(["Leeds", "Lyon"], 40)
+    y = rng.exponential(np.exp(X[:, 0])), np.arange(80) % 4 > 0
+    model = CoxNetCV(lambdas=0.01).fit(X, y, strata=centre)
+    expected = model.predict_survival(X, [0.5, 1], strata=centre)[40:]
+    assert np.array_equal(model.predict_survival(X[40:], [0.5, 1], strata="Lyon"), expected)
+    report = str(evaluate(model, X, y, strata=centre, interval=None))
+    assert "training rows in each stratum." in " ".join(report.split())

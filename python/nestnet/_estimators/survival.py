@@ -91,7 +91,8 @@ class CoxNetCV(PenalisedCV):
         """The probability of surviving past each of `times`, as (rows, times).
 
         It is NaN beyond the last follow-up of the row's stratum. Each row of X is taken to hold
-        from the beginning of follow-up, and `strata` to be among those of the training rows.
+        from the beginning of follow-up, and `strata` to be among those of the training rows. One
+        label stands for all the rows.
         """
         check_aligned(X=X, offset=offset, strata=strata)
         risk, hazard, labels = self.predict(X, offset), self._fitted.hazard, None
@@ -102,6 +103,8 @@ class CoxNetCV(PenalisedCV):
                     f"{type(self).__name__} was fitted without strata. Leave them out, or fit with "
                     "them."
                 )
+            if np.ndim(strata) == 0:
+                strata = [strata] * len(risk)
             labels = read_strata(strata, len(risk))
             if (unseen := hazard.codes(labels) == UNSEEN).any():
                 raise ValueError(

@@ -134,6 +134,7 @@ def _baseline(result: EvaluationRecord) -> str:
     own = any(found.code == "own_baseline" for found in result.diagnostics)
     rows = "these rows" if own else "the model's training rows"
     offset = ", and the offset" * model.path.uses_offset
+    rows += " in each stratum" * (model.strata is not None)
     words = f"It has no predictors, and knows only the average outcome of {rows}{offset}."
     if "r2" in result.scores:
         words += " R² compares with the mean of these rows, so the baseline's may be negative."

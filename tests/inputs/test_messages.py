@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.preprocessing import FunctionTransformer
 
 from nestnet import (
+    Blocks,
     CoxNetCV,
     Curve,
     ElasticNetCV,
@@ -27,6 +29,7 @@ from tests.support.problems import simulate
 PROBLEM = simulate(shape=(40, 3))
 X, Y, ROWS = PROBLEM.X, PROBLEM.y, np.arange(40)
 FRAME, REVERSED = pd.DataFrame(X, columns=list("abc")), pd.Series(Y**2)[::-1]
+TEXTS = ["free prize", "home for lunch"] * 20
 DAYS = np.datetime64("2024-01-01") + ROWS.astype("m8[D]")
 
 
@@ -40,6 +43,10 @@ def cox(status, time=1.0 + ROWS):
 
 def transformed(function):
     return LassoCV(preprocess=FunctionTransformer(function), lambdas=0.1)
+
+
+def reader():
+    return LassoCV(preprocess=TfidfVectorizer(), lambdas=0.1)
 
 
 SLIPS = {
@@ -76,6 +83,16 @@ SLIPS = {
         lambda: transformed(pd.DataFrame.dropna).fit(FRAME, Y).predict(FRAME.shift()),
         "rows from 40 to 39",
     ),
+    "frame-of-texts": (
+        lambda: reader().fit(pd.DataFrame({"message": TEXTS}), Y),
+        r"TfidfVectorizer .*one column.*X\[name\]",
+    ),
+    "frame-of-texts-predict": (
+        lambda: reader().fit(TEXTS, Y).predict(pd.DataFrame({"message": TEXTS[:1]})),
+        "one column of texts",
+    ),
+    "one-text": (lambda: reader().fit(TEXTS, Y).predict("free prize"), r"\[text\]"),
+    "unnamed-blocks": (lambda: Blocks(FRAME, X), r"needs a name.*\*\*mapping"),
     "alpha": (lambda: ElasticNetCV(alpha=0.5), "lambdas=.*l1_ratio="),
     "alphas": (lambda: LassoCV(alphas=[1, 2]), "lambdas="),
     "alpha_": (lambda: PROBLEM.fit().alpha_, "lambda_"),

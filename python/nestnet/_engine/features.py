@@ -170,6 +170,7 @@ class FeatureSource:
     def _fit_transformer(self, rows: Positions) -> tuple[Table, Encoding]:
         y = self.data.response.observed(rows)
         transformer = transformers.seeded(self.options.preprocess, self.options.seed, y)
+        transformers.check_documents(transformer, self.data.X)
         with one_thread():
             output = transformer.fit_transform(self.data.raw(rows), y)
         Table.check_output(output, len(rows))

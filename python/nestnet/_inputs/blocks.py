@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -51,7 +51,12 @@ class Blocks(Stored, Indexed, Sampled):
     Blocks(clinical: 10 × 3 float64, snps: 10 × 1,000 int8)
     """
 
-    def __init__(self, /, **blocks: Any) -> None:
+    def __init__(self, /, *unnamed: NoReturn, **blocks: Any) -> None:
+        if unnamed:
+            raise TypeError(
+                "Every block needs a name, as in Blocks(clinical=frame, rna=array). For a mapping, "
+                "write Blocks(**mapping)."
+            )
         if not blocks:
             raise ValueError("Blocks needs at least one block, as in Blocks(rna=array).")
         self._blocks = {name: _two_dimensional(name, block) for name, block in blocks.items()}

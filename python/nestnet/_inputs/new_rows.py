@@ -18,6 +18,7 @@ from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.few_rows import NewRows, RowReader
 from nestnet._inputs.genotypes import Genotypes, counting
 from nestnet._inputs.table import Table, count_rows
+from nestnet._inputs.transformers import check_documents
 
 #: Kept apart from the encodings, whose attributes are pickled.
 _READERS: WeakKeyDictionary[Encoding, RowReader] = WeakKeyDictionary()
@@ -55,6 +56,7 @@ def read_table(encoding: Encoding, X: Any, owner: str) -> Table:
     if encoding.transformer is not None:
         X = list(X) if isinstance(X, Iterator) else X
         X = X if encoding.source is None else _matched(encoding.source, X)
+        check_documents(encoding.transformer, X)
         with one_thread():
             rows, X = count_rows(X), encoding.transformer.transform(X)
         Table.check_output(X, rows)

@@ -6,11 +6,14 @@ from functools import partial
 from typing import Any
 
 from sklearn.base import OneToOneFeatureMixin, clone
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.feature_selection import SelectorMixin, mutual_info_classif, mutual_info_regression
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
+
+from nestnet._columns import frames
 
 
 def _parts(transformer: Any) -> list[Any]:
@@ -18,6 +21,20 @@ def _parts(transformer: Any) -> list[Any]:
     if isinstance(transformer, list | tuple):
         return [part for each in transformer if each is not None for part in _parts(each)]
     return [transformer, *transformer.get_params().values()]
+
+
+def check_documents(transformer: Any, X: Any) -> None:
+    """A vectorizer iterates over X, and so would read the names of a frame's columns as texts."""
+    first = getattr(transformer, "steps", [(None, transformer)])[0][1]
+    if not isinstance(first, CountVectorizer | HashingVectorizer):
+        return
+    if isinstance(X, str):
+        raise ValueError("X is a single text. Pass a list of texts, as in [text].")
+    if frames.is_frame(X):
+        raise ValueError(
+            f"{type(first).__name__} in preprocess reads one column of texts, but X is a data "
+            "frame. Pass that column as a series, as in X[name], or use a ColumnTransformer."
+        )
 
 
 def seeded(transformer: Any, seed: int, y: Any) -> Any:

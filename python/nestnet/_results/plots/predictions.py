@@ -73,7 +73,7 @@ def plot_forecasts(predicted: Predicted, forecasts: Sequence[Forecast], kind: st
     elif len(classes) > 2:
         caption += " Each class is set against the rest."
     if predicted.pooled and ranks:
-        caption += " The report averages its area over folds, so the two differ a little."
+        caption += " The report averages its area over folds, so the two differ."
     return _described(predicted, ax, caption, predicted.caution)
 
 

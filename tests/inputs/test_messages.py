@@ -69,6 +69,7 @@ SLIPS = {
     "genes-in-rows": (lambda: assess(X.T), "transposed.*X.T"),
     "genes-in-a-column": (lambda: assess(FRAME.T.reset_index()), "transposed.*to the index"),
     "genes-many": (lambda: nested_cv_many(LassoCV(), X.T, X), "transposed"),
+    "targets-in-rows": (lambda: nested_cv_many(LassoCV(), X, X[:, :2].T), "targets .*in rows.*Y.T"),
     "genes-predict": (lambda: PROBLEM.fit().predict(X.T), "X.T"),
     "anndata": (
         lambda: assess(SimpleNamespace(X=X, obs=FRAME, var_names=[], shape=X.shape)),
@@ -122,6 +123,8 @@ SLIPS = {
     "lazy": (lambda: assess(pl.LazyFrame(X)), r"X.collect\(\)"),
     "dict": (lambda: assess(dict(FRAME)), r"DataFrame\(X\)"),
     "records": (lambda: assess(FRAME.to_records()), r"DataFrame\(X\)"),
+    "list-of-records": (lambda: assess(FRAME.to_dict("records")), r"records.*DataFrame\(X\)"),
+    "series": (lambda: LassoCV().fit(FRAME, Y).predict(FRAME.iloc[0]), r"iloc\[\[k\]\]"),
     "lists": (lambda: assess(FRAME.assign(z=["u", [1]] * 20)), "'z' of X holds list"),
     "polars-lists": (lambda: assess(pl.DataFrame({"z": [[1], [2]] * 20})), "'z' of X holds list"),
     "periods": (lambda: assess(FRAME.assign(z=pd.Period("2020"))), "'z' of X holds dates"),

@@ -214,6 +214,8 @@ def _array_of_numbers(X: Any) -> Any:
             "X holds named columns, but is no data frame. Pass pandas.DataFrame(X), or "
             "nestnet.Blocks(**X) if they are matrices."
         )
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        raise TypeError("X is a list of records. Pass pandas.DataFrame(X) or polars.DataFrame(X).")
     try:
         array = np.asarray(X)
     except ValueError:
@@ -224,6 +226,11 @@ def _array_of_numbers(X: Any) -> Any:
         raise ValueError(
             "X holds text or dates. Pass a data frame to have its text columns encoded as "
             "categories, or preprocess=TfidfVectorizer() for documents."
+        )
+    if array.ndim == 1 and hasattr(X, "iloc"):
+        raise ValueError(
+            "X is a series, but needs two dimensions. Pass a data frame: frame.iloc[[k]] for one "
+            "row, or frame[[name]] for one column."
         )
     return np.where(vectors.missing(array), np.nan, array) if array.dtype.kind == "O" else array
 

@@ -30,6 +30,12 @@ class Targets:
     @classmethod
     def read(cls, X: Any, Y: Any) -> "Targets":
         check_orientation(X, "Y", next(iter(Y.values()), None) if isinstance(Y, Mapping) else Y)
+        shape: Any = getattr(Y, "shape", ())
+        if len(shape) == 2 and shape[:1] != getattr(X, "shape", ())[:1] == shape[1:]:
+            raise ValueError(
+                f"Y has {shape[0]} rows and {shape[1]} columns, but X has {shape[1]} rows, so Y "
+                "seems to be transposed, with its targets (such as genes) in rows. Pass Y.T."
+            )
         responses: Any
         if isinstance(Y, Mapping):
             keys, responses = list(Y), list(Y.values())

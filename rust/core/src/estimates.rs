@@ -103,7 +103,7 @@ impl Problem<'_> {
         } else {
             let rounded = if self.shares_rounded(train) { 0 } else { n * rounded };
             // The columns in use are copied in f64 for exact gradients, and in f32 for descent.
-            let columns = 3 * n * active.min(whole).min(whole / 2 + 64) / 2;
+            let columns = n * active.min(whole) + n * active.min(whole / 2 + 64).min(whole) / 2;
             // Many sparse entries are read in place, and have only the copy for descent.
             let sparse = 3 * entries / 2 + 3 * entries.min(1 << 21);
             let size = if self.x.is_sparse() {

@@ -1,6 +1,7 @@
 //! Least squares from cross-products alone, at no cost in the number of rows.
 
 use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use crate::Control;
 use crate::kernels::{Buffer, Strided, add_symmetric, combine, dot, padded, zeros};
 use crate::parallel::spans;
 
@@ -17,6 +18,17 @@ pub struct Gram {
 impl Gram {
     pub fn zeros(size: usize) -> Self {
         Self { data: zeros(size * padded(size)), size }
+    }
+
+    /// The frozen Hessian on the first `size` coordinates. It is unfinished if the run is cancelled.
+    pub fn of(objective: &dyn Objective, size: usize, control: &Control) -> Self {
+        let (mut gram, all) = (Self::zeros(size), (0..size).collect::<Vec<_>>());
+        for band in spans(size, 24).take_while(|_| control.check().is_ok()) {
+            let lower = &mut gram.data[band.start * (padded(size) + 1)..];
+            objective.hessian_block(&all[band.start..], &all[band], lower, padded(size));
+        }
+        gram.mirror();
+        gram
     }
 
     pub fn columns(&self) -> Strided<'_> {

@@ -2,6 +2,7 @@
 
 use super::Gram;
 use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use crate::Control;
 use crate::kernels::{axpy, combine, dot, padded, zeros};
 
 /// The loss as a quadratic about a point where it was evaluated on the rows, so that a close fit
@@ -17,16 +18,11 @@ pub struct Responses {
 
 impl Responses {
     /// From `rows`, whose working set is that of `b`: `width` columns in each output.
-    pub fn new(rows: &mut dyn Objective, b: Vec<f64>, width: usize) -> Self {
-        let (mut gram, mut neg_gradient) = (Gram::zeros(width), vec![0.0; b.len()]);
+    pub fn new(rows: &mut dyn Objective, b: Vec<f64>, width: usize, control: &Control) -> Self {
+        let mut neg_gradient = vec![0.0; b.len()];
         let loss = rows.evaluate(&b, &mut neg_gradient);
         rows.freeze_hessian();
-        let all: Vec<usize> = (0..width).collect();
-        for band in crate::parallel::spans(width, 48) {
-            let lower = &mut gram.data[band.start * (padded(width) + 1)..];
-            rows.hessian_block(&all[band.start..], &all[band], lower, padded(width));
-        }
-        gram.mirror();
+        let gram = Gram::of(rows, width, control);
         Self { gram, centre: (b, neg_gradient.clone(), loss), neg_gradient, loss }
     }
 }

@@ -34,8 +34,9 @@ impl PathSolver<'_> {
         if self.objective.select(&coordinates).evaluation < 2 * outputs * ROWS_PER_COLUMN * p * p {
             return Ok(None);
         }
-        let objective =
-            &mut Responses::new(self.objective, values_at(&position.point, &coordinates), p);
+        let b = values_at(&position.point, &coordinates);
+        let objective = &mut Responses::new(self.objective, b, p, self.control);
+        self.control.check()?;
         let mut solver = PathSolver { objective, beyond: Vec::new(), ..*self };
         solver.trace_in_turn(position, (strengths, &[]), accuracy).map(Some)
     }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::Likelihood;
+use crate::Control;
 use crate::kernels::{POINTS, Strided, axpy, padded, sum, zeros};
 use crate::objective::{Blockwise, Gram, RowWise};
-use crate::parallel::{for_each, map_spans, spans};
+use crate::parallel::{for_each, map_spans};
 
 /// Cox keeps its rows in one tile. With 600 rows blocks of λ were slower, and with 2,500 quicker.
 const ROWS_IN_ONE_TILE: usize = 1500;
@@ -143,13 +144,8 @@ impl Blockwise for Likelihood<'_, '_> {
             squares.chunks(width).zip(columns).for_each(|(column, out)| axpy(sign, column, out));
         };
         if self.couples_rows() {
-            let all: Vec<usize> = (0..size).collect();
-            for band in spans(size, 6 * POINTS) {
-                let lower = &mut gram.data[band.start * (stride + 1)..];
-                self.write_block(&all[band.start..], &all[band], lower, stride);
-            }
+            gram = Gram::of(self, size, &Control::default());
             gram.data.iter_mut().for_each(|entry| *entry /= total);
-            gram.mirror();
         } else if self.outputs() == 1 {
             add(1.0, &self.squares(self.weights(0), total), (0, 0));
         } else {

@@ -12,9 +12,6 @@ use crate::penalty::{Accuracy, Strength};
 use crate::solver::WorkingSet;
 use crate::solver::descent::{NEAR, SWEPT_TO};
 
-/// The drafts of one model reach down to this share of the first one's penalty.
-const REACH: f64 = 0.45;
-
 impl BlockDescent {
     /// Drafts the solutions at the working set's penalty and the first of the `later` ones, unless
     /// drafts are left or would not pay. `trial` is the extrapolated path.
@@ -25,8 +22,8 @@ impl BlockDescent {
         accuracy: Accuracy,
     ) -> Result<()> {
         let own = set.strength;
-        let later =
-            &later[..later.partition_point(|next| next.l1 >= REACH * own.l1).min(POINTS - 1)];
+        let later = &later
+            [..later.partition_point(|next| next.l1 >= Strength::REACH * own.l1).min(POINTS - 1)];
         let suits =
             self.drafts.is_empty() && !self.crawls && set.objective.hessian() != Hessian::Varying;
         let (Some(mut before), Some(last), true) = (set.earlier_strength, later.last(), suits)

@@ -7,8 +7,7 @@ use super::cholesky::{BATCH, Cholesky};
 use super::lbfgs::Lbfgs;
 use crate::Result;
 use crate::kernels::{Buffer, dot, larger, padded, vectorized, zeros};
-use crate::objective::{Costs, Hessian};
-use crate::parallel::spans;
+use crate::objective::{Costs, Gram, Hessian};
 use crate::penalty::Strength;
 use crate::solver::working_set::{Iterate, WorkingSet};
 
@@ -42,8 +41,8 @@ pub(super) struct InverseHessian {
     /// No step has been taken since the inverse was made.
     pub fresh: bool,
     /// For tall data, the Hessian of the whole working set, which saves a pass over the rows for
-    /// each entrant. Empty until it is needed.
-    whole: Vec<f64>,
+    /// each entrant.
+    whole: Option<Gram>,
     buffer: Buffer,
     /// Room for the Hessian's columns of a batch of entrants.
     block: Vec<f64>,
@@ -86,7 +85,7 @@ impl InverseHessian {
             costs: Costs::default(),
             waste: 0,
             fresh: false,
-            whole: Vec::new(),
+            whole: None,
             buffer: zeros(0),
             block: Vec::new(),
         }
@@ -184,7 +183,7 @@ impl InverseHessian {
     }
 
     fn forget_curvature(&mut self) {
-        self.whole.clear();
+        self.whole = None;
         self.bare.clear();
     }
 
@@ -204,19 +203,10 @@ impl InverseHessian {
             set.objective.hessian_block(&self.order, columns, out, self.order.len());
             return Ok(());
         }
-        if self.whole.is_empty() {
-            self.whole.resize(len * len, 0.0);
-            let all: Vec<usize> = (0..len).collect();
-            for band in spans(len, 20) {
-                set.control.check()?;
-                let lower = &mut self.whole[band.start * (len + 1)..];
-                set.objective.hessian_block(&all[band.start..], &all[band], lower, len);
-            }
-        }
+        let whole = self.whole.get_or_insert_with(|| Gram::of(set.objective, len, set.control));
+        set.control.check()?;
         for (out, &j) in out.chunks_exact_mut(self.order.len()).zip(columns) {
-            out.iter_mut()
-                .zip(&self.order)
-                .for_each(|(out, &i)| *out = self.whole[i.min(j) * len + i.max(j)]);
+            out.iter_mut().zip(&self.order).for_each(|(out, &i)| *out = whole.entry(i, j));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ from nestnet import LassoCV, nested_cv, nested_cv_many
 from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.support.comparisons import assert_same_bits, bits, fingerprint
 from tests.support.optimality import assert_model_is_optimal, assert_path_is_optimal
-from tests.support.problems import FAMILIES, simulate
+from tests.support.problems import FAMILIES, simulate, with_holes
 
 
 def thinned(problem, share):
@@ -69,6 +69,17 @@ def test_held_out_levels_change_no_bit(family, levels):
     X = pd.DataFrame(problem.X, columns=list("abcd")).assign(site=site)
     assert X[np.arange(1800) % 4 != 1].site.nunique() > 0.85 * levels
     assert_no_leak(problem.but(X=X), {"lambdas": (0.1, 0.03, 0.015)}, [2.0])
+
+
+@spoils_rows
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_medians_merged_from_large_folds_are_those_of_the_training_rows(family):
+    # From 256 rows, a fold keeps the middle of each column.
+    problem, settings = with_holes(simulate(family, (1300, 5))), {"impute": "median"}
+    assert_no_leak(problem, settings, [2.0])
+    for fold in problem.assess(settings, cv=4).folds:
+        medians = np.nanmedian(np.delete(problem.X, fold.test, axis=0), axis=0)
+        assert bits(fold.model.fill_) == bits(medians)
 
 
 @spoils_rows

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::solver::LARGEST_FACTOR;
-use crate::{Detail, Family, Problem, Request, Task};
+use crate::{Detail, Family, Impute, Problem, Request, Task};
 
 /// The bytes that the solver keeps for each λ, beside its coefficients.
 const PER_SOLUTION: usize = 160;
@@ -93,6 +93,10 @@ impl Problem<'_> {
         let (whole, entries) = self.x.sizes();
         let rounded = if l1_ratio > 0.0 { whole.div_ceil(4) } else { 0 };
         let mut shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
+        if self.merges(train) && self.settings.impute == Some(Impute::Median) {
+            // The middle of each cell's columns.
+            shared += (10 * (train.len() * self.x.rows()).isqrt()).min(self.x.rows()) * whole;
+        }
         if self.shares_rounded(train) {
             shared += self.x.rows() * rounded;
         }

@@ -8,8 +8,8 @@ use crate::design::Rounded;
 use crate::error::{Result, require};
 use crate::family::{Family, Outcomes, Sample};
 use crate::score::Metric;
-use crate::settings::Settings;
-use crate::summary::{Moments, Need, Summary, Sums};
+use crate::settings::{Impute, Settings};
+use crate::summary::{Middle, Moments, Need, Summary, Sums};
 
 /// The most columns of sparse data for which a Gram matrix is quicker than the rows.
 const SPARSE_GRAM: usize = 1200;
@@ -133,6 +133,11 @@ impl<'a> Problem<'a> {
     /// Makes the summaries of `cells`. The work is done before a slot is claimed, since it may run
     /// other work on this thread.
     pub(crate) fn summarise(&self, cells: &[u32], need: Need, control: &Control) -> Result<()> {
+        for &cell in cells.iter().filter(|_| self.settings.impute == Some(Impute::Median)) {
+            let rows = Rows::new(&self.x, self.rows_of(&[cell]));
+            let middles = Middle::of_each(&rows, &self.outcomes.weights_of(rows.list()));
+            self.summaries[cell as usize].middles.get_or_init(|| middles);
+        }
         if need != Need::Moments {
             return cells.iter().try_for_each(|&cell| self.sum_and_round(cell, need, control));
         }

@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::{Arc, OnceLock};
 
-pub use median::medians;
+pub use median::{Middle, medians};
 pub use moments::Moments;
 pub use scaling::{Scaling, Sums};
 
@@ -22,6 +22,8 @@ use crate::design::Rounded;
 pub struct Summary {
     pub moments: OnceLock<Moments>,
     pub sums: OnceLock<Sums>,
+    /// Of each column, if medians fill them.
+    pub middles: OnceLock<Option<Vec<Middle>>>,
     /// For checking the columns outside a working set.
     pub rounded: OnceLock<Arc<Rounded>>,
 }

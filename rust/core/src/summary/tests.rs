@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Moments, Scaling, Sums};
+use super::{Middle, Moments, Scaling, Sums, medians};
 use crate::Control;
 use crate::data::{Matrix, Order, Rows, Values};
 use crate::family::{Family, Sample};
@@ -11,6 +11,35 @@ use crate::testing::{Draws, seeded};
 
 proptest! {
     #![proptest_config(seeded(64))]
+
+    #[test]
+    fn a_median_from_the_middles_of_cells_is_that_of_the_sorted_values(
+        (n, cells) in (1100..2000usize, 1..5usize),
+        // Few levels make ties, and a drift puts the median outside a cell's middle.
+        levels in prop::sample::select(vec![2.0, 7.0, 1e9]),
+        drift in prop::sample::select(vec![0.0, 0.03, 1.0]),
+        missing in prop::sample::select(vec![0.0, 0.3, 0.98]),
+        seed: u64,
+    ) {
+        let mut draws = Draws(seed);
+        let mut value = |i: usize| {
+            let value = (levels * (draws.uniform() + drift * (i % cells) as f64)).floor();
+            if draws.uniform() < missing { f64::NAN } else { value }
+        };
+        let x: Vec<f64> = (0..n).map(&mut value).collect();
+        let weights: Vec<f64> = draws.vector(n, 1.0, 4.0).into_iter().map(f64::floor).collect();
+        let matrix = Matrix::dense(Values::F64(&x), n, 1, Order::RowMajor).unwrap();
+        let middles = |cell: usize| {
+            let rows = Rows::new(&matrix, (cell as u32..n as u32).step_by(cells).collect());
+            Middle::of_each(&rows, &rows.list().iter().map(|&i| weights[i as usize]).collect::<Vec<_>>()).unwrap()
+        };
+        let (middles, rows) = ((0..cells).map(middles).collect::<Vec<_>>(), Rows::new(&matrix, (0..n as u32).collect()));
+        let found = medians(&rows, &weights, &middles.iter().map(Vec::as_slice).collect::<Vec<_>>(), |_| true);
+
+        let mut all: Vec<f64> = x.iter().zip(&weights).flat_map(|(&x, &w)| vec![x; w as usize]).filter(|x| !x.is_nan()).collect();
+        all.sort_by(f64::total_cmp);
+        prop_assert_eq!(found[0], all[(all.len() - 1) / 2].midpoint(all[all.len() / 2]));
+    }
 
     #[test]
     fn merged_moments_and_sums_are_those_of_the_union(

@@ -73,8 +73,12 @@ impl<'a> TrainingSet<'a> {
         let wanted = |j: usize| {
             !matches!(problem.x.kind(j), Kind::Level(_)) && (describe || settings.may_be_missing(j))
         };
-        let medians = (settings.impute == Some(Impute::Median) && known.is_none())
-            .then(|| medians(set.rows(), &set.weights(), wanted));
+        let medians = (settings.impute == Some(Impute::Median) && known.is_none()).then(|| {
+            let cells: Option<Vec<_>> =
+                set.summaries().map(|s| s.middles.get()?.as_deref()).collect();
+            let cells = cells.filter(|_| problem.merges(set.cells)).unwrap_or_default();
+            medians(set.rows(), &set.weights(), &cells, wanted)
+        });
         let mut moments = None;
         if problem.is_tall(cells) {
             let (all, fill) = set.moments(medians, control)?;

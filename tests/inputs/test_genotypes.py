@@ -298,6 +298,14 @@ def test_samples_that_are_named_in_another_order_are_refused(bed):
     assert_same_bits(LassoCV(**SETTINGS).fit(G, y), model.fit(G, Y))
 
 
+def test_a_frame_names_the_samples_also_after_pickling():
+    ids = [f"iid{k}" for k in range(len(Y))]
+    G = pickle.loads(pickle.dumps(Genotypes.from_array(pd.DataFrame(CALLS, index=ids))[::-1]))
+    assert G.samples.tolist() == ids[::-1]
+    with pytest.raises(ValueError, match="Row 0 is sample 'iid202' in X, but 'iid0' in y"):
+        LassoCV(**SETTINGS).fit(G, pd.Series(Y, index=ids))
+
+
 def test_a_default_index_names_no_samples(tmp_path):
     to_bed(tmp_path / "a.bed", CALLS.copy(), {"iid": [str(k) for k in range(203)]})
     G, y, model = Genotypes.from_bed(tmp_path / "a.bed"), pd.Series(Y), LassoCV(**SETTINGS)

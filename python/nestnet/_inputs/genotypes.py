@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nestnet._bridge import Matrix, resources
 from nestnet._bridge.matrix import Packed
 from nestnet._columns import frames, vectors
-from nestnet._columns.alignment import Sampled
+from nestnet._columns.alignment import Sampled, index_names
 from nestnet._common.stored import FORMAT, Stored, freeze
 from nestnet._common.types import Codes
 from nestnet._inputs.plink import Source, labels, pack, read_bed, unpack
@@ -78,8 +78,10 @@ class Genotypes(Stored, Packed, Sampled):
         """Packs samples × variants of 0, 1 and 2. A negative, NaN or masked call is missing.
 
         `variants` names the columns, as a data frame does. `alleles` has a pair for each: the
-        allele that is counted, and the other.
+        allele that is counted, and the other. A pandas index names the samples, unless it is
+        0, 1, ...
         """
+        samples = dosages.samples if isinstance(dosages, Genotypes) else index_names(dosages)
         if isinstance(dosages, Genotypes):
             if variants is None and alleles is None:
                 return dosages
@@ -97,7 +99,8 @@ class Genotypes(Stored, Packed, Sampled):
         if dosages.dtype.kind not in "biufO":
             raise TypeError(f"dosages must hold the numbers 0, 1 and 2, not {dosages.dtype}.")
         names, pairs = _given_labels(variants, alleles, dosages.shape[1])
-        return cls._whole(Source(pack(dosages), names, pairs), len(dosages))
+        ids = None if samples is None else labels([*samples])
+        return cls._whole(Source(pack(dosages), names, pairs, ids), len(dosages))
 
     @classmethod
     def _whole(cls, source: Source, samples: int) -> "Genotypes":
@@ -181,6 +184,8 @@ class Genotypes(Stored, Packed, Sampled):
             kept = np.unique(columns)
             columns = np.searchsorted(kept, columns).astype(np.uint32)
             parts = {name: None if part is None else part[kept] for name, part in parts.items()}
+        if source.samples is not None:
+            state["samples"] = source.samples
         return state | parts | {"columns": _compact(columns)}
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -193,7 +198,8 @@ class Genotypes(Stored, Packed, Sampled):
                 )
         else:
             freeze([state["packed"]])
-            self._source = Source(state["packed"], state["variants"], state["alleles"])
+            named = state["variants"], state["alleles"], state.get("samples")
+            self._source = Source(state["packed"], *named)
         self._rows, self._columns = (
             np.arange(*index, dtype=np.uint32) if isinstance(index, tuple) else index
             for index in (state["rows"], state["columns"])

@@ -19,7 +19,7 @@ from scipy import stats
 
 import nestnet
 from nestnet._assess.scoring import FoldPredictions, Scorer
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, Fates
+from nestnet._families.horizon_scores import HORIZON_SCORES, Fates
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.data import Data, PerRow
 
@@ -126,7 +126,7 @@ class Scenario:
             sets = [rows[at : at + self.units] for at in rows[: -self.units : held_out]]
             deviances = [scorer.scores(each, held_out, eta[..., each])[0, 0] for each in sets]
             found["deviance"], weights = np.mean(deviances), np.ones(NEW_ROWS)
-            fates = Fates.of(Censoring.of(y, weights), y, HORIZON)
+            fates = Fates.of(y, weights, HORIZON)
             survival = model.predict_survival(X, [HORIZON])[:, 0]
             for kind, score in HORIZON_SCORES.items():
                 found[f"{kind}@{HORIZON}"] = score(fates, weights, survival)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from nestnet import CoxNetCV, LassoCV, nested_cv
-from nestnet._families.horizon_scores import HORIZON_SCORES, Censoring, Fates, brier
+from nestnet import CoxNetCV, LassoCV, evaluate, nested_cv
+from nestnet._families.horizon_scores import HORIZON_SCORES, Fates, brier
 from tests.support.comparisons import bits, codes
 from tests.survival.cohort import LAMBDAS, cohort
 
@@ -14,7 +14,8 @@ C = cohort(240)
 MODEL = CoxNetCV(lambdas=LAMBDAS)
 
 
-@pytest.mark.parametrize("strata", [None, C.site], ids=["plain", "strata"])
+# Strata of under 50 training rows share one curve of censoring, as scikit-survival has it.
+@pytest.mark.parametrize("strata", [None, np.arange(240) % 7], ids=["plain", "strata"])
 def test_scores_are_scikit_survivals_with_censoring_from_the_training_rows(strata):
     metrics = pytest.importorskip("sksurv.metrics")
     model = CoxNetCV(lambdas=LAMBDAS, penalty_factor=[1, 0, 1, 1, 1, 1])
@@ -75,9 +76,7 @@ def test_weights_on_a_coarse_clock_restore_the_uncensored_brier_score():
     y, ones = np.column_stack([np.minimum(death, lost), death <= lost]), np.ones(15)
     for t in (2, 2.5, 3):
         expected = np.mean(((death > t) - death / 6) ** 2)
-        assert brier(Fates.of(Censoring.of(y, ones), y, t), ones, death / 6) == pytest.approx(
-            expected
-        )
+        assert brier(Fates.of(y, ones, t), ones, death / 6) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("kind", HORIZON_SCORES)
@@ -85,8 +84,8 @@ def test_integer_weights_equal_repeated_rows(kind):
     y, counts = np.column_stack([np.ceil(4 * C.time), C.event]), C.folds * 1.0
     rows, survival = np.repeat(np.arange(240), C.folds), 1 / (1 + np.exp(C.X[:, 0].round(1)))
     ones, score = np.ones(len(rows)), HORIZON_SCORES[kind]
-    expected = score(Fates.of(Censoring.of(y[rows], ones), y[rows], 4), ones, survival[rows])
-    fates = Fates.of(Censoring.of(y, counts), y, 4)
+    expected = score(Fates.of(y[rows], ones, 4), ones, survival[rows])
+    fates = Fates.of(y, counts, 4)
     assert score(fates, counts, survival) == pytest.approx(expected)
 
 
@@ -104,6 +103,46 @@ def test_held_out_survival_is_each_folds_averaged_over_repeats():
     assert result.scores["brier@1.5"] < result.baseline["brier@1.5"]
     assert result.scored_folds["uno@1.5"] == 8
     assert "Uno's C at 1.5" in repr(result)
+
+
+def test_each_large_stratum_is_weighted_by_its_own_censoring():
+    rng, t = np.random.default_rng(0), 6
+    strata = rng.permutation(np.repeat(range(4), [70, 60, 25, 25]))
+    time, event = np.ceil(rng.exponential(9 - 2 * strata)), rng.random(180) < 0.4 + strata / 8
+    weights, survival = rng.uniform(0.5, 2, 180), rng.integers(20, size=180) / 20
+
+    def followed(i, until):
+        mass, chance = weights * (np.minimum(strata, 2) == min(strata[i], 2)), 1.0
+        for day in range(1, int(until)):
+            lost = mass[(time == day) & ~event].sum()
+            chance *= 1 - lost / (lost + mass[time > day].sum())
+        return chance
+
+    sums = {"auc": np.zeros(2), "uno": np.zeros(2)}
+    case = event & (time <= t)
+    for i, j in np.ndindex(180, 180):
+        agrees = np.array([(1 + np.sign(survival[j] - survival[i])) / 2, 1])
+        if case[i] and (time[j] > time[i] or (time[j] == time[i] and not event[j])):
+            pair = weights[i] * weights[j] / followed(i, time[i]) * agrees
+            sums["uno"] += pair / followed(j, time[i])
+            sums["auc"] += pair / followed(j, t) if time[j] >= t and not case[j] else 0
+    fates = Fates.of(np.column_stack([time, event]), weights, t, strata)
+    for name, (agreed, total) in sums.items():
+        assert HORIZON_SCORES[name](fates, weights, survival) == pytest.approx(agreed / total)
+
+
+def test_a_sicker_stratum_that_is_censored_sooner_does_not_flatter_the_model():
+    rng, n = np.random.default_rng(0), 20_000
+    X, sick = rng.normal(size=(n, 2)), rng.integers(2, size=n)
+    time = rng.exponential(np.exp(2.5 - X[:, 0] - 1.5 * sick))
+    end = rng.exponential(np.where(sick, 3, 50))
+    whole, seen = np.c_[time, np.ones(n)], np.c_[np.minimum(time, end), time <= end]
+    truth = nested_cv(MODEL, X, whole, strata=sick, cv=3, horizons=5)
+    nested = nested_cv(MODEL, X, seen, strata=sick, cv=3, horizons=5)
+    external = evaluate(truth.model, X, seen, strata=sick, horizons=5, interval=None)
+    for name in ("auc@5", "brier@5", "uno@5"):
+        found = nested.scores[name], external.scores[name]
+        assert_allclose(found, truth.scores[name], atol=0.007)
 
 
 def test_a_stratum_absent_from_training_is_left_out_and_counted():

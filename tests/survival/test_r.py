@@ -54,5 +54,5 @@ def test_matched_sets_give_conditional_logistic_regression():
 
 def test_unos_concordance_is_that_of_r_on_tied_times():
     y, weights = np.column_stack([R["stop"], R["event"]]), np.ones(len(R["stop"]))
-    fates = horizon_scores.Fates.of(horizon_scores.Censoring.of(y, weights), y, 2)
+    fates = horizon_scores.Fates.of(y, weights, 2)
     assert horizon_scores.uno(fates, weights, -R["X"][:, 0]) == pytest.approx(R["uno"])

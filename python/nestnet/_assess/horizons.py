@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nestnet._bridge import pool
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import findings
 from nestnet._display.layout import counted
 from nestnet._families.horizon_scores import (
     HORIZON_SCORES,
-    Censoring,
+    Censorings,
     Fates,
     is_followed,
     score_name,
@@ -29,8 +29,9 @@ def score_horizons(
     horizons: Sequence[float],
     y: Floats,
     weights: Floats,
+    strata: Positions | None,
     survival: Floats,
-    censorings: Sequence[Censoring] | None = None,
+    censorings: Sequence[Censorings] | None = None,
 ) -> Floats:
     """models × `horizon_names`, from models × rows × horizons, in which NaN leaves a row out.
 
@@ -41,8 +42,8 @@ def score_horizons(
         known = ~np.isnan(survival[0, :, at]) & (weights > 0)
         part, mass = y[known], weights[known]
         if len(part) and (censorings or is_followed(part, horizon)):
-            censoring = censorings[at] if censorings else Censoring.of(part, mass)
-            fates = Fates.of(censoring, part, horizon)
+            codes = None if strata is None else strata[known]
+            fates = Fates.of(part, mass, horizon, codes, censorings[at] if censorings else None)
             scores[:, at] = [
                 [score(fates, mass, each) for score in HORIZON_SCORES.values()]
                 for each in survival[:, known, at]
@@ -114,5 +115,6 @@ def _score(
         log_risks = data.predictions(test, eta[None, : len(test)])
         curves.append(hazard.survival(log_risks, times, labels))
     y, known = response.observed(test)[:, -2:], ~np.isnan(curves[0])
-    scores = score_horizons(times.tolist(), y, weights, np.array(curves), censoring)
+    strata = response.take(test).stratum_codes
+    scores = score_horizons(times.tolist(), y, weights, strata, np.array(curves), censoring)
     return scores, (weights[:, None] * known).sum(axis=0), (~known[weights > 0]).sum(axis=0)

@@ -20,6 +20,11 @@ from nestnet._families.event_times import read_times, rounded
 from nestnet._families.metrics import weighted_mean
 from nestnet._families.survival import Cox, Survival
 
+#: Strata with fewer rows share one curve of censoring, since their own would be noisy.
+_OWN_CURVE = 50
+#: A factor on a weight, so small that the row adds nothing to a sum.
+_NOTHING = 2.0**-200
+
 
 class Censoring(NamedTuple):
     """The Kaplan-Meier estimate G of the chance of not yet being censored, after each time."""
@@ -41,9 +46,38 @@ class Censoring(NamedTuple):
         return np.asarray(np.append(1.0, self.followed)[np.searchsorted(self.times, times)])
 
 
+class Censorings(NamedTuple):
+    """G within each stratum, since strata may differ both in risk and in follow-up."""
+
+    #: The ascending codes of the strata that have a curve of their own. The others share the last.
+    own: Positions
+    curves: list[Censoring]
+
+    @classmethod
+    def of(cls, y: Floats, weights: Floats, strata: Positions | None, t: float) -> "Censorings":
+        """For the horizon t. All share one curve if those that must were not followed so long."""
+        if strata is not None:
+            y, strata, weights = y[weights > 0], strata[weights > 0], weights[weights > 0]
+            large = np.flatnonzero(np.bincount(strata) >= _OWN_CURVE)
+            own = np.array([code for code in large if is_followed(y[strata == code], t)], np.intp)
+            rest = ~np.isin(strata, own)
+            if not rest.any() or is_followed(y[rest], t):
+                parts = [*(strata == code for code in own), rest]
+                return cls(own, [Censoring.of(y[part], weights[part]) for part in parts])
+        return cls(np.empty(0, np.intp), [Censoring.of(y, weights)])
+
+    def parts(self, strata: Positions | None, rows: int) -> list[tuple[Censoring, Positions]]:
+        """Each curve that some of the rows have, and those rows."""
+        if strata is None or not len(self.own):
+            return [(self.curves[0], np.arange(rows))]
+        masks = [*(strata == code for code in self.own), ~np.isin(strata, self.own)]
+        pairs = zip(self.curves, masks, strict=True)
+        return [(curve, np.flatnonzero(mask)) for curve, mask in pairs if mask.any()]
+
+
 def training_censoring(
     response: Survival, train: Positions, weights: Floats, horizons: Sequence[float]
-) -> list[Censoring]:
+) -> list[Censorings]:
     """G for each horizon, from the training rows of the strata that were followed so long.
 
     Only those strata are scored, and their rows must not stand in for the others' too.
@@ -51,11 +85,11 @@ def training_censoring(
     train, weights = train[weights > 0], weights[weights > 0]
     y = response.observed(train)[:, -2:]
     if response.stratum_codes is None:
-        return [Censoring.of(y, weights)] * len(horizons)
+        return [Censorings.of(y, weights, None, 0)] * len(horizons)
     strata, ends = response.stratum_codes[train], rounded(np.array(horizons))
     follow_up = np.zeros(strata.max() + 1)
     np.maximum.at(follow_up, strata, rounded(y[:, 0]))
-    return [Censoring.of(y, weights * (follow_up[strata] >= end)) for end in ends]
+    return [Censorings.of(y, weights * (follow_up[strata] >= end), strata, end) for end in ends]
 
 
 def is_followed(y: Floats, horizon: float) -> bool:
@@ -69,15 +103,29 @@ class Fates(NamedTuple):
     time: Floats
     case: Floats
     inverse: Floats
+    #: Each G, and the rows that have it.
+    parts: list[tuple[Censoring, Positions]]
 
     @classmethod
-    def of(cls, censoring: Censoring, y: Floats, horizon: float) -> "Fates":
-        """y is (time, event). The horizon must be within the follow-up behind `censoring`."""
+    def of(
+        cls,
+        y: Floats,
+        weights: Floats,
+        horizon: float,
+        strata: Positions | None = None,
+        censorings: Censorings | None = None,
+    ) -> "Fates":
+        """y is (time, event). Without the `censorings` of some training rows, it gives its own.
+
+        The horizon must be within the follow-up behind them.
+        """
         time, end = rounded(y[:, 0]), rounded(np.array([horizon]))
-        case = y[:, 1] * (time <= end)
-        inverse, cases = (time >= end) / censoring.before(end), np.flatnonzero(case)
-        inverse[cases] = 1 / censoring.before(time[cases])
-        return cls(time, case, inverse)
+        case, inverse = y[:, 1] * (time <= end), np.empty(len(y))
+        parts = (censorings or Censorings.of(y, weights, strata, horizon)).parts(strata, len(y))
+        for curve, rows in parts:
+            inverse[rows], cases = (time[rows] >= end) / curve.before(end), rows[case[rows] > 0]
+            inverse[cases] = 1 / curve.before(time[cases])
+        return cls(time, case, inverse, parts)
 
 
 def brier(fates: Fates, weights: Floats, survival: Floats) -> float:
@@ -92,10 +140,34 @@ def auc(fates: Fates, weights: Floats, survival: Floats) -> float:
 
 
 def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
-    """Uno's concordance: Harrell's among the events up to t, with each pair weighted by 1 / G²."""
+    """Uno's concordance: Harrell's among the events up to t, with each pair weighted by 1 / G of
+    both its rows at the time of the event."""
+    if len(fates.parts) == 1:
+        return _concordance(fates.time, fates.case * fates.inverse**2, weights, survival)
+    cases, total, agreed = np.flatnonzero(fates.case), 0.0, 0.0
+    times, own = fates.time[cases], weights[cases] * fates.inverse[cases]
+    # The pairs whose later row has this curve. Other strata's cases come in only as events.
+    for curve, rows in fates.parts:
+        followed, outside = curve.before(times), np.setdiff1d(cases, rows, assume_unique=True)
+        events = np.zeros(len(weights))
+        events[cases] = np.divide(own, followed, np.zeros(len(cases)), where=followed > 0)
+        # A censored row outlasts an event at its time. Complex numbers sort by both their parts.
+        ends = fates.time[rows] + 1j * (1 - fates.case[rows])
+        order = np.argsort(ends)
+        later = np.append(weights[rows][order][::-1].cumsum()[::-1], 0.0)
+        if pairs := np.sum(events[cases] * later[np.searchsorted(ends[order], times, "right")]):
+            at = np.concatenate([rows, outside])
+            mass = np.concatenate([weights[rows], np.full(len(outside), _NOTHING)])
+            marks = np.divide(events[at], mass, np.zeros(len(at)), where=mass > 0)
+            agreed += pairs * _concordance(fates.time[at], marks, mass, survival[at])
+            total += pairs
+    return agreed / total if total else np.nan
+
+
+def _concordance(time: Floats, events: Floats, weights: Floats, survival: Floats) -> float:
     # The core multiplies a pair's weight by its event's indicator.
-    truth = np.stack([fates.time, fates.case * fates.inverse**2])
-    return _rank(Outcomes(Cox().core(), truth, np.array(weights)), survival, "concordance")
+    truth = Outcomes(Cox().core(), np.stack([time, events]), np.array(weights))
+    return _rank(truth, survival, "concordance")
 
 
 def _rank(truth: Outcomes, survival: Floats, metric: str) -> float:

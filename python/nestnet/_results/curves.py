@@ -10,7 +10,7 @@ from sklearn import metrics
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.event_times import rounded
 from nestnet._families.hazard import cut_points
-from nestnet._families.horizon_scores import Censoring, Fates
+from nestnet._families.horizon_scores import Fates
 from nestnet._families.pooling import effective_count, wilson_ends
 
 #: The level of the bars in a calibration plot.
@@ -51,10 +51,16 @@ class Forecast:
 
     @classmethod
     def at_horizon(
-        cls, horizon: float, risk: Floats, y: Floats, weights: Floats, units: Positions | None
+        cls,
+        horizon: float,
+        risk: Floats,
+        y: Floats,
+        weights: Floats,
+        units: Positions | None,
+        strata: Positions | None = None,
     ) -> "Forecast":
         """`y` is (time, event) columns. Some row must have been followed to the horizon."""
-        _, case, inverse = Fates.of(Censoring.of(y, weights), y, horizon)
+        _, case, inverse, _ = Fates.of(y, weights, horizon, strata)
         times, step = np.unique(rounded(np.minimum(y[:, 0], horizon)), return_inverse=True)
         end = len(times) - 1
         return cls(f"time {horizon:g}", risk, case, weights, weights * inverse, step, end, units)

@@ -27,8 +27,9 @@ class Predicted:
     y: NDArray[Any]
     predictions: Floats
     weights: Floats
-    #: A code for each row's group, or None.
+    #: A code for each row's group and stratum, or None.
     units: Positions | None
+    strata: Positions | None
     scores: dict[str, float]
     #: Where the predictions come from, as in "external cohort", and whether from several models.
     source: str
@@ -81,9 +82,9 @@ class Predicted:
                 f"horizon is {horizon:g}, and the model predicts no row that was followed so long. "
                 "Give an earlier horizon."
             )
-        units = None if self.units is None else self.units[known]
+        units, strata = (None if of is None else of[known] for of in (self.units, self.strata))
         return Forecast.at_horizon(
-            horizon, risk[known], self.y[known, -2:], self.weights[known], units
+            horizon, risk[known], self.y[known, -2:], self.weights[known], units, strata
         )
 
 
@@ -101,6 +102,7 @@ def external(result: EvaluationRecord) -> Predicted:
         predictions=result.predictions[rows],
         weights=weights[rows],
         units=group_codes(result.groups, rows),
+        strata=group_codes(result.strata, rows),
         scores=result.scores,
         source="external cohort",
         pooled=False,
@@ -142,6 +144,7 @@ def held_out(result: AssessmentRecord) -> Predicted:
         predictions=predictions,
         weights=weights,
         units=group_codes(result.groups, rows),
+        strata=group_codes(result.strata, rows),
         scores=result.scores,
         source=source + ", first repeat" * (len(folds) < len(result.folds)),
         pooled=len(folds) > 1,

@@ -47,7 +47,9 @@ class Cohort:
         if any(metric.name in self._timed for metric in metrics):
             # Censoring is a trait of the cohort, so its weights come from these very rows.
             y, survival = data.response.observed(slice(None))[:, -2:], self._survival[:models, rows]
-            timed = score_horizons(self._horizons, y, data.weight_of(every), survival)
+            assert isinstance(data.response, Survival)
+            strata = data.response.stratum_codes
+            timed = score_horizons(self._horizons, y, data.weight_of(every), strata, survival)
             found = dict(zip(self._timed, timed.T, strict=True))
         if plain := [metric for metric in metrics if metric.name not in found]:
             variance = np.nan

@@ -167,6 +167,7 @@ def _at_horizons(data: Data, tested: Tested, horizons: Sequence[float]) -> _Fold
 
     def score(kept: Positions) -> Floats:
         at = kept[kept < tested.held_out]
-        return score_horizons(horizons, y[at], weights[at], curves[None, at], censorings)
+        codes = response.take(test[at]).stratum_codes
+        return score_horizons(horizons, y[at], weights[at], codes, curves[None, at], censorings)
 
     return score

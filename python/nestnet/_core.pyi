@@ -34,6 +34,7 @@ __all__ = [
     "WarmStart",
     "idle_threads",
     "lattice",
+    "pool",
     "predict",
     "run",
     "run_ridge",

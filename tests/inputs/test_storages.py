@@ -88,8 +88,9 @@ def test_bytes_are_never_widened_as_a_whole(form):
     LassoCV(lambdas=(0.5, 0.2), cv=2, preprocess=preprocess).fit(X, y).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # Each training set keeps the output of its transformer.
-    assert peak < (2 if preprocess is None else 6) * values.nbytes
+    # Each training set keeps the output of its transformer, and pandas 2 copies frames.
+    copies = preprocess is not None or int(pd.__version__.split(".")[0]) < 3
+    assert peak < (6 if copies else 2) * values.nbytes
 
 
 @pytest.mark.parametrize("threads", [1, 2])

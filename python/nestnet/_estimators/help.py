@@ -99,7 +99,7 @@ def documented(
     """Completes an estimator's docstring. `attributes` add to the common ones, or replace them."""
 
     def complete(kind: Documented) -> Documented:
-        defaults = inspect.signature(kind).parameters
+        defaults = inspect.signature(inspect.getattr_static(kind, "__init__")).parameters
         parameters = {
             f"{name} : default={defaults[name].default!r}": words
             for name, words in _PARAMETERS.items()

@@ -66,7 +66,8 @@ def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weigh
 def wilson_ends(rates: Floats | float, steps: Floats) -> Floats:
     """The ends of Wilson's interval, from signed quantiles divided by the root of the trials."""
     ends = rates + steps**2 / 2 + steps * np.sqrt(rates * (1 - rates) + steps**2 / 4)
-    return np.asarray(ends / (1 + steps**2))
+    # Rounding could leave a perfect rate just outside its own interval.
+    return np.where((rates == 1) & (steps > 0), 1.0, ends / (1 + steps**2))
 
 
 def unscorable(metric: Metric) -> ValueError:

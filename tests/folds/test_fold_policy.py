@@ -168,7 +168,9 @@ def test_folds_that_mean_nothing_leave_the_tuning_folds_as_in_fit(cv, groups):
 
 
 @pytest.mark.parametrize("inner", [None, 3])
-@pytest.mark.parametrize("time", [None, 7 * ROWS, np.datetime64("2020-01-01") + ROWS // 2])
+@pytest.mark.parametrize(
+    "time", [None, 7 * ROWS, np.datetime64("2020-01-01") + (ROWS // 2).astype("m8[D]")]
+)
 def test_a_time_series_split_hands_down_its_gap_and_window_in_rows(inner, time):
     cv = TimeSeriesSplit(3, gap=4, max_train_size=30, test_size=20)
     result = PROBLEM.but(time=time).assess(GRID | {"cv": inner}, cv=cv)

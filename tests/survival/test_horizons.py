@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nestnet import CoxNetCV, LassoCV, evaluate, nested_cv
-from nestnet._families.horizon_scores import HORIZON_SCORES, Fates, brier
+from nestnet._families.horizon_scores import HORIZON_SCORES, Fates, brier, training_censoring
 from tests.support.comparisons import bits, codes
 from tests.survival.cohort import LAMBDAS, cohort
 
@@ -129,6 +129,25 @@ def test_each_large_stratum_is_weighted_by_its_own_censoring():
     fates = Fates.of(np.column_stack([time, event]), weights, t, strata)
     for name, (agreed, total) in sums.items():
         assert HORIZON_SCORES[name](fates, weights, survival) == pytest.approx(agreed / total)
+
+
+def test_held_out_rows_change_no_bit_of_a_stratums_own_censoring(monkeypatch):
+    found, held_out = [], C.folds == C.folds[0]
+
+    def recorded(response, train, *rest):
+        censorings = training_censoring(response, train, *rest)
+        if not held_out[train].any():
+            found.append(censorings[0])
+        return censorings
+
+    monkeypatch.setattr("nestnet._assess.horizons.training_censoring", recorded)
+    strata, y = np.arange(240) % 2, np.column_stack([C.time, C.event])
+    spoiled = np.where(held_out[:, None], np.column_stack([C.time / 2, ~C.event]), y)
+    for each, labels in (y, strata), (spoiled, np.where(held_out, 1 - strata, strata)):
+        nested_cv(MODEL, C.X, each, strata=labels, cv=C.folds, horizons=1)
+    before, after = ([bits(part) for curve in of.curves for part in curve] for of in found)
+    assert len(found[0].own) == 2
+    assert sorted(before) == sorted(after)
 
 
 def test_a_sicker_stratum_that_is_censored_sooner_does_not_flatter_the_model():

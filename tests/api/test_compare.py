@@ -5,6 +5,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.model_selection import KFold, RepeatedKFold
 
+import nestnet
 from nestnet import ElasticNetCV, LassoCV, LogisticNetCV, RidgeCV, compare, nested_cv
 from tests.support.comparisons import assert_same_bits, listed
 from tests.support.problems import LAMBDAS, simulate
@@ -102,3 +103,11 @@ def test_models_must_be_named(models):
     problem = simulate()
     with pytest.raises(TypeError, match="names to models"):
         compare(models, problem.X, problem.y)
+
+
+@pytest.mark.parametrize(
+    "entry", ["nested_cv", "compare", "nested_cv_many", "permutation_test", "evaluate"]
+)
+def test_scoring_is_sent_to_the_model(entry):
+    with pytest.raises(TypeError, match=rf"{entry} has no scoring.*LassoCV\(scoring=.*metrics="):
+        getattr(nestnet, entry)(nestnet.LassoCV(), np.eye(20), np.arange(20), scoring="mae")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nestnet._assess.call import read_calls
+from nestnet._assess.call import read_calls, refuses_scoring
 from nestnet._assess.intervals.interval import difference_interval
 from nestnet._assess.intervals.margins import Evidence
 from nestnet._common.types import Seed
@@ -17,6 +17,7 @@ from nestnet._results.assessment import Assessment
 from nestnet._results.comparison import Comparison
 
 
+@refuses_scoring
 def compare(
     models: Mapping[str, PenalisedCV],
     X: Any,

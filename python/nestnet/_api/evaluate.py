@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._assess.call import check_calibration, read_metrics
+from nestnet._assess.call import check_calibration, read_metrics, refuses_scoring
 from nestnet._assess.external.validate import Resampling, validate
 from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
@@ -39,6 +39,7 @@ from nestnet._results.evaluation import Evaluation
 _RESAMPLED_ROWS, _RESAMPLES = 5_000_000, (200, 1000)
 
 
+@refuses_scoring
 def evaluate(
     model: Estimator,
     X: Any,

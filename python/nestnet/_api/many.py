@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from nestnet._assess.call import refuses_scoring
 from nestnet._common.arguments import warn_caller
 from nestnet._common.types import FilePath, Seed
 from nestnet._diagnostics.diagnostic import warn_of
@@ -64,6 +65,7 @@ def fit_many(
     return _run(Workload.of(model, X, Y, columns, given._asdict(), None), checkpoint, n_jobs)[1]
 
 
+@refuses_scoring
 def nested_cv_many(
     model: PenalisedCV,
     X: Any,

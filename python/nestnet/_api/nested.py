@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nestnet._assess.call import read_calls
+from nestnet._assess.call import read_calls, refuses_scoring
 from nestnet._common.types import Seed
 from nestnet._diagnostics.diagnostic import warn_of
 from nestnet._engine.remote import Inputs, remote_solvers
@@ -11,6 +11,7 @@ from nestnet._inputs.data import Data, PerRow
 from nestnet._results.assessment import Assessment
 
 
+@refuses_scoring
 def nested_cv(
     model: Estimator,
     X: Any,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nestnet._assess.call import read_calls, rereadable
+from nestnet._assess.call import read_calls, refuses_scoring, rereadable
 from nestnet._common.arguments import choice, count
 from nestnet._common.stored import read_only
 from nestnet._common.types import Seed
@@ -20,6 +20,7 @@ from nestnet._results.assessment import Assessment
 from nestnet._results.permutation import PermutationTest
 
 
+@refuses_scoring
 def permutation_test(
     model: PenalisedCV,
     X: Any,

@@ -1,8 +1,9 @@
 """What the entry points read alike: the model, and how it is to be assessed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from functools import wraps
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -28,6 +29,9 @@ from nestnet._tuning.tune import tune
 
 #: The methods whose work a nested run does itself.
 _BYPASSED = ("fit", "predict", "predict_proba", "decision_function")
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,22 @@ class Call(Generic[Estimator]):
             engine = Engine(data, self.options, progress, remote)
             (result,), evidence = self.assess(engine, plan, fold_paths=True)
         return result, evidence
+
+
+def refuses_scoring(entry: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Tells those who come from scikit-learn's `cross_validate` where `scoring` goes."""
+
+    @wraps(entry)
+    def checked(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        if "scoring" in named:
+            raise TypeError(
+                f"{entry.__name__} has no scoring, since the model is assessed by the score that "
+                'tunes it. Give that to the model, as in LassoCV(scoring="mae"), and any other '
+                "scores to report as metrics=."
+            )
+        return entry(*arguments, **named)
+
+    return checked
 
 
 def read_calls(

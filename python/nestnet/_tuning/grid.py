@@ -57,9 +57,6 @@ class Stretch:
     def lambdas(self, given: Floats | None) -> Floats:
         return lattice(self.high, self.low) if given is None else given[: 1 - self.low]
 
-    def only(self, position: int) -> "Stretch":
-        return Stretch(self.high - position, self.high - position, self.ridge, may_deepen=False)
-
     def cut(self, count: int) -> None:
         """Ends it for good after its first `count` values."""
         self.low, self.ahead, self.limited = self.high - count + 1, 0, True

@@ -92,6 +92,13 @@ class PathCache:
                 parts.append(take_models(relaxed(leg.models, relax), slice(start, stop)))
         return join_models(parts)
 
+    def model(self, relax: float | None, stretch: Stretch | None, position: int) -> Coefficients:
+        """One of `models`, on only the columns of its own leg."""
+        if stretch is None:
+            return take_models(self.models(relax), slice(position, position + 1))
+        index = stretch.high - position
+        return self.models(relax, Stretch(index, index, stretch.ridge, may_deepen=False))
+
     def _index(self, stretch: Stretch) -> slice | Positions:
         """Where a stretch's λ are among those of all the legs."""
         if not self.stride:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nestnet._bridge import Coefficients, Description, Request
-from nestnet._bridge.coefficients import intercepts_of, take_models
+from nestnet._bridge.coefficients import intercepts_of
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, null_fits
@@ -116,8 +116,7 @@ def _polishing_request(options: Options, choice: Choice) -> Request | None:
             if path.violation(stretch)[choice.position] <= tol and not _uses_refit(choice):
                 return None
             penalised = None if choice.setting.relax is None else 1.0
-            start = path.models(penalised, stretch and stretch.only(choice.position))
-            start = start if stretch else take_models(start, choice.at)
+            start = path.model(penalised, stretch, choice.position)
     return run.whole.request(key, choice.lambdas[choice.at], tol, warm, start)
 
 

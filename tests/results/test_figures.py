@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from scipy.special import ndtri
 from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 from sksurv.metrics import cumulative_dynamic_auc
@@ -11,6 +12,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
 from nestnet import CoxNetCV, compare, evaluate, nested_cv
+from nestnet._families.pooling import wilson
 from tests.results.test_plots import GRID, line, render
 from tests.support.problems import simulate
 
@@ -225,3 +227,30 @@ def test_counts_of_trials_draw_what_their_single_rows_would():
         for data in ((problem.X[trials], y), (problem.X, np.c_[30 - counts, counts]))
     )
     assert bars(other) == pytest.approx(bars(one))
+
+
+def test_a_stratum_that_is_censored_sooner_does_not_bend_calibration_or_net_benefit():
+    rng, n = np.random.default_rng(0), 20_000
+    X, late = rng.normal(size=(n, 2)), rng.integers(2, size=n)
+    # Both strata have the same risk by time 1, but one has its events late and is censored sooner.
+    time = rng.exponential(np.exp(-X[:, 0])) ** np.where(late, 0.2, 2)
+    end = rng.exponential(np.where(late, 0.8, 50))
+    whole, seen = np.c_[time, np.ones(n)], np.c_[np.minimum(time, end), time <= end]
+    model = CoxNetCV(lambdas=0).fit(X, whole, strata=late)
+    truth, found = (
+        evaluate(model, X, y, strata=late, horizons=1, interval=None) for y in (whole, seen)
+    )
+    predicted, observed = line(found.plot("calibration"), "time 1")
+    assert observed == pytest.approx(predicted, abs=0.04)
+    assert line(found.plot("decision"), "time 1")[1, :80] == pytest.approx(
+        line(truth.plot("decision"), "time 1")[1, :80], abs=0.02
+    )
+
+
+def test_wilsons_interval_holds_a_rate_of_none_or_all():
+    for trials in range(1, 400):
+        for cases in (0, trials):
+            low, high = wilson(cases / trials, trials, ndtri(0.975))
+            assert 0 <= low <= cases / trials <= high <= 1
+            expected = binomtest(cases, trials).proportion_ci(method="wilson")
+            assert (low, high) == pytest.approx(expected)

@@ -63,11 +63,13 @@ def response_variance(y: Floats, weights: Floats | None, folds: list[Any], weigh
     return weighted_mean((values - weighted_mean(values, pooled)[..., None]) ** 2, pooled)[()]
 
 
-def wilson_ends(rates: Floats | float, steps: Floats) -> Floats:
-    """The ends of Wilson's interval, from signed quantiles divided by the root of the trials."""
+def wilson(rates: Floats | float, trials: float, quantile: float) -> tuple[float, float]:
+    """Wilson's interval, which keeps a width at 0 and at 1. Each end may have its own rate."""
+    steps, rates = np.array([-quantile, quantile]) / np.sqrt(trials), np.broadcast_to(rates, 2)
     ends = rates + steps**2 / 2 + steps * np.sqrt(rates * (1 - rates) + steps**2 / 4)
-    # Rounding could leave a perfect rate just outside its own interval.
-    return np.where((rates == 1) & (steps > 0), 1.0, ends / (1 + steps**2))
+    # Rounding could leave a rate of 0 or 1 just outside its own interval.
+    low, high = (ends / (1 + steps**2)).clip([0, rates[1]], [rates[0], 1]).tolist()
+    return low, high
 
 
 def unscorable(metric: Metric) -> ValueError:

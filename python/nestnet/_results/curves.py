@@ -11,7 +11,7 @@ from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.event_times import rounded
 from nestnet._families.hazard import cut_points
 from nestnet._families.horizon_scores import Fates
-from nestnet._families.pooling import effective_count, wilson_ends
+from nestnet._families.pooling import effective_count, wilson
 
 #: The level of the bars in a calibration plot.
 LEVEL = 0.95
@@ -60,10 +60,15 @@ class Forecast:
         strata: Positions | None = None,
     ) -> "Forecast":
         """`y` is (time, event) columns. Some row must have been followed to the horizon."""
-        _, case, inverse, _ = Fates.of(y, weights, horizon, strata)
+        _, case, inverse, parts = Fates.of(y, weights, horizon, strata)
+        name = f"time {horizon:g}"
+        if len(parts) > 1:
+            # Kaplan-Meier's estimate would let the rows of one stratum stand in for another's.
+            known, weights = inverse > 0, weights * inverse
+            units = None if units is None else units[known]
+            return cls.of_class(name, risk[known], case[known], weights[known], units)
         times, step = np.unique(rounded(np.minimum(y[:, 0], horizon)), return_inverse=True)
-        end = len(times) - 1
-        return cls(f"time {horizon:g}", risk, case, weights, weights * inverse, step, end, units)
+        return cls(name, risk, case, weights, weights * inverse, step, len(times) - 1, units)
 
     def size(self, rows: Rows = slice(None)) -> float:
         """Kish's effective number of trials."""
@@ -109,12 +114,6 @@ class Forecast:
         if self.units is not None:
             variance *= count / (count - 1)
         return wilson(rate, 1 / max(variance / (rate * (1 - rate)), 1 / self.size(rows)), quantile)
-
-
-def wilson(rate: float, trials: float, quantile: float) -> tuple[float, float]:
-    """Wilson's interval for a share, which keeps a width at 0 and at 1."""
-    low, high = wilson_ends(rate, np.array([-quantile, quantile]) / np.sqrt(trials))
-    return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
 
 
 def roc(forecast: Forecast) -> tuple[Floats, Floats, float]:

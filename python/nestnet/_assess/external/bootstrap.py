@@ -13,8 +13,7 @@ from nestnet._assess.scoring import has_row_losses
 from nestnet._assess.units import Units
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.metrics import Metric, weighted_mean
-from nestnet._families.pooling import effective_count
-from nestnet._results.curves import wilson
+from nestnet._families.pooling import effective_count, wilson
 from nestnet._results.record import gain_of
 
 Ends = tuple[float, float]

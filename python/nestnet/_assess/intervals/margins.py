@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import exprel, stdtrit
 
 from nestnet._common.types import Floats
-from nestnet._families.pooling import wilson_ends
+from nestnet._families.pooling import wilson
 
 #: The variance gains this share of the instability, up to so many times the sampling variance. A
 #: loss needs less than a rate or a contrast. The wide logistic and Gaussian scenarios set them.
@@ -134,5 +134,5 @@ def ends_of_rate(
     rates = evidence.centres(score).clip(0, 1)
     trials = rates.mean() * (1 - rates.mean()) / evidence.error()[0] ** 2
     # Scores that are all equal may still differ by rounding.
-    steps = evidence.steps(level) / np.sqrt(min(trials, most) if 0 < trials < 1e20 else least)
-    return wilson_ends(rates, steps)
+    trials = min(trials, most) if 0 < trials < 1e20 else least
+    return np.array(wilson(rates, trials, evidence.steps(level)[1]))

@@ -230,19 +230,14 @@ fn add_sparse(rows: &Rows, columns: &Columns, values: MatRef<f64>, eta: &mut [f6
             // A full column is centred as it is read, since its mean may be far above its spread.
             let is_full = kind == Kind::Sparse && entries.len() == n;
             let zero = if is_full { 0.0 } else { columns.read(j, 0.0) };
-            vectorized(
-                #[inline(always)]
-                || {
-                    let add = |factor: f64, out: &mut [f64]| {
-                        out.iter_mut().zip(&b).for_each(|(out, b)| *out += factor * b);
-                    };
-                    add(zero, &mut levels);
-                    add(columns.fill[j], &mut average);
-                    entries
-                        .iter()
-                        .for_each(|&(i, value)| add(value - zero, &mut by_row[i * count..]));
-                },
-            );
+            vectorized!({
+                let add = |factor: f64, out: &mut [f64]| {
+                    out.iter_mut().zip(&b).for_each(|(out, b)| *out += factor * b);
+                };
+                add(zero, &mut levels);
+                add(columns.fill[j], &mut average);
+                entries.iter().for_each(|&(i, value)| add(value - zero, &mut by_row[i * count..]));
+            });
         }
         if let Kind::Level(_) = kind {
             let marked =

@@ -47,45 +47,42 @@ impl Audit {
     ) -> Self {
         let (first, columns) = (span.start, span.len());
         let mut audit = Self::blank(rows.len(), columns);
-        vectorized(
-            #[inline(always)]
-            || {
-                let mut finite = true;
-                if column_step == 1 {
-                    for (hash, i) in audit.hashes.iter_mut().zip(rows.clone()) {
-                        for (j, &value) in values[i * row_step..][..columns].iter().enumerate() {
-                            *hash = hash.wrapping_add(hash_term(value.into(), first + j));
-                            finite &= value.into().is_finite();
-                        }
-                    }
-                } else {
-                    for j in 0..columns {
-                        let column = &values[j * column_step..][rows.clone()];
-                        for (hash, &value) in audit.hashes.iter_mut().zip(column) {
-                            *hash = hash.wrapping_add(hash_term(value.into(), first + j));
-                            finite &= value.into().is_finite();
-                        }
+        vectorized!({
+            let mut finite = true;
+            if column_step == 1 {
+                for (hash, i) in audit.hashes.iter_mut().zip(rows.clone()) {
+                    for (j, &value) in values[i * row_step..][..columns].iter().enumerate() {
+                        *hash = hash.wrapping_add(hash_term(value.into(), first + j));
+                        finite &= value.into().is_finite();
                     }
                 }
-                if !finite && column_step == 1 {
-                    for i in rows.clone() {
-                        let counts = audit.missing.iter_mut().zip(&mut audit.infinite);
-                        for ((missing, infinite), &value) in counts.zip(&values[i * row_step..]) {
-                            *missing += u32::from(value.into().is_nan());
-                            *infinite += u32::from(value.into().is_infinite());
-                        }
-                    }
-                } else if !finite {
-                    for j in 0..columns {
-                        let column = values[j * column_step..][rows.clone()].iter();
-                        let count =
-                            |is: fn(f64) -> bool| column.clone().filter(|&&v| is(v.into())).count();
-                        audit.missing[j] = count(f64::is_nan) as u32;
-                        audit.infinite[j] = count(f64::is_infinite) as u32;
+            } else {
+                for j in 0..columns {
+                    let column = &values[j * column_step..][rows.clone()];
+                    for (hash, &value) in audit.hashes.iter_mut().zip(column) {
+                        *hash = hash.wrapping_add(hash_term(value.into(), first + j));
+                        finite &= value.into().is_finite();
                     }
                 }
-            },
-        );
+            }
+            if !finite && column_step == 1 {
+                for i in rows.clone() {
+                    let counts = audit.missing.iter_mut().zip(&mut audit.infinite);
+                    for ((missing, infinite), &value) in counts.zip(&values[i * row_step..]) {
+                        *missing += u32::from(value.into().is_nan());
+                        *infinite += u32::from(value.into().is_infinite());
+                    }
+                }
+            } else if !finite {
+                for j in 0..columns {
+                    let column = values[j * column_step..][rows.clone()].iter();
+                    let count =
+                        |is: fn(f64) -> bool| column.clone().filter(|&&v| is(v.into())).count();
+                    audit.missing[j] = count(f64::is_nan) as u32;
+                    audit.infinite[j] = count(f64::is_infinite) as u32;
+                }
+            }
+        });
         audit
     }
 

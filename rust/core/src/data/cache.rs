@@ -87,9 +87,6 @@ impl<'a> ColumnCache<'a> {
         let (center, factor, fill) =
             (columns.center[position], columns.factor[position], columns.fill[position]);
         out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize]);
-        vectorized(
-            #[inline(always)]
-            || out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)),
-        );
+        vectorized!(out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)));
     }
 }

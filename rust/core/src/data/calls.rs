@@ -139,17 +139,14 @@ impl<'a> CallRows<'a> {
     /// The number of rows with each code, from what [`Self::pick`] wrote.
     pub fn count(&self, codes: &[u8]) -> [u32; 4] {
         let (mut low, mut high, mut both) = (0, 0, 0);
-        vectorized(
-            #[inline(always)]
-            || {
-                for word in codes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)) {
-                    let mask = 0x5555_5555_5555_5555;
-                    low += (word & mask).count_ones();
-                    high += (word & !mask).count_ones();
-                    both += (word & word >> 1 & mask).count_ones();
-                }
-            },
-        );
+        vectorized!({
+            for word in codes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)) {
+                let mask = 0x5555_5555_5555_5555;
+                low += (word & mask).count_ones();
+                high += (word & !mask).count_ones();
+                both += (word & word >> 1 & mask).count_ones();
+            }
+        });
         [self.picker.rows.len() as u32 + both - low - high, low - both, high - both, both]
     }
 

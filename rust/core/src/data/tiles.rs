@@ -18,35 +18,31 @@ pub fn row_major_tile<T: Copy + Into<f64>>(
     out: &mut [f64],
     stride: usize,
 ) {
-    vectorized(
-        #[inline(always)]
-        || {
-            let (at, width) = (span.start, span.len());
-            let (index, center) = (&columns.index[at..][..width], &columns.center[at..][..width]);
-            let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
-            let (first, end) = (index[0] as usize - origin, index[width - 1] as usize - origin);
-            let (adjacent, compact) = (end - first == width - 1, end - first < 8 * width);
-            let ahead = (512 / width).clamp(1, 16);
-            for (i, &row) in list[..count].iter().enumerate() {
-                if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
-                    prefetch(&values[next as usize * row_step..][first..=end]);
+    vectorized!({
+        let (at, width) = (span.start, span.len());
+        let (index, center) = (&columns.index[at..][..width], &columns.center[at..][..width]);
+        let (factor, fill) = (&columns.factor[at..][..width], &columns.fill[at..][..width]);
+        let (first, end) = (index[0] as usize - origin, index[width - 1] as usize - origin);
+        let (adjacent, compact) = (end - first == width - 1, end - first < 8 * width);
+        let ahead = (512 / width).clamp(1, 16);
+        for (i, &row) in list[..count].iter().enumerate() {
+            if let Some(&next) = list.get(i + ahead).filter(|_| compact) {
+                prefetch(&values[next as usize * row_step..][first..=end]);
+            }
+            let (row, out) = (&values[row as usize * row_step..], &mut out[i * stride..][..width]);
+            if adjacent {
+                let row = &row[first..][..width];
+                for j in 0..width {
+                    out[j] = transform(row[j].into(), center[j], factor[j], fill[j]);
                 }
-                let (row, out) =
-                    (&values[row as usize * row_step..], &mut out[i * stride..][..width]);
-                if adjacent {
-                    let row = &row[first..][..width];
-                    for j in 0..width {
-                        out[j] = transform(row[j].into(), center[j], factor[j], fill[j]);
-                    }
-                } else {
-                    for j in 0..width {
-                        let value = row[index[j] as usize - origin].into();
-                        out[j] = transform(value, center[j], factor[j], fill[j]);
-                    }
+            } else {
+                for j in 0..width {
+                    let value = row[index[j] as usize - origin].into();
+                    out[j] = transform(value, center[j], factor[j], fill[j]);
                 }
             }
-        },
-    );
+        }
+    });
 }
 
 /// Goes down a few columns at a time, which the processor can follow and work on as one vector.
@@ -61,30 +57,27 @@ pub fn column_major_tile<T: Copy + Into<f64>>(
 ) {
     let column = |j: usize| &values[(columns.index[j] as usize - origin) * height..][..height];
     let whole = span.start + span.len() / LANES * LANES;
-    vectorized(
-        #[inline(always)]
-        || {
-            for at in (span.start..whole).step_by(LANES) {
-                let sources: [&[T]; LANES] = from_fn(|k| column(at + k));
-                let [center, factor, fill] = [&columns.center, &columns.factor, &columns.fill]
-                    .map(|values| values[at..].as_chunks::<LANES>().0[0]);
-                for (i, &row) in list.iter().enumerate() {
-                    let mut cells = [0.0; LANES];
-                    for k in 0..LANES {
-                        cells[k] = sources[k][..height][row as usize].into();
-                    }
-                    for k in 0..LANES {
-                        cells[k] = transform(cells[k], center[k], factor[k], fill[k]);
-                    }
-                    out[i * stride + at - span.start..][..LANES].copy_from_slice(&cells);
+    vectorized!({
+        for at in (span.start..whole).step_by(LANES) {
+            let sources: [&[T]; LANES] = from_fn(|k| column(at + k));
+            let [center, factor, fill] = [&columns.center, &columns.factor, &columns.fill]
+                .map(|values| values[at..].as_chunks::<LANES>().0[0]);
+            for (i, &row) in list.iter().enumerate() {
+                let mut cells = [0.0; LANES];
+                for k in 0..LANES {
+                    cells[k] = sources[k][..height][row as usize].into();
                 }
-            }
-            for j in whole..span.end {
-                let source = column(j);
-                for (i, &row) in list.iter().enumerate() {
-                    out[i * stride + j - span.start] = columns.read(j, source[row as usize].into());
+                for k in 0..LANES {
+                    cells[k] = transform(cells[k], center[k], factor[k], fill[k]);
                 }
+                out[i * stride + at - span.start..][..LANES].copy_from_slice(&cells);
             }
-        },
-    );
+        }
+        for j in whole..span.end {
+            let source = column(j);
+            for (i, &row) in list.iter().enumerate() {
+                out[i * stride + j - span.start] = columns.read(j, source[row as usize].into());
+            }
+        }
+    });
 }

@@ -199,24 +199,21 @@ impl Design for Dense<'_> {
         let (mut lower, mut weighed) = (vec![0.0; size * size], zeros::<f32>(stride * size));
         for run in tiles.collect::<Vec<_>>().chunks(together) {
             let rows = self.tiles[run[0]].start..self.tiles[run[run.len() - 1]].end;
-            vectorized(
-                #[inline(always)]
-                || {
-                    let mut roots = weights[rows].to_vec();
-                    roots.iter_mut().for_each(|root| *root = root.sqrt());
-                    for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
-                        for ((out, roots), &tile) in
-                            out.chunks_mut(height).zip(roots.chunks(height)).zip(run)
-                        {
-                            let column = self.slab(tile).get(slot as usize);
-                            for ((out, z), root) in out.iter_mut().zip(column).zip(roots) {
-                                *out = (z * root) as f32;
-                            }
+            vectorized!({
+                let mut roots = weights[rows].to_vec();
+                roots.iter_mut().for_each(|root| *root = root.sqrt());
+                for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
+                    for ((out, roots), &tile) in
+                        out.chunks_mut(height).zip(roots.chunks(height)).zip(run)
+                    {
+                        let column = self.slab(tile).get(slot as usize);
+                        for ((out, z), root) in out.iter_mut().zip(column).zip(roots) {
+                            *out = (z * root) as f32;
                         }
-                        out[roots.len()..].fill(0.0);
                     }
-                },
-            );
+                    out[roots.len()..].fill(0.0);
+                }
+            });
             kernels::add_single_squares(&weighed, size, &mut lower);
         }
         let entry = |i: usize, j: usize| lower[i.min(j) * size + i.max(j)];

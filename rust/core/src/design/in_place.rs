@@ -70,15 +70,12 @@ impl<'a> InPlace<'a> {
             totals[k] = sum(vector);
         }
         let product = |&slot: &u32| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    let mut sums = [0.0; N];
-                    let add = |row: usize, x: f64| sums = from_fn(|k| sums[k] + x * spread[row][k]);
-                    let (factor, constant) = self.visit(slot, add);
-                    from_fn(|k| factor * sums[k] + constant * totals[k])
-                },
-            )
+            vectorized!({
+                let mut sums = [0.0; N];
+                let add = |row: usize, x: f64| sums = from_fn(|k| sums[k] + x * spread[row][k]);
+                let (factor, constant) = self.visit(slot, add);
+                from_fn(|k| factor * sums[k] + constant * totals[k])
+            })
         };
         let part = |span: Range<usize>| slots[span].iter().map(product).collect::<Vec<_>>();
         map_spans(slots.len(), slots.len().div_ceil(64).max(1), self.cost(slots) / 4, part).concat()

@@ -55,18 +55,15 @@ impl Rounded {
                 rows.read_tile(part.clone(), &columns, span.clone(), &mut tile, width);
                 let roots = [0, 1].map(|k| roots.get(part.start + k).copied().unwrap_or(0.0));
                 let (first, second) = tile.as_chunks::<PANEL>().0.split_at(width / PANEL);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (panel, (first, second)) in first.iter().zip(second).enumerate() {
-                            let mut out = [[0; 2]; PANEL];
-                            for j in 0..PANEL {
-                                out[j] = pair(roots[0] * first[j], roots[1] * second[j]);
-                            }
-                            panels[panel * pairs + i] = out;
+                vectorized!({
+                    for (panel, (first, second)) in first.iter().zip(second).enumerate() {
+                        let mut out = [[0; 2]; PANEL];
+                        for j in 0..PANEL {
+                            out[j] = pair(roots[0] * first[j], roots[1] * second[j]);
                         }
-                    },
-                );
+                        panels[panel * pairs + i] = out;
+                    }
+                });
             }
             band
         });
@@ -83,18 +80,15 @@ impl Rounded {
         let mut scales = vec![blank; center.len() / PANEL];
         let [size, own, center, factor] =
             [&self.size, &self.center, center, factor].map(|values| values.as_chunks::<PANEL>().0);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (at, PanelScale { units, shifts }) in scales.iter_mut().enumerate() {
-                    let (size, own, center, factor) = (size[at], own[at], center[at], factor[at]);
-                    for j in 0..PANEL {
-                        units[j] = (size[j] * (factor[j] * share)) as f32;
-                        shifts[j] = ((own[j] - center[j]) * (factor[j] * share)) as f32;
-                    }
+        vectorized!({
+            for (at, PanelScale { units, shifts }) in scales.iter_mut().enumerate() {
+                let (size, own, center, factor) = (size[at], own[at], center[at], factor[at]);
+                for j in 0..PANEL {
+                    units[j] = (size[j] * (factor[j] * share)) as f32;
+                    shifts[j] = ((own[j] - center[j]) * (factor[j] * share)) as f32;
                 }
-            },
-        );
+            }
+        });
         scales
     }
 }

@@ -83,16 +83,13 @@ impl Store {
         Interleaved { rows, totals }: &Interleaved,
         mut emit: impl FnMut(usize, [f64; GROUP]),
     ) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (at, j) in columns.enumerate() {
-                    let (column, constant) = self.column(j);
-                    let sums = gather_dots(column, rows);
-                    emit(at, std::array::from_fn(|k| sums[k] + constant * totals[k]));
-                }
-            },
-        );
+        vectorized!({
+            for (at, j) in columns.enumerate() {
+                let (column, constant) = self.column(j);
+                let sums = gather_dots(column, rows);
+                emit(at, std::array::from_fn(|k| sums[k] + constant * totals[k]));
+            }
+        });
     }
 }
 

@@ -105,13 +105,10 @@ impl Cox {
     /// The loss alone, which takes about half as long as [`Loss::evaluate`]. η and `state` are
     /// scratch.
     pub fn value(&self, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        vectorized(
-            #[inline(always)]
-            || {
-                let levels = self.sum_risks(eta, state);
-                self.loss(&levels, eta, state)
-            },
-        )
+        vectorized!({
+            let levels = self.sum_risks(eta, state);
+            self.loss(&levels, eta, state)
+        })
     }
 
     fn levels(&self, of_rows: &[f64]) -> Levels {
@@ -296,22 +293,16 @@ impl Loss for Cox {
     }
 
     fn evaluate(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        vectorized(
-            #[inline(always)]
-            || {
-                let levels = self.sum_risks(eta, state);
-                let loss = self.loss(&levels, eta, state);
-                self.differentiate(&levels, eta, state);
-                loss
-            },
-        )
+        vectorized!({
+            let levels = self.sum_risks(eta, state);
+            let loss = self.loss(&levels, eta, state);
+            self.differentiate(&levels, eta, state);
+            loss
+        })
     }
 
     fn residuals(&self, _: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        vectorized(
-            #[inline(always)]
-            || self.differentiate(&self.sum_risks(eta, state), eta, state),
-        );
+        vectorized!(self.differentiate(&self.sum_risks(eta, state), eta, state));
         sum(&state[EXPECTED * eta.len()..][..eta.len()])
     }
 
@@ -346,9 +337,6 @@ impl Loss for Cox {
         vectors: &[f64],
         out: &mut [f64],
     ) {
-        vectorized(
-            #[inline(always)]
-            || self.multiply(state, vectors, out),
-        );
+        vectorized!(self.multiply(state, vectors, out));
     }
 }

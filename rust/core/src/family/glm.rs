@@ -187,19 +187,16 @@ impl Glm {
                 self.apply::<LOSS>(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $parameter)*))
             };
         }
-        vectorized(
-            #[inline(always)]
-            || match self.kind {
-                Kind::Gaussian => apply!(gaussian),
-                Kind::Binomial => apply!(binomial),
-                Kind::Poisson => apply!(poisson),
-                Kind::Gamma => apply!(gamma),
-                Kind::Tweedie(power) => apply!(tweedie, power),
-                Kind::NegativeBinomial(theta, ln_theta) => {
-                    apply!(negative_binomial, theta, ln_theta)
-                }
-            },
-        )
+        vectorized!(match self.kind {
+            Kind::Gaussian => apply!(gaussian),
+            Kind::Binomial => apply!(binomial),
+            Kind::Poisson => apply!(poisson),
+            Kind::Gamma => apply!(gamma),
+            Kind::Tweedie(power) => apply!(tweedie, power),
+            Kind::NegativeBinomial(theta, ln_theta) => {
+                apply!(negative_binomial, theta, ln_theta)
+            }
+        })
     }
 }
 
@@ -232,13 +229,10 @@ impl Loss for Glm {
         vector: &[f64],
         out: &mut [f64],
     ) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for ((out, value), curvature) in out.iter_mut().zip(vector).zip(state) {
-                    *out = curvature * value;
-                }
-            },
-        );
+        vectorized!({
+            for ((out, value), curvature) in out.iter_mut().zip(vector).zip(state) {
+                *out = curvature * value;
+            }
+        });
     }
 }

@@ -92,25 +92,22 @@ impl Family {
         let n = eta.len() / self.outputs();
         let mut out = zeroed(n * self.classes().unwrap_or(self.responses()))?;
         let mut spare = zeroed(if self.outputs() > 1 { 2 * n } else { 0 })?;
-        vectorized(
-            #[inline(always)]
-            || match self {
-                _ if n == 0 => {}
-                Self::Gaussian | Self::MultiTask { .. } | Self::Cox { .. } => {
-                    out.copy_from_slice(eta);
-                }
-                Self::Tweedie { .. } | Self::NegativeBinomial { .. } => {
-                    (0..n).for_each(|i| out[i] = exp(eta[i]));
-                }
-                Self::Binomial => {
-                    (0..n).for_each(|i| (out[i], out[n + i]) = (expit(-eta[i]), expit(eta[i])));
-                }
-                Self::Multinomial { .. } => {
-                    let (normalizer, total) = spare.split_at_mut(n);
-                    softmax(eta, &mut out, normalizer, total);
-                }
-            },
-        );
+        vectorized!(match self {
+            _ if n == 0 => {}
+            Self::Gaussian | Self::MultiTask { .. } | Self::Cox { .. } => {
+                out.copy_from_slice(eta);
+            }
+            Self::Tweedie { .. } | Self::NegativeBinomial { .. } => {
+                (0..n).for_each(|i| out[i] = exp(eta[i]));
+            }
+            Self::Binomial => {
+                (0..n).for_each(|i| (out[i], out[n + i]) = (expit(-eta[i]), expit(eta[i])));
+            }
+            Self::Multinomial { .. } => {
+                let (normalizer, total) = spare.split_at_mut(n);
+                softmax(eta, &mut out, normalizer, total);
+            }
+        });
         Ok(out)
     }
 

@@ -105,35 +105,32 @@ impl Multinomial {
         let weight = &self.weight[rows.start..][..n];
         let (probability, spare) = state.split_at_mut(eta.len());
         let (terms, spare) = spare.split_at_mut(n);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (eta, shift) in eta.chunks_exact_mut(n).zip(&self.shift) {
-                    eta.iter_mut().zip(&shift[rows.start..]).for_each(|(eta, shift)| *eta += shift);
-                }
+        vectorized!({
+            for (eta, shift) in eta.chunks_exact_mut(n).zip(&self.shift) {
+                eta.iter_mut().zip(&shift[rows.start..]).for_each(|(eta, shift)| *eta += shift);
+            }
+            if LOSS {
+                softmax(eta, probability, terms, spare);
+            } else {
+                probabilities(eta, probability, terms, spare);
+                terms.fill(0.0);
+            }
+            let (terms, mut own) = (&mut terms[..n], 0.0);
+            for (k, eta) in eta.chunks_exact_mut(n).enumerate() {
+                let members = &self.members[k][rows.start..][..n];
+                let probability = &probability[k * n..][..n];
                 if LOSS {
-                    softmax(eta, probability, terms, spare);
-                } else {
-                    probabilities(eta, probability, terms, spare);
-                    terms.fill(0.0);
+                    own += dot(members, eta);
                 }
-                let (terms, mut own) = (&mut terms[..n], 0.0);
-                for (k, eta) in eta.chunks_exact_mut(n).enumerate() {
-                    let members = &self.members[k][rows.start..][..n];
-                    let probability = &probability[k * n..][..n];
-                    if LOSS {
-                        own += dot(members, eta);
-                    }
-                    for i in 0..n {
-                        eta[i] = members[i] - weight[i] * probability[i];
-                        if !LOSS {
-                            terms[i] += probability[i] * (1.0 - probability[i]) + ROUNDING;
-                        }
+                for i in 0..n {
+                    eta[i] = members[i] - weight[i] * probability[i];
+                    if !LOSS {
+                        terms[i] += probability[i] * (1.0 - probability[i]) + ROUNDING;
                     }
                 }
-                dot(weight, terms) - own
-            },
-        )
+            }
+            dot(weight, terms) - own
+        })
     }
 }
 
@@ -180,13 +177,10 @@ impl Loss for Multinomial {
         let (weight, vector, out) = (&self.weight[rows.start..][..n], &vector[..n], &mut out[..n]);
         let (p_from, p_to) = (&state[from * n..][..n], &state[to * n..][..n]);
         let (same, least) = if from == to { (1.0, ROUNDING) } else { (0.0, 0.0) };
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in 0..n {
-                    out[i] = weight[i] * (p_to[i] * (same - p_from[i]) + least) * vector[i];
-                }
-            },
-        );
+        vectorized!({
+            for i in 0..n {
+                out[i] = weight[i] * (p_to[i] * (same - p_from[i]) + least) * vector[i];
+            }
+        });
     }
 }

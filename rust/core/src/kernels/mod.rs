@@ -1,8 +1,5 @@
 //! The inner loops, compiled for each vector instruction set and chosen at run time.
 
-// The dispatch macro needs every lifetime named.
-#![allow(clippy::elidable_lifetime_names)]
-
 pub mod calls;
 mod coded;
 mod elementary;
@@ -55,25 +52,48 @@ pub fn arch() -> Arch {
     Arch::new()
 }
 
-/// Runs plain loops with the widest instructions at hand. Mark the closure `#[inline(always)]`.
-#[inline(always)]
-pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
-    arch().dispatch(body)
+/// Evaluates an expression with the widest instructions at hand, which `|simd| expression` is given.
+/// It is the body of a closure, and what it calls must be `#[inline(always)]` to get them too.
+#[rustfmt::skip]
+macro_rules! vectorized {
+    (|$simd:ident| $body:expr) => {{
+        use $crate::kernels::{arch, compiled_for};
+        match arch() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4($simd) => compiled_for($simd, #[inline(always)] || $body),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3($simd) => compiled_for($simd, #[inline(always)] || $body),
+            #[cfg(target_arch = "aarch64")]
+            pulp::Arch::Neon($simd) => compiled_for($simd, #[inline(always)] || $body),
+            _ => {
+                let $simd = pulp::Scalar;
+                compiled_for($simd, #[inline(always)] || $body)
+            }
+        }
+    }};
+    (move || $body:expr) => { $crate::kernels::dispatch(true, #[inline(always)] move || $body) };
+    ($body:expr) => { $crate::kernels::dispatch(true, #[inline(always)] || $body) };
 }
-
-/// Makes a closure `FnOnce` alone. Any other is called through a shim, which is not inlined if it
-/// is large, and is then compiled without the vector instructions.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn once<T, F: FnOnce() -> T>(body: F) -> F {
-    body
-}
+pub(crate) use vectorized;
 
 /// As [`vectorized`], for loops over `len` elements that add nothing up. Short ones are quicker
 /// without the call, and without wide loads that must wait for narrow stores.
+#[rustfmt::skip]
+macro_rules! elementwise {
+    ($len:expr, $body:expr) => { $crate::kernels::dispatch($len >= 32, #[inline(always)] || $body) };
+}
+pub(crate) use elementwise;
+
+/// The bound makes a closure `FnOnce` alone. Any other is called through a shim, which is not
+/// inlined if it is large, and is then compiled without the vector instructions.
 #[inline(always)]
-pub fn elementwise<T>(len: usize, body: impl FnOnce() -> T) -> T {
-    if len < 32 { body() } else { vectorized(body) }
+pub fn compiled_for<T>(simd: impl pulp::Simd, body: impl FnOnce() -> T) -> T {
+    simd.vectorize(body)
+}
+
+#[inline(always)]
+pub fn dispatch<T>(wide: bool, body: impl FnOnce() -> T) -> T {
+    if wide { arch().dispatch(body) } else { body() }
 }
 
 /// Asks for `values` to be brought into cache. Rows of a fold are scattered, and the processor

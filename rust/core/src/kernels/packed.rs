@@ -75,10 +75,7 @@ impl Packed {
     /// Forgets the columns, and takes new weights that sum to `total`.
     pub fn reset(&mut self, weights: &[f64], total: f64) {
         self.roots.clear();
-        super::vectorized(
-            #[inline(always)]
-            || self.roots.extend(weights.iter().map(|weight| (weight / total).sqrt())),
-        );
+        super::vectorized!(self.roots.extend(weights.iter().map(|weight| (weight / total).sqrt())));
         self.roots.resize(weights.len().next_multiple_of(WIDTH), 0.0);
         self.dense.clear();
         self.vacant.clear();
@@ -127,21 +124,18 @@ impl Packed {
         let (column, out, roots) = self.blank(0.0);
         let (mut means, mut squares) = ([0.0; 8], [0.0; 8]);
         let mut places = out.as_chunks_mut::<8>().0.iter_mut().zip(roots.as_chunks::<8>().0);
-        super::vectorized(
-            #[inline(always)]
-            || {
-                for piece in pieces {
-                    for (x, (out, roots)) in piece.as_chunks::<8>().0.iter().zip(&mut places) {
-                        let values: [f64; 8] = std::array::from_fn(|k| x[k] * roots[k]);
-                        for k in 0..8 {
-                            means[k] += values[k] * roots[k];
-                            squares[k] += values[k] * values[k];
-                        }
-                        *out = values.map(|value| value as f32);
+        super::vectorized!({
+            for piece in pieces {
+                for (x, (out, roots)) in piece.as_chunks::<8>().0.iter().zip(&mut places) {
+                    let values: [f64; 8] = std::array::from_fn(|k| x[k] * roots[k]);
+                    for k in 0..8 {
+                        means[k] += values[k] * roots[k];
+                        squares[k] += values[k] * values[k];
                     }
+                    *out = values.map(|value| value as f32);
                 }
-            },
-        );
+            }
+        });
         PackedColumn { mean: means.iter().sum(), square: squares.iter().sum(), ..column }
     }
 

@@ -3,13 +3,9 @@
 use std::array::from_fn;
 
 #[cfg(target_arch = "x86_64")]
-use pulp::Arch;
-#[cfg(target_arch = "x86_64")]
 use pulp::cast;
 
-#[cfg(target_arch = "x86_64")]
-use super::once;
-use super::{arch, prefetch};
+use super::{prefetch, vectorized};
 
 /// The columns in a panel.
 pub const PANEL: usize = 32;
@@ -49,23 +45,11 @@ pub struct Part<'a> {
 
 /// Writes to `outputs[m][j]` the product of residual `m` and column `j`, summed over `parts`.
 pub fn scan_band(parts: &[Part], outputs: &mut [&mut [f32]]) {
-    match arch() {
-        #[cfg(target_arch = "x86_64")]
-        Arch::V4(simd) => simd.vectorize(once(
-            #[inline(always)]
-            || panels::<16, 2>(simd, parts, outputs),
-        )),
-        #[cfg(target_arch = "x86_64")]
-        Arch::V3(simd) => simd.vectorize(once(
-            #[inline(always)]
-            || panels::<8, 1>(simd, parts, outputs),
-        )),
-        _ => panels::<8, 1>(pulp::Scalar, parts, outputs),
-    }
+    vectorized!(|simd| panels(simd, parts, outputs));
 }
 
-/// Arithmetic on L columns at once.
-trait Lanes<const L: usize>: Copy {
+/// Arithmetic on registers of L columns, of which there is room for W to a residual.
+trait Lanes<const L: usize, const W: usize>: Copy {
     /// Adds each column's product with `pair`.
     #[inline(always)]
     fn add_pairs(self, sums: [i32; L], values: [Pair; L], pair: Pair) -> [i32; L] {
@@ -86,10 +70,12 @@ trait Lanes<const L: usize>: Copy {
     }
 }
 
-impl Lanes<8> for pulp::Scalar {}
+impl Lanes<8, 1> for pulp::Scalar {}
+#[cfg(target_arch = "aarch64")]
+impl Lanes<8, 1> for pulp::aarch64::Neon {}
 
 #[cfg(target_arch = "x86_64")]
-impl Lanes<16> for pulp::x86::V4 {
+impl Lanes<16, 2> for pulp::x86::V4 {
     #[inline(always)]
     fn add_pairs(self, sums: [i32; 16], values: [Pair; 16], pair: Pair) -> [i32; 16] {
         let factor = self.avx512f._mm512_set1_epi32(cast(pair));
@@ -110,7 +96,7 @@ impl Lanes<16> for pulp::x86::V4 {
 }
 
 #[cfg(target_arch = "x86_64")]
-impl Lanes<8> for pulp::x86::V3 {
+impl Lanes<8, 1> for pulp::x86::V3 {
     #[inline(always)]
     fn add_pairs(self, sums: [i32; 8], values: [Pair; 8], pair: Pair) -> [i32; 8] {
         let products =
@@ -132,7 +118,7 @@ impl Lanes<8> for pulp::x86::V3 {
 /// Takes the parts in turn, so that memory is read in long runs.
 #[inline(always)]
 fn panels<const L: usize, const W: usize>(
-    simd: impl Lanes<L>,
+    simd: impl Lanes<L, W>,
     parts: &[Part],
     outputs: &mut [&mut [f32]],
 ) {
@@ -155,7 +141,7 @@ fn panels<const L: usize, const W: usize>(
 /// Covers panel `at` in strips of W registers, each of L columns, for M of the `residuals`.
 #[inline(always)]
 fn strips<const L: usize, const W: usize, const M: usize>(
-    simd: impl Lanes<L>,
+    simd: impl Lanes<L, W>,
     (part, at): (&Part, usize),
     Residuals { pairs, unit, total }: &Residuals,
     outputs: &mut [&mut [f32]],

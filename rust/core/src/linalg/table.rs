@@ -1,8 +1,5 @@
 //! Matrix products in which a row of the result has the same bits whatever rows come with it.
 
-// The dispatch macro needs every lifetime named.
-#![allow(clippy::elidable_lifetime_names)]
-
 use std::array::from_fn;
 
 use pulp::Simd;

@@ -92,42 +92,32 @@ impl<'a> Candidates<'a> {
                 Some(_) => (&mut self.squares[..], true),
                 None => (&mut self.ratio[output * p..], false),
             };
-            vectorized(
-                #[inline(always)]
-                move || {
-                    let (out, now, before) = (&mut out[..p], &now[..p], &before[..p]);
-                    let (rising, falling, doubt) = (&rising[..p], &falling[..p], &doubt[..p]);
-                    for j in 0..p {
-                        let neg_gradient =
-                            forward * f64::from(now[j]) - back * f64::from(before[j]);
-                        let ratio = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
-                            + error * doubt[j];
-                        out[j] = if squared { out[j] + larger(ratio, 0.0) * ratio } else { ratio };
-                    }
-                },
-            );
+            vectorized!(move || {
+                let (out, now, before) = (&mut out[..p], &now[..p], &before[..p]);
+                let (rising, falling, doubt) = (&rising[..p], &falling[..p], &doubt[..p]);
+                for j in 0..p {
+                    let neg_gradient = forward * f64::from(now[j]) - back * f64::from(before[j]);
+                    let ratio = larger(neg_gradient * rising[j], -neg_gradient * falling[j])
+                        + error * doubt[j];
+                    out[j] = if squared { out[j] + larger(ratio, 0.0) * ratio } else { ratio };
+                }
+            });
             if let Some(groups) = self.groups.filter(|all| !all.joint || output + 1 == self.outputs)
             {
                 let ratios = &mut self.ratio[groups.first_block(output)..][..groups.count()];
                 groups.add_up(&self.squares, ratios);
-                vectorized(
-                    #[inline(always)]
-                    || ratios.iter_mut().for_each(|ratio| *ratio = ratio.sqrt()),
-                );
+                vectorized!(ratios.iter_mut().for_each(|ratio| *ratio = ratio.sqrt()));
                 self.squares.fill(0.0);
             }
         }
     }
 
     fn raise_scores(&mut self, weight: f64) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (score, &ratio) in self.score.iter_mut().zip(&self.ratio) {
-                    *score = larger(if ratio > 1.0 { weight * ratio } else { ratio }, *score);
-                }
-            },
-        );
+        vectorized!({
+            for (score, &ratio) in self.score.iter_mut().zip(&self.ratio) {
+                *score = larger(if ratio > 1.0 { weight * ratio } else { ratio }, *score);
+            }
+        });
     }
 
     /// The coordinates that may have the steepest gradient, for their penalty, at the one point

@@ -154,16 +154,12 @@ impl Terms {
         }
         let n = b.len();
         let (l1, l2, spare) = (&self.l1[..n], &self.l2[..n], &mut spare[..n]);
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                for j in 0..n {
-                    spare[j] =
-                        b[j].abs() * (strength.l1 * l1[j] + 0.5 * strength.l2 * l2[j] * b[j].abs());
-                }
-            },
-        );
+        elementwise!(n, {
+            for j in 0..n {
+                spare[j] =
+                    b[j].abs() * (strength.l1 * l1[j] + 0.5 * strength.l2 * l2[j] * b[j].abs());
+            }
+        });
         crate::kernels::sum(spare)
     }
 
@@ -172,21 +168,17 @@ impl Terms {
         let n = b.len();
         let (size, slack, floor, out) =
             (&self.size[..n], &self.slack[..n], &self.floor[..n], &mut out[..n]);
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                let mut scale = strength.l1;
-                if strength.l2 > 0.0 {
-                    (0..n).for_each(|j| out[j] = b[j].abs() * size[j]);
-                    scale += strength.l2 * max_of(out);
-                }
-                for j in 0..n {
-                    let least = larger(accuracy.floor * floor[j], accuracy.noise);
-                    out[j] = larger(accuracy.tol * scale * slack[j], least);
-                }
-            },
-        );
+        elementwise!(n, {
+            let mut scale = strength.l1;
+            if strength.l2 > 0.0 {
+                (0..n).for_each(|j| out[j] = b[j].abs() * size[j]);
+                scale += strength.l2 * max_of(out);
+            }
+            for j in 0..n {
+                let least = larger(accuracy.floor * floor[j], accuracy.noise);
+                out[j] = larger(accuracy.tol * scale * slack[j], least);
+            }
+        });
     }
 
     /// Writes each coordinate's violation of the optimality conditions as a multiple of its limit.
@@ -206,20 +198,16 @@ impl Terms {
         let (l1, l2, lower, upper) =
             (&self.l1[..n], &self.l2[..n], &self.lower[..n], &self.upper[..n]);
         let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                for j in 0..n {
-                    let (descent, kink) =
-                        (neg_gradient[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
-                    let up = larger(descent - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
-                    let down = smaller(descent + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
-                    let allowed = if b[j] < upper[j] { up } else { 0.0 }
-                        + if b[j] > lower[j] { down } else { 0.0 };
-                    out[j] = allowed / out[j];
-                }
-            },
-        );
+        elementwise!(n, {
+            for j in 0..n {
+                let (descent, kink) =
+                    (neg_gradient[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
+                let up = larger(descent - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
+                let down = smaller(descent + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
+                let allowed = if b[j] < upper[j] { up } else { 0.0 }
+                    + if b[j] > lower[j] { down } else { 0.0 };
+                out[j] = allowed / out[j];
+            }
+        });
     }
 }

@@ -55,53 +55,50 @@ pub fn write(
     spare: &mut [f64],
 ) {
     let scale = if metric == Metric::Deviance { 2.0 } else { 1.0 };
-    vectorized(
-        #[inline(always)]
-        || match (family, metric) {
-            (Family::MultiTask { responses }, _) => {
-                out.fill(0.0);
-                for (y, eta) in y.chunks(out.len().max(1)).zip(eta.chunks(out.len().max(1))) {
-                    for ((out, y), eta) in out.iter_mut().zip(y).zip(eta) {
-                        let error = (y - eta).abs();
-                        let loss = if metric == Metric::Mae { error } else { error * error };
-                        *out += loss / responses as f64;
-                    }
+    vectorized!(match (family, metric) {
+        (Family::MultiTask { responses }, _) => {
+            out.fill(0.0);
+            for (y, eta) in y.chunks(out.len().max(1)).zip(eta.chunks(out.len().max(1))) {
+                for ((out, y), eta) in out.iter_mut().zip(y).zip(eta) {
+                    let error = (y - eta).abs();
+                    let loss = if metric == Metric::Mae { error } else { error * error };
+                    *out += loss / responses as f64;
                 }
             }
-            (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
-            (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
-            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => {
-                each_row!(y, eta, out, (y - exp(eta)).abs());
-            }
-            (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mse) => {
-                each_row!(y, eta, out, (y - exp(eta)).powi(2));
-            }
-            (Family::Tweedie { power: 1.0 }, _) => {
-                each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)));
-            }
-            (Family::Tweedie { power: 2.0 }, _) => {
-                each_row!(y, eta, out, 2.0 * (eta - ln_or_low(y) + y * exp(-eta) - 1.0));
-            }
-            (Family::Tweedie { power }, _) => {
-                each_row!(y, eta, out, tweedie_deviance(y, eta, power));
-            }
-            (Family::NegativeBinomial { theta }, _) => {
-                let theta = (theta, theta.ln());
-                each_row!(y, eta, out, negative_binomial_deviance(y, eta, theta));
-            }
-            (Family::Binomial, Metric::Error) => {
-                each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)));
-            }
-            (Family::Binomial, Metric::Brier) => {
-                each_row!(y, eta, out, (y - expit(eta)).powi(2));
-            }
-            (Family::Binomial, _) => {
-                each_row!(y, eta, out, scale * clipped(softplus((1.0 - 2.0 * y) * eta)));
-            }
-            (Family::Multinomial { .. }, _) => multinomial(metric, scale, (y, eta), out, spare),
-            (Family::Cox { .. }, _) => out.fill(f64::NAN),
-        },
-    );
+        }
+        (Family::Gaussian, Metric::Mae) => each_row!(y, eta, out, (y - eta).abs()),
+        (Family::Gaussian, _) => each_row!(y, eta, out, (y - eta) * (y - eta)),
+        (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mae) => {
+            each_row!(y, eta, out, (y - exp(eta)).abs());
+        }
+        (Family::Tweedie { .. } | Family::NegativeBinomial { .. }, Metric::Mse) => {
+            each_row!(y, eta, out, (y - exp(eta)).powi(2));
+        }
+        (Family::Tweedie { power: 1.0 }, _) => {
+            each_row!(y, eta, out, 2.0 * (y * (ln_or_low(y) - eta) - y + exp(eta)));
+        }
+        (Family::Tweedie { power: 2.0 }, _) => {
+            each_row!(y, eta, out, 2.0 * (eta - ln_or_low(y) + y * exp(-eta) - 1.0));
+        }
+        (Family::Tweedie { power }, _) => {
+            each_row!(y, eta, out, tweedie_deviance(y, eta, power));
+        }
+        (Family::NegativeBinomial { theta }, _) => {
+            let theta = (theta, theta.ln());
+            each_row!(y, eta, out, negative_binomial_deviance(y, eta, theta));
+        }
+        (Family::Binomial, Metric::Error) => {
+            each_row!(y, eta, out, f64::from((eta > 0.0) != (y > 0.0)));
+        }
+        (Family::Binomial, Metric::Brier) => {
+            each_row!(y, eta, out, (y - expit(eta)).powi(2));
+        }
+        (Family::Binomial, _) => {
+            each_row!(y, eta, out, scale * clipped(softplus((1.0 - 2.0 * y) * eta)));
+        }
+        (Family::Multinomial { .. }, _) => multinomial(metric, scale, (y, eta), out, spare),
+        (Family::Cox { .. }, _) => out.fill(f64::NAN),
+    });
 }
 
 #[inline(always)]

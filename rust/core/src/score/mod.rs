@@ -128,15 +128,12 @@ impl Scorer {
         let Sample { y, weight, .. } = &self.sample;
         let centred = self.centred.get_or_insert_with(|| Centred::new(y, weight));
         let (means, log_link) = (&mut self.eta, self.family != Family::Gaussian);
-        vectorized(
-            #[inline(always)]
-            || {
-                if log_link {
-                    means.iter_mut().for_each(|eta| *eta = exp(*eta));
-                }
-                centred.correlation(means, weight, &mut self.losses)
-            },
-        )
+        vectorized!({
+            if log_link {
+                means.iter_mut().for_each(|eta| *eta = exp(*eta));
+            }
+            centred.correlation(means, weight, &mut self.losses)
+        })
     }
 
     /// The weighted sum, and not the mean.

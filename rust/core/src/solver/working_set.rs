@@ -160,33 +160,28 @@ impl<'a> WorkingSet<'a> {
         let (for_b, for_gradient) = (reach.unwrap_or(0.0), reach.unwrap_or(f64::NAN));
         let Self { current, earlier, trial, direction, .. } = self;
         // Slices that are made outside the closure keep its loops from being vectorised.
-        let straight = elementwise(
-            n,
-            #[inline(always)]
-            || {
-                let (l1, for_b, for_gradient, shrink) = (l1, for_b, for_gradient, shrink);
-                let (b, old_b, new_b) = (&current.b[..n], &earlier.b[..n], &mut trial.b[..n]);
-                let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
-                let (step, mut straight) = (&mut direction[..n], true);
-                for j in 0..n {
-                    let (b, lower, upper, kinked) =
-                        (b[j], lower[j], upper[j], l1 * factor[j] > 0.0);
-                    let low = if kinked & (b >= 0.0) { 0.0 } else { lower };
-                    let high = if kinked & (b <= 0.0) { 0.0 } else { upper };
-                    let ahead = b + for_b * (b - old_b[j]);
-                    let new = larger(smaller(ahead, high), low);
-                    (new_b[j], step[j]) = (new, new - b);
-                    straight &= new == ahead;
-                }
-                let known = current.neg_gradient.iter().zip(&earlier.neg_gradient);
-                for (new, (&gradient, &old)) in trial.neg_gradient.iter_mut().zip(known) {
-                    let ahead = gradient + for_gradient * (gradient - old);
-                    *new = if ahead.is_nan() { shrink * gradient } else { ahead };
-                    straight &= !ahead.is_nan();
-                }
-                straight
-            },
-        );
+        let straight = elementwise!(n, {
+            let (l1, for_b, for_gradient, shrink) = (l1, for_b, for_gradient, shrink);
+            let (b, old_b, new_b) = (&current.b[..n], &earlier.b[..n], &mut trial.b[..n]);
+            let (factor, lower, upper) = (&terms.l1[..n], &terms.lower[..n], &terms.upper[..n]);
+            let (step, mut straight) = (&mut direction[..n], true);
+            for j in 0..n {
+                let (b, lower, upper, kinked) = (b[j], lower[j], upper[j], l1 * factor[j] > 0.0);
+                let low = if kinked & (b >= 0.0) { 0.0 } else { lower };
+                let high = if kinked & (b <= 0.0) { 0.0 } else { upper };
+                let ahead = b + for_b * (b - old_b[j]);
+                let new = larger(smaller(ahead, high), low);
+                (new_b[j], step[j]) = (new, new - b);
+                straight &= new == ahead;
+            }
+            let known = current.neg_gradient.iter().zip(&earlier.neg_gradient);
+            for (new, (&gradient, &old)) in trial.neg_gradient.iter_mut().zip(known) {
+                let ahead = gradient + for_gradient * (gradient - old);
+                *new = if ahead.is_nan() { shrink * gradient } else { ahead };
+                straight &= !ahead.is_nan();
+            }
+            straight
+        });
         let (b, new_b) = (&current.b, &mut trial.b);
         for (block, partition) in
             blocks.iter().flat_map(|all| all.blocks.iter().zip(std::iter::repeat(all)))

@@ -155,19 +155,16 @@ impl Reader<'_> {
     }
 
     fn mark_and_weigh(&self, tile: &mut [f64], roots: &[f64]) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (row, &root) in tile.chunks_exact_mut(tile.len() / roots.len()).zip(roots) {
-                    let (values, markers) = row.split_at_mut(self.columns.len());
-                    for (marker, &j) in markers.iter_mut().zip(&self.gaps) {
-                        *marker = if values[j].is_nan() { root } else { 0.0 };
-                    }
-                    values.iter_mut().for_each(|value| {
-                        *value = if value.is_nan() { 0.0 } else { *value * root }
-                    });
+        vectorized!({
+            for (row, &root) in tile.chunks_exact_mut(tile.len() / roots.len()).zip(roots) {
+                let (values, markers) = row.split_at_mut(self.columns.len());
+                for (marker, &j) in markers.iter_mut().zip(&self.gaps) {
+                    *marker = if values[j].is_nan() { root } else { 0.0 };
                 }
-            },
-        );
+                values
+                    .iter_mut()
+                    .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value * root });
+            }
+        });
     }
 }

@@ -96,20 +96,17 @@ impl Sums {
             let (first, second) = (&mut all.first[..p], &mut all.second[..p]);
             let [origins, absent, ones, squares] =
                 [&part.origin, &part.missing, &part.first, &part.second].map(|sums| &sums[..p]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for j in 0..p {
-                        let (mine, theirs) = (origin[j], origins[j]);
-                        origin[j] = if mine.is_nan() { theirs } else { mine };
-                        let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
-                        let moved = step * (part.total - absent[j]);
-                        second[j] += squares[j] + step * (2.0 * ones[j] + moved);
-                        first[j] += ones[j] + moved;
-                        missing[j] += absent[j];
-                    }
-                },
-            );
+            vectorized!({
+                for j in 0..p {
+                    let (mine, theirs) = (origin[j], origins[j]);
+                    origin[j] = if mine.is_nan() { theirs } else { mine };
+                    let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
+                    let moved = step * (part.total - absent[j]);
+                    second[j] += squares[j] + step * (2.0 * ones[j] + moved);
+                    first[j] += ones[j] + moved;
+                    missing[j] += absent[j];
+                }
+            });
             all.total += part.total;
         }
         all
@@ -129,19 +126,16 @@ impl Sums {
                 (&mut missing[..width], &mut first[..width], &mut second[..width]);
             for part in spans(n, 4) {
                 rows.read_tile(part.clone(), columns, span.clone(), &mut tile, width);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (row, &weight) in tile.chunks_exact(width).zip(&weights[part]) {
-                            for j in 0..width {
-                                let value = if row[j].is_nan() { 0.0 } else { row[j] };
-                                missing[j] += if row[j].is_nan() { weight } else { 0.0 };
-                                first[j] += weight * value;
-                                second[j] += weight * value * value;
-                            }
+                vectorized!({
+                    for (row, &weight) in tile.chunks_exact(width).zip(&weights[part]) {
+                        for j in 0..width {
+                            let value = if row[j].is_nan() { 0.0 } else { row[j] };
+                            missing[j] += if row[j].is_nan() { weight } else { 0.0 };
+                            first[j] += weight * value;
+                            second[j] += weight * value * value;
                         }
-                    },
-                );
+                    }
+                });
             }
         });
     }

@@ -9,9 +9,6 @@
 //!
 //! so the sum over j is free of λ, and is one matrix product for all the targets.
 
-// The dispatch macro needs every lifetime named.
-#![allow(clippy::elidable_lifetime_names)]
-
 use faer::MatRef;
 use pulp::Simd;
 
@@ -62,19 +59,16 @@ impl TestMoments {
         let mut apart = Table::from_fn(d.len(), d.len(), g);
         for (j, &own) in d.iter().enumerate() {
             let row = apart.row_mut(j);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (entry, &other) in row.iter_mut().zip(d) {
-                        let ratio = own / (own - other);
-                        *entry = if is_close(own, other) || other >= UNPENALISED {
-                            0.0
-                        } else {
-                            *entry * ratio
-                        };
-                    }
-                },
-            );
+            vectorized!({
+                for (entry, &other) in row.iter_mut().zip(d) {
+                    let ratio = own / (own - other);
+                    *entry = if is_close(own, other) || other >= UNPENALISED {
+                        0.0
+                    } else {
+                        *entry * ratio
+                    };
+                }
+            });
         }
         Self { apart, close: (0..d.len()).map(neighbours).collect(), means }
     }

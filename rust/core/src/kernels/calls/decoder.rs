@@ -42,6 +42,8 @@ fn select<T: Copy>(values: [T; 4], word: u32, k: usize) -> T {
 }
 
 impl Decoder for pulp::Scalar {}
+#[cfg(target_arch = "aarch64")]
+impl Decoder for pulp::aarch64::Neon {}
 
 #[cfg(target_arch = "x86_64")]
 impl Decoder for V4 {
@@ -122,26 +124,3 @@ impl Decoder for V3 {
         both!(k => self.fma._mm256_fmadd_pd(a[k], b[k], c[k]))
     }
 }
-
-/// Evaluates `$body` with the processor's best [`Decoder`].
-macro_rules! decoding {
-    ($decoder:ident => $body:expr) => {
-        match $crate::kernels::arch() {
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($decoder) => $decoder.vectorize($crate::kernels::once(
-                #[inline(always)]
-                || $body,
-            )),
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($decoder) => $decoder.vectorize($crate::kernels::once(
-                #[inline(always)]
-                || $body,
-            )),
-            _ => {
-                let $decoder = pulp::Scalar::new();
-                $body
-            }
-        }
-    };
-}
-pub(super) use decoding;

@@ -3,8 +3,9 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use super::decoder::{Decoder, decoding};
+use super::decoder::Decoder;
 use super::products::{Coded, products};
+use crate::kernels::vectorized;
 
 /// 32 rows, to which descent pads its columns.
 type Line = [[f32; 16]; 2];
@@ -41,7 +42,7 @@ impl CodedColumns {
             self.even = roots.iter().take_while(|&&root| root == roots[0]).count() / 64 * 2;
         }
         let powers = [values, values.map(|x| x * x)].map(|values| Coded { codes: &codes, values });
-        let [moments] = decoding!(decoder => products(decoder, powers, [&self.weights]));
+        let [moments] = vectorized!(|decoder| products(decoder, powers, [&self.weights]));
         self.columns.push((codes, values.map(|x| x as f32)));
         (self.columns.len() as u32 - 1, moments)
     }
@@ -56,25 +57,35 @@ impl CodedColumns {
     pub fn dot(&self, place: u32, vector: &[f32]) -> f32 {
         let ((lines, values), even) = (self.column(place), self.even);
         let vector: &[Line] = &vector.as_chunks().0.as_chunks().0[..lines.len()];
-        decoding!(decoder => {
+        vectorized!(|decoder| {
             let rooted = values.map(|value| value * self.roots[0].0[0][0]);
             let mut sums = [[0.0; 16]; 4];
             let fours = lines[..even].as_flattened().as_chunks::<4>().0;
             for (words, v) in fours.iter().zip(vector.as_flattened().as_chunks::<4>().0) {
                 for k in 0..4 {
-                    sums[k] = decoder.mul_add_singles(decoder.singles(rooted, words[k]), v[k], sums[k]);
+                    sums[k] =
+                        decoder.mul_add_singles(decoder.singles(rooted, words[k]), v[k], sums[k]);
                 }
             }
-            for ((words, v), roots) in lines[even..].iter().zip(&vector[even..]).zip(&self.roots[even..]) {
+            for ((words, v), roots) in
+                lines[even..].iter().zip(&vector[even..]).zip(&self.roots[even..])
+            {
                 for k in 0..2 {
-                    let x = decoder.mul_add_singles(decoder.singles(values, words[k]), roots.0[k], [-0.0; 16]);
+                    let x = decoder.mul_add_singles(
+                        decoder.singles(values, words[k]),
+                        roots.0[k],
+                        [-0.0; 16],
+                    );
                     sums[k] = decoder.mul_add_singles(x, v[k], sums[k]);
                 }
                 // Two pairs of sums take turns, so that no addition waits for the one before.
                 sums = [sums[2], sums[3], sums[0], sums[1]];
             }
             let [a, b, c, d] = sums;
-            let (ab, cd) = (decoder.mul_add_singles(a, [1.0; 16], b), decoder.mul_add_singles(c, [1.0; 16], d));
+            let (ab, cd) = (
+                decoder.mul_add_singles(a, [1.0; 16], b),
+                decoder.mul_add_singles(c, [1.0; 16], d),
+            );
             let mut sum = decoder.mul_add_singles(ab, [1.0; 16], cd);
             for width in [8, 4, 2, 1] {
                 for k in 0..width {
@@ -90,15 +101,25 @@ impl CodedColumns {
         let ((lines, values), even) = (self.column(place), self.even);
         let vector: &mut [Line] = &mut vector.as_chunks_mut().0.as_chunks_mut().0[..lines.len()];
         let (values, root) = (values.map(|value| value * factor), self.roots[0].0[0][0]);
-        decoding!(decoder => {
+        vectorized!(|decoder| {
             for (words, v) in lines[..even].iter().zip(&mut *vector) {
                 for k in 0..2 {
-                    v[k] = decoder.mul_add_singles(decoder.singles(values, words[k]), [root; 16], v[k]);
+                    v[k] = decoder.mul_add_singles(
+                        decoder.singles(values, words[k]),
+                        [root; 16],
+                        v[k],
+                    );
                 }
             }
-            for ((words, v), roots) in lines[even..].iter().zip(&mut vector[even..]).zip(&self.roots[even..]) {
+            for ((words, v), roots) in
+                lines[even..].iter().zip(&mut vector[even..]).zip(&self.roots[even..])
+            {
                 for k in 0..2 {
-                    v[k] = decoder.mul_add_singles(decoder.singles(values, words[k]), roots.0[k], v[k]);
+                    v[k] = decoder.mul_add_singles(
+                        decoder.singles(values, words[k]),
+                        roots.0[k],
+                        v[k],
+                    );
                 }
             }
         });

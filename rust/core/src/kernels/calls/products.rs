@@ -4,8 +4,8 @@ use std::array::from_fn;
 
 use pulp::cast;
 
-use super::decoder::{Decoder, decoding};
-use crate::kernels::Strided;
+use super::decoder::Decoder;
+use crate::kernels::{Strided, vectorized};
 
 /// The codes of a column, with 4 bytes to spare at the end, and the value of each code.
 #[derive(Clone, Copy)]
@@ -55,12 +55,24 @@ fn fold<const N: usize>(
 /// Adds `columns` to `out`, whose length is [`padded`](crate::kernels::padded).
 pub fn add_coded(columns: &[Coded], out: &mut [f64]) {
     let (groups, rest) = columns.as_chunks::<GROUP>();
-    decoding!(decoder => {
+    vectorized!(|decoder| {
         for group in groups {
-            fold(decoder, group, out, #[inline(always)] |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum));
+            fold(
+                decoder,
+                group,
+                out,
+                #[inline(always)]
+                |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum),
+            );
         }
         for &column in rest {
-            fold(decoder, &[column], out, #[inline(always)] |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum));
+            fold(
+                decoder,
+                &[column],
+                out,
+                #[inline(always)]
+                |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum),
+            );
         }
     });
 }
@@ -69,13 +81,19 @@ pub fn add_coded(columns: &[Coded], out: &mut [f64]) {
 pub fn add_coded_integers(column: Coded<u64>, out: &mut [u64]) {
     let column = Coded { codes: column.codes, values: cast(column.values) };
     let out = pulp::bytemuck::cast_slice_mut(out);
-    decoding!(decoder => fold(decoder, &[column], out, #[inline(always)] |sum, x| {
-        let [mut sum, x]: [[u64; 8]; 2] = cast([sum, x]);
-        for k in 0..8 {
-            sum[k] = sum[k].wrapping_add(x[k]);
+    vectorized!(|decoder| fold(
+        decoder,
+        &[column],
+        out,
+        #[inline(always)]
+        |sum, x| {
+            let [mut sum, x]: [[u64; 8]; 2] = cast([sum, x]);
+            for k in 0..8 {
+                sum[k] = sum[k].wrapping_add(x[k]);
+            }
+            cast(sum)
         }
-        cast(sum)
-    }));
+    ));
 }
 
 /// Each product is summed in the same order, whatever `R` and `C` are.
@@ -118,10 +136,11 @@ pub(super) fn products<const R: usize, const C: usize>(
 /// `out[c × columns.len() + r] = columns[r] · vectors[c]`. The vectors' length is padded.
 pub fn cross_coded(columns: &[Coded], vectors: Strided, out: &mut [f64]) {
     let count = vectors.count();
-    decoding!(decoder => for (at, group) in columns.chunks(GROUP).enumerate() {
+    vectorized!(|decoder| for (at, group) in columns.chunks(GROUP).enumerate() {
         let full: [Coded; GROUP] = from_fn(|r| group[r.min(group.len() - 1)]);
         let mut write = |c: usize, totals: &[f64]| {
-            out[c * columns.len() + GROUP * at..][..group.len()].copy_from_slice(&totals[..group.len()]);
+            out[c * columns.len() + GROUP * at..][..group.len()]
+                .copy_from_slice(&totals[..group.len()]);
         };
         if let [column] = *group {
             for c in 0..count {

@@ -8,7 +8,7 @@ use std::array::from_fn;
 use pulp::Simd;
 use pulp::bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use crate::kernels::{arch, prefetch};
+use crate::kernels::{prefetch, vectorized};
 use crate::parallel::spans;
 
 /// The rows in a block, which take 64 bytes of a column.
@@ -37,77 +37,52 @@ pub struct CallSums {
 /// Fills `out[r × vectors.len() + m]` for `columns[r]` and `vectors[m]`, which have equally many blocks.
 pub fn scan_calls(columns: &[&[u8]], vectors: &[Vec<CallBlock>], out: &mut [CallSums]) {
     out.fill(CallSums::default());
-    match arch() {
-        #[cfg(target_arch = "x86_64")]
-        pulp::Arch::V4(simd) => simd.vectorize(crate::kernels::once(
-            #[inline(always)]
-            || {
-                scan::<_, 4>(
-                    simd,
-                    columns,
-                    vectors,
-                    out,
-                    #[inline(always)]
-                    |a, b| {
-                        pulp::cast(simd.avx512bw._mm512_madd_epi16(pulp::cast(a), pulp::cast(b)))
-                    },
-                );
-            },
-        )),
-        #[cfg(target_arch = "x86_64")]
-        pulp::Arch::V3(simd) => simd.vectorize(crate::kernels::once(
-            #[inline(always)]
-            || {
-                scan::<_, 2>(
-                    simd,
-                    columns,
-                    vectors,
-                    out,
-                    #[inline(always)]
-                    |a, b| pulp::cast(simd.avx2._mm256_madd_epi16(pulp::cast(a), pulp::cast(b))),
-                );
-            },
-        )),
-        _ => scan_anywhere(columns, vectors, out),
+    vectorized!(|simd| scan(simd, columns, vectors, out));
+}
+
+/// An instruction set with the registers for `C` columns to share each load.
+trait Pairs<const C: usize>: Simd {
+    /// Multiplies 16-bit lanes, and adds each two neighbours.
+    #[inline(always)]
+    fn pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        let (mut sums, both) = ([a], [a, b]);
+        let (a, b) = cast_slice::<_, [i16; 2]>(&both).split_at(Self::U32_LANES);
+        for ((sum, a), b) in cast_slice_mut::<_, i32>(&mut sums).iter_mut().zip(a).zip(b) {
+            *sum = i32::from(a[0]) * i32::from(b[0]) + i32::from(a[1]) * i32::from(b[1]);
+        }
+        sums[0]
     }
 }
 
-#[pulp::with_simd(scan_anywhere = arch())]
-#[inline(always)]
-fn scan_anywhere_with<'a, S: Simd>(
-    simd: S,
-    columns: &'a [&'a [u8]],
-    vectors: &'a [Vec<CallBlock>],
-    out: &'a mut [CallSums],
-) {
-    scan::<S, 2>(
-        simd,
-        columns,
-        vectors,
-        out,
-        #[inline(always)]
-        |a, b| {
-            let (mut sums, both) = ([a], [a, b]);
-            let (a, b) = cast_slice::<_, [i16; 2]>(&both).split_at(S::U32_LANES);
-            for ((sum, a), b) in cast_slice_mut::<_, i32>(&mut sums).iter_mut().zip(a).zip(b) {
-                *sum = i32::from(a[0]) * i32::from(b[0]) + i32::from(a[1]) * i32::from(b[1]);
-            }
-            sums[0]
-        },
-    );
+impl Pairs<2> for pulp::Scalar {}
+#[cfg(target_arch = "aarch64")]
+impl Pairs<2> for pulp::aarch64::Neon {}
+
+#[cfg(target_arch = "x86_64")]
+impl Pairs<4> for pulp::x86::V4 {
+    #[inline(always)]
+    fn pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        pulp::cast(self.avx512bw._mm512_madd_epi16(pulp::cast(a), pulp::cast(b)))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Pairs<2> for pulp::x86::V3 {
+    #[inline(always)]
+    fn pairs(self, a: Self::u32s, b: Self::u32s) -> Self::u32s {
+        pulp::cast(self.avx2._mm256_madd_epi16(pulp::cast(a), pulp::cast(b)))
+    }
 }
 
 /// The blocks of some columns, and of the next ones, which are fetched from memory meanwhile.
 type Group<'a, const C: usize> = [[&'a [[u8; 64]]; C]; 2];
 
-/// `pairs` multiplies 16-bit lanes and adds each two neighbours. `C` columns share each load.
 #[inline(always)]
-fn scan<S: Simd, const C: usize>(
+fn scan<S: Pairs<C>, const C: usize>(
     simd: S,
     columns: &[&[u8]],
     vectors: &[Vec<CallBlock>],
     out: &mut [CallSums],
-    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
 ) {
     let count = vectors.len();
     for (group, out) in out.chunks_mut(C * count).enumerate() {
@@ -120,10 +95,10 @@ fn scan<S: Simd, const C: usize>(
                 let vector = |m: usize| &vectors[some.start + m][blocks.clone()];
                 let out = (&mut out[some.start..], count);
                 match some.len() {
-                    1 => add::<S, C, 1>(simd, columns, from_fn(vector), out, pairs),
-                    2 => add::<S, C, 2>(simd, columns, from_fn(vector), out, pairs),
-                    3 => add::<S, C, 3>(simd, columns, from_fn(vector), out, pairs),
-                    _ => add::<S, C, 4>(simd, columns, from_fn(vector), out, pairs),
+                    1 => add::<S, C, 1>(simd, columns, from_fn(vector), out),
+                    2 => add::<S, C, 2>(simd, columns, from_fn(vector), out),
+                    3 => add::<S, C, 3>(simd, columns, from_fn(vector), out),
+                    _ => add::<S, C, 4>(simd, columns, from_fn(vector), out),
                 }
             }
         }
@@ -131,19 +106,15 @@ fn scan<S: Simd, const C: usize>(
 }
 
 #[inline(always)]
-fn add<S: Simd, const C: usize, const M: usize>(
+fn add<S: Pairs<C>, const C: usize, const M: usize>(
     simd: S,
     columns: Group<C>,
     vectors: [&[CallBlock]; M],
     (out, stride): (&mut [CallSums], usize),
-    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s + Copy,
 ) {
-    let (alleles, has_missing) = pass::<S, C, M, false>(simd, columns, vectors, pairs);
-    let missing = if has_missing {
-        pass::<S, C, M, true>(simd, columns, vectors, pairs).0
-    } else {
-        [[0; M]; C]
-    };
+    let (alleles, has_missing) = pass::<S, C, M, false>(simd, columns, vectors);
+    let missing =
+        if has_missing { pass::<S, C, M, true>(simd, columns, vectors).0 } else { [[0; M]; C] };
     for (r, out) in out.chunks_mut(stride).enumerate() {
         for m in 0..M {
             out[m].alleles += i64::from(alleles[r][m]);
@@ -154,11 +125,10 @@ fn add<S: Simd, const C: usize, const M: usize>(
 
 /// The products with the counts of A1, or with the marks of `MISSING` calls, and whether any is.
 #[inline(always)]
-fn pass<S: Simd, const C: usize, const M: usize, const MISSING: bool>(
+fn pass<S: Pairs<C>, const C: usize, const M: usize, const MISSING: bool>(
     simd: S,
     [columns, next]: Group<C>,
     vectors: [&[CallBlock]; M],
-    pairs: impl Fn(S::u32s, S::u32s) -> S::u32s,
 ) -> ([[i32; M]; C], bool) {
     let (zero, one, two) = (simd.splat_u32s(0), simd.splat_u32s(1), simd.splat_u32s(2));
     let (low_bits, first_codes) = (simd.splat_u32s(0x5555_5555), simd.splat_u32s(0x0003_0003));
@@ -188,7 +158,7 @@ fn pass<S: Simd, const C: usize, const M: usize, const MISSING: bool>(
                     for m in 0..M {
                         let lanes: &[u8] = cast_slice(&vectors[m][block].0[k]);
                         let lanes = pod_read_unaligned(&lanes[part * width..][..width]);
-                        sums[r][m] = simd.add_u32s(sums[r][m], pairs(x, lanes));
+                        sums[r][m] = simd.add_u32s(sums[r][m], simd.pairs(x, lanes));
                     }
                 }
             }

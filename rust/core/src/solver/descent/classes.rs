@@ -47,16 +47,13 @@ impl Classes {
             (&self.total[..n], &self.sent[k][..n], &mut self.received[k][..n]);
         let (before, change) =
             (dot(received, quadratic.packed.roots()), &mut quadratic.change[..n]);
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in 0..n {
-                    let pull = inward[i] * (total[i] - sent[i]);
-                    change[i] -= (pull - received[i]) as f32;
-                    received[i] = pull;
-                }
-            },
-        );
+        vectorized!({
+            for i in 0..n {
+                let pull = inward[i] * (total[i] - sent[i]);
+                change[i] -= (pull - received[i]) as f32;
+                received[i] = pull;
+            }
+        });
         quadratic.level -= quadratic.centring * (dot(received, quadratic.packed.roots()) - before);
     }
 
@@ -68,15 +65,12 @@ impl Classes {
             (&mut self.total[..n], &mut self.sent[k][..n], &self.received[k][..n]);
         let (roots, change) = (&quadratic.packed.roots()[..n], &quadratic.change[..n]);
         let shift = output.shift - quadratic.level;
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in 0..n {
-                    let term = outward[i] * (f64::from(change[i]) + received[i] + shift * roots[i]);
-                    total[i] += term - sent[i];
-                    sent[i] = term;
-                }
-            },
-        );
+        vectorized!({
+            for i in 0..n {
+                let term = outward[i] * (f64::from(change[i]) + received[i] + shift * roots[i]);
+                total[i] += term - sent[i];
+                sent[i] = term;
+            }
+        });
     }
 }

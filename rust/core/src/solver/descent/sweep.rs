@@ -64,7 +64,6 @@ pub struct Quadratic {
 }
 
 /// Adds a step to each coefficient.
-#[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(take_steps = arch())]
 #[inline(always)]
 pub fn take_steps_with<'a, S: Simd>(simd: S, quadratic: &'a mut Quadratic, steps: &'a [f64]) {
@@ -77,7 +76,6 @@ pub fn take_steps_with<'a, S: Simd>(simd: S, quadratic: &'a mut Quadratic, steps
 
 /// Steps once in each of `order`, and leaves in `restless` those that were over `calm` times
 /// their limit. Returns the worst such ratio, and the work done in rows of a dense column.
-#[allow(clippy::elidable_lifetime_names)]
 #[pulp::with_simd(sweep = arch())]
 #[inline(always)]
 pub fn sweep_with<'a, S: Simd>(

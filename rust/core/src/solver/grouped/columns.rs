@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use pulp::Simd;
-
 use super::dense::Dense;
-use crate::kernels::{Buffer, Packed, PackedColumn, arch, larger, vectorized, zeros};
+use crate::kernels::{Buffer, Packed, PackedColumn, larger, vectorized, zeros};
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
 
@@ -80,27 +78,20 @@ impl Columns {
         let light = !columns.iter().any(PackedColumn::is_dense)
             && ROWS_PER_LIGHT_ENTRY * entries < self.rows
             && (rows.is_centred() || !shifted);
-        let dense = vectorized(
-            #[inline(always)]
-            || self.dense.push(self.packed.run(columns).filter(|_| !shifted)?, columns.len()),
+        let dense = vectorized!(
+            self.dense.push(self.packed.run(columns).filter(|_| !shifted)?, columns.len())
         );
         Group { columns: first..self.all.len(), light, shifted, dense }
     }
 
     /// Σ c z z' among a group's columns, where `weights` holds c: the `whole` lower triangle, or
     /// else the diagonal.
-    #[inline(always)]
-    fn products<S: Simd>(
-        &mut self,
-        simd: S,
-        group: &Group,
-        weights: &[f32],
-        whole: bool,
-    ) -> Vec<f64> {
+    pub fn products(&mut self, group: &Group, weights: &[f32], whole: bool) -> Vec<f64> {
         let (packed, columns) = (&self.packed, &self.all[group.columns.clone()]);
         let (m, spare) = (columns.len(), &mut self.spare[..]);
+        let dot = |column, vector: &[f32]| vectorized!(|simd| packed.dot(simd, column, vector));
         let (centred, root) = (group.shifted && !group.light, packed.roots()[0]);
-        let moment = |column| root * f64::from(packed.dot(simd, column, weights));
+        let moment = |column| root * f64::from(dot(column, weights));
         let total = if centred { moment(&self.ones) } else { 0.0 };
         let shifts: Vec<(f64, f64)> = columns
             .iter()
@@ -108,9 +99,9 @@ impl Columns {
             .collect();
         let mut products = vec![0.0; if whole { m * m } else { m }];
         for (j, column) in columns.iter().enumerate() {
-            packed.weigh(column, weights, spare);
+            vectorized!(packed.weigh(column, weights, spare));
             for i in j..if whole { m } else { j + 1 } {
-                let plain = f64::from(packed.dot(simd, &columns[i], spare));
+                let plain = f64::from(dot(&columns[i], spare));
                 let ((a, mean_a), (b, mean_b)) = (shifts[i], shifts[j]);
                 let value = plain + a * mean_b + b * mean_a + a * b * total;
                 let value = if i == j { larger(value, 1e-6 * plain) } else { value };
@@ -123,17 +114,4 @@ impl Columns {
         }
         products
     }
-}
-
-#[allow(clippy::elidable_lifetime_names)]
-#[pulp::with_simd(products = arch())]
-#[inline(always)]
-pub fn products_with<'a, S: Simd>(
-    simd: S,
-    columns: &'a mut Columns,
-    group: &'a Group,
-    weights: &'a [f32],
-    whole: bool,
-) -> Vec<f64> {
-    columns.products(simd, group, weights, whole)
 }

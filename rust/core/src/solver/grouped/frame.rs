@@ -155,24 +155,21 @@ impl Frame {
 
     /// Sets `u` from the coefficients `b`.
     fn read(&mut self, b: &[f64], unit: &[f64]) {
-        vectorized(
-            #[inline(always)]
-            || {
-                for member in &mut self.members {
-                    let (u, metric) =
-                        (&mut self.u[member.lanes.clone()], &self.metrics.all[member.metric]);
-                    let positions = &self.positions[member.span.clone()];
-                    if metric.is_rotated() {
-                        fill(&mut self.values, positions, |j| b[j] / (unit[j] * unit[j]));
-                        metric.gradient_in_u(&self.values, u);
-                    } else {
-                        // Divided as the bounds are, so that a coefficient that is at one stays there.
-                        fill(u, positions, |j| b[j] / unit[j]);
-                    }
-                    member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+        vectorized!({
+            for member in &mut self.members {
+                let (u, metric) =
+                    (&mut self.u[member.lanes.clone()], &self.metrics.all[member.metric]);
+                let positions = &self.positions[member.span.clone()];
+                if metric.is_rotated() {
+                    fill(&mut self.values, positions, |j| b[j] / (unit[j] * unit[j]));
+                    metric.gradient_in_u(&self.values, u);
+                } else {
+                    // Divided as the bounds are, so that a coefficient that is at one stays there.
+                    fill(u, positions, |j| b[j] / unit[j]);
                 }
-            },
-        );
+                member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+            }
+        });
     }
 
     /// Moves from `current` to `trial`.
@@ -211,35 +208,29 @@ impl Frame {
     /// Writes B `u` to the members' places in `out`.
     pub fn scatter(&self, u: &[Lanes], out: &mut [f64]) {
         let mut values = self.values.clone();
-        vectorized(
-            #[inline(always)]
-            || {
-                for member in &self.members {
-                    self.metrics.all[member.metric]
-                        .coefficients_in_b(&u[member.lanes.clone()], &mut values);
-                    let positions = &self.positions[member.span.clone()];
-                    positions
-                        .iter()
-                        .zip(values.as_flattened())
-                        .for_each(|(&j, &value)| out[j as usize] = value);
-                }
-            },
-        );
+        vectorized!({
+            for member in &self.members {
+                self.metrics.all[member.metric]
+                    .coefficients_in_b(&u[member.lanes.clone()], &mut values);
+                let positions = &self.positions[member.span.clone()];
+                positions
+                    .iter()
+                    .zip(values.as_flattened())
+                    .for_each(|(&j, &value)| out[j as usize] = value);
+            }
+        });
     }
 
     /// Writes Bᵀ times the members' places in `gradient` to `out`.
     pub fn gather(&self, gradient: &[f64], out: &mut [Lanes]) {
         let mut values = self.values.clone();
-        vectorized(
-            #[inline(always)]
-            || {
-                for member in &self.members {
-                    fill(&mut values, &self.positions[member.span.clone()], |j| gradient[j]);
-                    self.metrics.all[member.metric]
-                        .gradient_in_u(&values, &mut out[member.lanes.clone()]);
-                }
-            },
-        );
+        vectorized!({
+            for member in &self.members {
+                fill(&mut values, &self.positions[member.span.clone()], |j| gradient[j]);
+                self.metrics.all[member.metric]
+                    .gradient_in_u(&values, &mut out[member.lanes.clone()]);
+            }
+        });
     }
 
     /// Writes the point that it has reached to `trial`.

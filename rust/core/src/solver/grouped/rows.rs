@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::columns::{Columns, Group, products};
+use super::columns::{Columns, Group};
 use super::curvature::Curvature;
 use super::model::{Model, Since};
-use crate::kernels::{Buffer, arch, zeros};
+use crate::kernels::{Buffer, vectorized, zeros};
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
 
@@ -85,122 +85,114 @@ impl Rows {
         }
         self.touched = 0;
     }
-}
 
-#[pulp::with_simd(catch_up = arch())]
-#[inline(always)]
-fn catch_up_with<S: Simd>(simd: S, rows: &mut Rows) {
-    rows.catch_up(simd);
-}
-
-#[pulp::with_simd(recentre = arch())]
-#[inline(always)]
-fn recentre_with<S: Simd>(simd: S, rows: &mut Rows) {
-    rows.recentre(simd);
-}
-
-#[allow(clippy::elidable_lifetime_names)]
-#[pulp::with_simd(subtract = arch())]
-#[inline(always)]
-fn subtract_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, out: &'a mut [f64]) {
-    if !rows.members[member].group.is_single() {
-        rows.catch_up(simd);
-    }
-    let Rows { columns: Columns { packed, dense, ones, all, .. }, curvature, members, .. } = rows;
-    let (member, scale) = (&members[member], rows.unit * curvature.weight);
-    let Group { columns, light, shifted, .. } = &member.group;
-    out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
-    if let Some(columns) = &member.group.dense {
-        let (products, column) =
-            (curvature.products_from(member.outputs.start), (columns.start, scale));
-        return match rows.postponed.take() {
-            Some(last) => {
-                dense.add_then_dot::<S, true>(simd, (last, &rows.factors), column, products, out);
+    #[inline(always)]
+    fn subtract_product<S: Simd>(&mut self, simd: S, member: usize, out: &mut [f64]) {
+        if !self.members[member].group.is_single() {
+            self.catch_up(simd);
+        }
+        let Self { columns: Columns { packed, dense, ones, all, .. }, curvature, members, .. } =
+            self;
+        let (member, scale) = (&members[member], self.unit * curvature.weight);
+        let Group { columns, light, shifted, .. } = &member.group;
+        out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
+        if let Some(columns) = &member.group.dense {
+            let (products, column) =
+                (curvature.products_from(member.outputs.start), (columns.start, scale));
+            return match self.postponed.take() {
+                Some(last) => {
+                    dense.add_then_dot::<S, true>(
+                        simd,
+                        (last, &self.factors),
+                        column,
+                        products,
+                        out,
+                    );
+                }
+                None if columns.len() == 1 => {
+                    dense.add_then_dot::<S, false>(simd, (column.0, &[]), column, products, out);
+                }
+                None => dense.subtract_dots(simd, (columns, scale), (products.1, products.2), out),
+            };
+        }
+        let columns = &all[columns.clone()];
+        for (k, out) in member.outputs.clone().zip(out.chunks_exact_mut(columns.len())) {
+            let product = curvature.product(k);
+            let of_constant = match (shifted, light) {
+                (false, _) => 0.0,
+                (true, true) => self.intercepts[k].1,
+                (true, false) => scale * f64::from(packed.dot(simd, ones, product)),
+            };
+            for (out, column) in out.iter_mut().zip(columns) {
+                *out -= scale * f64::from(packed.dot(simd, column, product))
+                    + column.constant * of_constant;
             }
-            None if columns.len() == 1 => {
-                dense.add_then_dot::<S, false>(simd, (column.0, &[]), column, products, out);
-            }
-            None => dense.subtract_dots(simd, (columns, scale), (products.1, products.2), out),
-        };
-    }
-    let columns = &all[columns.clone()];
-    for (k, out) in member.outputs.clone().zip(out.chunks_exact_mut(columns.len())) {
-        let product = curvature.product(k);
-        let of_constant = match (shifted, light) {
-            (false, _) => 0.0,
-            (true, true) => rows.intercepts[k].1,
-            (true, false) => scale * f64::from(packed.dot(simd, ones, product)),
-        };
-        for (out, column) in out.iter_mut().zip(columns) {
-            *out -= scale * f64::from(packed.dot(simd, column, product))
-                + column.constant * of_constant;
         }
     }
-}
 
-#[allow(clippy::elidable_lifetime_names)]
-#[pulp::with_simd(take_step = arch())]
-#[inline(always)]
-fn take_step_with<'a, S: Simd>(simd: S, rows: &'a mut Rows, member: usize, step: &'a [f64]) -> f64 {
-    rows.catch_up(simd);
-    let Rows {
-        columns: Columns { packed, dense, ones, all, .. },
-        curvature,
-        eta,
-        dense_eta,
-        members,
-        ..
-    } = rows;
-    let Member { group, outputs, ridges } = &mut members[member];
-    let (columns, per_unit) = (&all[group.columns.clone()], 1.0 / rows.unit);
-    let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
-    let square = if let Some(column) = group.dense.as_ref().filter(|_| group.is_single()) {
-        if outputs.len() > 1 && !curvature.is_coupled() {
-            rows.factors
-                .iter_mut()
-                .zip(step)
-                .for_each(|(factor, step)| *factor = (step * per_unit) as f32);
-            rows.postponed = Some(column.start);
-            return 0.0;
-        }
-        dense.combine(simd, (column, 1.0), &[1.0], dense_eta);
-        curvature.add(simd, outputs.clone(), |k| (dense_eta, (step[k - first] * per_unit) as f32))
-    } else if let Some(columns) = &group.dense {
-        for (at, k) in outputs.clone().enumerate() {
-            let (step, eta) = (&step[at * columns.len()..], &mut dense_eta[k * stride..]);
-            dense.combine(simd, (columns, per_unit), step, eta);
-        }
-        curvature.add(simd, outputs.clone(), |k| (&dense_eta[k * stride..], 1.0))
-    } else {
-        for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
-            let (eta, mut shift) = (&mut eta[k * stride..][..len], 0.0);
-            for (column, step) in columns.iter().zip(step) {
-                packed.add(simd, column, (step * per_unit) as f32, eta);
-                shift += step * column.constant;
+    #[inline(always)]
+    fn take_step<S: Simd>(&mut self, simd: S, member: usize, step: &[f64]) -> f64 {
+        self.catch_up(simd);
+        let Self {
+            columns: Columns { packed, dense, ones, all, .. },
+            curvature,
+            eta,
+            dense_eta,
+            members,
+            ..
+        } = self;
+        let Member { group, outputs, ridges } = &mut members[member];
+        let (columns, per_unit) = (&all[group.columns.clone()], 1.0 / self.unit);
+        let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
+        let square = if let Some(column) = group.dense.as_ref().filter(|_| group.is_single()) {
+            if outputs.len() > 1 && !curvature.is_coupled() {
+                self.factors
+                    .iter_mut()
+                    .zip(step)
+                    .for_each(|(factor, step)| *factor = (step * per_unit) as f32);
+                self.postponed = Some(column.start);
+                return 0.0;
+            }
+            dense.combine(simd, (column, 1.0), &[1.0], dense_eta);
+            curvature
+                .add(simd, outputs.clone(), |k| (dense_eta, (step[k - first] * per_unit) as f32))
+        } else if let Some(columns) = &group.dense {
+            for (at, k) in outputs.clone().enumerate() {
+                let (step, eta) = (&step[at * columns.len()..], &mut dense_eta[k * stride..]);
+                dense.combine(simd, (columns, per_unit), step, eta);
+            }
+            curvature.add(simd, outputs.clone(), |k| (&dense_eta[k * stride..], 1.0))
+        } else {
+            for (k, step) in outputs.clone().zip(step.chunks_exact(columns.len())) {
+                let (eta, mut shift) = (&mut eta[k * stride..][..len], 0.0);
+                for (column, step) in columns.iter().zip(step) {
+                    packed.add(simd, column, (step * per_unit) as f32, eta);
+                    shift += step * column.constant;
+                }
+                if group.light {
+                    self.intercepts[k].2 -= shift;
+                } else {
+                    packed.add(simd, ones, (shift * per_unit) as f32, eta);
+                }
             }
             if group.light {
-                rows.intercepts[k].2 -= shift;
+                let touched = columns.iter().flat_map(|column| packed.rows(column));
+                curvature.take_rows(touched.inspect(|_| self.touched += 1), outputs.clone(), eta)
             } else {
-                packed.add(simd, ones, (shift * per_unit) as f32, eta);
+                let square = curvature.add(simd, outputs.clone(), |k| (&eta[k * stride..], 1.0));
+                outputs.clone().for_each(|k| eta[k * stride..][..packed.roots().len()].fill(0.0));
+                square
             }
+        };
+        let mut square = f64::from(square) * self.unit * self.unit;
+        for ((ridge, moved), step) in ridges.iter_mut().zip(step) {
+            (*moved, square) = (*moved + step, square + *ridge * step * step / curvature.weight);
         }
-        if group.light {
-            let touched = columns.iter().flat_map(|column| packed.rows(column));
-            curvature.take_rows(touched.inspect(|_| rows.touched += 1), outputs.clone(), eta)
-        } else {
-            let square = curvature.add(simd, outputs.clone(), |k| (&eta[k * stride..], 1.0));
-            outputs.clone().for_each(|k| eta[k * stride..][..packed.roots().len()].fill(0.0));
-            square
+        if self.drifts && self.touched > self.curvature.rows / 2 {
+            self.recentre(simd);
         }
-    };
-    let mut square = f64::from(square) * rows.unit * rows.unit;
-    for ((ridge, moved), step) in ridges.iter_mut().zip(step) {
-        (*moved, square) = (*moved + step, square + *ridge * step * step / curvature.weight);
+        square
     }
-    if rows.drifts && rows.touched > rows.curvature.rows / 2 {
-        rows.recentre(simd);
-    }
-    square
 }
 
 impl Model for Rows {
@@ -238,7 +230,7 @@ impl Model for Rows {
         for k in self.members[member].outputs.clone() {
             if diagonal.is_empty() || self.curvature.is_coupled() {
                 let weights = self.curvature.diagonal(k..k + 1);
-                diagonal.extend(products(&mut self.columns, &group, &weights, false));
+                diagonal.extend(self.columns.products(&group, &weights, false));
             } else {
                 diagonal.extend_from_within(..group.columns.len());
             }
@@ -252,7 +244,7 @@ impl Model for Rows {
     fn gram(&mut self, member: usize) -> Vec<f64> {
         let group = self.members[member].group.clone();
         let weights = self.curvature.diagonal(self.members[member].outputs.clone());
-        let mut gram = products(&mut self.columns, &group, &weights, true);
+        let mut gram = self.columns.products(&group, &weights, true);
         let diagonal = gram.iter_mut().step_by(group.columns.len() + 1);
         for (value, (ridge, _)) in diagonal.zip(&self.members[member].ridges) {
             *value += ridge / self.curvature.weight;
@@ -261,11 +253,11 @@ impl Model for Rows {
     }
 
     fn subtract(&mut self, member: usize, neg_gradient: &mut [f64]) {
-        subtract(self, member, neg_gradient);
+        vectorized!(|simd| self.subtract_product(simd, member, neg_gradient));
     }
 
     fn step(&mut self, member: usize, step: &[f64]) -> f64 {
-        take_step(self, member, step)
+        vectorized!(|simd| self.take_step(simd, member, step))
     }
 
     fn prefetch(&mut self, member: usize) {
@@ -277,7 +269,7 @@ impl Model for Rows {
     }
 
     fn coast(&mut self, since: Since, share: f64) -> bool {
-        catch_up(self);
+        vectorized!(|simd| self.catch_up(simd));
         // The intercepts' own steps are not carried on.
         if !self.drifts {
             self.curvature.coast(since, share as f32);
@@ -286,9 +278,9 @@ impl Model for Rows {
     }
 
     fn end_sweep(&mut self, set: &WorkingSet) {
-        catch_up(self);
+        vectorized!(|simd| self.catch_up(simd));
         if self.drifts {
-            recentre(self);
+            vectorized!(|simd| self.recentre(simd));
         }
         self.curvature.couple_rows(set.objective.rows().expect("it is chosen only with rows"));
     }

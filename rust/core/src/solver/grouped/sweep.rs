@@ -50,32 +50,29 @@ impl Frame {
         }
         let earlier = &mut self.earlier[since as usize];
         earlier.resize(self.u.len(), ZERO);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (now, earlier) in
-                    self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut())
+        vectorized!({
+            for (now, earlier) in
+                self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut())
+            {
+                *now += share * (*now - std::mem::replace(earlier, *now));
+            }
+            for (index, member) in self.members.iter_mut().enumerate().filter(|_| share > 0.0) {
+                let (u, before) =
+                    (&mut self.u[member.lanes.clone()], &earlier[member.lanes.clone()]);
+                member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
+                // A block stops at zero.
+                if total(u.len(), |i, k| u[i][k] * before[i][k]) <= 0.0
+                    && member.norm > 0.0
+                    && member.l1 > 0.0
                 {
-                    *now += share * (*now - std::mem::replace(earlier, *now));
+                    update(u, |_, _, value| -value);
+                    self.metrics.all[member.metric].coefficients_in_b(u, &mut self.values);
+                    model.step(index, &self.values.as_flattened()[..member.span.len()]);
+                    u.fill(ZERO);
+                    member.norm = 0.0;
                 }
-                for (index, member) in self.members.iter_mut().enumerate().filter(|_| share > 0.0) {
-                    let (u, before) =
-                        (&mut self.u[member.lanes.clone()], &earlier[member.lanes.clone()]);
-                    member.norm = total(u.len(), |i, k| u[i][k] * u[i][k]).sqrt();
-                    // A block stops at zero.
-                    if total(u.len(), |i, k| u[i][k] * before[i][k]) <= 0.0
-                        && member.norm > 0.0
-                        && member.l1 > 0.0
-                    {
-                        update(u, |_, _, value| -value);
-                        self.metrics.all[member.metric].coefficients_in_b(u, &mut self.values);
-                        model.step(index, &self.values.as_flattened()[..member.span.len()]);
-                        u.fill(ZERO);
-                        member.norm = 0.0;
-                    }
-                }
-            },
-        );
+            }
+        });
         true
     }
 
@@ -83,30 +80,27 @@ impl Frame {
     fn pass(&mut self, members: &mut [u32], model: &mut dyn Model, calm: f64) -> (f64, Vec<u32>) {
         shuffle(members, &mut self.seed);
 
-        vectorized(
-            #[inline(always)]
-            || {
-                let (mut worst, mut restless, mut count) = (0.0, members.to_vec(), 0);
-                for (at, &member) in members.iter().enumerate() {
-                    // The processor cannot foresee a shuffled order.
-                    if let Some(&next) = members.get(at + 1) {
-                        model.prefetch(next as usize);
-                    }
-                    let mut ratio = 0.0;
-                    for attempt in 0..4 {
-                        let (violation, overshot) = self.visit(member as usize, model);
-                        ratio = if attempt == 0 { violation } else { ratio };
-                        if !overshot {
-                            break;
-                        }
-                    }
-                    (worst, restless[count]) = (larger(ratio, worst), member);
-                    count += usize::from(ratio > calm);
+        vectorized!({
+            let (mut worst, mut restless, mut count) = (0.0, members.to_vec(), 0);
+            for (at, &member) in members.iter().enumerate() {
+                // The processor cannot foresee a shuffled order.
+                if let Some(&next) = members.get(at + 1) {
+                    model.prefetch(next as usize);
                 }
-                restless.truncate(count);
-                (worst, restless)
-            },
-        )
+                let mut ratio = 0.0;
+                for attempt in 0..4 {
+                    let (violation, overshot) = self.visit(member as usize, model);
+                    ratio = if attempt == 0 { violation } else { ratio };
+                    if !overshot {
+                        break;
+                    }
+                }
+                (worst, restless[count]) = (larger(ratio, worst), member);
+                count += usize::from(ratio > calm);
+            }
+            restless.truncate(count);
+            (worst, restless)
+        })
     }
 
     /// Returns the member's violation before its step, and whether that step went too far.

@@ -318,14 +318,11 @@ impl InverseHessian {
                 return;
             }
             let divide = |scale: f64, out: &mut [f64]| {
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for ((out, free), diagonal) in out.iter_mut().zip(&*free).zip(&*diagonal) {
-                            *out *= scale * free / diagonal;
-                        }
-                    },
-                );
+                vectorized!({
+                    for ((out, free), diagonal) in out.iter_mut().zip(&*free).zip(&*diagonal) {
+                        *out *= scale * free / diagonal;
+                    }
+                });
             };
             // Scale the diagonal to the curvature that the latest step met.
             let scale = latest.map_or(1.0, |(change, curvature)| {

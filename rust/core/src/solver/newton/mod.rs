@@ -122,14 +122,11 @@ impl Minimiser for Newton {
 
 /// The worst violation among the `free` coordinates.
 fn worst_of_free(set: &mut WorkingSet, free: &[f64]) -> f64 {
-    vectorized(
-        #[inline(always)]
-        || {
-            for ((size, violation), free) in set.spare.iter_mut().zip(&set.violation).zip(free) {
-                *size = violation.abs() * free;
-            }
-        },
-    );
+    vectorized!({
+        for ((size, violation), free) in set.spare.iter_mut().zip(&set.violation).zip(free) {
+            *size = violation.abs() * free;
+        }
+    });
     max_of(&set.spare)
 }
 
@@ -179,21 +176,16 @@ impl Newton {
         };
         // Nearly all fixed coordinates stay so, which a branch on `free` alone could not foresee.
         let (n, l1, terms) = (violation.len(), set.strength.l1, &set.terms);
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                let (b, factor, free) =
-                    (&set.current.b[..n], &terms.l1[..n], &self.inverse.free[..n]);
-                let (l1, threshold, violation, out) =
-                    (l1, threshold, &violation[..n], &mut set.spare[..n]);
-                for j in 0..n {
-                    let stays =
-                        (b[j] == 0.0) & (l1 * factor[j] > 0.0) & (violation[j].abs() <= threshold);
-                    out[j] = if stays { 1.0 } else { free[j] };
-                }
-            },
-        );
+        elementwise!(n, {
+            let (b, factor, free) = (&set.current.b[..n], &terms.l1[..n], &self.inverse.free[..n]);
+            let (l1, threshold, violation, out) =
+                (l1, threshold, &violation[..n], &mut set.spare[..n]);
+            for j in 0..n {
+                let stays =
+                    (b[j] == 0.0) & (l1 * factor[j] > 0.0) & (violation[j].abs() <= threshold);
+                out[j] = if stays { 1.0 } else { free[j] };
+            }
+        });
         // Those at a kink or a bound come last.
         let (entrants, mut smooth) = (&mut self.entrants, 0);
         entrants.clear();

@@ -87,21 +87,16 @@ impl Newton {
     /// The gradient of the penalised objective, with each coordinate on its side of zero.
     fn write_penalised_neg_gradient(&mut self, set: &mut WorkingSet) {
         let n = self.penalised_neg_gradient.len();
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                let (b, neg_gradient, side) =
-                    (&set.current.b[..n], &set.current.neg_gradient[..n], &self.side[..n]);
-                let (l1, l2, strength) = (&set.terms.l1[..n], &set.terms.l2[..n], set.strength);
-                let descent = &mut self.penalised_neg_gradient[..n];
-                for j in 0..n {
-                    descent[j] = neg_gradient[j]
-                        - strength.l2 * l2[j] * b[j]
-                        - strength.l1 * l1[j] * side[j];
-                }
-            },
-        );
+        elementwise!(n, {
+            let (b, neg_gradient, side) =
+                (&set.current.b[..n], &set.current.neg_gradient[..n], &self.side[..n]);
+            let (l1, l2, strength) = (&set.terms.l1[..n], &set.terms.l2[..n], set.strength);
+            let descent = &mut self.penalised_neg_gradient[..n];
+            for j in 0..n {
+                descent[j] =
+                    neg_gradient[j] - strength.l2 * l2[j] * b[j] - strength.l1 * l1[j] * side[j];
+            }
+        });
     }
 
     /// Moves `trial` to the model's minimum, fixing the coordinates that reach zero or a bound,
@@ -146,24 +141,18 @@ impl Newton {
     /// and returns the most.
     fn ratio_test(&mut self, set: &mut WorkingSet) -> f64 {
         let n = self.penalised_neg_gradient.len();
-        elementwise(
-            n,
-            #[inline(always)]
-            || {
-                let (b, direction, side) =
-                    (&set.trial.b[..n], &set.direction[..n], &self.side[..n]);
-                let (lower, upper) = (&set.terms.lower[..n], &set.terms.upper[..n]);
-                let (l1, strength, ratio) =
-                    (&set.terms.l1[..n], set.strength, &mut set.violation[..n]);
-                for j in 0..n {
-                    let (low, high) = interval(strength.l1 * l1[j] * side[j], lower[j], upper[j]);
-                    let (above, below) = (high - b[j], b[j] - low);
-                    let room = larger(if direction[j] > 0.0 { above } else { below }, 0.0);
-                    // `larger` turns the NaN of 0 / 0 into 0.
-                    ratio[j] = larger(direction[j].abs() / room, 0.0);
-                }
-            },
-        );
+        elementwise!(n, {
+            let (b, direction, side) = (&set.trial.b[..n], &set.direction[..n], &self.side[..n]);
+            let (lower, upper) = (&set.terms.lower[..n], &set.terms.upper[..n]);
+            let (l1, strength, ratio) = (&set.terms.l1[..n], set.strength, &mut set.violation[..n]);
+            for j in 0..n {
+                let (low, high) = interval(strength.l1 * l1[j] * side[j], lower[j], upper[j]);
+                let (above, below) = (high - b[j], b[j] - low);
+                let room = larger(if direction[j] > 0.0 { above } else { below }, 0.0);
+                // `larger` turns the NaN of 0 / 0 into 0.
+                ratio[j] = larger(direction[j].abs() / room, 0.0);
+            }
+        });
         max_of(&set.violation)
     }
 
@@ -191,15 +180,12 @@ impl Newton {
         let (old_b, old_neg_gradient) = (&old.b[..n], &old.neg_gradient[..n]);
         self.inverse.learn(stopped, |step, change| {
             let (step, change) = (&mut step[..n], &mut change[..n]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for j in 0..n {
-                        step[j] = b[j] - old_b[j];
-                        change[j] = old_neg_gradient[j] - neg_gradient[j] + ridge * l2[j] * step[j];
-                    }
-                },
-            );
+            vectorized!({
+                for j in 0..n {
+                    step[j] = b[j] - old_b[j];
+                    change[j] = old_neg_gradient[j] - neg_gradient[j] + ridge * l2[j] * step[j];
+                }
+            });
         });
     }
 }

@@ -23,16 +23,40 @@ impl WarmStart {
 }
 
 /// Python adds the scores of a user's loss, and may then drop the models.
-#[pyclass(get_all, set_all, module = "nestnet._core")]
+#[pyclass(module = "nestnet._core")]
 pub struct Leg {
+    #[pyo3(get, set)]
     first: i32,
+    #[pyo3(get, set)]
     scores: Py<PyArray3<f64>>,
-    violation: Py<PyArray1<f64>>,
-    worst: f64,
-    selected: Py<PyArray1<u32>>,
-    separated: Vec<Vec<u32>>,
-    iterations: Py<PyArray1<usize>>,
+    #[pyo3(get, set)]
     models: Option<Py<Coefficients>>,
+    #[pyo3(get)]
+    worst: f64,
+    #[pyo3(get)]
+    separated: Vec<Vec<u32>>,
+    violation: Vec<f64>,
+    selected: Vec<u32>,
+    iterations: Vec<usize>,
+}
+
+/// Most legs are never asked for these, so they become arrays only when they are.
+#[pymethods]
+impl Leg {
+    #[getter]
+    fn violation<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.violation)
+    }
+
+    #[getter]
+    fn selected<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u32>> {
+        PyArray1::from_slice(py, &self.selected)
+    }
+
+    #[getter]
+    fn iterations<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<usize>> {
+        PyArray1::from_slice(py, &self.iterations)
+    }
 }
 
 impl Leg {
@@ -44,10 +68,10 @@ impl Leg {
             first: leg.first,
             scores: shaped(py, leg.scores, [tests, variants, count])?.unbind(),
             worst: leg.violation.iter().copied().fold(0.0, f64::max),
-            violation: array(py, leg.violation),
-            selected: array(py, leg.selected),
+            violation: leg.violation,
+            selected: leg.selected,
             separated: leg.separated,
-            iterations: array(py, leg.iterations),
+            iterations: leg.iterations,
             models: leg.coefficients.map(export).transpose()?,
         })
     }

@@ -37,16 +37,18 @@ pub fn add_squares<T: RealField>(lower: &mut Mat<T>, a: MatRef<T>, factor: T) {
     matmul(lower, LOWER, Accum::Add, a.transpose(), WHOLE, a, WHOLE, factor, Par::Seq);
 }
 
-/// L A, where L is the lower triangle of `lower`.
-pub fn lower_times(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
+/// A L, where L is the lower triangle of `lower`.
+pub fn times_lower(a: MatRef<f64>, lower: MatRef<f64>) -> Mat<f64> {
     let mut out = Mat::zeros(a.nrows(), a.ncols());
-    matmul(&mut out, WHOLE, Accum::Add, lower, LOWER, a, WHOLE, 1.0, Par::Seq);
+    matmul(&mut out, WHOLE, Accum::Add, a, WHOLE, lower, LOWER, 1.0, Par::Seq);
     out
 }
 
 /// The lower triangle of Aᵀ S A, from that of the symmetric S.
 pub fn congruence(lower: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
-    let (mut half, upper) = (lower_times(lower, a), BlockStructure::StrictTriangularUpper);
+    let (mut half, upper) =
+        (Mat::zeros(a.nrows(), a.ncols()), BlockStructure::StrictTriangularUpper);
+    matmul(&mut half, WHOLE, Accum::Add, lower, LOWER, a, WHOLE, 1.0, Par::Seq);
     matmul(&mut half, WHOLE, Accum::Add, lower.transpose(), upper, a, WHOLE, 1.0, Par::Seq);
     let mut out = Mat::zeros(a.ncols(), a.ncols());
     matmul(&mut out, LOWER, Accum::Add, a.transpose(), WHOLE, &half, WHOLE, 1.0, Par::Seq);

@@ -64,10 +64,32 @@ fn in_lanes<T: Sync, R: Send + Sync>(
     };
     match (lanes.count.min(items.len()), lanes.pool) {
         (0 | 1, _) => lane(),
-        (count, Some(pool)) => pool.in_place_scope(|scope| fan_out(scope, count, &lane)),
+        (count, Some(pool)) => {
+            let busy = AtomicUsize::new(count);
+            let counted = || {
+                let _done = Leaving(&busy);
+                lane();
+            };
+            pool.in_place_scope(|scope| {
+                fan_out(scope, count, &counted);
+                // The scope would wait asleep, and waking takes longer than a small task.
+                while busy.load(Relaxed) > 0 {
+                    std::thread::yield_now();
+                }
+            });
+        }
         (count, None) => rayon::in_place_scope(|scope| fan_out(scope, count, &lane)),
     }
     results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+/// Counts a lane as finished, even if it panics.
+struct Leaving<'a>(&'a AtomicUsize);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 fn fan_out<'a>(scope: &Scope<'a>, count: usize, lane: &'a (impl Fn() + Sync)) {

@@ -7,8 +7,8 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 
 use crate::data::{Kind, Rows};
-use crate::kernels::{dot, sum};
-use crate::linalg::lower_times;
+use crate::kernels::{sum, vectorized};
+use crate::linalg::times_lower;
 use crate::parallel::{spans, spans_of};
 use crate::score::{FoldScorer, Metric, Observed, Predicted, Scorer};
 use crate::summary::Moments;
@@ -178,11 +178,6 @@ fn from_moments(
     let (response, used, count) =
         (&moments.responses[target], models.columns.len(), models.intercepts.len());
     let columns = || models.columns.iter().map(|&j| j as usize);
-    let products: Vec<f64> = columns().map(|j| response.products[j]).collect();
-    let shifts: Vec<f64> = columns()
-        .zip(&models.center)
-        .map(|(j, center)| (moments.origin[j] - center) + moments.means[j])
-        .collect();
     let part = (used < moments.origin.len()).then(|| {
         let mut lower = Mat::zeros(used, used);
         for (k, j) in columns().enumerate() {
@@ -195,22 +190,36 @@ fn from_moments(
         lower
     });
     let lower = part.as_ref().unwrap_or(&moments.scatter);
-    let values = MatRef::from_column_major_slice(&models.values, used, count);
-    let mut halves = lower_times(lower.as_ref(), values);
-    let diagonal: Vec<f64> = (0..used).map(|k| lower[(k, k)]).collect();
+    // Models × columns, so that each sum over the columns is taken for all the models at once.
+    let values = MatRef::from_row_major_slice(&models.values, count, used).to_owned();
+    let halves = times_lower(values.as_ref(), lower.as_ref());
+    let mut sums = [(); 4].map(|()| vec![0.0; count]);
+    vectorized(
+        #[inline(always)]
+        || {
+            let [triangle, diagonal, shifts, products] = sums.each_mut().map(|v| &mut v[..count]);
+            for (k, j) in columns().enumerate() {
+                let (b, half) =
+                    (&values.col_as_slice(k)[..count], &halves.col_as_slice(k)[..count]);
+                let shift = (moments.origin[j] - models.center[k]) + moments.means[j];
+                let (square, product) = (lower[(k, k)], response.products[j]);
+                (0..count).for_each(|m| triangle[m] += b[m] * half[m]);
+                (0..count).for_each(|m| diagonal[m] += b[m] * b[m] * square);
+                (0..count).for_each(|m| shifts[m] += b[m] * shift);
+                (0..count).for_each(|m| products[m] += b[m] * product);
+            }
+        },
+    );
+    let [triangle, diagonal, shifts, products] = sums;
     let y = Observed { mean: response.mean, variance: response.square / moments.weight };
-    let mut table = vec![0.0; metrics.len() * count];
+    let (mut table, share) = (vec![0.0; metrics.len() * count], moments.weight.recip());
     for m in 0..count {
-        let (b, half) = (models.of(m..m + 1), halves.col_as_slice_mut(m));
-        // bᵀ S b is twice bᵀ (the lower triangle) b, less the terms of the diagonal.
-        let twice = 2.0 * dot(b, half);
-        half.iter_mut().zip(b).for_each(|(square, b)| *square = b * b);
-        let terms = dot(half, &diagonal);
         let predicted = Predicted {
-            bias: y.mean - models.intercepts[m] - dot(b, &shifts),
-            variance: (twice - terms) / moments.weight,
-            covariance: dot(b, &products) / moments.weight,
-            terms: terms / moments.weight,
+            bias: y.mean - models.intercepts[m] - shifts[m],
+            // bᵀ S b is twice bᵀ (the lower triangle) b, less the terms of the diagonal.
+            variance: (2.0 * triangle[m] - diagonal[m]) * share,
+            covariance: products[m] * share,
+            terms: diagonal[m] * share,
         };
         for (k, &metric) in metrics.iter().enumerate() {
             table[k * count + m] = predicted.score(metric, y, CANCELLED)?;

@@ -62,7 +62,10 @@ pub fn column_major_tile<T: Copy + Into<f64>>(
             let sources: [&[T]; LANES] = from_fn(|k| column(at + k));
             let [center, factor, fill] = [&columns.center, &columns.factor, &columns.fill]
                 .map(|values| values[at..].as_chunks::<LANES>().0[0]);
+            let next: [&[T]; LANES] = from_fn(|k| column((at + LANES + k).min(span.end - 1)));
             for (i, &row) in list.iter().enumerate() {
+                // A tile's part of a column is too short for the processor to fetch ahead.
+                prefetch(std::slice::from_ref(&next[i % LANES][row as usize]));
                 let mut cells = [0.0; LANES];
                 for k in 0..LANES {
                     cells[k] = sources[k][..height][row as usize].into();

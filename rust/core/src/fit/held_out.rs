@@ -194,22 +194,18 @@ fn from_moments(
     let values = MatRef::from_row_major_slice(&models.values, count, used).to_owned();
     let halves = times_lower(values.as_ref(), lower.as_ref());
     let mut sums = [(); 4].map(|()| vec![0.0; count]);
-    vectorized(
-        #[inline(always)]
-        || {
-            let [triangle, diagonal, shifts, products] = sums.each_mut().map(|v| &mut v[..count]);
-            for (k, j) in columns().enumerate() {
-                let (b, half) =
-                    (&values.col_as_slice(k)[..count], &halves.col_as_slice(k)[..count]);
-                let shift = (moments.origin[j] - models.center[k]) + moments.means[j];
-                let (square, product) = (lower[(k, k)], response.products[j]);
-                (0..count).for_each(|m| triangle[m] += b[m] * half[m]);
-                (0..count).for_each(|m| diagonal[m] += b[m] * b[m] * square);
-                (0..count).for_each(|m| shifts[m] += b[m] * shift);
-                (0..count).for_each(|m| products[m] += b[m] * product);
-            }
-        },
-    );
+    vectorized!({
+        let [triangle, diagonal, shifts, products] = sums.each_mut().map(|v| &mut v[..count]);
+        for (k, j) in columns().enumerate() {
+            let (b, half) = (&values.col_as_slice(k)[..count], &halves.col_as_slice(k)[..count]);
+            let shift = (moments.origin[j] - models.center[k]) + moments.means[j];
+            let (square, product) = (lower[(k, k)], response.products[j]);
+            (0..count).for_each(|m| triangle[m] += b[m] * half[m]);
+            (0..count).for_each(|m| diagonal[m] += b[m] * b[m] * square);
+            (0..count).for_each(|m| shifts[m] += b[m] * shift);
+            (0..count).for_each(|m| products[m] += b[m] * product);
+        }
+    });
     let [triangle, diagonal, shifts, products] = sums;
     let y = Observed { mean: response.mean, variance: response.square / moments.weight };
     let (mut table, share) = (vec![0.0; metrics.len() * count], moments.weight.recip());

@@ -49,7 +49,7 @@ def test_no_more_than_a_leg_is_solved_beyond_the_limit(monkeypatch, shape, lambd
     def counting(engine, jobs):
         for job, answer in zip(jobs, solve(engine, jobs), strict=True):
             if job.left_out == (0,):
-                solved.extend(len(leg.violation) for fit in answer.fits for leg in fit.legs)
+                solved.extend(len(leg.violation) for fit in answer[0].fits for leg in fit.legs)
             yield answer
 
     monkeypatch.setattr(runs, "solve", counting)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from nestnet._core import Coefficients, Description, Fit, Lattice, Leg, Request, WarmStart
+from nestnet._core import Coefficients, Description, Fit, Lattice, Leg, Report, Request, WarmStart
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -26,6 +26,7 @@ REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
     Coefficients: lambda models: (_build, (Coefficients, _fields(models))),
     **dict.fromkeys((Request, WarmStart), lambda value: (_read, (type(value), value.to_bytes()))),
     **dict.fromkeys(
-        (Description, Fit, Lattice, Leg), lambda value: (_build, (SimpleNamespace, _fields(value)))
+        (Description, Fit, Lattice, Leg, Report),
+        lambda value: (_build, (SimpleNamespace, _fields(value))),
     ),
 }

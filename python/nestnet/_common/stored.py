@@ -74,6 +74,13 @@ def from_format_2(blank: Stored, state: dict[str, Any]) -> None:
     """Brings `state` to format 3, in place."""
 
 
+def changed(record: _Value, **fields: Any) -> _Value:
+    """`dataclasses.replace` without `__init__`, which for a frozen class takes ten times as long."""
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record), **fields)
+    return copy
+
+
 def freeze(values: Iterable[object]) -> None:
     """Makes the arrays among `values` read-only. None of them may be the user's."""
     for value in values:

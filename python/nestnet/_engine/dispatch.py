@@ -102,10 +102,9 @@ def _solve_batch(engine: Engine, batch: list[tuple[Job, Features]]) -> Iterator[
         ) from None
     engine.progress.advance(sum([len(task.requests) for task in tasks]))
     for (job, features), report in zip(batch, reports, strict=True):
-        answer = Answer(report.fits, report.test_weights, features, report.description)
         if custom and job.tests:
-            add_scores(data, options, job, answer, report.class_weights)
-        yield answer
+            add_scores(data, options, job, report, features)
+        yield report, features
 
 
 def null_fits(data: Data, options: Options, sets: Sequence[tuple[Splits, Cells]]) -> Floats:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nestnet._bridge import Coefficients
+from nestnet._bridge import Coefficients, Report
+from nestnet._engine.features import Features
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
-from nestnet._engine.requests import Answer, Job
+from nestnet._engine.requests import Job
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -14,23 +15,21 @@ from nestnet._inputs.options import Options
 _PREDICTIONS = 1 << 22
 
 
-def add_scores(
-    data: Data, options: Options, job: Job, answer: Answer, class_weights: list[float]
-) -> None:
+def add_scores(data: Data, options: Options, job: Job, report: Report, features: Features) -> None:
     """Puts these scores after the core's, and drops the models unless the job wants them."""
     relax = options.candidates.relax
 
     def score(models: Coefficients, rows: Positions, target: int) -> Floats:
         weights = None if data.weights is None else data.weights[rows]
-        fold, parts = HeldOut(data.response, rows, weights, target, class_weights), []
+        fold, parts = HeldOut(data.response, rows, weights, target, report.class_weights), []
         step = max(1, _PREDICTIONS // (len(rows) * models.levels.shape[1]))
         for first in range(0, len(models.levels), step):
             some = take_models(models, slice(first, first + step))
-            eta = data.with_offset(rows, answer.features.predict(some, rows, options.threads))
+            eta = data.with_offset(rows, features.predict(some, rows, options.threads))
             parts.append(statistics(options.scoring, fold, eta, options.decision))
         return np.concatenate(parts, axis=1).reshape(len(parts[0]) * len(relax), -1)
 
-    for key, fit in zip(job.keys, answer.fits, strict=True):
+    for key, fit in zip(job.keys, report.fits, strict=True):
         for leg in fit.legs:
             models = join_models([relaxed(leg.models, value) for value in relax])
             scores = [score(models, job.splits.rows_in(cells), key.target) for cells in job.tests]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import resources
+from nestnet._bridge import Report, resources
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver, solve
 from nestnet._engine.features import Features
@@ -64,19 +64,19 @@ class _Worker:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Worker, (self.inputs, self.models)
 
-    def answer(self, task: _Task) -> list[tuple[Answer, Features | None]]:
-        """Each job's answer, and apart from it what `preprocess` made, for the caller."""
+    def answer(self, task: _Task) -> list[tuple[Report, Features | None]]:
+        """Each job's report, and what `preprocess` made, for the caller."""
         engine = self._engine(task)
         for features in task.learned:
             engine.source.keep(features)
         known, answers = {features.key for features in task.learned}, []
-        for job, answer in zip(task.jobs, solve(engine, task.jobs), strict=True):
-            learned = None if answer.features.table is None else answer.features
+        for job, (report, used) in zip(task.jobs, solve(engine, task.jobs), strict=True):
+            learned = None if used.table is None else used
             # A baseline hazard is found from the training rows' own features.
             needed = job.description and engine.data.family.has_hazard
             if learned and not needed and (learned.key in known or not _travels(learned)):
                 learned = _without_rows(learned)
-            answers.append((answer._replace(features=None), learned))  # type: ignore[arg-type]
+            answers.append((report, learned))
         return answers
 
     def _engine(self, task: _Task) -> Engine:
@@ -132,12 +132,12 @@ def _solve_on(
     for position, results[position] in workers.map(_Worker.answer, tasks):
         engine.progress.advance(sum(len(job.requests) for job in tasks[position].jobs))
     for position, task in enumerate(tasks):
-        for job, (answer, features) in zip(task.jobs, results.pop(position), strict=True):
+        for job, (report, features) in zip(task.jobs, results.pop(position), strict=True):
             if features is None:
                 features = source.features(job.splits, job.left_out, job.tests)
             elif _travels(features):
                 source.keep(features)
-            yield answer._replace(features=source.transformed(job.splits, job.left_out) or features)
+            yield report, source.transformed(job.splits, job.left_out) or features
 
 
 def _for_workers(options: Options) -> Options:

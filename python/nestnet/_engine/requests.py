@@ -1,11 +1,11 @@
 """What is asked of the core about one training set, and what comes back."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nestnet._bridge import Description, Fit, Request
+from nestnet._bridge import Report, Request
 from nestnet._common.types import Cells
 from nestnet._engine.features import Features
 from nestnet._folds.splits import Splits
@@ -33,13 +33,8 @@ class Job(NamedTuple):
     description: bool
 
 
-class Answer(NamedTuple):
-    """The answer to one job."""
-
-    fits: list[Fit]
-    test_weights: list[float]
-    features: Features
-    description: Description | None
+#: The core's report on a job, and the features that it was fitted on.
+Answer: TypeAlias = tuple[Report, Features]
 
 
 def unpenalised_request(target: int, tol: float) -> Request:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nestnet._common.arguments import count
+from nestnet._common.stored import changed
 from nestnet._common.types import Cells, Positions
 from nestnet._folds import memory, supplied
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
@@ -185,7 +186,7 @@ def splits_within(
     Otherwise they are new, and keep apart whatever `splits` does.
     """
     if len(splits) <= _MOST_FOLDS + 1 and len(pairs := _other_folds(splits, left_out)) > 1:
-        return Splits(splits.labels, splits.cells, pairs, left_out, splits.design, splits.labelling)
+        return changed(splits, pairs=pairs, outside=left_out)
     cv, rows = options.cv, splits.rows_without(left_out)
     if not (follows_policy(cv) or is_leave_one_out(cv)):
         policy = Policy.of_outer(data, cv, [splits])
@@ -209,15 +210,14 @@ def splits_within(
 
 def _other_folds(splits: Splits, left_out: Cells) -> tuple[tuple[Cells, Cells], ...]:
     """The pairs that test only rows of the training set, without the cells that it leaves out."""
-    sizes, pairs = np.bincount(splits.labels, minlength=splits.cells).tolist(), []
+    size, pairs = np.bincount(splits.labels, minlength=splits.cells).tolist().__getitem__, []
+    inside = len(splits.labels) - sum(map(size, left_out))
     for out, test in splits.pairs:
         if set(test).isdisjoint(left_out):
-            both = tuple(sorted({*out, *left_out}))
-            training = len(splits.labels) - sum(sizes[cell] for cell in both)
+            more = tuple([cell for cell in out if cell not in left_out])
+            training = inside - sum(map(size, more))
             # A moving window can leave an earlier fold a mere sliver of this training set.
-            sliver = out != tuple(sorted(splits.outside + test)) and (
-                2 * training < sum(sizes[cell] for cell in test)
-            )
-            if training and not sliver:
-                pairs.append((both, test))
+            is_small = 2 * training < sum(map(size, test))
+            if training and not (is_small and out != tuple(sorted(splits.outside + test))):
+                pairs.append((tuple(sorted(left_out + more)), test))
     return tuple(pairs)

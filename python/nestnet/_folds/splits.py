@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._common.stored import Stored, read_only
+from nestnet._common.stored import Stored, changed, read_only
 from nestnet._common.types import Cells, Codes, Floats, Positions
 
 Pair = tuple[Positions, Positions]
@@ -136,10 +136,8 @@ class Splits(Stored, Sequence[Pair]):
     def without(self, cells: Cells) -> "Splits":
         """The other folds of a partition, with `cells` set aside."""
         outside = tuple(sorted((*self.outside, *cells)))
-        tests = [test for _, test in self.pairs if test[0] not in cells]
-        pairs = tuple([(tuple(sorted(outside + test)), test) for test in tests])
-        design = "the other outer folds"
-        return Splits(self.labels, self.cells, pairs, outside, design, self.labelling)
+        pairs = [(tuple(sorted(outside + t)), t) for _, t in self.pairs if t[0] not in cells]
+        return changed(self, pairs=tuple(pairs), outside=outside, design="the other outer folds")
 
     def placed(self, rows: Positions, total: int) -> "Splits":
         """These splits of `rows`, among `total` rows of which the rest are outside."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -106,7 +107,7 @@ class Options:
         )
         return replace(options, variants=variants)
 
-    @property
+    @cached_property
     def tunes(self) -> bool:
         """Whether there is anything to choose among, or a threshold to choose."""
         lambdas = self.candidates.lambdas

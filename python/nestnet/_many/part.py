@@ -12,7 +12,7 @@ from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import selected_columns
 from nestnet._estimators.parameters import is_learned
-from nestnet._model.path import Path
+from nestnet._model.path import Path, take_path
 from nestnet._results.assessment import Assessment
 
 
@@ -42,18 +42,16 @@ class Part:
 
     def only(self, kept: NDArray[np.bool_]) -> "Part":
         """Some of several targets."""
-        path, predictions = self.path, self.predictions
-        by_model = ("lambdas", "violation", "levels", "_values")
         return replace(
             self,
             targets=self.targets[kept],
-            path=replace(path, **{name: getattr(path, name)[kept] for name in by_model}),
+            path=take_path(self.path, kept),
             tuning_score=self.tuning_score[kept],
             n_selected=self.n_selected[kept],
             diagnostics=list(compress(self.diagnostics, kept)),
             scores={name: values[kept] for name, values in self.scores.items()},
             baseline={name: values[kept] for name, values in self.baseline.items()},
-            predictions=None if predictions is None else predictions[kept],
+            predictions=None if self.predictions is None else self.predictions[kept],
         )
 
     @classmethod

@@ -12,7 +12,7 @@ from nestnet._bridge.calls import Prediction, run_predictions
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import frames, vectors
 from nestnet._columns.alignment import check_aligned
-from nestnet._common.stored import Stored, freeze
+from nestnet._common.stored import Stored, changed, freeze
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import draw_coefficients
@@ -112,13 +112,7 @@ class Path(Stored):
             )
         if (kept := range(len(self))[index]).step < 0 or not kept:
             raise ValueError("A slice of a Path must keep at least one lambda, and their order.")
-        # Copies, so that a slice does not keep the whole path alive.
-        by_lambda = (self.lambdas, self.violation, self.levels, self._values)
-        parts = [part[index].copy() for part in by_lambda]
-        freeze(parts)
-        lambdas, violation, levels, values = parts
-        about = (self.family, self.encoding, self.uses_offset, self.columns, self.center, self.fill)
-        return Path(lambdas, violation, *about, levels, values, self._basis, self._outputs)
+        return take_path(self, index)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predictions as (rows, λ): means, log risks, or probabilities of the second class.
@@ -241,6 +235,14 @@ def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) ->
     )
     (eta,) = run_predictions([new.job(path)], threads)
     return eta if new.offsets is None else eta + new.offsets
+
+
+def take_path(path: Path, index: slice | NDArray[np.bool_]) -> Path:
+    """Some of the models. They are copied, so that they do not keep the whole path alive."""
+    by_model = ("lambdas", "violation", "levels", "_values")
+    parts = {name: getattr(path, name)[index].copy() for name in by_model}
+    freeze(parts.values())
+    return changed(path, **parts)
 
 
 def core_form(path: Path) -> Coefficients:

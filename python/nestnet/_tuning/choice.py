@@ -73,5 +73,5 @@ def _curve(engine: Engine, paths: list[tuple[Run, PathKey]], grids: list[Floats]
     in_use = [setting.in_use() for setting in options.candidates.settings]
     settings = {name: np.array([each[name] for each in in_use]).repeat(sizes) for name in in_use[0]}
     lambdas = np.concatenate([grid for grid in grids for _ in relax])
-    selected, totals = np.concatenate(counts, dtype=np.intp), first.totals()
+    selected, totals = np.concatenate(counts, dtype=np.intp), first.totals
     return make_curve(lambdas, settings, scores, totals, variance, metric, weighting, selected)

@@ -58,7 +58,7 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
     # An error rate or a ranking can go on improving after the deviance has turned.
     if (metric := options.scoring).whole_fold:
         by_fold = tuning_scores(options, scores)
-        pooled = pool_whole_folds(metric, by_fold, run.totals(), options.weighting)[0]
+        pooled = pool_whole_folds(metric, by_fold, run.totals, options.weighting)[0]
         tuned = (-pooled if metric.greater_is_better else pooled).reshape(relaxations, -1)
     if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
         return None
@@ -98,8 +98,8 @@ def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
             for key, indices in tails.items()
         ]
         jobs.append(scout.job([*tails], requests, models=False))
-    for (scout, tails), answer in zip(wanted.items(), solve(engine, jobs), strict=True):
-        for (key, indices), fit in zip(tails.items(), answer.fits, strict=True):
+    for (scout, tails), (report, _) in zip(wanted.items(), solve(engine, jobs), strict=True):
+        for (key, indices), fit in zip(tails.items(), report.fits, strict=True):
             scores = fit.legs[0].scores
             scout.paths[key].tail = indices[: scores.shape[-1]], scores
 

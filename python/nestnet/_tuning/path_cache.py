@@ -32,13 +32,8 @@ class PathCache:
         self._above = 0
         #: The lattice indices and the scores of its coarse tail, once it has been a scout.
         self.tail: tuple[Positions, Floats] | None = None
-        self._keep(fit.legs)
-
-    def _keep(self, legs: list[Leg]) -> None:
-        scores = [leg.scores for leg in legs]
-        self._scores = scores[0] if len(legs) == 1 else np.concatenate(scores, axis=-1)
-        self._legs, self.worst = legs, max([leg.worst for leg in legs])
-        self.high = legs[0].first
+        (leg,) = self._legs = fit.legs
+        self._scores, self.worst, self.high = leg.scores, leg.worst, leg.first
         self.low = self.high - self._scores.shape[-1] + 1
 
     def shortfall(self, high: int, low: int) -> list[range]:
@@ -53,12 +48,14 @@ class PathCache:
         """Adds the answer to one range of its `shortfall`."""
         if legs.start < 0:
             self._above += len(legs)
-            self._keep([*fit.legs, *self._legs])
+            self._legs, self.high = [*fit.legs, *self._legs], fit.legs[0].first
         else:
-            self.end = fit.end
             # The core does not know where a leg of a given grid lies.
             fit.legs[0].first = self.low - 1
-            self._keep([*self._legs, *fit.legs])
+            self._legs, self.end = [*self._legs, *fit.legs], fit.end
+        self._scores = np.concatenate([leg.scores for leg in self._legs], axis=-1)
+        self.worst = max(leg.worst for leg in self._legs)
+        self.low = self.high - self._scores.shape[-1] + 1
 
     def scores(self, test: int, stretch: Stretch | None) -> Floats:
         """metrics·relax × λ, on one test set."""
@@ -106,4 +103,5 @@ class PathCache:
         return slice(self.high - stretch.high, self.high - stretch.low + 1)
 
     def _within(self, by_leg: list[NDArray[Any]], stretch: Stretch | None) -> NDArray[Any]:
-        return by_leg[0] if stretch is None else np.concatenate(by_leg)[self._index(stretch)]
+        values = by_leg[0] if len(by_leg) == 1 else np.concatenate(by_leg)
+        return values if stretch is None else values[self._index(stretch)]

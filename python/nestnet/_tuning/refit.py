@@ -18,7 +18,7 @@ from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
-from nestnet._model.path import Model, Path, core_form, holds_mean
+from nestnet._model.path import Model, Path, core_form, holds_mean, take_path
 from nestnet._tuning.choice import Choice
 from nestnet._tuning.grid import Stretch
 from nestnet._tuning.path_cache import PathCache
@@ -152,7 +152,7 @@ def _outcome(
             kkt_ratio = max(kkt_ratio, rival.worst(rival_key, options.tol) / options.tol)
     if polished is None:
         path = finished(behind[0], choice.lambdas, stretch)
-        chosen, selected = path[choice.at], behind[0].selected(stretch)[choice.position]
+        chosen, selected = take_path(path, choice.at), behind[0].selected(stretch)[choice.position]
     else:
         chosen, selected = finished(polished, choice.lambdas[choice.at]), polished.selected()[0]
         path = finished(behind[0], choice.lambdas, stretch) if run.keeps_path else chosen

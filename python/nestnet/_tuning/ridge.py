@@ -184,7 +184,7 @@ class RidgeTuning:
             y, tests = data.response.matrix[targets], run.splits.tests()
             variance = response_variance(y, data.weights, tests, options.weighting)
             variance = np.where(variance == 0, 1.0, variance)[:, None]
-        base, se = pool_targets(metric, scores, run.totals(), options.weighting, se=needs_se)
+        base, se = pool_targets(metric, scores, run.totals, options.weighting, se=needs_se)
         mean = metric.from_base(base, variance)
         losses = np.fmin(-mean if metric.greater_is_better else mean, np.inf)
         least, each = losses.min(axis=1, keepdims=True), np.arange(len(targets))

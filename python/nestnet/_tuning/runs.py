@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -93,8 +94,9 @@ class TrainingSet:
         return self.learned[target].encoding if self.learned else self.features.encoding
 
     def note(self, answer: Answer) -> None:
-        if answer.description is not None:
-            self.features, self.description = answer.features, answer.description
+        report, features = answer
+        if (description := report.description) is not None:
+            self.features, self.description = features, description
 
 
 #: The training sets of some runs, by their labelling and the cells that they leave out.
@@ -108,16 +110,16 @@ class Run:
         self.splits = splits
         #: Whether its outcome has the whole path that the model was chosen from.
         self.keeps_path = keeps_path
-        self.sets: list[TrainingSet] = []
-        for left_out in (splits.outside, *[cells for cells, _ in splits.pairs]):
-            key = (splits.labelling, left_out)
-            self.sets.append(known.get(key) or known.setdefault(key, TrainingSet(splits, left_out)))
-        self.whole = self.sets[0]
+        key = splits.labelling, splits.outside
+        self.whole = known.get(key) or known.setdefault(key, TrainingSet(splits, splits.outside))
+        self.sets = [self.whole]
         #: Each fold's training set, and the position of its test set there.
-        self.folds = [
-            (inner, inner.tests.setdefault(test, len(inner.tests)))
-            for inner, (_, test) in zip(self.sets[1:], splits.pairs, strict=True)
-        ]
+        self.folds: list[tuple[TrainingSet, int]] = []
+        for left_out, test in splits.pairs:
+            key = splits.labelling, left_out
+            inner = known.get(key) or known.setdefault(key, TrainingSet(splits, left_out))
+            self.sets.append(inner)
+            self.folds.append((inner, inner.tests.setdefault(test, len(inner.tests))))
         #: How far each path goes along the lattice. It is empty for a grid that is given whole.
         self.stretches: dict[PathKey, Stretch] = {}
 
@@ -137,12 +139,14 @@ class Run:
         violations = [path.violation(self.stretches.get(key)) for path in missed]
         return max([tol, *(float(each.max(initial=0)) for each in violations)])
 
+    @cached_property
     def totals(self) -> Floats:
+        """The weight of each fold's test rows, once its paths have begun."""
         return np.array([inner.test_weights[test] for inner, test in self.folds])
 
     def weights(self, options: Options) -> Floats:
         """What each fold counts for in the pooled deviance."""
-        return np.sign(self.totals()) if options.weighting == "fold" else self.totals()
+        return np.sign(self.totals) if options.weighting == "fold" else self.totals
 
 
 def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]) -> None:
@@ -160,11 +164,10 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
         jobs.append(each.job(keys, requests, each.keep, description=each.keep))
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)
-        each.test_weights = answer.test_weights
-        each.paths = {
-            key: PathCache(fit, answer.features, stride)
-            for key, fit in zip(keys, answer.fits, strict=True)
-        }
+        report, features = answer
+        each.test_weights = report.test_weights
+        for key, fit in zip(keys, report.fits, strict=True):
+            each.paths[key] = PathCache(fit, features, stride)
     for run in runs if given is None or stride else ():
         for key, path in run.whole.paths.items():
             run.stretches[key] = (
@@ -195,7 +198,7 @@ def _extend_paths(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None
                 gaps.append((path, legs))
         if requests:
             jobs.append(each.job(keys, requests, each.keep))
-    fits = (fit for answer in solve(engine, jobs) for fit in answer.fits)
+    fits = (fit for report, _ in solve(engine, jobs) for fit in report.fits)
     for (path, legs), fit in zip(gaps, fits, strict=True):
         path.extend(legs, fit)
 
@@ -243,6 +246,6 @@ def solve_models(
     for training, of_set in names.items():
         _, keys, requests = zip(*[wanted[name] for name in of_set], strict=True)
         jobs.append(Job(training.splits, training.left_out, (), keys, requests, True, True))
-    for of_set, answer in zip(names.values(), solve(engine, jobs), strict=True):
-        for name, fit in zip(of_set, answer.fits, strict=True):
-            yield name, PathCache(fit, answer.features), answer
+    for of_set, (report, features) in zip(names.values(), solve(engine, jobs), strict=True):
+        for name, fit in zip(of_set, report.fits, strict=True):
+            yield name, PathCache(fit, features), (report, features)

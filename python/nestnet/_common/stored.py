@@ -75,7 +75,7 @@ def from_format_2(blank: Stored, state: dict[str, Any]) -> None:
 
 
 def changed(record: _Value, **fields: Any) -> _Value:
-    """`dataclasses.replace` without `__init__`, which for a frozen class takes ten times as long."""
+    """`dataclasses.replace` without `__init__`, which is slow for a frozen class."""
     copy = object.__new__(type(record))
     vars(copy).update(vars(record), **fields)
     return copy

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nestnet._bridge import Coefficients, Report
-from nestnet._engine.features import Features
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
+from nestnet._engine.features import Features
 from nestnet._engine.requests import Job
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._inputs.data import Data

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import DECADE, Coefficients, Fit, Leg
+from nestnet._bridge import DECADE, Coefficients, Fit
 from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._engine.features import Features

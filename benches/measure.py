@@ -39,6 +39,14 @@ def median(job: Callable[[], Run]) -> Run:
     return Run(statistics.median(run.seconds for run in runs), runs[0].score)
 
 
+def in_turns(*jobs: Callable[[], Any]) -> list[float]:
+    """Take each job's median seconds. They take turns, so that drift in speed spoils no ratio."""
+    rounds = [[clock(job).seconds for job in jobs]]
+    while len(rounds) < MAX_REPEATS and sum(map(sum, rounds)) < BUDGET_SECONDS * len(jobs):
+        rounds.append([clock(job).seconds for job in jobs])
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
 def parse_names(parser: argparse.ArgumentParser, known: Collection[str]) -> argparse.Namespace:
     """Parse a command line whose positional `names` choose among `known`, by default all."""
     listing = ", ".join(known)

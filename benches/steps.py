@@ -26,13 +26,12 @@ SCREENS = {"wide": 500, "tall": 100}
 PIPELINE_STRIDE = 10
 
 
-def nested_seconds(name: str, problem: Problem, horizons: Any = None, **settings: Any) -> float:
-    """Time nestnet's nested job."""
+def nested_job(name: str, problem: Problem, horizons: Any = None, **settings: Any) -> partial[Any]:
+    """Return nestnet's nested job."""
     from nestnet import nested_cv
 
     model = make_model(WORKLOADS[name].spec, lambdas=problem.grid, **settings)
-    job = partial(nested_cv, model, problem.X, problem.y, cv=problem.folds, horizons=horizons)
-    return measure.median(partial(measure.clock, job)).seconds
+    return partial(nested_cv, model, problem.X, problem.y, cv=problem.folds, horizons=horizons)
 
 
 def pipeline_seconds(problem: Problem, screen: int) -> float:
@@ -63,28 +62,26 @@ def pipeline_seconds(problem: Problem, screen: int) -> float:
 def measure_case(name: str) -> list[list[str]]:
     """Return a workload's rows of the table."""
     problem = generate(WORKLOADS[name].spec)
+    plain = nested_job(name, problem)
     if name not in SCREENS:
-        seconds = nested_seconds(name, problem, np.quantile(problem.y[:, 0], [0.25, 0.5, 0.75]))
-        return [
-            _row(f"{name}: three horizons", seconds, "plain run", nested_seconds(name, problem))
-        ]
+        timed = nested_job(name, problem, np.quantile(problem.y[:, 0], [0.25, 0.5, 0.75]))
+        return [_row(f"{name}: three horizons", "plain run", *measure.in_turns(timed, plain))]
     screen = SCREENS[name]
     missing = np.random.default_rng(0).random(problem.X.shape) < MISSING
     gappy = problem._replace(X=np.where(missing, np.nan, problem.X))
-    plain = nested_seconds(name, problem)
-    steps = nested_seconds(name, gappy, impute="mean", screen=screen)
-    rows = [_row(f"{name}: impute and screen={screen}", steps, "plain run", plain)]
+    steps = measure.in_turns(nested_job(name, gappy, impute="mean", screen=screen), plain)
+    rows = [_row(f"{name}: impute and screen={screen}", "plain run", *steps)]
     for library in filter(find_spec, ("pandas", "polars")):
         columns = {f"x{j}": column for j, column in enumerate(problem.X.T)}
-        frame = nested_seconds(name, problem._replace(X=import_module(library).DataFrame(columns)))
-        rows.append(_row(f"{name}: {library} frame", frame, "array", plain))
+        frame = nested_job(name, problem._replace(X=import_module(library).DataFrame(columns)))
+        rows.append(_row(f"{name}: {library} frame", "array", *measure.in_turns(frame, plain)))
     if name == "wide":
         label, seconds = "wide: Pipeline in GridSearchCV", pipeline_seconds(gappy, screen)
-        rows.append(_row(label, seconds, "impute and screen", steps))
+        rows.append(_row(label, "impute and screen", seconds, steps[0]))
     return rows
 
 
-def _row(label: str, seconds: float, against: str, reference: float) -> list[str]:
+def _row(label: str, against: str, seconds: float, reference: float) -> list[str]:
     times = [measure.duration(seconds), f"{against} {measure.duration(reference)}"]
     return [label, *times, f"{seconds / reference:,.2f}x"]
 

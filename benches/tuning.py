@@ -13,13 +13,12 @@ NAMES = ("small", "tall", "wide", "wide-logistic", "tall-logistic", "sparse-gaus
 PANEL = 10
 
 
-def nested_seconds(name: str, problem: Problem, **settings: Any) -> float:
-    """Time nestnet's nested job."""
+def nested_job(name: str, problem: Problem, **settings: Any) -> partial[Any]:
+    """Return nestnet's nested job."""
     from nestnet import nested_cv
 
     model = make_model(WORKLOADS[name].spec, **settings)
-    job = partial(nested_cv, model, problem.X, problem.y, cv=problem.folds)
-    return measure.median(partial(measure.clock, job)).seconds
+    return partial(nested_cv, model, problem.X, problem.y, cv=problem.folds)
 
 
 def main() -> None:
@@ -28,8 +27,8 @@ def main() -> None:
     measure.require_release_build()
     rows = []
     for name in names:
-        seconds = partial(nested_seconds, name, generate(WORKLOADS[name].spec))
-        plain, others = seconds(), (seconds(adaptive=True), seconds(max_features=PANEL))
+        job = partial(nested_job, name, generate(WORKLOADS[name].spec))
+        plain, *others = measure.in_turns(job(), job(adaptive=True), job(max_features=PANEL))
         rows.append([name, measure.duration(plain), *(f"{each / plain:.2f}×" for each in others)])
     print(measure.table(["Workload", "Plain", "Adaptive", f"At most {PANEL} columns"], rows))
     print(f"\n{measure.environment()}")

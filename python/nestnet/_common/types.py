@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Positions: TypeAlias = NDArray[np.intp]
 Codes: TypeAlias = NDArray[np.uint32]
+Mask: TypeAlias = NDArray[np.bool_]
 Cells: TypeAlias = tuple[int, ...]
 Loss: TypeAlias = Callable[[Any, Any], Any]
 #: Rows as positions, as a mask or as a slice.

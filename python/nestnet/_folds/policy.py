@@ -1,6 +1,7 @@
 """What the outer folds keep apart, and the folds that keep it apart in any set of rows."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Policy:
         runs = supplied.is_splitter(cv) and supplied.is_stock(cv)
         return replace(policy, parts=_parts(outer, data.groups), runs=runs)
 
-    @property
+    @cached_property
     def keeps_parts(self) -> bool:
         """A training set has one part fewer than the data, and needs two to be split by them."""
         return self.parts is not None and not self.runs and bool(self.parts.max() >= 2)
@@ -107,7 +108,8 @@ class Policy:
             + (f", window {folds.window}{unit}" if folds.window else "")
             + ("" if groups is None else ", new groups")
         )
-        return Splits.of_pairs(folds._pairs(time, groups, self.in_rows), len(rows), design)
+        masks = folds._masks(time, groups, self.in_rows)
+        return Splits.of_masks(lambda: masks, len(rows), design)
 
     @property
     def _unit(self) -> str:

@@ -1,15 +1,14 @@
 """A compact list of (train, test) pairs."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._common.stored import Stored, changed, read_only
-from nestnet._common.types import Cells, Codes, Floats, Positions
+from nestnet._common.types import Cells, Codes, Floats, Mask, Positions
 
 Pair = tuple[Positions, Positions]
 #: A pair whose training side is None if it is all the other rows, which need not be listed.
@@ -71,30 +70,47 @@ class Splits(Stored, Sequence[Pair]):
                 labels[test] = k
             if np.count_nonzero(labels != ONLY_TRAINS) == sum(len(test) for _, test in pairs):
                 return cls.of_labels(labels, design)
-        labels = np.zeros(rows, np.intp)
-        for train, test in pairs:
+
+        def masks() -> Iterator[tuple[Mask, Mask]]:
+            for train, test in pairs:
+                tested = _marked(test, rows)
+                yield ~tested if train is None else _marked(train, rows), tested
+
+        return cls.of_masks(masks, rows, design)
+
+    @classmethod
+    def of_masks(
+        cls, masks: Callable[[], Iterable[tuple[Mask, Mask]]], rows: int, design: str
+    ) -> "Splits":
+        """As `of_pairs`. `masks()` gives each split's two sides, which need not all be held."""
+        labels, bound = np.zeros(rows, np.intp), 1
+        for train, test in masks():
+            if 3 * bound > rows:
+                bound = int((labels := renumbered(labels)).max()) + 1
             # A digit in base 3: 0 for a row that is unused, 1 if it trains, 2 if it is tested.
             labels *= 3
-            labels[slice(None) if train is None else train] += 1
-            labels[test] += 1 if train is None else 2
-            labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+            labels += train.view(np.uint8) + 2 * test.view(np.uint8)
+            bound *= 3
+        labels = renumbered(labels)
+        examples = np.empty(labels.max() + 1, np.intp)
+        examples[labels] = np.arange(rows)
+        sides = [
+            (np.flatnonzero(~train[examples]), np.flatnonzero(test[examples]))
+            for train, test in masks()
+        ]
         # Number the cells by the first split that tests them.
-        first = np.full(labels.max() + 1, len(pairs))
-        for k, (_, test) in reversed(list(enumerate(pairs))):
-            first[labels[test]] = k
-        labels = np.argsort(np.argsort(first, kind="stable"))[labels]
+        first = np.full(len(examples), len(sides))
+        for k, (_, tested) in reversed(list(enumerate(sides))):
+            first[tested] = k
+        rank = np.argsort(np.argsort(first, kind="stable")).astype(np.uint32)
 
-        def cells(rows: Positions, inside: bool) -> Cells:
-            present = np.bincount(labels[rows], minlength=len(first)) > 0
-            return tuple(np.flatnonzero(present == inside).tolist())
+        def cells(side: Positions) -> Cells:
+            return tuple(np.sort(rank[side]).tolist())
 
-        described = tuple(
-            (cells(test, True) if train is None else cells(train, False), cells(test, True))
-            for train, test in pairs
-        )
-        return cls(labels.astype(np.uint32), len(first), described, design=design)
+        pairs = tuple((cells(left_out), cells(tested)) for left_out, tested in sides)
+        return cls(rank[labels], len(rank), pairs, design=design)
 
-    def mask(self, cells: Cells) -> NDArray[np.bool_]:
+    def mask(self, cells: Cells) -> Mask:
         """Which of all the rows are in `cells`."""
         if len(cells) == 1:
             return np.asarray(self.labels == cells[0])
@@ -158,3 +174,14 @@ class Splits(Stored, Sequence[Pair]):
 
     def __repr__(self) -> str:
         return f"<Splits: {len(self)} (train, test) pairs, {self.design}>"
+
+
+def renumbered(labels: Positions) -> Positions:
+    """Small whole numbers as 0, 1, ... in the same order."""
+    return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels])
+
+
+def _marked(positions: Positions, rows: int) -> Mask:
+    mask = np.zeros(rows, bool)
+    mask[positions] = True
+    return mask

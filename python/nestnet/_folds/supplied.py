@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.types import Positions
-from nestnet._folds.splits import Pair, ShortPair, Splits
+from nestnet._folds.splits import Pair, ShortPair, Splits, renumbered
 from nestnet._inputs.data import Data
 
 _STRATIFIED = (
@@ -89,8 +89,7 @@ def read(data: Data, rows: Positions, cv: Any) -> Splits | list[ShortPair]:
     if np.isscalar(first) or not hasattr(first, "__len__"):
         check_aligned(data.index, cv=cv)
         items = items if hasattr(items, "shape") else list(items)
-        labels = vectors.labels("cv", items, data.rows)[1][rows]
-        labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        labels = renumbered(vectors.labels("cv", items, data.rows)[1][rows])
         return Splits.of_labels(labels, "given") if labels.any() else _usable([], len(rows))
     if not hasattr(next(iter(first), 0), "__len__") and len(items := list(items)) == 2:
         items = [items]

@@ -12,7 +12,7 @@ from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import count
 from nestnet._common.stored import Stored
-from nestnet._common.types import Positions
+from nestnet._common.types import Mask, Positions
 from nestnet._folds.splits import Pair
 
 _DURATION = datetime.timedelta | np.timedelta64
@@ -64,9 +64,12 @@ class TimeFolds(Stored):
         check_aligned(time=time, groups=groups)
         time = vectors.times(time, len(time))
         codes = None if groups is None else vectors.labels("groups", groups, len(time))[1]
-        return self._pairs(time, codes, in_rows=False)
+        masks = self._masks(time, codes, in_rows=False)
+        return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in masks]
 
-    def _pairs(self, time: NDArray[Any], groups: Positions | None, in_rows: bool) -> list[Pair]:
+    def _masks(
+        self, time: NDArray[Any], groups: Positions | None, in_rows: bool
+    ) -> list[tuple[Mask, Mask]]:
         """With `in_rows`, the gap and the window count rows, as those of `TimeSeriesSplit` do."""
         starts, clock, pairs = self._starts(time), _clock(time, in_rows), []
         for k, start in enumerate(starts):
@@ -80,7 +83,7 @@ class TimeFolds(Stored):
                     f"No row is left to train on before time {start}. Lower gap, or raise window "
                     "or min_train."
                 )
-            pairs.append((_new_groups(train, test, groups), np.flatnonzero(test)))
+            pairs.append((train if groups is None else _new_groups(train, test, groups), test))
         return pairs
 
     def _fitted_to(self, time: NDArray[Any], count: int | None, in_rows: bool) -> "TimeFolds":
@@ -152,14 +155,11 @@ def _duration(name: str, value: Any, time: NDArray[Any]) -> Any:
     return np.timedelta64(value) if value else np.zeros((), (time[0] - time[0]).dtype)
 
 
-def _new_groups(
-    train: NDArray[np.bool_], test: NDArray[np.bool_], groups: Positions | None
-) -> Positions:
-    rows = np.flatnonzero(train if groups is None else train & ~np.isin(groups, groups[test]))
-    if not len(rows):
+def _new_groups(train: Mask, test: Mask, groups: Positions) -> Mask:
+    if not (train := train & ~np.isin(groups, groups[test])).any():
         raise ValueError(
             "With both groups and time, a validation row's group is left out of training, and "
             "here that leaves no rows. Use groups alone to predict new subjects, or time alone to "
             "predict later visits."
         )
-    return rows
+    return train

@@ -59,13 +59,15 @@ def _figure(number: int, view: View) -> str:
     styles, figures = import_matplotlib("style"), import_matplotlib("figure")
     with styles.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        whole, stream = figures.Figure(SINGLE, layout="constrained"), io.BytesIO()
+        whole, stream = figures.Figure(SINGLE, 200, layout="constrained"), io.BytesIO()
         caption = view(ax := whole.add_subplot())
         # A legend beside the axes would squeeze them, so such a figure takes a whole row.
         legend = ax.get_legend()
         wide = legend is not None and legend.get_bbox_to_anchor().x0 > ax.bbox.x0
         whole.set_figwidth(SINGLE[0] * (2 if wide else 1))
-        whole.savefig(stream, format="svg", dpi=200, metadata={"Date": None})
+        # `savefig` would draw it twice.
+        canvas = import_matplotlib("backends.backend_svg").FigureCanvasSVG(whole)
+        canvas.print_svg(stream, metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode('ascii')}"
     return (
         f'<figure class="{"wide" if wide else "narrow"}">'

@@ -1,13 +1,15 @@
 """The Rust core. `rust/core` documents the meaning of each field."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final, Protocol, final, type_check_only
+from typing import Any, Final, final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from nestnet._common.types import Cells, Codes, Floats
+from nestnet._bridge.calls import Prediction, RidgeTask, Task
+from nestnet._bridge.matrix import Span
+from nestnet._common.types import Codes, Floats
 
 __all__ = [
     "DEBUG_BUILD",
@@ -65,15 +67,6 @@ class Category:
 
     def __new__(cls, codes: Codes, levels: int) -> Self: ...
 
-@type_check_only
-class _Span(Protocol):
-    @property
-    def matrix(self) -> Matrix: ...
-    @property
-    def start(self) -> int: ...
-    @property
-    def stop(self) -> int: ...
-
 @final
 class Matrix:
     @staticmethod
@@ -93,7 +86,7 @@ class Matrix:
         Each has a 0/1 column for each of its `levels`. Any other level gets their average effect.
         """
     @staticmethod
-    def beside(parts: Sequence[_Span]) -> Matrix: ...
+    def beside(parts: Sequence[Span]) -> Matrix: ...
     def audit(self, threads: int) -> Audit: ...
 
 @final
@@ -279,64 +272,21 @@ class Demand:
     running: int
     threads_each: int
 
-@type_check_only
-class _Task(Protocol):
-    @property
-    def problem(self) -> Problem: ...
-    @property
-    def left_out(self) -> Cells: ...
-    @property
-    def tests(self) -> Sequence[Cells]: ...
-    @property
-    def requests(self) -> Sequence[Request]: ...
-    @property
-    def coefficients(self) -> bool: ...
-    @property
-    def description(self) -> bool: ...
-
-@type_check_only
-class _Prediction(Protocol):
-    @property
-    def matrix(self) -> Matrix: ...
-    @property
-    def rows(self) -> Codes: ...
-    @property
-    def models(self) -> Coefficients: ...
-
 def usable_cores() -> int: ...
 def idle_threads() -> int: ...
 def lattice(high: int, low: int) -> Floats:
     """The λ with lattice indices from `high` down to `low`."""
 
 def run(
-    tasks: Sequence[_Task],
+    tasks: Sequence[Task],
     threads: int,
     lanes: Callable[[Demand], int],
     watch: Callable[[int], object] | None,
 ) -> list[Report]:
     """Answers as many tasks at a time as `lanes` allows. `watch` is told the requests done."""
 
-def predict(jobs: Sequence[_Prediction], threads: int) -> list[Floats]:
+def predict(jobs: Sequence[Prediction], threads: int) -> list[Floats]:
     """The linear predictors of some rows, without offsets: models × outputs × rows."""
-
-@type_check_only
-class _RidgeTask(Protocol):
-    @property
-    def problem(self) -> Problem: ...
-    @property
-    def left_out(self) -> Cells: ...
-    @property
-    def tests(self) -> Sequence[Cells]: ...
-    @property
-    def targets(self) -> Codes: ...
-    @property
-    def lambdas(self) -> Floats: ...
-    @property
-    def tol(self) -> float: ...
-    @property
-    def warm(self) -> WarmStart | None: ...
-    @property
-    def coefficients(self) -> bool: ...
 
 @final
 class RidgeReport:
@@ -354,7 +304,7 @@ class RidgeReport:
     end: WarmStart
 
 def run_ridge(
-    tasks: Sequence[_RidgeTask],
+    tasks: Sequence[RidgeTask],
     threads: int,
     lanes: Callable[[Demand], int],
     watch: Callable[[int], object] | None,

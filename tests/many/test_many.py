@@ -23,8 +23,7 @@ from nestnet import (
     nested_cv_many,
 )
 from nestnet._assess import call
-from nestnet._many import batches as _batches
-from nestnet._many import workload
+from nestnet._many import batches as _batches, workload
 from tests.support.comparisons import assert_same_bits, bits, fingerprint, listed
 from tests.support.problems import LAMBDAS, simulate, with_holes
 

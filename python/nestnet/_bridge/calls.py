@@ -1,6 +1,7 @@
 """The core's batch calls, and the records that they take."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,12 +58,7 @@ def run_tasks(
     tasks: Sequence[Task], threads: int, cause: str, watch: Callable[[int], object] | None = None
 ) -> list[_core.Report]:
     """Runs as many tasks at once as fit in memory. `cause` describes one, in case none does."""
-
-    def lanes(demand: Demand) -> int:
-        useful = -(-threads // demand.threads_each)
-        return resources.lanes(useful, demand.kept, demand.running, cause)
-
-    return _core.run(tasks, threads, lanes, watch)
+    return _core.run(tasks, threads, partial(_lanes, threads, cause), watch)
 
 
 def run_predictions(jobs: Sequence[Prediction], threads: int) -> list[Floats]:
@@ -73,10 +69,11 @@ def run_predictions(jobs: Sequence[Prediction], threads: int) -> list[Floats]:
 def run_ridge_tasks(
     tasks: Sequence[RidgeTask], threads: int, watch: Callable[[int], object]
 ) -> list[RidgeReport]:
-    def lanes(demand: Demand) -> int:
-        return resources.lanes(threads, demand.kept, demand.running, "one training set")
+    return _core.run_ridge(tasks, threads, partial(_lanes, threads, "one training set"), watch)
 
-    return _core.run_ridge(tasks, threads, lanes, watch)
+
+def _lanes(threads: int, cause: str, demand: Demand) -> int:
+    return resources.lanes(-(-threads // demand.threads_each), demand.kept, demand.running, cause)
 
 
 def score_targets(outcomes: Outcomes, rows: Positions, eta: Floats, metrics: list[str]) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from nestnet._bridge import CoreFamily, Outcomes
+from nestnet._bridge import Family as CoreFamily, Outcomes
 from nestnet._columns import frames, vectors
 from nestnet._common.arguments import warn_caller
 from nestnet._common.types import Floats, Positions, Rows

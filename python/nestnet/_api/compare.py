@@ -62,13 +62,11 @@ def compare(
     )
     if len(set(map(str, models))) < len(models):
         raise ValueError(f"Two of the names {list(models)!r} are the same as text. Rename one.")
-    _check_comparable(list(models), [call.options for call in calls])
+    _check_comparable(list(models), every := [call.options for call in calls])
     results: dict[str, Assessment] = {}
     evidence: list[Evidence] = []
     plan, inputs = None, Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
-    with remote_solvers(
-        inputs, [(call.options, call.model.n_threads) for call in calls], n_jobs
-    ) as remotes:
+    with remote_solvers(inputs, every, n_jobs) as remotes:
         for name, call, remote in zip(models, calls, remotes, strict=True):
             data = Data.read(call.options, *inputs)
             # cv may not give the same splits twice.

@@ -67,7 +67,7 @@ def nested_cv(
     inputs = Inputs(X, y, PerRow(sample_weight, groups, time, offset, strata))
     data = Data.read(call.options, *inputs)
     plan = call.plan(data)
-    with remote_solvers(inputs, [(call.options, model.n_threads)], n_jobs) as (remote,):
+    with remote_solvers(inputs, [call.options], n_jobs) as (remote,):
         result, _ = call.assess_one(data, plan, remote)
     warn_of(result.diagnostics)
     return result

@@ -27,8 +27,7 @@ def join_models(parts: Sequence[Coefficients]) -> Coefficients:
         return parts[0]
     levels = np.concatenate([part.levels for part in parts])
     if same_columns(parts):
-        values = np.concatenate([part.values for part in parts])
-        return Coefficients(parts[0].columns, parts[0].center, parts[0].fill, levels, values)
+        return with_values(parts[0], levels, np.concatenate([part.values for part in parts]))
     columns, first = np.unique(np.concatenate([part.columns for part in parts]), return_index=True)
     center = np.concatenate([part.center for part in parts])[first]
     fill = np.concatenate([part.fill for part in parts])[first]
@@ -61,9 +60,12 @@ def _on_basis(models: Coefficients) -> Coefficients:
     return Coefficients(models.columns, models.center, models.fill, models.levels, identity, basis)
 
 
-def take_models(models: Coefficients, index: Any) -> Coefficients:
-    levels, values = models.levels[index], models.values[index]
+def with_values(models: Coefficients, levels: Floats, values: Floats) -> Coefficients:
     return Coefficients(models.columns, models.center, models.fill, levels, values, models.basis)
+
+
+def take_models(models: Coefficients, index: Any) -> Coefficients:
+    return with_values(models, models.levels[index], models.values[index])
 
 
 def relaxed(models: Coefficients | None, relax: float | None) -> Coefficients:

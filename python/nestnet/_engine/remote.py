@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import Report, resources
+from nestnet._bridge import Report
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine, Solver, solve
 from nestnet._engine.features import Features
@@ -50,10 +50,10 @@ class _Task(NamedTuple):
 
 @dataclass
 class _Worker:
-    """The payload: the data, each model's options and `n_threads`, and a worker's own engines."""
+    """The payload: the data, each model's options, and a worker's own engines."""
 
     inputs: Inputs
-    models: list[tuple[Options, int | None]]
+    models: list[Options]
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
@@ -98,9 +98,9 @@ class _Worker:
             return self._engines[thread]
 
     def _options(self, model: int, first: Setting) -> Options:
-        whole, n_threads = self.models[model]
+        whole = self.models[model]
         (options,) = (o for o in whole.variants or [whole] if o.candidates.paths[0] == first)
-        return replace(options, threads=resources.threads_for(n_threads))
+        return options.on_threads()
 
 
 def _travels(features: Features) -> bool:
@@ -148,12 +148,11 @@ def _for_workers(options: Options) -> Options:
 
 @contextmanager
 def remote_solvers(
-    inputs: Inputs, models: Sequence[tuple[Options, int | None]], n_jobs: int | None
+    inputs: Inputs, models: Sequence[Options], n_jobs: int | None
 ) -> Iterator[Sequence[Solver | None]]:
-    """For each model's options and `n_threads`, its way to the workers, if there are any."""
+    """For each model's options, its way to the workers, if there are any."""
     if not (count := count_workers(n_jobs)):
         yield [None] * len(models)
         return
-    sent = [(_for_workers(options), threads) for options, threads in models]
-    with share(_Worker(inputs, sent), count) as workers:
+    with share(_Worker(inputs, [*map(_for_workers, models)]), count) as workers:
         yield [partial(_solve_on, workers, model) for model in range(len(models))]

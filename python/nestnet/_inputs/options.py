@@ -45,6 +45,8 @@ class Options:
     convention: str
     tol: float
     max_iter: int
+    #: As it was given, and what that means here.
+    n_threads: int | None
     threads: int
     seed: int
     progress: bool | str
@@ -89,6 +91,7 @@ class Options:
             convention=choice("convention", model.convention, ("glmnet", "sklearn", "textbook")),
             tol=positive("tol", model.tol),
             max_iter=min(count("max_iter", model.max_iter), 2**31),
+            n_threads=model.n_threads,
             threads=count("n_threads", resources.threads_for(model.n_threads)),
             seed=draw_seed(model.random_state),
             progress=choice("progress", model.progress, ("auto", True, False)),
@@ -106,6 +109,13 @@ class Options:
             for part in candidates.by_variant()
         )
         return replace(options, variants=variants)
+
+    def on_threads(self, threads: int | None = None) -> "Options":
+        """On so many threads, or else on those that `n_threads` means in this process."""
+        if (threads := threads or resources.threads_for(self.n_threads)) == self.threads:
+            return self
+        variants = tuple(variant.on_threads(threads) for variant in self.variants)
+        return replace(self, threads=threads, variants=variants)
 
     @cached_property
     def tunes(self) -> bool:

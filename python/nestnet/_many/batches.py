@@ -28,15 +28,6 @@ _LONG_GRID = 161
 FAULTS = (ValueError, ArithmeticError)
 
 
-def on_threads(call: Call[Any], threads: int | None) -> Call[Any]:
-    """The call on so many threads, or else on the cores of this process."""
-    threads = threads or resources.threads_for(call.model.n_threads)
-    if threads == call.options.threads:
-        return call
-    variants = tuple(replace(variant, threads=threads) for variant in call.options.variants)
-    return replace(call, options=replace(call.options, threads=threads, variants=variants))
-
-
 @dataclass(frozen=True)
 class Series:
     """All that a worker needs to run the call on any of the responses.
@@ -62,7 +53,7 @@ class Series:
         if self.plan is None and len(batch) > 1:
             return [kept for one in batch[:, None] for kept in self.run(one, progress, threads)]
         try:
-            results = self._results(on_threads(self.call, threads), batch.tolist(), progress)
+            results = self._results(batch.tolist(), progress, threads)
             return list(map(self.keep, batch.tolist(), results))
         except (*FAULTS, MemoryError) as error:
             if len(batch) == 1:
@@ -74,15 +65,16 @@ class Series:
         first, second = np.split(batch, [len(batch) // 2])
         return self.run(first, progress, threads) + self.run(second, progress, threads)
 
-    def _results(self, call: Call[Any], batch: list[int], progress: Progress) -> list[Any]:
-        data = self.response(batch[0])
+    def _results(self, batch: list[int], progress: Progress, threads: int | None) -> list[Any]:
+        call, data = self.call, self.response(batch[0])
         if len(batch) > 1:
             # Filled in place, so that the responses are not all held twice.
             y = np.empty((len(batch), data.rows))
             for at, k in enumerate(batch):
                 y[at] = (self.response(k) if at else data).response.matrix
             data = replace(data, response=Numbers(data.family, y))
-        plan, engine = self.plan or call.plan(data), Engine(data, call.options, progress)
+        plan = self.plan or call.plan(data)
+        engine = Engine(data, call.options.on_threads(threads), progress)
         if not call.nested:
             return call.fit(engine, plan)
         # With a single split, the fold's model is the final one.

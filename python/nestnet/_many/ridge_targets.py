@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from nestnet._assess.call import Call
-from nestnet._bridge import Coefficients, resources
+from nestnet._bridge import resources
 from nestnet._bridge.calls import score_targets
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.in_bulk import OuterScores, RidgeBatch, RidgeChecks
 from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine
-from nestnet._engine.features import Features
 from nestnet._engine.ridge import Decompositions, mean_responses
 from nestnet._estimators.base import PenalisedCV
 from nestnet._families.pooling import response_variance
@@ -20,7 +19,8 @@ from nestnet._families.regression import Gaussian, Numbers
 from nestnet._folds.plan import Plan
 from nestnet._inputs.data import Data
 from nestnet._many.part import Part
-from nestnet._model.path import Path, holds_mean
+from nestnet._model.path import holds_mean
+from nestnet._tuning.refit import as_path
 from nestnet._tuning.ridge import RidgeTuning, pool_targets
 
 #: The parameters that may differ from their defaults. Any other takes the general route.
@@ -99,8 +99,8 @@ class RidgeTargets:
                 levels.append(models.levels)
         if not holds_mean(data.family, data.offset is not None, call.options.fit_intercept):
             levels = [mean for splits in plan.outer for mean in mean_responses(engine, splits)]
-        path = _path(engine, features, models, tuning.lambdas[-1], description.fill)
-        score = np.full(len(targets), np.nan)
+        score, unknown = np.full((2, len(targets)), np.nan)
+        path = as_path(engine, models, tuning.lambdas[-1], unknown, features.encoding, description)
         for curves in tuning.curves[-1]:
             score[curves.targets] = curves.mean[np.arange(len(curves.targets)), curves.chosen]
         penalised = features.encoding.penalty_factors(call.options.penalty_factor) > 0
@@ -126,24 +126,6 @@ class RidgeTargets:
         if not tuning.solved.any():
             return None
         return part if tuning.solved.all() else part.only(tuning.solved)
-
-
-def _path(
-    engine: Engine, features: Features, models: Coefficients, lambdas: Floats, fill: Floats
-) -> Path:
-    return Path(
-        lambdas=lambdas,
-        violation=np.full(len(lambdas), np.nan),
-        family=engine.data.family.name,
-        encoding=features.encoding,
-        uses_offset=engine.data.offset is not None,
-        columns=models.columns,
-        center=models.center,
-        fill=models.fill if engine.options.impute is None else fill[models.columns],
-        levels=models.levels,
-        _values=models.values,
-        _basis=None,
-    )
 
 
 def _add_scores(

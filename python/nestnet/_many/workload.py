@@ -26,7 +26,7 @@ from nestnet._inputs.data import Data, PerRow
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.table import count_rows
 from nestnet._many import ridge_targets, subsets
-from nestnet._many.batches import FAULTS, Series, batch_size, can_share, is_thread_safe, on_threads
+from nestnet._many.batches import FAULTS, Series, batch_size, can_share, is_thread_safe
 from nestnet._many.part import Failed, Part
 from nestnet._many.ridge_targets import RidgeTargets
 from nestnet._many.targets import Targets, take_rows
@@ -226,8 +226,8 @@ class Workload:
             except FAULTS as error:
                 outcomes += [Failed.of(k, error) for k in alike.tolist()]
                 continue
-            group = group._replace(call=on_threads(group.call, threads))
-            for part in self._run_group(group, alike, progress):
+            call = replace(group.call, options=group.call.options.on_threads(threads))
+            for part in self._run_group(group._replace(call=call), alike, progress):
                 outcomes.append(part if isinstance(part, Failed) else self._placed(part, group))
         return outcomes
 

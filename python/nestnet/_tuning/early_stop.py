@@ -6,17 +6,15 @@ the end, finds nothing better there.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from nestnet._bridge import DECADE, RIDGE_MIXING, lattice, pool
-from nestnet._common.types import Positions
-from nestnet._engine.dispatch import Engine, solve
+from nestnet._bridge import DECADE, lattice, pool
+from nestnet._engine.dispatch import Engine
 from nestnet._engine.python_scores import tuning_scores
 from nestnet._engine.requests import PathKey
 from nestnet._families.pooling import pool_whole_folds
-from nestnet._tuning.runs import Run, TrainingSet
+from nestnet._tuning.runs import Run, solve_requests
 
 #: The last steps, at each of which the pooled deviance must have risen.
 _RISES = 5
@@ -26,13 +24,8 @@ _ERRORS = 2
 _FEWEST_COLUMNS = 30
 #: A scout's steps along the lattice, its accuracy, and the columns for each row at which it ends.
 _SCOUT_STEP, _SCOUT_TOL, _SCOUT_COLUMNS = 3, 0.03, 2 / 3
-
-
-class _Best(NamedTuple):
-    """Where on a stretch the pooled deviance is least."""
-
-    relax: int
-    position: int
+#: The fold that scouts: the last, whatever the data. Under forward folds it has the most rows.
+_SCOUT = -1
 
 
 def may_stop(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bool]:
@@ -45,8 +38,8 @@ def may_stop(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> list[bool]
     ]
 
 
-def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
-    """The best candidate, if the run's curve has clearly turned up since."""
+def _turned(engine: Engine, run: Run, key: PathKey) -> tuple[int, int] | None:
+    """The positions of the best `relax` and λ, if the run's curve has clearly turned up since."""
     if run.whole.paths[key].selected(run.stretches[key])[-1] < _FEWEST_COLUMNS:
         return None
     options, scores = engine.options, run.scores(key)
@@ -62,60 +55,45 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> _Best | None:
         tuned = (-pooled if metric.greater_is_better else pooled).reshape(relaxations, -1)
     if tuned[:, -_RISES:].min() < tuned[:, :-_RISES].min():
         return None
-    best = _Best(*divmod(int(deviance.argmin()), deviance.shape[1]))
+    best = divmod(int(deviance.argmin()), deviance.shape[1])
     last = scores[:, deviance[:, -1].argmin(), -1]
-    rise, se = pool((last - scores[:, best.relax, best.position])[:, None], weights)
+    rise, se = pool((last - scores[:, best[0], best[1]])[:, None], weights)
     return best if rise[0] >= _ERRORS * se[0] else None
-
-
-def _scout_of(run: Run) -> tuple[TrainingSet, int]:
-    """The last fold, whatever the data. Under forward folds it has the most rows."""
-    return run.folds[-1]
 
 
 def _scout(engine: Engine, paths: Sequence[tuple[Run, PathKey]]) -> None:
     """Traces the tails that are not known yet. Each depends on its training set alone."""
-    wanted: dict[TrainingSet, dict[PathKey, Positions]] = {}
+    wanted = {}
     for run, key in paths:
-        scout, _ = _scout_of(run)
-        if scout.paths[key].tail is None and (reach := scout.paths[key].lattice):
+        scout, ridge = run.folds[_SCOUT][0], run.stretches[key].ridge
+        if (path := scout.paths[key]).tail is None and (reach := path.lattice):
             # Only an L1 grid goes on from two decades to four before it is judged.
-            further = 0 if run.stretches[key].ridge else 2 * DECADE
-            indices = reach.top - np.arange(0, reach.depth + further + 1, _SCOUT_STEP)
-            wanted.setdefault(scout, {})[key] = indices
-    jobs = []
-    for scout, tails in wanted.items():
-        rows = np.count_nonzero(engine.data.weight_of(scout.splits.rows_without(scout.left_out)))
-        most = int(min(_SCOUT_COLUMNS * rows, engine.options.max_features or rows))
-        requests = [
-            scout.request(
-                key,
-                lattice(indices[0], indices[-1])[::_SCOUT_STEP].copy(),
-                _SCOUT_TOL,
-                scout.paths[key].end,
-                most_columns=None if key.setting.l1_ratio < RIDGE_MIXING else most,
+            low = reach.top - reach.depth - (0 if ridge else 2 * DECADE)
+            lambdas = lattice(reach.top, low)[::_SCOUT_STEP].copy()
+            weights = engine.data.weight_of(scout.splits.rows_without(scout.left_out))
+            rows = np.count_nonzero(weights)
+            most = int(min(_SCOUT_COLUMNS * rows, engine.options.max_features or rows))
+            request = scout.request(
+                key, lambdas, _SCOUT_TOL, path.end, None, None if ridge else most
             )
-            for key, indices in tails.items()
-        ]
-        jobs.append(scout.job([*tails], requests, models=False))
-    for (scout, tails), (report, _) in zip(wanted.items(), solve(engine, jobs), strict=True):
-        for (key, indices), fit in zip(tails.items(), report.fits, strict=True):
-            scores = fit.legs[0].scores
-            scout.paths[key].tail = indices[: scores.shape[-1]], scores
+            wanted[path, reach.top] = scout, key, request
+    for (path, top), fit, _ in solve_requests(engine, wanted, scored=True):
+        scores = fit.legs[0].scores
+        path.tail = top - _SCOUT_STEP * np.arange(scores.shape[-1]), scores
 
 
-def _scout_agrees(engine: Engine, run: Run, key: PathKey, best: _Best) -> bool:
+def _scout_agrees(engine: Engine, run: Run, key: PathKey, best: tuple[int, int]) -> bool:
     """Whether, below the stretch, the scout never beats its deviance at the best λ or the last.
 
     A fall that the pooled curve would show need not bring one fold all the way below its best.
     """
-    (scout, test), stretch = _scout_of(run), run.stretches[key]
+    (scout, test), stretch = run.folds[_SCOUT], run.stretches[key]
     if (tail := scout.paths[key].tail) is None:
         return False
     indices, scores = tail
     deviance = slice(len(engine.options.candidates.relax))
     known = scout.paths[key].scores(test, stretch)[deviance]
-    bar = np.maximum(known[best.relax, best.position], known[:, -1].min())
+    bar = np.maximum(known[best], known[:, -1].min())
     return bool(
         np.isfinite(bar) and (scores[test, deviance][:, indices < stretch.low] >= bar).all()
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nestnet._bridge import Coefficients, Description, Request
-from nestnet._bridge.coefficients import intercepts_of
+from nestnet._bridge.coefficients import intercepts_of, with_values
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, null_fits
@@ -16,13 +16,14 @@ from nestnet._families.multi_task import Responses
 from nestnet._families.survival import Survival
 from nestnet._folds.splits import Splits
 from nestnet._inputs.candidates import Setting
+from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
 from nestnet._model.path import Model, Path, core_form, holds_mean, take_path
 from nestnet._tuning.choice import Choice
 from nestnet._tuning.grid import Stretch
 from nestnet._tuning.path_cache import PathCache
-from nestnet._tuning.runs import Run, TrainingSet, solve_models
+from nestnet._tuning.runs import Run, TrainingSet, solve_requests
 
 #: The accuracy of the models that users receive.
 POLISH = 1e-8
@@ -80,9 +81,9 @@ def refit(engine: Engine, choices: Sequence[Choice]) -> list[Tuned]:
         if request := _unpenalised_request(engine.options, choice):
             wanted[at, "unpenalised"] = choice.run.whole, choice.key, request
     solved = {}
-    for (at, kind), path, answer in solve_models(engine, wanted):
-        choices[at].run.whole.note(answer)
-        solved[at, kind] = path
+    for (at, kind), fit, answer in solve_requests(engine, wanted, scored=False):
+        (whole := choices[at].run.whole).note(answer)
+        solved[at, kind] = PathCache(fit, whole.features)
     return [
         _outcome(engine, choice, solved.get((at, "chosen")), solved.get((at, "unpenalised")), null)
         for at, (choice, null) in enumerate(zip(choices, _baselines(engine, choices), strict=True))
@@ -225,29 +226,38 @@ def make_path(
     relax: float | None,
     stretch: Stretch | None = None,
 ) -> Path:
-    data, models = engine.data, solved.models(relax, stretch)
-    columns, fill, levels, values = models.columns, models.fill, models.levels, models.values
-    if engine.options.impute is not None:
-        fill = training.description.fill[columns]
+    models = solved.models(relax, stretch)
     if (bounds := training.features.settings["bounds"]) is not None and models.basis is None:
         # Standardizing and back can carry a coefficient past its bound by a rounding error.
-        values = values.clip(*bounds[columns].T)
-    if data.family.centres_intercepts and engine.options.fit_intercept:
+        models = with_values(models, models.levels, models.values.clip(*bounds[models.columns].T))
+    if engine.data.family.centres_intercepts and engine.options.fit_intercept:
         # The intercepts are made to sum to 0. That of a class which the training set lacks is −∞.
-        clipped = Coefficients(columns, models.center, fill, levels, values, models.basis)
-        finite = intercepts_of(clipped)[:, np.isfinite(levels[0])]
-        levels = levels - finite.mean(axis=1, keepdims=True)
+        shift = intercepts_of(models)[:, np.isfinite(models.levels[0])].mean(axis=1, keepdims=True)
+        models = with_values(models, models.levels - shift, models.values)
+    columns = training.encoding(target), training.description
+    return as_path(engine, models, lambdas, solved.violation(stretch), *columns)
+
+
+def as_path(
+    engine: Engine,
+    models: Coefficients,
+    lambdas: Floats,
+    violation: Floats,
+    encoding: Encoding,
+    description: Description,
+) -> Path:
+    data = engine.data
     path = Path(
         lambdas=lambdas,
-        violation=solved.violation(stretch),
+        violation=violation,
         family=data.family.name,
-        encoding=training.encoding(target),
+        encoding=encoding,
         uses_offset=data.offset is not None,
-        columns=columns,
+        columns=models.columns,
         center=models.center,
-        fill=fill,
-        levels=levels,
-        _values=values,
+        fill=models.fill if engine.options.impute is None else description.fill[models.columns],
+        levels=models.levels,
+        _values=models.values,
         _basis=models.basis,
         _outputs=data.response.output_names,
     )

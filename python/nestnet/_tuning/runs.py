@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from nestnet._bridge import Coefficients, Description, Request, WarmStart
+from nestnet._bridge import Coefficients, Description, Fit, Request, WarmStart
 from nestnet._common.types import Cells, Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
@@ -84,12 +84,6 @@ class TrainingSet:
             key.target, ratio, screen, lambdas, tol, warm, start, most_columns, factors, is_leg
         )
 
-    def job(
-        self, keys: list[PathKey], requests: list[Request], models: bool, description: bool = False
-    ) -> Job:
-        """The job that solves `requests`, and scores them on all its tests."""
-        return Job(self.splits, self.left_out, [*self.tests], keys, requests, models, description)
-
     def encoding(self, target: int) -> Encoding:
         return self.learned[target].encoding if self.learned else self.features.encoding
 
@@ -161,7 +155,8 @@ def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]
         # Sets that have learned no factors all ask for the same.
         if each.learned or not requests:
             requests = [each.request(key, grid, tol, is_leg=stride > 0) for key in keys]
-        jobs.append(each.job(keys, requests, each.keep, description=each.keep))
+        tests = [*each.tests]
+        jobs.append(Job(each.splits, each.left_out, tests, keys, requests, each.keep, each.keep))
     for each, answer in zip(sets, solve(engine, jobs), strict=True):
         each.note(answer)
         report, features = answer
@@ -186,20 +181,15 @@ def _extend_paths(engine: Engine, wanted: Sequence[tuple[Run, PathKey]]) -> None
             if path.high < high or path.low > low:
                 known_high, known_low = spans.setdefault(each, {}).get(key, (high, low))
                 spans[each][key] = max(high, known_high), min(low, known_low)
-    jobs, gaps, given, tol = [], [], engine.options.candidates.lambdas, engine.options.tol
+    gaps, given, tol = {}, engine.options.candidates.lambdas, engine.options.tol
     for each, needs in spans.items():
-        keys, requests = [], []
         for key, path in each.paths.items():
             for legs in path.shortfall(*needs[key]) if key in needs else ():
-                keys.append(key)
                 # A given grid grows by one leg at a time.
                 grid = legs if given is None else given[1 - path.low :][: path.stride]
-                requests.append(each.request(key, grid, tol, path.end, is_leg=given is not None))
-                gaps.append((path, legs))
-        if requests:
-            jobs.append(each.job(keys, requests, each.keep))
-    fits = (fit for report, _ in solve(engine, jobs) for fit in report.fits)
-    for (path, legs), fit in zip(gaps, fits, strict=True):
+                request = each.request(key, grid, tol, path.end, is_leg=given is not None)
+                gaps[path, legs] = each, key, request
+    for (path, legs), fit, _ in solve_requests(engine, gaps, scored=True):
         path.extend(legs, fit)
 
 
@@ -235,17 +225,21 @@ def too_many_columns(most: int | None) -> ValueError:
     )
 
 
-def solve_models(
-    engine: Engine, wanted: Mapping[_Name, tuple[TrainingSet, PathKey, Request]]
-) -> Iterator[tuple[_Name, PathCache, Answer]]:
-    """Solves named requests for their models, in one job for each training set."""
+def solve_requests(
+    engine: Engine, wanted: Mapping[_Name, tuple[TrainingSet, PathKey, Request]], *, scored: bool
+) -> Iterator[tuple[_Name, Fit, Answer]]:
+    """Solves named requests, in one job for each training set.
+
+    If they are `scored`, that is on all its tests. Otherwise they are for their models alone.
+    """
     names: dict[TrainingSet, list[_Name]] = {}
     for name, (training, _, _) in wanted.items():
         names.setdefault(training, []).append(name)
     jobs = []
-    for training, of_set in names.items():
+    for each, of_set in names.items():
         _, keys, requests = zip(*[wanted[name] for name in of_set], strict=True)
-        jobs.append(Job(training.splits, training.left_out, (), keys, requests, True, True))
-    for of_set, (report, features) in zip(names.values(), solve(engine, jobs), strict=True):
-        for name, fit in zip(of_set, report.fits, strict=True):
-            yield name, PathCache(fit, features), (report, features)
+        tests, models = ([*each.tests], each.keep) if scored else ([], True)
+        jobs.append(Job(each.splits, each.left_out, tests, keys, requests, models, not scored))
+    for of_set, answer in zip(names.values(), solve(engine, jobs), strict=True):
+        for name, fit in zip(of_set, answer[0].fits, strict=True):
+            yield name, fit, answer

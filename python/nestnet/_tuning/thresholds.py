@@ -13,8 +13,9 @@ from nestnet._families.fold_scores import against_rest
 from nestnet._families.pooling import row_weights
 from nestnet._model.path import Path
 from nestnet._tuning.choice import Choice
+from nestnet._tuning.path_cache import PathCache
 from nestnet._tuning.refit import Tuned, make_path
-from nestnet._tuning.runs import solve_models
+from nestnet._tuning.runs import solve_requests
 
 
 def set_thresholds(engine: Engine, choices: Sequence[Choice], outcomes: Sequence[Tuned]) -> None:
@@ -43,10 +44,11 @@ def _inner_models(engine: Engine, wanted: Sequence[tuple[Choice, Floats]]) -> li
             request = inner.request(choice.key, lambdas, engine.options.tol, warm)
             requests[at, inner] = inner, choice.key, request
     models = {}
-    for (at, inner), solved, answer in solve_models(engine, requests):
+    for (at, inner), fit, answer in solve_requests(engine, requests, scored=False):
         # A copy, so that the sets do not all keep their matrices.
         described, (choice, lambdas) = copy(inner), wanted[at]
         described.note(answer)
+        solved = PathCache(fit, described.features)
         models[at, inner] = make_path(engine, described, 0, solved, lambdas, choice.setting.relax)
     return [
         [models[at, inner] for inner, _ in choice.run.folds]

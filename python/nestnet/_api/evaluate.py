@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._assess.call import check_calibration, read_metrics, refuses_scoring
-from nestnet._assess.external.validate import Resampling, validate
+from nestnet._assess.external.validate import validate
 from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import confidence_level, count, draw_seed
@@ -111,20 +111,15 @@ def evaluate(
     if level is not None:
         require_subjects(data, "Intervals would count one person as several.")
     data.decision = options.decision._replace(rule=None, value=fitted.threshold)
-    if (strata is None) != (fitted.strata is None):
-        raise ValueError(
-            f"{type(model).__name__} was fitted with strata. Pass strata= for these rows too."
-            if strata is None
-            else f"{type(model).__name__} was fitted without strata. Leave them out."
-        )
+    model._check_strata(strata)
     if times:
         check_horizons(times, response.observed(data.weighted_rows()))
     if resamples is None:
         resamples = int(np.clip(_RESAMPLED_ROWS // rows, *_RESAMPLES))
-    resampling = Resampling(level, count("resamples", resamples, 100), draw_seed(random_state))
+    resampling = level, count("resamples", resamples, 100), draw_seed(random_state)
     encoding, _ = only_used(fitted.path.encoding, X, used_columns(fitted.path))
     found = findings(unseen_level=unseen_in_cohort(encoding, X, type(model).__name__))
-    return validate(model, options, data, eta, chosen, times, resampling, found)
+    return validate(model, options, data, eta, chosen, times, found, *resampling)
 
 
 def _usual(model: Model) -> tuple[str, ...]:

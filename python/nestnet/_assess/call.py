@@ -12,6 +12,7 @@ from nestnet._assess.intervals.interval import Interval
 from nestnet._assess.intervals.margins import Evidence
 from nestnet._assess.outer import assess
 from nestnet._common.arguments import draw_seed
+from nestnet._common.stored import changed
 from nestnet._common.types import Seed
 from nestnet._diagnostics.of_fit import check_fits
 from nestnet._display.progress import Progress
@@ -61,7 +62,7 @@ class Call(Generic[Estimator]):
         """A fitted model for each target."""
         (outcomes,) = tune(engine, plan.runs)
         pairs = zip(outcomes, check_fits(engine, outcomes), strict=True)
-        return [self.model._with(vars(self.model) | learned(self.options, *p)) for p in pairs]
+        return [changed(self.model, **learned(self.options, *pair)) for pair in pairs]
 
     def assess(
         self, engine: Engine, plan: Plan, *, fold_paths: bool

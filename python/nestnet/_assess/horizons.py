@@ -16,6 +16,7 @@ from nestnet._families.horizon_scores import (
     score_name,
     training_censoring,
 )
+from nestnet._families.pooling import fold_counts
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._results.record import AssessmentRecord, Fold, fold_survival
@@ -79,8 +80,7 @@ def add_horizon_scores(
             "its stratum was followed that long, as when cv holds out whole strata. Use earlier "
             "horizons, or leave them out."
         )
-    if result.model.weighting == "fold":
-        totals = np.sign(totals)
+    totals = fold_counts(totals, result.model.weighting)
     repeats = np.array([fold.repeat for fold in result.folds])
     tables = [*filter(None, (result.scores, result.baseline, result.unpenalised_scores))]
     for at, name in enumerate(horizon_names(horizons)):

@@ -9,14 +9,14 @@ from nestnet._assess.checks import Checks
 from nestnet._assess.horizons import add_horizon_scores
 from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
 from nestnet._bridge import pool
-from nestnet._common.stored import read_only
+from nestnet._common.stored import changed, read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
 from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import fold_weights, response_variance, unscorable
+from nestnet._families.pooling import fold_weights, unscorable
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -116,7 +116,7 @@ def _assessment(
     names = [metric.name for metric in metrics]
 
     def fitted(tuned: Tuned) -> Estimator:
-        return model._with(vars(model) | learned(options, tuned, check_choice(tuned, options)))
+        return changed(model, **learned(options, tuned, check_choice(tuned, options)))
 
     folds = []
     for split, (score, null_score, *forced) in zip(tested, by_fold.tolist(), strict=True):
@@ -168,17 +168,14 @@ def _scores(
     for, as metrics × folds.
     """
     by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
-    scorer = Scorer(data, options, metrics, target)
+    scorer, has_r2 = Scorer(data, options, metrics, target), any(m.name == "r2" for m in metrics)
     for repeat in range(tested[-1].repeat + 1):
         folds = [split for split in tested if split.repeat == repeat]
         bases = [scorer.scores(s.rows, len(s.test), s.linear_predictors(target)) for s in folds]
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
         totals = np.array([len(t) if weights is None else weights[t].sum() for t in tests], float)
-        variance = np.nan
-        if any(metric.name == "r2" for metric in metrics):
-            y = data.response.observed(slice(None), target)
-            variance = response_variance(y.T, weights, tests, options.weighting).mean()
+        variance = data.variance(tests, options.weighting, target) if has_r2 else np.nan
         means, counts = [], []
         for metric, table in zip(metrics, scores, strict=True):
             if metric.pooled:

@@ -11,7 +11,7 @@ from nestnet._engine.calibration import calibration_intercept, calibration_slope
 from nestnet._families.confusion import by_chance
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, custom_losses
-from nestnet._families.pooling import pool_tables
+from nestnet._families.pooling import fold_counts, pool_tables
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -80,9 +80,7 @@ class Scorer:
     def _in_python(self, metric: Metric, rows: Positions, eta: Floats) -> Floats:
         if metric.pooled:
             return np.full(len(eta), np.nan)
-        data = self._data
-        weights = None if data.weights is None else data.weights[rows]
-        fold = HeldOut(data.response, rows, weights, self._target)
+        data, fold = self._data, self._data.held_out(rows, self._target)
         return np.asarray(statistics(metric, fold, data.with_offset(rows, eta), data.decision)[0])
 
     def row_losses(self, metric: Metric, rows: Positions, eta: Floats) -> Floats:
@@ -107,7 +105,7 @@ class Scorer:
         """A score that is taken once, over the held-out rows of all the folds."""
         data = self._data
         totals = np.array([data.weight_of(fold.rows).sum() for fold in folds])
-        counts = totals if self._options.weighting == "observation" else np.sign(totals)
+        counts = fold_counts(totals, self._options.weighting)
         if metric.of_table is None:
             scales = counts / np.where(totals > 0, totals, 1.0)
             score = self._calibration(metric, folds, scales)
@@ -124,8 +122,7 @@ class Scorer:
         return Pooled(score, metric.of_table(tables), contributions, counts)
 
     def _table(self, metric: Metric, fold: FoldPredictions) -> Floats:
-        data = self._data
-        held_out = HeldOut(data.response, fold.rows, data.weight_of(fold.rows))
+        data, held_out = self._data, self._data.held_out(fold.rows)
         eta = data.with_offset(fold.rows, fold.eta)
         return statistics(metric, held_out, eta, data.decision, fold.thresholds[: len(eta)])
 

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
 
 from nestnet._columns import text
+from nestnet._columns.alignment import pandas_index
 from nestnet._common.types import Positions
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
@@ -85,7 +87,10 @@ def not_numeric(X: Any) -> list[int]:
 
 
 def take_rows(X: Any, rows: Positions | slice) -> Any:
-    return nw.from_native(X, eager_only=True)[rows].to_native()
+    """Some rows of a frame, a matrix or a column, in the form that it has."""
+    if is_frame(X) and pandas_index(X) is None:
+        return nw.from_native(X, eager_only=True)[rows].to_native()
+    return X.take(rows) if hasattr(X, "to_pylist") else _safe_indexing(indexable(X), rows)
 
 
 def read_frame(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nestnet._columns import frames, text
 from nestnet._columns.alignment import pandas_index
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 
 NOT_NUMBERS = (str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -50,13 +50,20 @@ def as_array(value: Any) -> NDArray[Any]:
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
-def missing(array: NDArray[Any]) -> NDArray[np.bool_]:
+def missing(array: NDArray[Any]) -> Mask:
     if array.dtype.kind == "O":
         flags = [
             item is None or (item == item) is False or str(item) == "<NA>" for item in array.flat
         ]
         return np.array(flags, dtype=bool).reshape(array.shape)
     return np.isnan(array) if array.dtype.kind in "fmM" else np.zeros(array.shape, dtype=bool)
+
+
+def blank_or_missing(array: NDArray[Any]) -> Mask:
+    if array.dtype.kind not in "UO":
+        return missing(array)
+    blank = [isinstance(item, str) and not text.tidy(item) for item in array.flat]
+    return np.asarray(missing(array) | np.reshape(blank, array.shape))
 
 
 def check_length(name: str, array: NDArray[Any], rows: int) -> None:

@@ -74,8 +74,8 @@ def from_format_2(blank: Stored, state: dict[str, Any]) -> None:
     """Brings `state` to format 3, in place."""
 
 
-def changed(record: _Value, **fields: Any) -> _Value:
-    """`dataclasses.replace` without `__init__`, which is slow for a frozen class."""
+def changed(record: _Value, /, **fields: Any) -> _Value:
+    """A shallow copy with other attributes, without `__init__`, which is slow if frozen."""
     copy = object.__new__(type(record))
     vars(copy).update(vars(record), **fields)
     return copy

@@ -14,7 +14,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Cells: TypeAlias = tuple[int, ...]
 Loss: TypeAlias = Callable[[Any, Any], Any]
 #: Rows as positions, as a mask or as a slice.
-Rows: TypeAlias = Positions | NDArray[np.bool_] | slice
+Rows: TypeAlias = Positions | Mask | slice
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | np.random.RandomState | None
 FilePath: TypeAlias = str | os.PathLike[str]
 #: A table, as its columns by name.

@@ -17,19 +17,14 @@ ADDS_NOTHING = "The penalised columns add nothing clear: do not interpret their 
 
 def null_choice(tuned: Tuned, options: Options) -> str | None:
     """Tuning chose a model in which no penalised column plays a part."""
-    curve, model = tuned.curve, tuned.model.path
-    if curve is None:
+    curve, factors, used = tuned.curve, tuned.penalty_factors(options), tuned.selected > 0
+    if curve is None or (factors is not None and not factors.any()):
         return None
-    used = model.values[0].any(axis=0)
-    if (factors := tuned.penalty_factors(options)) is not None:
-        if not factors.any():
-            return None
-        used &= factors[model.columns] > 0
-    if used.any() and (tuned.setting.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
+    if used and (tuned.setting.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
         return None
     which = "predictors" if factors is None or factors.all() else "penalised predictors"
     losses = curve.losses()[curve.alike(tuned.index)]
-    if not used.any() and tuned.limited and tuned.index == curve.alike(tuned.index)[-1]:
+    if not used and tuned.limited and tuned.index == curve.alike(tuned.index)[-1]:
         return (
             f"The first {which} to enter on the grid outnumber max_features, so the model has "
             "none. Raise max_features, or give closer values in lambdas."
@@ -39,7 +34,7 @@ def null_choice(tuned: Tuned, options: Options) -> str | None:
     if (
         helps
         and len(losses) > 1
-        and not used.any()
+        and not used
         and np.allclose(losses, losses[0], rtol=1e-12, atol=0)
     ):
         return f"Every lambda on the grid leaves no {which}. Give smaller values in lambdas."

@@ -9,9 +9,8 @@ from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._diagnostics.choice import ADDS_NOTHING, NO_SIGNAL, half_a_decade, is_linear
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._diagnostics.duplicates import Duplicates
@@ -34,8 +33,6 @@ from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._tuning.grid import GAIN
 from nestnet._tuning.ridge import Curves, RidgeTuning
-
-Mask = NDArray[np.bool_]
 
 _NULL = f"The predictors gave no clear gain. {NO_SIGNAL}"
 _EDGE = "Tuning chose an end of the grid, where the score was still improving. Extend it."

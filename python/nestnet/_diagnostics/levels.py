@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nestnet._columns import frames
+from nestnet._common.types import Mask
 from nestnet._display.layout import counted
 from nestnet._engine.dispatch import Engine
 from nestnet._folds.splits import Splits
@@ -46,7 +47,7 @@ def unseen_in_cohort(encoding: Encoding, X: Any, owner: str) -> str | None:
     )
 
 
-def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> NDArray[np.bool_]:
+def untrained(tally: NDArray[np.intp], left_out: tuple[int, ...]) -> Mask:
     """The kinds whose rows are all in the cells left out."""
     total = tally.sum(axis=0)
     return np.asarray((tally[list(left_out)].sum(axis=0) == total) & (total > 0))

@@ -136,10 +136,7 @@ class RawColumns:
 
     def encoded(self, model: Path) -> Positions:
         """Without `preprocess`, the position of each column among the model's encoded ones."""
-        if not model.encoding.levels:
-            return self.places
-        sizes = model.encoding.sizes()
-        return np.asarray((np.cumsum(sizes) - sizes)[self.places])
+        return model.encoding.starts()[self.places] if model.encoding.levels else self.places
 
     def affects(self, model: Path, column: int, rows: Positions) -> bool:
         """Under `preprocess`, whether reversing a column among some rows moves the predictions."""

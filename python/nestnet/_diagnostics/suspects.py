@@ -138,7 +138,7 @@ def _matching_categories(raw: RawColumns, model: Path, labels: Floats) -> Iterat
     """The categorical columns in use that recode the labels of `raw.rows`."""
     if (table := raw.data.table) is None or not table.categories:
         return
-    starts = np.cumsum([0, *model.encoding.sizes()])
+    starts = model.encoding.starts()
     used, limit = used_columns(model), _CHANCE - math.log(table.width)
     for j, category in table.categories.items():
         codes = category.codes[raw.rows]

@@ -19,7 +19,7 @@ from nestnet._bridge.matrix import block_bytes
 from nestnet._columns import frames
 from nestnet._columns.frames import Levels
 from nestnet._common.one_thread import one_thread
-from nestnet._common.types import Cells, Floats, Positions
+from nestnet._common.types import Cells, Floats, Mask, Positions
 from nestnet._engine.settings import call_settings, column_settings, names_given, unknown_name
 from nestnet._folds.splits import Splits
 from nestnet._inputs import transformers
@@ -47,7 +47,6 @@ class Features:
     rows: Positions | None
     encoding: Encoding
     settings: dict[str, Any]
-    hashes: NDArray[np.uint64]
     size: int
     #: The order of each category's levels, where X declares one.
     declared: Levels
@@ -68,8 +67,10 @@ class Features:
     def problem(self, data: Data, splits: Splits) -> Problem:
         """The core's problem for these cells, which keeps what their training sets share."""
         if splits.labelling not in self.problems:
-            labels = splits.labels if self.rows is None else splits.labels[self.rows]
-            problem = Problem(self.matrix, data.outcomes(self.rows), labels, self.settings)
+            labels = splits.labels
+            if self.rows is not None:
+                data, labels = data.to_score(self.rows), labels[self.rows]
+            problem = Problem(self.matrix, data.outcomes(), labels, self.settings)
             self.problems[splits.labelling] = problem
         return self.problems[splits.labelling]
 
@@ -90,7 +91,7 @@ class FeatureSource:
         #: Changes whenever the cache is dropped, so that workers can drop theirs.
         self.generation = next(_GENERATIONS)
         #: For the latest labelling, the cells that each level of each category occurs in.
-        self._tallies: dict[bytes, list[NDArray[np.bool_]]] = {}
+        self._tallies: dict[bytes, list[Mask]] = {}
         #: The features that serve every training set, if none learns its own.
         self.fixed: Features | None = None
         #: A hash of each row of X, unless `preprocess` reads it.
@@ -99,7 +100,6 @@ class FeatureSource:
             # Made for all rows even if each set makes its own, so that errors come first.
             whole = self._build(data.table, _encoding(data.table, data.table.levels()))
             self.check_names(options, whole.encoding)
-            self.hashes = whole.hashes
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
 
@@ -223,7 +223,7 @@ class FeatureSource:
         if len(others):
             table = table.append(read_table(encoding, self.data.raw(others), self.options.name))
         rows = np.concatenate([train, others])
-        order = np.argsort(rows)
+        order = np.argsort(rows, kind="stable")
         table = table.take(order)
         # In the core's layout, so that the table and the matrix share their memory.
         table.numeric = [part.tocsc() if sp.issparse(part) else part for part in table.numeric]
@@ -255,6 +255,8 @@ class FeatureSource:
         by_column, references = column_settings(options, encoding, table.declared)
         encoding = replace(encoding, imputes=options.impute is not None, references=references)
         encoding.check(audit)
+        if self.hashes is None and rows is None:
+            self.hashes = audit.hashes
         settings = self._settings | by_column
         if options.factor_function is not None:
             # Each training set's factors come with reference levels of their own.
@@ -262,7 +264,7 @@ class FeatureSource:
         if encoding.imputes:
             settings["incomplete"] = audit.missing > 0
         size = sum(map(block_bytes, table.numeric))
-        return Features(matrix, rows, encoding, settings, audit.hashes, size, table.declared)
+        return Features(matrix, rows, encoding, settings, size, table.declared)
 
 
 def _encoding(table: Table, levels: Levels, transformer: Any = None) -> Encoding:

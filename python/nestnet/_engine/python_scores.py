@@ -7,7 +7,7 @@ from nestnet._bridge.coefficients import join_models, relaxed, take_models
 from nestnet._common.types import Floats, Positions
 from nestnet._engine.features import Features
 from nestnet._engine.requests import Job
-from nestnet._families.fold_scores import HeldOut, statistics
+from nestnet._families.fold_scores import statistics
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
 
@@ -20,8 +20,7 @@ def add_scores(data: Data, options: Options, job: Job, report: Report, features:
     relax = options.candidates.relax
 
     def score(models: Coefficients, rows: Positions, target: int) -> Floats:
-        weights = None if data.weights is None else data.weights[rows]
-        fold, parts = HeldOut(data.response, rows, weights, target, report.class_weights), []
+        fold, parts = data.held_out(rows, target)._replace(class_weights=report.class_weights), []
         step = max(1, _PREDICTIONS // (len(rows) * models.levels.shape[1]))
         for first in range(0, len(models.levels), step):
             some = take_models(models, slice(first, first + step))

@@ -111,8 +111,7 @@ def _without_rows(features: Features) -> Features:
     """The same columns, which is all that names and models need."""
     assert features.table is not None
     none = np.arange(0)
-    table, hashes = features.table.take(none), features.hashes[none]
-    return replace(features, table=table, rows=none, hashes=hashes, size=0)
+    return replace(features, table=features.table.take(none), rows=none, size=0)
 
 
 def _solve_on(

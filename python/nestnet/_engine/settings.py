@@ -130,14 +130,14 @@ def _references(
     What the user sets for one level by name must take effect, so the reference is the first level
     that is not named. If all are, they must have been set alike.
     """
-    ends = np.cumsum(encoding.sizes())
+    starts = encoding.starts()
     names = {name for _, name in names_given(options, encoding)}
     features = encoding.feature_names() if names else None
     penalised = (lambdas := options.candidates.lambdas) is None or lambdas.any()
     held = np.isinf(factors) if bounds is None else np.isinf(factors) | ~bounds.any(axis=1)
     lopsided = np.zeros_like(held) if bounds is None else bounds[:, 0] != -bounds[:, 1]
     for j, levels in encoding.levels.items():
-        span = slice(ends[j] - len(levels), ends[j])
+        span = slice(starts[j], starts[j + 1])
         # A level that the user holds at 0 is a reference already.
         if held[span].any() or (len(levels) != 2 and penalised and factors[span].any()):
             continue

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from nestnet._common.stored import freeze
+from nestnet._common.stored import changed, freeze
 from nestnet._common.types import Floats
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.parameters import Parameters, Self, is_learned
@@ -52,7 +52,7 @@ class Attributes(Parameters):
 
     def _as_fitted(self: Self) -> Self:
         """A copy with the parameters that it was fitted with."""
-        return self._with(vars(self) | vars(self).get("_replaced", {}))
+        return changed(self, **vars(self).get("_replaced", {}))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -173,6 +173,14 @@ class PenalisedCV(Attributes):
             frames.check_order("offset", offset, model.labels)
         return np.asarray(predict_linear(model.path, X, offset, owner, threads)[0])
 
+    def _check_strata(self, strata: Any, *, may_add: bool = False) -> None:
+        """With `may_add`, new rows may have strata though the training rows had none."""
+        name, fitted = type(self).__name__, self._fitted.strata
+        if strata is None and fitted is not None:
+            raise ValueError(f"{name} was fitted with strata. Pass strata= for these rows too.")
+        if strata is not None and fitted is None and not may_add:
+            raise ValueError(f"{name} was fitted without strata. Leave them out, or fit with them.")
+
     def _predictions(self, X: Any, offset: Any) -> Floats:
         return self._fitted.family.predictions(self._linear_predictors(X, offset))
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._common.types import Codes, Columns, Floats
+from nestnet._common.types import Codes, Columns, Floats, Mask
 from nestnet._estimators.attributes import Attributes
 from nestnet._inputs.feature_groups import group_norms
 from nestnet._inputs.options import per_column
@@ -14,7 +14,7 @@ from nestnet._model.path import Path, used_columns
 _INTERCEPT = "(intercept)"
 
 
-def unpenalised_mask(model: Attributes) -> NDArray[np.bool_]:
+def unpenalised_mask(model: Attributes) -> Mask:
     """Whether each of a model's columns has a penalty factor of 0."""
     if (learned := vars(model).get("penalty_factor_")) is not None:
         return np.asarray(learned == 0)
@@ -71,6 +71,14 @@ def with_intercepts(table: Columns, model: Attributes) -> Columns:
     for name in table.keys() & {"class", "response"}:
         rows[name] = np.asarray(model._fitted.labels).tolist()
     return {name: values.tolist() + rows[name] for name, values in table.items()}
+
+
+def tuning_score(model: Attributes) -> float:
+    """The score of the chosen candidate on its curve, or NaN if nothing was tuned."""
+    if (curve := model.curve_) is None:
+        return np.nan
+    same = [values == getattr(model, f"{name}_") for name, values in curve._settings.items()]
+    return float(curve.mean[np.all([curve.lambdas == model.lambda_, *same], axis=0).argmax()])
 
 
 def has_groups(model: Attributes) -> bool:

@@ -15,6 +15,7 @@ from nestnet._estimators.coefficients import (
     has_groups,
     largest_first,
     selected_columns,
+    tuning_score,
     unpenalised_mask,
     variable_names,
 )
@@ -196,10 +197,8 @@ def summarise(model: Attributes) -> Document:
     if fitted.strata is not None:
         sections["Response"] = [*strata_words(fitted.strata)]
     if not loaded and (curve := model.curve_) is not None:
-        same = [values == getattr(model, f"{name}_") for name, values in curve._settings.items()]
-        (at,) = np.flatnonzero(np.all([curve.lambdas == model.lambda_, *same], axis=0))
         sections["Tuning score"] = [
-            f"{metric_named(curve.scoring).title} {number(curve.mean[at])}, on "
+            f"{metric_named(curve.scoring).title} {number(tuning_score(model))}, on "
             f"{counted(len(model.folds_), 'fold')} ({model.folds_.design}). It is optimistic, "
             "since it chose the model: use nested_cv for a score to report."
         ]

@@ -98,11 +98,6 @@ class CoxNetCV(PenalisedCV):
         risk, hazard, labels = self.predict(X, offset), self._fitted.hazard, None
         self._check_strata(strata)
         if strata is not None:
-            if hazard.strata is None:
-                raise ValueError(
-                    f"{type(self).__name__} was fitted without strata. Leave them out, or fit with "
-                    "them."
-                )
             if np.ndim(strata) == 0:
                 strata = [strata] * len(risk)
             labels = read_strata(strata, len(risk))
@@ -120,16 +115,10 @@ class CoxNetCV(PenalisedCV):
         """Harrell's concordance among pairs of rows within `strata`, whatever `scoring` is."""
         check_aligned(X=X, y=y, sample_weight=sample_weight, offset=offset, strata=strata)
         risk = self.predict(X, offset)
-        self._check_strata(strata)
+        self._check_strata(strata, may_add=True)
         weights = vectors.weights(sample_weight, len(risk))
         truth = Survival(Cox(), *times_and_events(y, len(risk))).within(strata).outcomes(weights)
         score = truth.score(np.arange(len(risk), dtype=np.uint32), risk[None], ["concordance"])
         if np.isnan(score[0, 0]):
             raise unscorable(METRICS["concordance"])
         return float(score[0, 0])
-
-    def _check_strata(self, strata: Any) -> None:
-        if strata is None and self._fitted.strata is not None:
-            raise ValueError(
-                f"{type(self).__name__} was fitted with strata. Pass strata= for these rows too."
-            )

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._families.base import Response
 from nestnet._families.classes import Binomial, class_codes
 
@@ -84,7 +83,7 @@ def decide(eta: Floats, positive: int | None, thresholds: Any) -> Positions:
     if eta.shape[1] > 1:
         return np.asarray(eta.argmax(axis=1))
     column = np.reshape(thresholds, (-1, 1))
-    second: NDArray[np.bool_] = eta[:, 0] > 0
+    second: Mask = eta[:, 0] > 0
     if (column != 0.5).any():
         flagged = probability_of(eta, positive) > column
         second = np.where(column == 0.5, second, flagged == of_interest(positive))
@@ -108,7 +107,7 @@ class Cuts(NamedTuple):
     hits: Floats
     alarms: Floats
     #: False for a cut between equal values, which no threshold can make.
-    possible: NDArray[np.bool_]
+    possible: Mask
 
     @classmethod
     def of(cls, values: Floats, positives: Floats, negatives: Floats) -> "Cuts":
@@ -139,7 +138,7 @@ class Cuts(NamedTuple):
         reached = np.maximum.accumulate(np.where(self.possible, rates["sensitivity"], 0), axis=1)
         return np.asarray((np.diff(reached) * rates["precision"][:, 1:]).sum(axis=1))
 
-    def best(self, decision: Decision) -> tuple[Positions, NDArray[np.bool_]]:
+    def best(self, decision: Decision) -> tuple[Positions, Mask]:
         """Each model's cut under a rule, and whether it meets the target or is only the nearest."""
         rates = self.rates()
         allowed, met = self.possible, np.ones(len(self.values), bool)

@@ -10,9 +10,14 @@ from nestnet._common.types import Floats, Positions
 from nestnet._families.metrics import Metric, weighted_mean
 
 
+def fold_counts(totals: Floats, weighting: str) -> Floats:
+    """From the weight of each fold's rows, what it counts for if it has a score."""
+    return totals if weighting == "observation" else np.sign(totals)
+
+
 def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str) -> Floats:
     """What each fold counts for. One with no weight, or that has no score, counts for 0."""
-    weights = totals if weighting == "observation" else np.sign(totals)
+    weights = fold_counts(totals, weighting)
     return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.whole_fold else weights
 
 

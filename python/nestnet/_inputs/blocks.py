@@ -104,7 +104,9 @@ class Blocks(Stored, Indexed, Sampled):
             key = key[0]
         if not isinstance(key, slice) or key.step is not None:
             key = np.atleast_1d(np.arange(len(self))[key])
-        return Blocks(**{name: _take(block, key) for name, block in self._blocks.items()})
+        return Blocks(
+            **{name: frames.take_rows(block, key) for name, block in self._blocks.items()}
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """A copy as one array, for a transformer that knows nothing of blocks."""
@@ -151,14 +153,6 @@ def _two_dimensional(name: str, block: Any) -> Any:
     if len(block.shape) != 2 or not block.shape[1]:
         raise ValueError(f"Block {name!r} has shape {block.shape}. Give it rows and columns.")
     return block
-
-
-def _take(block: Any, rows: Any) -> Any:
-    if pandas_index(block) is not None:
-        return block.iloc[rows]
-    if frames.is_frame(block):
-        return frames.take_rows(block, rows)
-    return frames.indexable(block)[rows]
 
 
 @contextmanager

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
 from nestnet._bridge import Outcomes
 from nestnet._columns import frames, vectors
-from nestnet._columns.alignment import RowIndex, check_aligned, pandas_index
+from nestnet._columns.alignment import RowIndex, check_aligned
 from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family, Response
 from nestnet._families.classes import Trials
 from nestnet._families.decision import Decision
+from nestnet._families.fold_scores import HeldOut
+from nestnet._families.pooling import response_variance
 from nestnet._families.survival import Survival
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table, check_orientation, count_rows
@@ -103,12 +104,24 @@ class Data:
     def family(self) -> Family:
         return self.response.family
 
-    def outcomes(self, rows: Positions | None = None) -> Outcomes:
-        if rows is None:
-            return self.response.outcomes(self.weights, self.offset)
+    def outcomes(self) -> Outcomes:
+        return self.response.outcomes(self.weights, self.offset)
+
+    def to_score(self, rows: Positions) -> "Data":
+        """The y, weights and offsets of some rows, which may repeat. Nothing else is cut."""
         weights = None if self.weights is None else self.weights[rows]
         offset = None if self.offset is None else self.offset.take(rows, 1)
-        return self.response.take(rows).outcomes(weights, offset)
+        response = self.response.take(rows)
+        return replace(self, rows=len(rows), response=response, weights=weights, offset=offset)
+
+    def held_out(self, rows: Positions, target: int = 0) -> HeldOut:
+        weights = None if self.weights is None else self.weights[rows]
+        return HeldOut(self.response, rows, weights, target)
+
+    def variance(self, tests: list[Positions], weighting: str, target: int = 0) -> float:
+        """That of y in the held-out rows, which R² is a share of. It averages several responses."""
+        y = self.response.observed(slice(None), target)
+        return float(response_variance(y.T, self.weights, tests, weighting).mean())
 
     def weighted_rows(self) -> Positions:
         """The rows with weight. No others can affect a model or a score."""
@@ -129,9 +142,7 @@ class Data:
         """Some rows of X, in the form in which it was given."""
         if sp.issparse(self.X) and self.X.format != "csr":
             self.X = self.X.tocsr()
-        if frames.is_frame(self.X) and pandas_index(self.X) is None:
-            return frames.take_rows(self.X, rows)
-        return _safe_indexing(self.X, rows)
+        return frames.take_rows(self.X, rows)
 
 
 def _check_time(response: Response, time: NDArray[Any] | None) -> None:

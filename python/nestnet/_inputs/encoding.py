@@ -6,17 +6,15 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._bridge import Audit
 from nestnet._columns import text
 from nestnet._columns.frames import Levels
 from nestnet._common.stored import Stored
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.genotypes import Genotypes, allele_pairs
-from nestnet._inputs.table import encoded_sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +104,7 @@ class Encoding(Stored):
         pairs = zip(layout, blocks.widths(layout), strict=True)
         return [name for name, width in pairs for _ in range(width)]
 
-    def indicators(self) -> NDArray[np.bool_]:
+    def indicators(self) -> Mask:
         """Which of the encoded columns are levels."""
         categorical = np.zeros(self.width, dtype=bool)
         categorical[list(self.levels)] = True
@@ -114,7 +112,20 @@ class Encoding(Stored):
 
     def sizes(self) -> Positions:
         """The number of encoded columns that each column becomes."""
-        return encoded_sizes(self.width, self.levels)
+        sizes = np.ones(self.width, dtype=np.intp)
+        sizes[list(self.levels)] = [len(known) for known in self.levels.values()]
+        return sizes
+
+    def starts(self) -> Positions:
+        """The first encoded column of each column, and then their number."""
+        return np.append(0, np.cumsum(self.sizes()))
+
+    def places(self) -> dict[str, list[int]]:
+        """The columns that the name of each block, and of each column, stands for."""
+        places: dict[str, list[int]] = {}
+        for j, block in enumerate(self.block_names()):
+            places.setdefault(block, []).append(j)
+        return places | {name: [j] for j, name in enumerate(self.input_names())}
 
     def groups(self) -> Positions | None:
         """The position of each encoded column's group among `group_names`, if there are groups."""

@@ -58,8 +58,7 @@ def _labels(value: Any) -> Labels:
         raise ValueError(
             f"feature_groups must be {_FORMS}. For lists of columns, pass dict(enumerate(lists))."
         )
-    blank = [isinstance(label, str) and not text.tidy(label) for label in array.tolist()]
-    if (gaps := vectors.missing(array) | blank).any():
+    if (gaps := vectors.blank_or_missing(array)).any():
         raise ValueError(
             f"feature_groups has no label for column {gaps.argmax()}. Give it a label of its own, "
             "or pass a mapping, in which the columns that are not named stand alone."
@@ -141,10 +140,7 @@ def _check_by_name(groups: FeatureGroups) -> None:
 def _assign(encoding: Encoding, groups: dict[str, list[Any]]) -> Labels:
     """Names that match nothing are passed over, since `preprocess` may drop their columns."""
     columns, codes, names = encoding.input_names(), np.full(encoding.width, -1), list[str]()
-    places: dict[str, list[int]] = {}
-    for j, block in enumerate(encoding.block_names()):
-        places.setdefault(block, []).append(j)
-    places |= {name: [j] for j, name in enumerate(columns)}
+    places = encoding.places()
     for name, members in groups.items():
         _check_numbers(places, name, members)
         found = [j for member in members for j in _positions(encoding, places, name, member)]

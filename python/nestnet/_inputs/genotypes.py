@@ -15,7 +15,7 @@ from nestnet._bridge.matrix import Packed
 from nestnet._columns import frames, vectors
 from nestnet._columns.alignment import Sampled, index_names
 from nestnet._common.stored import FORMAT, Stored, freeze
-from nestnet._common.types import Codes
+from nestnet._common.types import Codes, Mask
 from nestnet._inputs.plink import Source, labels, pack, read_bed, unpack
 
 #: The files that are open, by path and checksum, so that unpickled views share their labels.
@@ -56,7 +56,7 @@ class Genotypes(Stored, Packed, Sampled):
     #: The source's sample in each row and variant in each column, and which count the other allele.
     _rows: Codes
     _columns: Codes
-    _flipped: NDArray[np.bool_]
+    _flipped: Mask
 
     def __init__(self, dosages: object = None) -> None:
         raise TypeError("Use Genotypes.from_bed(path) or Genotypes.from_array(dosages).")

@@ -6,12 +6,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._bridge import Matrix
 from nestnet._columns import frames, text
 from nestnet._common.arguments import warn_caller
 from nestnet._common.one_thread import one_thread
+from nestnet._common.types import Mask
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.encoding import Encoding
@@ -152,7 +152,7 @@ def _some(items: Any, most: int, separator: str = ", ") -> str:
     return separator.join(items[:most]) + more
 
 
-def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, NDArray[np.bool_]]:
+def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, Mask]:
     """The encoding of the least of X that has the encoded columns `used`, and which it keeps.
 
     Columns and blocks can be passed over only where they are matched by name.
@@ -177,12 +177,12 @@ def _goes_by_name(X: Any, names: Sequence[str] | None) -> bool:
     return frames.are_names(names) and blocks.names_of(X) is not None
 
 
-def _by_block(layout: Layout, kept: NDArray[np.bool_]) -> Iterator[tuple[Any, NDArray[np.bool_]]]:
+def _by_block(layout: Layout, kept: Mask) -> Iterator[tuple[Any, Mask]]:
     """Each block's name and columns, with a view of its part of `kept`."""
     return zip(layout.items(), np.split(kept, np.cumsum(blocks.widths(layout))[:-1]), strict=True)
 
 
-def _keeping(encoding: Encoding, kept: NDArray[np.bool_]) -> Encoding:
+def _keeping(encoding: Encoding, kept: Mask) -> Encoding:
     """What reads only the `kept` columns. Of an unnamed block, X has all or none."""
     layout = None
     if encoding.layout is not None:

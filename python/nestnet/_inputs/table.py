@@ -233,10 +233,3 @@ def _array_of_numbers(X: Any) -> Any:
             "row, or frame[[name]] for one column."
         )
     return np.where(vectors.missing(array), np.nan, array) if array.dtype.kind == "O" else array
-
-
-def encoded_sizes(width: int, levels: Levels) -> Positions:
-    """The number of encoded columns that each column of X becomes."""
-    sizes = np.ones(width, dtype=np.intp)
-    sizes[list(levels)] = [len(known) for known in levels.values()]
-    return sizes

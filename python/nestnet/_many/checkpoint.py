@@ -6,7 +6,6 @@ import json
 import os
 import pickle
 import types
-import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
@@ -18,6 +17,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from nestnet._columns import frames, vectors
+from nestnet._common.files import write_whole
+from nestnet._common.stored import changed
 from nestnet._common.types import Seed
 from nestnet._estimators.base import PenalisedCV
 from nestnet._many.part import Failed, Part
@@ -41,7 +42,7 @@ class Checkpoint:
                     "unknown. Give another folder, or empty this one."
                 )
             seeds = {"seeds": [work.call.options.seed, work.call.seed]}
-            self._write("call.json", json.dumps(digests | seeds, indent=1).encode())
+            write_whole(self._folder / "call.json", json.dumps(digests | seeds, indent=1).encode())
         elif changed := [name for name in digests if saved.get(name) != digests[name]]:
             raise ValueError(
                 f"checkpoint {str(folder)!r} belongs to a call that differs in "
@@ -59,15 +60,7 @@ class Checkpoint:
         writer = _Writer(self._work)
         writer.dump(outcomes)
         content = writer.stream.getbuffer()
-        self._write(f"{hashlib.sha256(content).hexdigest()}.batch", content)
-
-    def _write(self, name: str, content: Any) -> None:
-        partial = self._folder / f"{uuid.uuid4().hex}.partial"
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._folder / name)
+        write_whole(self._folder / f"{hashlib.sha256(content).hexdigest()}.batch", content)
 
 
 def _read_call(folder: Any) -> dict[str, Any]:
@@ -93,7 +86,7 @@ def resumed_seeds(folder: Any, model: PenalisedCV, random_state: Seed) -> tuple[
         return model, random_state
     inner, outer = saved["seeds"]
     if isinstance(model, PenalisedCV) and model.random_state is None:
-        model = model._with(vars(model) | {"random_state": inner})
+        model = changed(model, random_state=inner)
     return model, outer if random_state is None else random_state
 
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from nestnet._bridge import resources
 from nestnet._bridge.calls import run_predictions
-from nestnet._common.stored import freeze
+from nestnet._common.stored import changed, freeze, read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._display.layout import counted, data_frame
 from nestnet._estimators.base import PenalisedCV
@@ -112,8 +112,7 @@ class Models(ByName):
             levels=self._levels[targets, None],
             _values=values[:, None],
         )
-        freeze(vars(path).values())
-        return path
+        return read_only(path)
 
     def _item(self, position: int) -> PenalisedCV:
         if position in self._estimators:
@@ -126,7 +125,7 @@ class Models(ByName):
         listed = listed_factors(self._unfitted.penalty_factor)
         factors = listed[learned.get("penalty_factor_index_")]
         chosen = {"penalty_factor": None if callable(factors) else factors}
-        return self._unfitted._with(vars(self._unfitted) | chosen | learned)
+        return changed(self._unfitted, **(chosen | learned))
 
     def _alike(self) -> Iterator[Positions]:
         """The targets that did not fail, in groups with the same centres."""

@@ -5,12 +5,11 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
-from nestnet._estimators.coefficients import selected_columns
+from nestnet._estimators.coefficients import selected_columns, tuning_score
 from nestnet._estimators.parameters import is_learned
 from nestnet._model.path import Path, take_path
 from nestnet._results.assessment import Assessment
@@ -40,7 +39,7 @@ class Part:
     rows: Positions | None = None
     assessment: Assessment | None = None
 
-    def only(self, kept: NDArray[np.bool_]) -> "Part":
+    def only(self, kept: Mask) -> "Part":
         """Some of several targets."""
         return replace(
             self,
@@ -56,7 +55,7 @@ class Part:
 
     @classmethod
     def of_model(cls, target: int, model: PenalisedCV) -> "Part":
-        fitted, curve = model._fitted, model.curve_
+        fitted = model._fitted
         numbers = {
             name: value
             for name, value in vars(model).items()
@@ -66,18 +65,12 @@ class Part:
         if model.preprocess is not None or any(v is not None for v in fitted[1:]):
             extra = {name: vars(model)[name] for name in vars(model).keys() & {"preprocess_"}}
             estimator = model._with(model._parameters() | numbers | extra | {"_model": fitted})
-        score = np.nan
-        if curve is not None:
-            same = curve.lambdas == model.lambda_
-            for name, values in curve._settings.items():
-                same &= values == numbers[f"{name}_"]
-            score = curve.mean[same.argmax()]
         del numbers["lambda_"]
         return cls(
             targets=np.array([target]),
             path=fitted.path,
             chosen=numbers,
-            tuning_score=np.array([score]),
+            tuning_score=np.array([tuning_score(model)]),
             n_selected=np.array([len(selected_columns(model))]),
             diagnostics=[tuple(model.diagnostics_)],
             estimator=estimator,

@@ -14,7 +14,7 @@ from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.ridge import Decompositions, mean_responses
 from nestnet._estimators.base import PenalisedCV
-from nestnet._families.pooling import response_variance
+from nestnet._families.pooling import fold_counts, response_variance
 from nestnet._families.regression import Gaussian, Numbers
 from nestnet._folds.plan import Plan
 from nestnet._inputs.data import Data
@@ -157,7 +157,7 @@ def _add_scores(
             means.append(metric.from_base(pooled, variance))
         by_repeat.append(means)
         by_fold.append(call.metrics[0].from_base(scores[..., 0], variance))
-        weights.append(totals if weighting == "observation" else np.sign(totals))
+        weights.append(fold_counts(totals, weighting))
     overall = np.mean(by_repeat, axis=0)
     for metric, mean in zip(call.metrics, overall, strict=True):
         part.scores[metric.name], part.baseline[metric.name] = mean.T[:2]

@@ -9,15 +9,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._columns import frames
-from nestnet._common.types import Positions
+from nestnet._common.types import Mask, Positions
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import with_groups
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
-
-Mask = NDArray[np.bool_]
 
 
 class Shuffle:
@@ -181,7 +179,7 @@ def penalised_columns(data: Data, options: Options) -> Mask:
     encoding = with_groups(encoding, variants[0].feature_groups)
     stated = [1.0 if each.penalty_factor is None else each.penalty_factor for each in variants]
     free = np.array([encoding.penalty_factors(each) == 0 for each in stated])
-    starts = np.cumsum(encoding.sizes()) - encoding.sizes()
+    starts = encoding.starts()[:-1]
     unpenalised = np.logical_or.reduceat(free.any(axis=0), starts)
     if (mixed := unpenalised & ~np.logical_and.reduceat(free.all(axis=0), starts)).any():
         name = encoding.input_names()[int(mixed.argmax())]

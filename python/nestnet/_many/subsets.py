@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from nestnet._columns import frames
 from nestnet._columns.alignment import pandas_index
+from nestnet._common.stored import changed
 from nestnet._common.types import Positions
 from nestnet._engine.settings import unknown_name
 from nestnet._estimators.base import PenalisedCV
@@ -18,7 +20,6 @@ from nestnet._folds import supplied
 from nestnet._folds.plan import follows_policy, is_leave_one_out
 from nestnet._folds.splits import Splits
 from nestnet._folds.time_folds import TimeFolds
-from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks
 from nestnet._inputs.candidates import listed_factors
 from nestnet._inputs.data import Data
@@ -57,15 +58,10 @@ def read_columns(columns: Any, targets: Targets, encoding: Encoding | None) -> l
         raise ValueError(
             f"columns has {len(columns)} entries, but Y has {len(names)} targets. Give one each."
         )
-    places: dict[str, Any] = {}
+    known = cache(encoding.places)
 
     def named(argument: str, name: str) -> Any:
-        if not places:
-            layout = encoding.layout or {}
-            ends = np.cumsum([0, *blocks.widths(layout)])
-            places.update((block, np.arange(*ends[k : k + 2])) for k, block in enumerate(layout))
-            places.update((column, [j]) for j, column in enumerate(encoding.input_names()))
-        if name not in places:
+        if name not in (places := known()):
             raise unknown_name(argument, name, list(places), "X")
         return places[name]
 
@@ -167,12 +163,12 @@ def model_on(
             return renamed(value)
         return value[columns] if value.ndim else float(value)
 
-    state = vars(model) | ({"feature_groups": members} if named else {})
+    state: dict[str, Any] = {"feature_groups": members} if named else {}
     factors = {at: cut(value) for at, value in listed_factors(model.penalty_factor).items()}
     state["penalty_factor"] = factors[None] if None in factors else list(factors.values())
     if (bounds := model.bounds) is not None:
         state["bounds"] = renamed(bounds) if isinstance(bounds, Mapping) else [*map(cut, bounds)]
-    return model._with(state)
+    return changed(model, **state)
 
 
 def cv_on(cv: Any, data: Data, rows: Positions | None) -> Any:
@@ -198,8 +194,8 @@ def on_all_columns(path: Path, columns: Positions | None, whole: Encoding) -> Pa
     if columns is None and part.levels == whole.levels:
         return path
     columns = np.arange(whole.width) if columns is None else columns
-    starts, sizes = np.cumsum(whole.sizes()) - whole.sizes(), part.sizes()
-    place, ends = starts[columns].repeat(sizes), np.cumsum(sizes)
+    starts, ends = whole.starts(), part.starts()[1:]
+    place = starts[columns].repeat(part.sizes())
     absent: list[int] = []
     values: list[Any] = [path.values]
     for j, levels in part.levels.items():

@@ -8,12 +8,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
-from nestnet._columns import frames, text, vectors
-from nestnet._columns.alignment import pandas_index
-from nestnet._common.types import Floats, Positions
+from nestnet._columns import frames, vectors
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._inputs.table import check_orientation
 
 #: The cells of Y that are searched for NaN at once.
@@ -134,7 +131,7 @@ def _is_parts(y: Any) -> bool:
     return isinstance(y, tuple) and len(y) in (2, 3) and np.ndim(y[0]) == 1
 
 
-def _missing(y: Any, rows: int) -> NDArray[np.bool_]:
+def _missing(y: Any, rows: int) -> Mask:
     """The rows in which any part of y is missing. A y of the wrong form is refused later."""
     if _is_parts(y):
         return np.asarray(np.any([_missing(part, rows) for part in y], axis=0))
@@ -145,15 +142,8 @@ def _missing(y: Any, rows: int) -> NDArray[np.bool_]:
     if array.shape[:1] != (rows,):
         return np.zeros(rows, bool)
     parts = [array[name] for name in array.dtype.names] if array.dtype.names else [array]
-    cells = np.hstack([_blank_or_missing(part).reshape(rows, -1) for part in parts])
+    cells = np.hstack([vectors.blank_or_missing(part).reshape(rows, -1) for part in parts])
     return np.asarray(cells.any(axis=1))
-
-
-def _blank_or_missing(array: NDArray[Any]) -> NDArray[np.bool_]:
-    if array.dtype.kind not in "UO":
-        return vectors.missing(array)
-    blank = [isinstance(item, str) and not text.tidy(item) for item in array.flat]
-    return np.asarray(vectors.missing(array) | np.reshape(blank, array.shape))
 
 
 def take_rows(value: Any, rows: Positions | None) -> Any:
@@ -162,8 +152,4 @@ def take_rows(value: Any, rows: Positions | None) -> Any:
         return value
     if _is_parts(value):
         return tuple(take_rows(part, rows) for part in value)
-    if frames.is_frame(value) and pandas_index(value) is None:
-        return frames.take_rows(value, rows)
-    if hasattr(value, "to_pylist"):
-        return value.take(rows)
-    return _safe_indexing(frames.indexable(value), rows)
+    return frames.take_rows(value, rows)

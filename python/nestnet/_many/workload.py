@@ -13,6 +13,7 @@ import numpy as np
 from nestnet._assess.call import Call, read_calls, rereadable
 from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
+from nestnet._common.stored import changed
 from nestnet._common.types import Positions
 from nestnet._display.progress import Progress
 from nestnet._engine.features import FeatureSource
@@ -202,7 +203,7 @@ class Workload:
         if rows is not None or columns is not None:
             data = _read_data(call, X, given)
         inner, outer = (subsets.cv_on(cv, self.data, rows) for cv in (call.model.cv, call.cv))
-        model = call.model._with(vars(call.model) | {"cv": inner})
+        model = changed(call.model, cv=inner)
         if columns is not None and self.encoding is not None and (table := data.table) is not None:
             names = Encoding(table.width, table.names, layout=table.layout)
             model = subsets.model_on(model, columns, self.encoding, names)
@@ -305,9 +306,7 @@ def _seeded(call: Call[Any]) -> Call[Any]:
         return cv
 
     seed = call.options.seed
-    model = call.model._with(
-        vars(call.model) | {"random_state": seed, "cv": seeded(call.model.cv, seed)}
-    )
+    model = changed(call.model, random_state=seed, cv=seeded(call.model.cv, seed))
     return replace(call, model=model, options=model._options(), cv=seeded(call.cv, call.seed))
 
 

@@ -14,7 +14,7 @@ from nestnet._columns import vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.arguments import array_of, choice
 from nestnet._common.stored import Stored, freeze
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import ScoreLine, draw_scores
 from nestnet._families.classes import Binomial
@@ -189,8 +189,8 @@ class Curve(Stored):
         """The candidates that differ from this one in λ alone."""
         return self._same(index).nonzero()[0]
 
-    def _same(self, index: int, but: str | None = None) -> NDArray[np.bool_]:
-        same: NDArray[np.bool_] = self.l1_ratios == self.l1_ratios[index]
+    def _same(self, index: int, but: str | None = None) -> Mask:
+        same: Mask = self.l1_ratios == self.l1_ratios[index]
         for name in self._settings.keys() - {"l1_ratio", but}:
             same &= self._settings[name] == self._settings[name][index]
         return same

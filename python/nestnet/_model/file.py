@@ -4,13 +4,12 @@ import hashlib
 import json
 import os
 import pathlib
-import shutil
-import uuid
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nestnet._common.files import write_whole
 from nestnet._common.stored import freeze, read_only
 from nestnet._common.types import FilePath, Floats, Positions
 from nestnet._families import FAMILIES
@@ -35,28 +34,13 @@ class Saved(NamedTuple):
 
 
 def write_model(saved: Saved, file: FilePath) -> None:
-    """Replaces the file in one step, so that no reader finds half of one."""
     document = _document(saved)
     fields = document | {"checksum": _checksum(document)}
     lines = (
         f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}"
         for name, value in fields.items()
     )
-    content = "{\n" + ",\n".join(lines) + "\n}\n"
-    target = pathlib.Path(file).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            stream.write(content.encode("ascii"))
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(file)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(file, ("{\n" + ",\n".join(lines) + "\n}\n").encode("ascii"))
 
 
 def read_model(file: FilePath) -> Saved:

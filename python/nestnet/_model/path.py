@@ -13,7 +13,7 @@ from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import frames, vectors
 from nestnet._columns.alignment import check_aligned
 from nestnet._common.stored import Stored, changed, freeze
-from nestnet._common.types import Codes, Floats, Positions
+from nestnet._common.types import Codes, Floats, Mask, Positions
 from nestnet._display.layout import counted
 from nestnet._display.penalty_plots import draw_coefficients
 from nestnet._families import FAMILIES
@@ -190,7 +190,7 @@ class NewRows(NamedTuple):
     rows: int
     offsets: Floats | None
     #: Which encoded columns the matrix has, if it lacks some that no model uses.
-    kept: NDArray[np.bool_] | None
+    kept: Mask | None
 
     def job(self, path: Path) -> Prediction:
         models = core_form(path)
@@ -237,7 +237,7 @@ def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) ->
     return eta if new.offsets is None else eta + new.offsets
 
 
-def take_path(path: Path, index: slice | NDArray[np.bool_]) -> Path:
+def take_path(path: Path, index: slice | Mask) -> Path:
     """Some of the models. They are copied, so that they do not keep the whole path alive."""
     by_model = ("lambdas", "violation", "levels", "_values")
     parts = {name: getattr(path, name)[index].copy() for name in by_model}

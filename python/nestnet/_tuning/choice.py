@@ -11,7 +11,6 @@ from nestnet._common.types import Floats
 from nestnet._engine.dispatch import Engine
 from nestnet._engine.python_scores import tuning_scores
 from nestnet._engine.requests import PathKey
-from nestnet._families.pooling import response_variance
 from nestnet._inputs.candidates import Setting
 from nestnet._model.curve import Curve, make_curve
 from nestnet._tuning.runs import Run, too_many_columns
@@ -59,13 +58,12 @@ def choose(engine: Engine, rivals: Sequence[Run], target: int) -> Choice:
 
 def _curve(engine: Engine, paths: list[tuple[Run, PathKey]], grids: list[Floats]) -> Curve:
     """`grids` has the λ of each of `paths`."""
-    data, options, (first, first_key) = engine.data, engine.options, paths[0]
+    options, (first, first_key) = engine.options, paths[0]
     relax, metric, weighting = options.candidates.relax, options.scoring, options.weighting
     scores = np.concatenate([tuning_scores(options, run.scores(key)) for run, key in paths], -1)
     variance = np.nan
     if metric.name == "r2":
-        y = data.response.observed(slice(None), first_key.target)
-        variance = response_variance(y.T, data.weights, first.splits.tests(), weighting).mean()
+        variance = engine.data.variance(first.splits.tests(), weighting, first_key.target)
     counts = [
         run.whole.paths[key].selected(run.stretches.get(key)) for run, key in paths for _ in relax
     ]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._bridge import DECADE, RIDGE_MIXING, Lattice, lattice, pool
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 
 #: A path is solved in whole legs of the lattice, and begins with these.
 FIRST_LEGS = range(1)
@@ -110,7 +109,7 @@ def _has_risen(deviance: Floats, weights: Floats, best: int, least: float) -> bo
     return bool(rise[0] > np.fmax(_RISE * abs(least), se[0]))
 
 
-def ridge_growth(deviance: Floats, weights: Floats, counts: Positions) -> NDArray[np.bool_]:
+def ridge_growth(deviance: Floats, weights: Floats, counts: Positions) -> Mask:
     """`Stretch.grow` for many Gaussian ridge targets: whether each grows up, and whether down.
 
     `deviance` is folds × targets × λ, and each target has only its `counts` of those λ.

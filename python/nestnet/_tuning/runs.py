@@ -12,6 +12,7 @@ from nestnet._common.types import Cells, Codes, Floats
 from nestnet._engine.dispatch import Engine, solve
 from nestnet._engine.features import Features
 from nestnet._engine.requests import Answer, Job, PathKey
+from nestnet._families.pooling import fold_counts
 from nestnet._folds.splits import Splits
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.options import Options
@@ -140,7 +141,7 @@ class Run:
 
     def weights(self, options: Options) -> Floats:
         """What each fold counts for in the pooled deviance."""
-        return np.sign(self.totals) if options.weighting == "fold" else self.totals
+        return fold_counts(self.totals, options.weighting)
 
 
 def begin_paths(engine: Engine, runs: Sequence[Run], sets: Sequence[TrainingSet]) -> None:

@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
 from nestnet._assess.external.cohort import Cohort
 from nestnet._assess.scoring import has_row_losses
 from nestnet._assess.units import Units
-from nestnet._common.types import Floats, Positions, Rows
+from nestnet._common.types import Floats, Mask, Positions, Rows
 from nestnet._families.metrics import Metric, weighted_mean
 from nestnet._families.pooling import effective_count, wilson
 from nestnet._results.record import gain_of
@@ -85,7 +84,7 @@ class Bootstrap:
         trials = min(share * (1 - share) / variance, most) if varies else fewest
         return wilson(float(np.clip(share, 0, 1)), trials, self.quantile)
 
-    def jackknife(self, statistic: Callable[[NDArray[np.bool_]], Floats]) -> Floats:
+    def jackknife(self, statistic: Callable[[Mask], Floats]) -> Floats:
         """The margins of a statistic of the rows kept, for one that cannot take repeated rows."""
         count = min(self.count, _BLOCKS)
         blocks = (np.random.default_rng(self._seed).permutation(self.count) % count)[self.units]

@@ -11,7 +11,6 @@ from nestnet._assess.scoring import FoldPredictions, Scorer
 from nestnet._assess.units import Units
 from nestnet._common.types import Floats, Positions
 from nestnet._families.metrics import Metric, metric_named
-from nestnet._families.pooling import response_variance
 from nestnet._families.survival import Survival
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -52,28 +51,24 @@ class Cohort:
             timed = score_horizons(self._horizons, y, data.weight_of(every), strata, survival)
             found = dict(zip(self._timed, timed.T, strict=True))
         if plain := [metric for metric in metrics if metric.name not in found]:
-            variance = np.nan
-            if any(metric.name == "r2" for metric in plain):
-                y = data.response.observed(every)
-                variance = response_variance(y.T, data.weights, [every], "observation").mean()
+            has_r2 = any(metric.name == "r2" for metric in plain)
+            variance = data.variance([every], "observation") if has_r2 else np.nan
             fold = FoldPredictions(every, eta, [data.decision.value] * models)
             bases = Scorer(data, self.options, plain, 0).all_scores(fold).T
             found |= {m.name: m.from_base(b, variance) for m, b in zip(plain, bases, strict=True)}
         return np.array([found[metric.name] for metric in metrics]).T
 
     def _taken(self, rows: Positions) -> Data:
-        data, response = self.data, self.data.response.take(rows)
-        if isinstance(response, Survival) and self._strata_within_groups:
+        data = self.data.to_score(rows)
+        if isinstance(response := data.response, Survival) and self._strata_within_groups:
             # A matched set that is drawn twice is two sets, with no pairs between them.
             assert response.stratum_codes is not None
             order = np.argsort(rows, kind="stable")
             copy = np.empty(len(rows), np.intp)
             copy[order] = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
             codes = response.stratum_codes * (copy.max() + 1) + copy
-            response = replace(response, stratum_codes=codes)
-        weights = None if data.weights is None else data.weights[rows]
-        offset = None if data.offset is None else data.offset.take(rows, 1)
-        return replace(data, rows=len(rows), response=response, weights=weights, offset=offset)
+            data.response = replace(response, stratum_codes=codes)
+        return data
 
     @cached_property
     def _strata_within_groups(self) -> bool:

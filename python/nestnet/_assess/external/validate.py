@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,12 +31,6 @@ _LEAST_UNITS, _FEW_UNITS = 10, 20
 _FEW_EVENTS = 20
 
 
-class Resampling(NamedTuple):
-    level: float | None
-    resamples: int
-    seed: int
-
-
 def validate(
     model: Estimator,
     options: Options,
@@ -45,8 +38,10 @@ def validate(
     eta: Floats,
     metrics: Sequence[Metric],
     horizons: tuple[float, ...],
-    resampling: Resampling,
     of_columns: list[Diagnostic],
+    level: float | None,
+    resamples: int,
+    seed: int,
 ) -> Evaluation[Estimator]:
     """`eta` has the model's linear predictors without offsets, as outputs × rows."""
     fitted, response = model._fitted, data.response
@@ -64,8 +59,7 @@ def validate(
             missed = _unpredicted(horizons, response.observed(rows), survival[0, rows])
     cohort = Cohort(data, options, np.stack([eta, null]), survival, metrics, horizons)
     scores, names = cohort.scores(cohort.metrics, rows), [metric.name for metric in cohort.metrics]
-    units, (level, resamples, seed) = cohort.units, resampling
-    size = round(units.size(rows))
+    units, size = cohort.units, round(cohort.units.size(rows))
     intervals: dict[str, Ends] = {}
     gain_interval = None
     if level is not None and size >= _LEAST_UNITS:

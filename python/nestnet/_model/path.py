@@ -253,4 +253,5 @@ def core_form(path: Path) -> Coefficients:
 
 def used_columns(path: Path) -> Codes:
     """The positions of the columns that have a nonzero coefficient in some model."""
-    return path.columns[path.values.any(axis=(0, 1))]
+    used = path._values.any(axis=(0, 1))
+    return path.columns[used if path._basis is None else path._basis[used].any(axis=0)]

@@ -7,7 +7,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::Result;
 use crate::data::{Columns, Kind, Matrix, Rows};
-use crate::error::{require, reserved};
+use crate::error::{require, reserved, zeroed};
 use crate::kernels::{Strided, axpy, cross, padded, vectorized, zeros};
 use crate::parallel::{for_each, spans};
 
@@ -59,11 +59,13 @@ impl Coefficients {
     pub fn expanded(mut self) -> Result<Self> {
         if !self.basis.is_empty() {
             let (used, count) = (self.columns.len(), self.intercepts.len());
-            let mut values = reserved(count * used)?;
-            for m in 0..count {
-                values.resize((m + 1) * used, 0.0);
-                for (&share, vector) in self.of(m..m + 1).iter().zip(self.basis.chunks(used)) {
-                    axpy(share, vector, &mut values[m * used..]);
+            let mut values = zeroed(count * used)?;
+            // A band of the basis stays in cache while every model reads it.
+            for band in spans(used, 1024) {
+                for (m, out) in values.chunks_exact_mut(used).enumerate() {
+                    for (&share, vector) in self.of(m..m + 1).iter().zip(self.basis.chunks(used)) {
+                        axpy(share, &vector[band.clone()], &mut out[band.clone()]);
+                    }
                 }
             }
             (self.values, self.basis) = (values, Vec::new());

@@ -1,5 +1,6 @@
 //! Small pieces of linear algebra that several layers use.
 
+mod lanczos;
 mod table;
 
 use faer::diag::Diag;
@@ -10,6 +11,8 @@ use faer::linalg::evd::{
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::traits::RealField;
 use faer::{Accum, Auto, Mat, MatRef, Par, Side};
+pub use lanczos::RightSide;
+use lanczos::ritz_pairs;
 pub use table::{DEPTH, Table};
 
 use crate::kernels::dot;
@@ -88,11 +91,17 @@ pub fn whitening(lower: MatRef<f64>) -> Option<Mat<f64>> {
 }
 
 /// [`eigen`] of what a projection has left, if the part that it took away had the size `removed`.
-/// All that is left may be rounding error.
-pub fn eigen_of_rest(mut lower: Mat<f64>, removed: f64) -> Result<(Vec<f64>, Mat<f64>)> {
+/// All that is left may be rounding error. Given the one `side` that it is solved for, a whole
+/// matrix gets the [`ritz_pairs`] if they are few.
+pub fn eigen_of_rest(
+    mut matrix: Mat<f64>,
+    removed: f64,
+    side: Option<RightSide>,
+) -> Result<(Vec<f64>, Mat<f64>)> {
     let noise = f64::EPSILON * removed;
-    (0..lower.nrows()).for_each(|i| lower[(i, i)] = lower[(i, i)].max(noise));
-    let (values, vectors) = eigen(lower.as_ref())?;
+    (0..matrix.nrows()).for_each(|i| matrix[(i, i)] = matrix[(i, i)].max(noise));
+    let few = side.and_then(|side| ritz_pairs(matrix.as_ref(), side));
+    let (values, vectors) = few.map_or_else(|| eigen(matrix.as_ref()), Ok)?;
     Ok((values.into_iter().map(|value| value.max(noise)).collect(), vectors))
 }
 

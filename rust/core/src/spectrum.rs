@@ -7,14 +7,14 @@
 
 mod kernel;
 
-use faer::{Mat, MatRef};
+use faer::{Col, Mat, MatRef};
 pub use kernel::Projection;
 use kernel::{Eigen, kernel};
 
 use crate::data::{Columns, Rows};
 use crate::error::zeroed;
 use crate::kernels::dot;
-use crate::linalg::{Table, eigen};
+use crate::linalg::{RightSide, Table, eigen_of_rest};
 use crate::parallel::{map_spans, spans};
 use crate::penalty::{ColumnPenalty, Penalty};
 use crate::{Coefficients, Control, Matrix, Order, Result, Values};
@@ -119,9 +119,10 @@ impl Spectrum {
     }
 
     /// Learns the components from `train`, and gives the rows of each of `tests` their values.
-    /// A `projection` is that of the unpenalised columns.
+    /// A `projection` is that of the unpenalised columns. With the `side` of one response, it may
+    /// have only the components that least squares needs for that one.
     pub fn new(
-        (train, weights): (&Rows, &[f64]),
+        (train, roots, side): (&Rows, &[f64], Option<RightSide>),
         tests: &[&Rows],
         (columns, penalty, projection): (&Columns, &Penalty, Option<&Projection>),
         control: &Control,
@@ -140,30 +141,28 @@ impl Spectrum {
         let sets = [&[train], tests].concat();
         let kernel = kernel(&sets, &penalised, control)?;
 
-        let total: f64 = weights.iter().sum();
-        let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
         let entry = |i: usize, j: usize| kernel.row(i.max(j))[i.min(j)] * (roots[i] * roots[j]);
         let weighted = Mat::from_fn(n, n, entry);
         let Eigen { values: eigenvalues, vectors, overlap, removed } =
             if let Some(projection) = projection {
-                projection.eigen(weighted)?
+                projection.eigen(weighted, side)?
             } else {
-                let (values, vectors) = eigen(weighted.as_ref())?;
-                Eigen { values, vectors, overlap: Mat::zeros(q, n), removed: 0.0 }
+                let (values, vectors) = eigen_of_rest(weighted, 0.0, side)?;
+                Eigen { overlap: Mat::zeros(q, values.len()), values, vectors, removed: 0.0 }
             };
-        let mut dual = vectors.clone();
+        let (count, mut dual) = (eigenvalues.len(), vectors.clone());
         for (k, eigenvalue) in eigenvalues.iter().enumerate() {
             let (column, share) = (dual.col_as_slice_mut(k), eigenvalue.recip());
-            column.iter_mut().zip(&roots).for_each(|(value, root)| *value *= root * share);
+            column.iter_mut().zip(roots).for_each(|(value, root)| *value *= root * share);
         }
-        let shares = Mat::from_fn(n + q, q, |k, j| match k.checked_sub(n) {
+        let shares = Mat::from_fn(count + q, q, |k, j| match k.checked_sub(count) {
             Some(k) => f64::from(u8::from(k == j)),
             None => -overlap[(j, k)] / eigenvalues[k],
         });
         let unmixing =
             projection.map(|made| &shares * made.whitening.transpose()).unwrap_or(shares);
 
-        let width = n + q;
+        let width = count + q;
         let listed = || sets.iter().flat_map(|rows| rows.list()).map(|&row| row as usize);
         let mut values = vec![0.0; listed().max().map_or(0, |last| last + 1) * width];
         let mut first = kernel.count();
@@ -172,9 +171,9 @@ impl Spectrum {
             let (m, mut others) = (rows.len(), vec![0.0; rows.len() * q]);
             rows.read_tile(0..m, &unpenalised, 0..q, &mut others, q);
             let mut rotated = MatRef::from_row_major_slice(&others, m, q) * unmixing.transpose();
-            let mut components = rotated.subcols_mut(0, n);
+            let mut components = rotated.subcols_mut(0, count);
             if at == 0 {
-                let inverse: faer::Col<f64> = roots.iter().map(|root| root.recip()).collect();
+                let inverse: Col<f64> = roots.iter().map(|root| root.recip()).collect();
                 components.copy_from(inverse.as_diagonal() * &vectors);
             } else {
                 components += kernel.view().subrows(first, m) * &dual;
@@ -203,8 +202,14 @@ impl Spectrum {
         })
     }
 
+    /// Whether it serves any response and family.
+    pub fn is_whole(&self) -> bool {
+        self.dual.ncols() == self.dual.nrows()
+    }
+
     pub fn bytes(&self) -> usize {
-        size_of::<f64>() * (self.values.len() + self.dual.nrows().pow(2) + 4 * self.penalised.len())
+        let dual = self.dual.nrows() * self.dual.ncols();
+        size_of::<f64>() * (self.values.len() + dual + 4 * self.penalised.len())
     }
 
     /// The rotated values of a row of X.
@@ -231,7 +236,7 @@ impl Spectrum {
             (if compact { &rotated.basis } else { &rotated.values }, rotated.columns.len());
         let (n, count, p) = (train.len(), vectors.len() / width, self.penalised.len());
         let small = MatRef::from_column_major_slice(vectors, width, count);
-        let row_weights = Table::from_fn(count, n, |m, k| small[(k, m)])
+        let row_weights = Table::from_fn(count, self.dual.ncols(), |m, k| small[(k, m)])
             .times_rows(n, |k| self.dual.col_as_slice(k));
         let place = |column: &u32| columns.index.partition_point(|other| other < column);
         let places: Vec<usize> = if self.unpenalised.len() == 0 {

@@ -100,7 +100,8 @@ impl WarmStart {
     /// only the legs that have an accurate closed form, and its end keeps that work whatever its size.
     #[must_use]
     pub fn for_closed_forms(self) -> Self {
-        let Self { scaling, decomposition, .. } = self;
+        let (scaling, decomposition) =
+            (self.scaling, self.decomposition.filter(|kept| kept.is_whole()));
         Self { scaling, decomposition, decomposed: true, only_closed: true, ..Self::default() }
     }
 

@@ -172,7 +172,7 @@ impl<'a> Fitter<'a> {
             let covers = |tests: &Vec<_>| self.tests.is_empty() || *tests == self.task.tests;
             *spectrum = Some(match rotation {
                 Some((known, tests)) if covers(&tests) => known,
-                _ => Arc::new(self.spectrum(columns, penalty, None)?),
+                _ => Arc::new(self.spectrum(columns, penalty, None, None)?),
             });
         }
 

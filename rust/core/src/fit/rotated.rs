@@ -5,6 +5,7 @@ use super::selection::likelihood;
 use super::{Fitter, HeldOut, PathFit};
 use crate::data::{Columns, Rows};
 use crate::design::{self, Lengths};
+use crate::linalg::RightSide;
 use crate::objective::Hessian;
 use crate::path::{Null, Scale};
 use crate::penalty::Penalty;
@@ -17,9 +18,10 @@ impl Fitter<'_> {
         columns: &Columns,
         penalty: &Penalty,
         projection: Option<&Projection>,
+        side: Option<RightSide>,
     ) -> Result<Spectrum> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
-        let train = (self.set.rows(), &self.set.weights()[..]);
+        let train = (self.set.rows(), &self.set.roots()[..], side);
         Spectrum::new(train, &tests, (columns, penalty, projection), self.control)
     }
 
@@ -34,7 +36,7 @@ impl Fitter<'_> {
         let rows = Rows::new(&matrix, self.set.rows().list().to_vec());
         let columns = Columns::raw((0..matrix.columns() as u32).collect());
         let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
-        let orthogonal = matrix.columns() == rows.len();
+        let orthogonal = matrix.columns() == spectrum.eigenvalues.len();
         let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
         let (mut objective, start) = likelihood(self.set, design.as_mut(), target, hessian);
         let on = (&columns, &spectrum.penalty);

@@ -136,7 +136,14 @@ fn add_transposed_with<'a, S: Simd>(
             packed[k][at..at + 8].copy_from_slice(&from_fn::<_, 8, _>(|r| rows[r][k]));
         }
     }
-    add_tiles(simd, left, S::as_simd_f64s(panel).0, (first, 0, first), out);
+    let (panel, mut i) = (S::as_simd_f64s(panel).0, first);
+    // The first rows reach the diagonal before the end of the panel.
+    if 3 * S::F64_LANES == PANEL && first + 16 <= left.count {
+        add_tile::<S, 8, 1>(simd, left, panel, (first, 0, first), out);
+        add_tile::<S, 8, 2>(simd, left, panel, (first + 8, 0, first), out);
+        i += 16;
+    }
+    add_tiles(simd, left, panel, (i, 0, first), out);
 }
 
 /// Adds the product of `left`, from its column `top`, with `len` columns of `rows` from `first`.
@@ -172,20 +179,20 @@ fn add_tiles<S: Simd>(
     out: &mut Table,
 ) {
     while S::REGISTER_COUNT >= 32 && i + 8 <= left.count {
-        add_tile::<S, 8>(simd, left, panel, (i, top, first), out);
+        add_tile::<S, 8, 3>(simd, left, panel, (i, top, first), out);
         i += 8;
     }
     while i + 4 <= left.count {
-        add_tile::<S, 4>(simd, left, panel, (i, top, first), out);
+        add_tile::<S, 4, 3>(simd, left, panel, (i, top, first), out);
         i += 4;
     }
     for i in i..left.count {
-        add_tile::<S, 1>(simd, left, panel, (i, top, first), out);
+        add_tile::<S, 1, 3>(simd, left, panel, (i, top, first), out);
     }
 }
 
 #[inline(always)]
-fn add_tile<S: Simd, const M: usize>(
+fn add_tile<S: Simd, const M: usize, const R: usize>(
     simd: S,
     left: &Table,
     panel: &[S::f64s],
@@ -200,18 +207,18 @@ fn add_tile<S: Simd, const M: usize>(
     }
     let out = &mut S::as_mut_simd_f64s(&mut out.data).0[i * stride + first / S::F64_LANES..];
     for part in (0..across).step_by(3) {
-        let mut sums: [[S::f64s; 3]; M] = from_fn(|m| from_fn(|r| out[m * stride + part + r]));
+        let mut sums: [[S::f64s; R]; M] = from_fn(|m| from_fn(|r| out[m * stride + part + r]));
         for k in 0..depth {
-            let row = &panel[k * across + part..][..3];
+            let row = &panel[k * across + part..][..R];
             for m in 0..M {
                 let factor = simd.splat_f64s(factors[m][k]);
-                for r in 0..3 {
+                for r in 0..R {
                     sums[m][r] = simd.mul_add_e_f64s(row[r], factor, sums[m][r]);
                 }
             }
         }
         for m in 0..M {
-            out[m * stride + part..][..3].copy_from_slice(&sums[m]);
+            out[m * stride + part..][..R].copy_from_slice(&sums[m]);
         }
     }
 }
@@ -229,6 +236,20 @@ mod tests {
         for i in 0..left.count() {
             let alone = Table::from_fn(1, 401, |_, j| value(i, j)).times(&right);
             assert_eq!(alone.row(0), product.row(i));
+        }
+    }
+
+    #[test]
+    fn row_products_fill_the_lower_triangle_and_the_rows_below_it() {
+        for (count, first) in [(5, 5), (16, 3), (41, 41), (64, 50), (79, 48)] {
+            let rows = Table::from_fn(count, 30, |i, j| ((i * 131 + j * 17) as f64).sin());
+            let mut out = Table::zeros(count, first);
+            rows.add_row_products(30, &mut out);
+            let expected = rows.view() * rows.view().transpose();
+            for i in 0..count {
+                let right = |j: usize| (out.row(i)[j] - expected[(i, j)]).abs() < 1e-12;
+                assert!((0..first.min(i + 1)).all(right));
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use crate::data::{Columns, Rows};
-use crate::linalg::{DEPTH, Table, eigen_of_rest, whitening};
+use crate::linalg::{DEPTH, RightSide, Table, eigen_of_rest, whitening};
 use crate::parallel::{map_spans, spans};
 use crate::{Control, Result};
 
@@ -70,15 +70,16 @@ impl Projection {
         orthonormal(weighted.as_ref()).map(|(whitening, basis)| Self { whitening, basis })
     }
 
-    /// `kernel` is whole, and weighted as the columns are.
-    pub fn eigen(&self, mut kernel: Mat<f64>) -> Result<Eigen> {
+    /// `kernel` is whole. It and the `side` are weighted as the columns are.
+    pub fn eigen(&self, mut kernel: Mat<f64>, side: Option<RightSide>) -> Result<Eigen> {
         let q = &self.basis;
         let along = q.transpose() * &kernel;
         let within = &along * q;
         let removed = within.diagonal().column_vector().sum().max(0.0);
         let half = q * (&along - within * q.transpose() * faer::Scale(0.5));
         kernel -= &half + half.transpose();
-        let (values, vectors) = eigen_of_rest(kernel, removed)?;
+        let beside = |side: RightSide| RightSide { null: faer::concat![[side.null, q]], ..side };
+        let (values, vectors) = eigen_of_rest(kernel, removed, side.map(beside))?;
         // The eigenvectors of 0 include Q itself, which must not count twice.
         let vectors = &vectors - q * (q.transpose() * &vectors);
         Ok(Eigen { values, overlap: along * &vectors, vectors, removed })

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use faer::Mat;
 
 use super::moments::{TestMoments, UNPENALISED};
+use super::targets::centred;
 use crate::data::Columns;
 use crate::fit::selection::Selection;
 use crate::fit::{Fitter, HeldOut};
 use crate::kernels::{axpy, sum};
-use crate::linalg::{Table, add_squares, congruence, eigen_of_rest};
+use crate::linalg::{RightSide, Table, add_squares, congruence, eigen_of_rest};
 use crate::objective::Gram;
 use crate::spectrum::{Spectrum, rounding};
 use crate::summary::Moments;
@@ -58,7 +59,7 @@ fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Compone
     let mut left = Mat::from_fn(m, m, |i, j| entry(rest[i], rest[j]) * scales[i] * scales[j]);
     add_squares(&mut left, overlap.as_ref(), -1.0);
     let removed = overlap.squared_norm_l2() + slopes.squared_norm_l2();
-    let (values, vectors) = eigen_of_rest(left, removed)?;
+    let (values, vectors) = eigen_of_rest(left, removed, None)?;
 
     let (mut transposed, on_free) = (Table::zeros(p, p), slopes * &vectors);
     for (k, value) in values.iter().enumerate() {
@@ -77,13 +78,25 @@ fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Compone
     Ok((values, error, Components::Tall { loadings, transposed }))
 }
 
+/// The weighted response, unless the decomposition must serve others too.
+fn lone_side(Fitter { problem, set, .. }: &Fitter) -> Option<RightSide> {
+    (problem.targets() == 1 && !set.settings().always_decompose).then(|| {
+        let (y, roots) = (centred(set, 0).0.y, set.roots());
+        RightSide {
+            values: y.iter().zip(&roots).map(|(y, root)| y * root).collect(),
+            null: Mat::from_fn(y.len(), set.settings().intercept.into(), |i, _| roots[i]),
+        }
+    })
+}
+
 impl Decomposition {
     pub(super) fn new(fitter: &Fitter, selection: &Selection) -> Result<Self> {
         let (columns, penalty) = (&selection.columns, &selection.penalty);
         let (mut eigenvalues, rounding, components) = if let Some(gram) = selection.gram() {
             of_gram(gram, selection)?
         } else {
-            let spectrum = fitter.spectrum(columns, penalty, selection.projection().as_ref())?;
+            let (projection, side) = (selection.projection(), lone_side(fitter));
+            let spectrum = fitter.spectrum(columns, penalty, projection.as_ref(), side)?;
             (spectrum.eigenvalues.clone(), spectrum.rounding, Components::Wide(Arc::new(spectrum)))
         };
         let (cells, penalised) = (fitter.task.tests.clone(), eigenvalues.len());
@@ -94,6 +107,11 @@ impl Decomposition {
         let test_set = |test| quadratic.then(|| made.test_set(fitter, test, columns)).flatten();
         made.tests = fitter.tests.iter().map(test_set).collect();
         Ok(made)
+    }
+
+    /// Whether it has every component, and not only those that the problem's one target needs.
+    pub fn is_whole(&self) -> bool {
+        !matches!(&self.components, Components::Wide(spectrum) if !spectrum.is_whole())
     }
 
     pub(super) fn covers(&self, tests: &[Vec<u32>]) -> bool {

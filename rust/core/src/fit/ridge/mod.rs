@@ -79,7 +79,9 @@ impl Fitter<'_> {
             None => Arc::new(Decomposition::new(self, selection)?),
         };
         let free = decomposition.eigenvalues.len() - decomposition.penalised;
-        if let (Components::Wide(spectrum), 0) = (&decomposition.components, free) {
+        if let (Components::Wide(spectrum), 0) = (&decomposition.components, free)
+            && spectrum.is_whole()
+        {
             selection.spectrum = Some(spectrum.clone());
         }
         selection.decomposition = Some(decomposition.clone());

@@ -44,6 +44,14 @@ pub(super) fn weigh(sample: &Sample, total: f64, out: &mut [f64]) -> f64 {
     dot(out, &sample.y)
 }
 
+/// A target on the training set, less its offset and its intercept, and that intercept.
+pub(super) fn centred(set: &TrainingSet, target: usize) -> (Sample, f64) {
+    let (mut sample, total) = (set.sample(target), set.total_weight);
+    axpy(-1.0, &sample.offset, &mut sample.y);
+    let mean = set.settings().intercept.then(|| centre(&mut sample.y, &sample.weight, total));
+    (sample, mean.unwrap_or(0.0))
+}
+
 fn is_placed(request: &Request) -> bool {
     request.lambdas.given().is_empty()
 }
@@ -85,17 +93,16 @@ fn of_wide(
 ) -> Residuals {
     let (n, size, total) = (set.count, spectrum.penalty.columns.len(), set.total_weight);
     let component = |i: usize| spectrum.row(set.rows().list()[i]);
-    let free = Table::from_fn(size - n, n, |k, i| component(i)[n + k]);
+    let penalised = spectrum.eigenvalues.len();
+    let free = Table::from_fn(size - penalised, n, |k, i| component(i)[penalised + k]);
     let (mut products, mut nulls) = (Table::zeros(requests.len(), n), Vec::new());
     for (row, request) in requests.iter().enumerate() {
-        let (mut sample, out) = (set.sample(request.target), products.row_mut(row));
-        axpy(-1.0, &sample.offset, &mut sample.y);
-        let mean = set.settings().intercept.then(|| centre(&mut sample.y, &sample.weight, total));
+        let ((mut sample, intercept), out) = (centred(set, request.target), products.row_mut(row));
         let before = weigh(&sample, total, out).sqrt();
         let coefficients: Vec<f64> = (0..free.count()).map(|k| dot(free.row(k), out)).collect();
         (0..free.count()).for_each(|k| axpy(-coefficients[k], free.row(k), &mut sample.y));
-        let after = if size > n { weigh(&sample, total, out).sqrt() } else { before };
-        nulls.push(Null { intercept: mean.unwrap_or(0.0), before, after, coefficients });
+        let after = if size > penalised { weigh(&sample, total, out).sqrt() } else { before };
+        nulls.push(Null { intercept, before, after, coefficients });
     }
     let mut gradients = Table::zeros(0, 0);
     if requests.iter().any(is_placed) {

@@ -166,6 +166,23 @@ def test_held_out_rows_cannot_change_a_model_of_spectra(family, method, monkeypa
     assert_no_leak(problem.but(X=X), settings, [1e6])
 
 
+@spoils_rows
+@pytest.mark.unhealthy
+@kinds([kind for kind in KINDS if kind[0] in ("binomial", "poisson", "efron", "multinomial")])
+def test_held_out_rows_cannot_change_groups_in_blocks_of_lambda(family, kind, monkeypatch):
+    monkeypatch.setattr(engine_settings, "FORCED_METHOD", "blocks")
+    problem = problem_of(family, (1500, 12), weights=True, offset=True)
+    assert_no_leak(problem, {"feature_groups": scattered(12)} | kind, [2.0])
+
+
+@spoils_rows
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("settings", [{}, {"feature_groups": scattered(40)}], ids=len)
+def test_held_out_rows_cannot_change_tall_responses(settings):
+    problem = problem_of("multi_task", (1100, 40), weights=True, offset=True)
+    assert_no_leak(problem, settings, [1e6])
+
+
 @kinds(MAIN_KINDS)
 def test_newton_steps_reach_the_model_that_sweeps_do(family, kind, monkeypatch):
     problem = problem_of(family, "wide")

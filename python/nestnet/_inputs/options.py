@@ -58,6 +58,8 @@ class Options:
     variants: tuple["Options", ...] = ()
     #: Whether these are one of several variants, and so are tuned even at a single candidate.
     has_rivals: bool = False
+    #: Whether only the coefficients are wanted, as of the first fits of `adaptive`.
+    only_coefficients: bool = False
 
     @classmethod
     def of(cls, model: Any, family: Family) -> "Options":

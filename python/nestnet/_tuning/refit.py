@@ -94,7 +94,7 @@ def _baselines(engine: Engine, choices: Sequence[Choice]) -> list[Floats | None]
     """For each choice, the intercepts of the model with no predictors, if they must be fitted."""
     data, options = engine.data, engine.options
     known = holds_mean(data.family, data.offset is not None, options.fit_intercept)
-    if not choices or known or data.family.has_hazard:
+    if not choices or known or data.family.has_hazard or options.only_coefficients:
         return [None] * len(choices)
     sets = {choice.run: (choice.run.splits, choice.run.whole.left_out) for choice in choices}
     by_run = dict(zip(sets, null_fits(data, options, [*sets.values()]), strict=True))
@@ -125,7 +125,7 @@ def _unpenalised_request(options: Options, choice: Choice) -> Request | None:
     """What solves the model of the unpenalised columns, if there are any, and rows to test it."""
     whole = choice.run.whole
     factors = whole.learned[choice.key.target].values if whole.learned else options.penalty_factor
-    if factors is None or not choice.run.splits.outside:
+    if factors is None or not choice.run.splits.outside or options.only_coefficients:
         return None
     if 0 not in (factors.values() if isinstance(factors, dict) else factors.flat):
         return None
@@ -178,7 +178,7 @@ def _outcome(
         curve=choice.curve,
         index=choice.candidate,
         setting=choice.setting,
-        model=_model(engine, run, chosen, null),
+        model=Model(chosen) if options.only_coefficients else _model(engine, run, chosen, null),
         path=path if run.keeps_path else chosen,
         description=run.whole.description,
         screened=behind[0].screened,

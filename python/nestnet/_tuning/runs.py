@@ -1,6 +1,6 @@
 """Solves the paths behind many tuning runs, fitting each distinct training set once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -45,7 +45,7 @@ class LearnedFactors(NamedTuple):
         return self.columns[kept], self.values[kept]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class TrainingSet:
     """The rows outside the cells `left_out`, and what has been solved on them."""
 
@@ -53,12 +53,12 @@ class TrainingSet:
     left_out: Cells
     #: The position of each set of cells that it is tested on, and their weights in that order.
     tests: dict[Cells, int] = field(default_factory=dict)
-    test_weights: list[float] = field(default_factory=list)
+    test_weights: Sequence[float] = ()
     #: Whether its coefficients are wanted, and not only its scores.
     keep: bool = False
     paths: dict[PathKey, PathCache] = field(default_factory=dict)
     #: For each target, if the penalty factors are not those of the call.
-    learned: list[LearnedFactors] = field(default_factory=list)
+    learned: Sequence[LearnedFactors] = ()
     #: Its matrix and the centres, scales and fills of its columns, once they have been asked for.
     features: Features = field(init=False)
     description: Description = field(init=False)
@@ -107,16 +107,16 @@ class Run:
         self.keeps_path = keeps_path
         key = splits.labelling, splits.outside
         self.whole = known.get(key) or known.setdefault(key, TrainingSet(splits, splits.outside))
-        self.sets = [self.whole]
         #: Each fold's training set, and the position of its test set there.
         self.folds: list[tuple[TrainingSet, int]] = []
         for left_out, test in splits.pairs:
             key = splits.labelling, left_out
             inner = known.get(key) or known.setdefault(key, TrainingSet(splits, left_out))
-            self.sets.append(inner)
             self.folds.append((inner, inner.tests.setdefault(test, len(inner.tests))))
+        self.sets = [self.whole, *[inner for inner, _ in self.folds]]
         #: How far each path goes along the lattice. It is empty for a grid that is given whole.
         self.stretches: dict[PathKey, Stretch] = {}
+        self._latest: tuple[Hashable, Floats] | None = None
 
     def lambdas(self, key: PathKey, given: Floats | None) -> Floats:
         if given is None or self.stretches:
@@ -124,15 +124,21 @@ class Run:
         return given
 
     def scores(self, key: PathKey) -> Floats:
-        """folds × metrics·relax × λ."""
+        """folds × metrics·relax × λ. The latest are kept, since each step of tuning reads them."""
         stretch = self.stretches.get(key)
-        return np.array([inner.paths[key].scores(test, stretch) for inner, test in self.folds])
+        wanted = key, stretch and (stretch.high, stretch.low)
+        if self._latest is None or self._latest[0] != wanted:
+            by_fold = [inner.paths[key].scores(test, stretch) for inner, test in self.folds]
+            self._latest = wanted, np.array(by_fold)
+        return self._latest[1]
 
     def worst(self, key: PathKey, tol: float) -> float:
         """The worst violation of any path behind this run, or `tol` if none is above it."""
-        missed = [path for each in self.sets if not (path := each.paths[key]).worst <= tol]
-        violations = [path.violation(self.stretches.get(key)) for path in missed]
-        return max([tol, *(float(each.max(initial=0)) for each in violations)])
+        worst = tol
+        for each in self.sets:
+            if not (path := each.paths[key]).worst <= tol:
+                worst = max(worst, float(path.violation(self.stretches.get(key)).max(initial=0)))
+        return worst
 
     @cached_property
     def totals(self) -> Floats:

@@ -101,7 +101,7 @@ def _learn_adaptive_factors(
         else splits_within(data, options, policy, each.splits, each.left_out)
         for each in sets
     ]
-    plain = engine.under(replace(options, adaptive=False))
+    plain = engine.under(replace(options, adaptive=False, only_coefficients=True))
     # The output of `preprocess` covers only the rows that its first use tested.
     tuned = tune(plain, splits, fold_paths=False, forget=data.table is None)
     for each, firsts in zip(sets, tuned, strict=True):
@@ -144,7 +144,7 @@ def _finish(
         pairs = zip(rivals, choices, strict=True)
         won = [choice for runs, of_run in pairs for choice in of_run if choice.run is runs[k]]
         finished = refit(variant, won)
-        if engine.options.decision.rule is not None:
+        if engine.options.decision.rule is not None and not engine.options.only_coefficients:
             set_thresholds(variant, won, finished)
         refitted |= {(c.run, c.key): tuned for c, tuned in zip(won, finished, strict=True)}
     outcomes = [[refitted[choice.run, choice.key] for choice in of_run] for of_run in choices]

@@ -70,6 +70,15 @@ def test_classes_typed_in_one_way_keep_it_whatever_is_held_out():
     assert folds[1].model.classes_.tolist() == NAMES.tolist()
 
 
+def test_a_single_split_reports_y_as_its_model_spells_it():
+    labels = np.where(ROWS % 4 == 0, CLEAN, np.char.add(" ", CLEAN))
+    split = [(ROWS[ROWS % 4 > 0], ROWS[ROWS % 4 == 0])]
+    typed, coded = (nested_cv(LogisticNetCV(lambdas=0.01), X, y, cv=split) for y in (labels, CODES))
+    assert typed.y.tolist() == typed.model.classes_[CODES].tolist()
+    assert typed.pooled_auc == coded.pooled_auc
+    assert "(0 rows)" not in " ".join(str(typed).split())
+
+
 @pytest.mark.parametrize("argument", ["groups", "cv"])
 def test_groups_and_folds_ignore_case_too(argument):
     typed = [name.upper() if row % 2 else name for row, name in enumerate(TYPED)]

@@ -38,7 +38,7 @@ def assert_same_result(result, other):
     """Every bit is the same, the fold models' paths aside."""
     for name in ("score", "repeat_scores", "predictions", "tuning_score", "interval", "y"):
         assert bits(getattr(result, name)) == bits(getattr(other, name)), name
-    for name in ("scores", "baseline"):
+    for name in ("scores", "baseline", "unpenalised_scores"):
         np.testing.assert_equal(getattr(result, name), getattr(other, name))
     assert result.diagnostics == other.diagnostics
     assert listed(result.folds) == listed(other.folds)
@@ -99,6 +99,17 @@ def test_other_procedures_equal_a_loop(settings, keywords):
     problem = simulate()
     model = problem.model(**{"lambdas": LAMBDAS} | settings)
     assert_equals_a_loop(model, problem.X, targets(problem), **keywords)
+
+
+def test_a_target_has_its_unpenalised_model_though_another_in_its_batch_has_none():
+    def factors(X, y):
+        return {"x0": 0} if y.mean() > 50 else {}
+
+    problem = simulate()
+    model, Y = LassoCV(lambdas=LAMBDAS, penalty_factor=factors), problem.y[:, None] + [100, 0]
+    results = nested_cv_many(model, problem.X, Y, cv=4)
+    assert [result.unpenalised_scores is None for result in results] == [False, True]
+    assert_equals_a_loop(model, problem.X, Y)
 
 
 def test_a_stratified_splitter_sees_each_target():

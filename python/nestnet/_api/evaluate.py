@@ -1,11 +1,9 @@
 """External validation of a fitted model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nestnet._assess.call import check_calibration, read_metrics, refuses_scoring
 from nestnet._assess.external.validate import validate
@@ -17,14 +15,9 @@ from nestnet._diagnostics.diagnostic import findings
 from nestnet._diagnostics.levels import unseen_in_cohort
 from nestnet._display.layout import counted
 from nestnet._estimators.base import PREDICTING, Estimator, PenalisedCV
-from nestnet._families.base import Response, one_column
+from nestnet._families.base import Response
 from nestnet._families.classes import (
-    Classes,
-    Trials,
-    class_codes,
-    family_of_classes,
-    has_counts,
-    read_counts,
+    known_classes,
 )
 from nestnet._families.horizon_scores import check_horizons, read_horizons
 from nestnet._families.metrics import METRICS
@@ -103,7 +96,7 @@ def evaluate(
     elif fitted.classes is None:
         response = options.family.read(y, rows, weights)
     else:
-        response = _known_classes(y, rows, fitted.classes)
+        response = known_classes(y, rows, fitted.classes)
     check_calibration(chosen, response.outputs)
     data = Data.of(response, weights, given)
     if groups is None and is_matched(data):
@@ -128,20 +121,6 @@ def _usual(model: Model) -> tuple[str, ...]:
         return ("calibration_slope",)
     two = model.classes is not None and len(model.classes) == 2
     return ("sensitivity", "specificity", "calibration_slope", "calibration_intercept") * two
-
-
-def _known_classes(y: Any, rows: int, classes: NDArray[Any]) -> Response:
-    """A cohort may lack some of the model's classes, but cannot have others."""
-    if has_counts(y) and len(classes) == 2:
-        return replace(Trials.of(read_counts(y, rows)), classes=classes)
-    labels, codes = vectors.labels("y", one_column(y), rows, str)
-    known = np.array(class_codes(labels, classes))[codes]
-    if known[row := known.argmin()] < 0:
-        raise ValueError(
-            f"y has {labels.tolist()[codes[row]]!r} in row {row}, but the model's classes are "
-            f"{classes.tolist()}. Recode y as it was in training, or leave out such rows."
-        )
-    return Classes(family_of_classes(classes), classes, known, None)
 
 
 def _check_model(model: Any) -> None:

@@ -28,9 +28,8 @@ def horizon_names(horizons: Sequence[float]) -> list[str]:
 
 def score_horizons(
     horizons: Sequence[float],
-    y: Floats,
-    weights: Floats,
-    strata: Positions | None,
+    data: Data,
+    rows: Positions,
     survival: Floats,
     censorings: Sequence[Censorings] | None = None,
 ) -> Floats:
@@ -38,6 +37,9 @@ def score_horizons(
 
     Without the `censorings` of some training rows, the rows that are scored give their own.
     """
+    response, weights = data.response.take(rows), data.weight_of(rows)
+    assert isinstance(response, Survival)
+    y, strata = response.observed(slice(None))[:, -2:], response.stratum_codes
     scores = np.full((len(survival), len(horizons), len(HORIZON_SCORES)), np.nan)
     for at, horizon in enumerate(horizons):
         known = ~np.isnan(survival[0, :, at]) & (weights > 0)
@@ -108,13 +110,11 @@ def _score(
     assert isinstance(response, Survival)
     weights, used = data.weight_of(test), data.weight_of(train) > 0
     censoring = training_censoring(response, train, data.weight_of(train), times.tolist())
-    labels = None if response.strata is None else response.strata[test]
     curves = [fold_survival(result, fold, times)]
     for eta in references:
         hazard = response.hazard(data.outcomes(), train[used], eta[len(test) :][used])
         log_risks = data.predictions(test, eta[None, : len(test)])
-        curves.append(hazard.survival(log_risks, times, labels))
-    y, known = response.observed(test)[:, -2:], ~np.isnan(curves[0])
-    strata = response.take(test).stratum_codes
-    scores = score_horizons(times.tolist(), y, weights, strata, np.array(curves), censoring)
+        curves.append(hazard.survival(log_risks, times, response.take(test).strata))
+    known = ~np.isnan(curves[0])
+    scores = score_horizons(times.tolist(), data, test, np.array(curves), censoring)
     return scores, (weights[:, None] * known).sum(axis=0), (~known[weights > 0]).sum(axis=0)

@@ -7,12 +7,12 @@ import numpy as np
 
 from nestnet._assess.checks import Checks
 from nestnet._assess.horizons import add_horizon_scores
-from nestnet._assess.scoring import FoldPredictions, Scorer, scored_rows
+from nestnet._assess.scoring import FoldPredictions, Scorer, predict_outcomes, scored_rows
 from nestnet._bridge import pool
 from nestnet._common.stored import changed, read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.of_fit import check_choice
-from nestnet._engine.dispatch import Engine, predict_rows
+from nestnet._engine.dispatch import Engine
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
@@ -28,7 +28,7 @@ from nestnet._tuning.tune import tune
 
 
 class _Tested(NamedTuple):
-    """One outer split, with each target's outcome."""
+    """One outer split, with one target's outcome."""
 
     repeat: int
     splits: Splits
@@ -36,24 +36,12 @@ class _Tested(NamedTuple):
     test: Positions
     #: The rows that score it, with the test rows first.
     rows: Positions
-    tuned: list[Tuned]
-    #: targets × outputs × `rows`, for the tuned models and for those with only unpenalised columns.
+    tuned: Tuned
+    #: models × outputs × `rows`: the tuned one, the baseline, and any of the unpenalised columns.
     eta: Floats
-    unpenalised: Floats | None
-    #: targets × outputs, for the baseline.
-    intercepts: Floats
 
-    def linear_predictors(self, target: int) -> Floats:
-        """Those of the tuned model, the baseline, and any with only the unpenalised columns."""
-        eta = np.empty((2 + (self.unpenalised is not None), *self.eta.shape[1:]))
-        eta[0], eta[1] = self.eta[target], self.intercepts[target, :, None]
-        if self.unpenalised is not None:
-            eta[2] = self.unpenalised[target]
-        return eta
-
-    def predictions(self, target: int) -> FoldPredictions:
-        eta = self.linear_predictors(target)[..., : len(self.test)]
-        return FoldPredictions(self.test, eta, self.tuned[target].thresholds)
+    def predictions(self) -> FoldPredictions:
+        return FoldPredictions(self.test, self.eta[..., : len(self.test)], self.tuned.thresholds)
 
 
 def assess(
@@ -70,35 +58,27 @@ def assess(
     tested = _test(engine, plan, outcomes[: sum(map(len, plan.outer))], unseen)
     checks = Checks(engine, plan, unseen)
     return [
-        _assessment(model, engine, tested, tuned, target, metrics, checks, horizons)
+        _assessment(model, engine, tested[target], tuned, target, metrics, checks, horizons)
         for target, tuned in enumerate(outcomes[-1])
     ]
 
 
 def _test(
     engine: Engine, plan: Plan, outcomes: list[list[Tuned]], unseen: dict[str, str | None]
-) -> list[_Tested]:
-    """Predicts the outer folds, and notes in `unseen` the levels that were new to their models."""
+) -> list[list[_Tested]]:
+    """Predicts each target's outer folds, and notes in `unseen` the levels that were new."""
     places = [
         (repeat, splits, k, test, scored_rows(engine.data, splits, splits.pairs[k][0], test))
         for repeat, splits in enumerate(plan.outer)
         for k, test in enumerate(splits.tests())
     ]
     jobs = [(tuned, place[-1]) for tuned, place in zip(outcomes, places, strict=True)]
-    chosen = [([each.model.path for each in tuned], rows) for tuned, rows in jobs]
-    etas = predict_rows(engine, chosen, unseen)
-    unpenalised: Sequence[Floats | None] = [None] * len(jobs)
-    if all(each.unpenalised is not None for tuned in outcomes for each in tuned):
-        forced = [([t.unpenalised for t in tuned if t.unpenalised], rows) for tuned, rows in jobs]
-        unpenalised = predict_rows(engine, forced)
-    baselines = np.array(
-        [
-            [each.model.baseline(engine.options.fit_intercept) for each in tuned]
-            for tuned in outcomes
-        ]
-    )
-    found = zip(outcomes, etas, unpenalised, baselines, strict=True)
-    return [_Tested(*place, *rest) for place, rest in zip(places, found, strict=True)]
+    etas, tested = list(predict_outcomes(engine, jobs, unseen)), []
+    for target, by_fold in enumerate(zip(*outcomes, strict=True)):
+        models = 2 + all(each.unpenalised is not None for each in by_fold)
+        folds = zip(places, by_fold, etas, strict=True)
+        tested.append([_Tested(*place, each, eta[target, :models]) for place, each, eta in folds])
+    return tested
 
 
 def _assessment(
@@ -124,8 +104,8 @@ def _assessment(
             splits=split.splits,
             index=split.fold,
             repeat=split.repeat,
-            model=fitted(split.tuned[target]),
-            predictions=data.predictions(split.test, split.eta[target, :, : len(split.test)]),
+            model=fitted(split.tuned),
+            predictions=data.predictions(split.test, split.eta[0, :, : len(split.test)]),
             score=score,
             baseline=null_score,
             unpenalised=next(iter(forced), None),
@@ -145,16 +125,15 @@ def _assessment(
         scored_folds=dict(zip(names, (weights > 0).sum(axis=1).tolist(), strict=True)),
         repeat_scores=by_repeat[:, 0, 0].copy(),
         folds=folds,
-        model=folds[0].model if final is tested[0].tuned[target] else fitted(final),
+        model=folds[0].model if final is tested[0].tuned else fitted(final),
         tuning_score=None if final.curve is None else float(final.curve.mean[final.index]),
         diagnostics=[],
-        **row_fields(data, target),
+        **row_fields(data, final.model, target),
     )
-    runs = [*(split.tuned[target] for split in tested), final]
+    runs = [*(split.tuned for split in tested), final]
     result.diagnostics = checks.of_assessment(result, runs, parts, weights[0], target)
     if horizons:
-        references = [split.linear_predictors(target)[1:, 0] for split in tested]
-        add_horizon_scores(result, data, horizons, references)
+        add_horizon_scores(result, data, horizons, [split.eta[1:, 0] for split in tested])
     return read_only(result)
 
 
@@ -171,7 +150,7 @@ def _scores(
     scorer, has_r2 = Scorer(data, options, metrics, target), any(m.name == "r2" for m in metrics)
     for repeat in range(tested[-1].repeat + 1):
         folds = [split for split in tested if split.repeat == repeat]
-        bases = [scorer.scores(s.rows, len(s.test), s.linear_predictors(target)) for s in folds]
+        bases = [scorer.scores(s.rows, len(s.test), s.eta) for s in folds]
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
         totals = np.array([len(t) if weights is None else weights[t].sum() for t in tests], float)
@@ -179,7 +158,7 @@ def _scores(
         means, counts = [], []
         for metric, table in zip(metrics, scores, strict=True):
             if metric.pooled:
-                found = scorer.pooled(metric, [split.predictions(target) for split in folds])
+                found = scorer.pooled(metric, [split.predictions() for split in folds])
                 means.append(found.score)
                 counts.append(found.counts)
             else:

@@ -1,13 +1,14 @@
 """Scores of tuned models on rows that they never saw: fold by fold, or pooled over the folds."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._engine.calibration import calibration_intercept, calibration_slope
+from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._families.confusion import by_chance
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, custom_losses
@@ -15,6 +16,7 @@ from nestnet._families.pooling import fold_counts, pool_tables
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
+from nestnet._tuning.refit import Tuned
 
 #: The position of the baseline among a fold's models, after the tuned one.
 _BASELINE = 1
@@ -38,6 +40,27 @@ class Pooled(NamedTuple):
     contributions: Floats
     #: What each fold counts for.
     counts: Floats
+
+
+def predict_outcomes(
+    engine: Engine,
+    jobs: Sequence[tuple[Sequence[Tuned], Positions]],
+    unseen: dict[str, str | None] | None = None,
+) -> Iterator[Floats]:
+    """For a run's outcomes and some rows: targets × models × outputs × rows, without offsets.
+
+    The models are the tuned one, the baseline and, if some target has it, that of the unpenalised
+    columns. For the other targets the baseline stands in. `unseen` is as for `predict_rows`.
+    """
+    paths = [([each.model.path for each in tuned], rows) for tuned, rows in jobs]
+    for (tuned, rows), chosen in zip(jobs, predict_rows(engine, paths, unseen), strict=True):
+        forced = {k: each.unpenalised for k, each in enumerate(tuned) if each.unpenalised}
+        levels = np.array([each.model.baseline(engine.options.fit_intercept) for each in tuned])
+        eta = np.empty((len(tuned), 2 + bool(forced), *chosen.shape[1:]))
+        eta[:, 0], eta[:, 1:] = chosen, levels[:, None, :, None]
+        if forced:
+            (eta[[*forced], 2],) = predict_rows(engine, [([*forced.values()], rows)])
+        yield eta
 
 
 def scored_rows(data: Data, splits: Splits, left_out: Cells, test: Positions) -> Positions:

@@ -1,11 +1,10 @@
 """Checks of what tuning chose."""
 
-from typing import Any
-
 import numpy as np
 
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._display.layout import number
+from nestnet._families.metrics import Metric, metric_named
 from nestnet._inputs.options import Options
 from nestnet._model.curve import Curve
 from nestnet._tuning.grid import GAIN
@@ -20,7 +19,7 @@ def null_choice(tuned: Tuned, options: Options) -> str | None:
     curve, factors, used = tuned.curve, tuned.penalty_factors(options), tuned.selected > 0
     if curve is None or (factors is not None and not factors.any()):
         return None
-    if used and (tuned.setting.l1_ratio > 0 or not _swamped(tuned, curve, 0)):
+    if used and (tuned.setting.l1_ratio > 0 or not _at_an_end(tuned, curve)[0]):
         return None
     which = "predictors" if factors is None or factors.all() else "penalised predictors"
     losses = curve.losses()[curve.alike(tuned.index)]
@@ -47,59 +46,55 @@ def null_choice(tuned: Tuned, options: Options) -> str | None:
     return f"Tuning chose the model with no {which}, as none did clearly better. {NO_SIGNAL}"
 
 
-def _swamped(tuned: Tuned, curve: Curve, end: int) -> bool:
-    """Whether ridge chose this end of its grid, and the penalty swamps the data there.
-
-    Ridge never reaches 0, but its coefficients then fall as 1/λ, and so the score is linear in 1/λ.
-    """
-    alike = curve.alike(tuned.index)
-    if tuned.setting.l1_ratio > 0 or tuned.index != alike[end]:
-        return False
-    if len(alike) < 3:
-        # Two points show no shape, so the grid is blamed before the data.
-        return end == -1
-    alike = alike[::-1] if end else alike
-    step = min(half_a_decade(curve.lambdas[alike], curve.lambdas[alike[0]]), (len(alike) - 1) // 2)
-    points = alike[[0, step, 2 * step]]
-    with np.errstate(all="ignore"):
-        return bool(is_linear(curve.mean[points], 1 / curve.lambdas[points]))
-
-
-def is_linear(y: Floats, x: Floats) -> Any:
-    """Whether three points lie about on a line: for one curve, or for each row."""
-    near, far = (np.diff(y) / np.diff(x)).T
-    return (near / far > 0.75) & (near / far < 1.33)
-
-
-def half_a_decade(lambdas: Floats, end: Any) -> Any:
-    """The position of the other λ that is nearest to half a decade from `end`, in each row."""
-    decades = np.abs(np.log10(np.maximum(lambdas / end, 1e-300)))
-    return np.where(decades > 0, np.abs(decades - 0.5), np.inf).argmin(axis=-1)
-
-
 def grid_edge(tuned: Tuned) -> str | None:
     """Tuning chose an end of the grid, where the score was still improving."""
     curve, chosen = tuned.curve, tuned.model.path.lambdas[0]
-    if curve is None or not chosen:
+    if curve is None or not chosen or not _at_an_end(tuned, curve)[1]:
         return None
-    alike = curve.alike(tuned.index)
-    if len(alike) < 2 or alike[0] < tuned.index < alike[-1]:
-        return None
-    lambdas = curve.lambdas[alike]
-    smallest = chosen == lambdas[-1]
+    smallest = tuned.index == curve.alike(tuned.index)[-1]
     if smallest and tuned.limited:
-        return None
-    # 1 − R² is a loss whose least is 0, like the others.
-    losses = curve.losses()[alike] + (curve.scoring == "r2")
-    least = losses[-1 if smallest else 0]
-    # Exact fits and separable classes improve for ever, by amounts that no longer matter.
-    floor = (GAIN if tuned.model.family.separable else 1e-9) * abs(losses[0])
-    gain = float(losses[half_a_decade(lambdas, chosen)]) - float(least)
-    matters = gain > max(GAIN * abs(least), floor if floor < np.inf else 0.0)
-    if not (matters or (smallest and gain > 0 and _swamped(tuned, curve, -1))):
         return None
     end, beyond = ("smallest", "smaller") if smallest else ("largest", "larger")
     return (
         f"The chosen lambda, {number(chosen, 3)}, is the {end} on the grid, and the score was "
         f"still improving. Give {beyond} values in lambdas."
     )
+
+
+def _at_an_end(tuned: Tuned, curve: Curve) -> tuple[bool, bool]:
+    """`judge_ends` for the choice. Neither holds if that is inside its grid."""
+    alike = curve.alike(tuned.index)
+    if len(alike) < 2 or alike[0] < tuned.index < alike[-1]:
+        return False, False
+    inwards = (alike if tuned.index == alike[0] else alike[::-1])[None]
+    metric, counts = metric_named(curve.scoring, curve.greater_is_better), np.array([len(alike)])
+    ridge, separable = tuned.setting.l1_ratio == 0, tuned.model.family.separable
+    with np.errstate(all="ignore"):
+        lambdas, mean = curve.lambdas[inwards], curve.mean[inwards]
+        (null,), (edge,) = judge_ends(metric, lambdas, mean, counts, ridge, separable)
+    return null, edge
+
+
+def judge_ends(
+    metric: Metric, lambdas: Floats, mean: Floats, counts: Positions, ridge: bool, separable: bool
+) -> tuple[Mask, Mask]:
+    """Whether each choice is the null model in effect, and whether its score was still improving.
+
+    The arrays are curves × λ, read from the end that was chosen. Each has `counts` of those λ, at
+    least 2, and then repeats its last.
+    """
+    each, smallest = np.arange(len(counts)), lambdas[:, 0] < lambdas[:, 1]
+    decades = np.abs(np.log10(np.maximum(lambdas / lambdas[:, :1], 1e-300)))
+    half = np.where(decades > 0, np.abs(decades - 0.5), np.inf).argmin(axis=1)
+    # Ridge never reaches 0. Where the penalty swamps the data, its coefficients fall as 1/λ, and
+    # so the score is linear in 1/λ. Two points show no shape, so the grid is blamed for them.
+    points = each[:, None], np.minimum(half, (counts - 1) // 2)[:, None] * np.arange(3)
+    near, far = (np.diff(mean[points]) / np.diff(1 / lambdas[points])).T
+    swamped = ridge & np.where(counts < 3, smallest, (near / far > 0.75) & (near / far < 1.33))
+    # 1 − R² is a loss whose least is 0, like the others.
+    losses = np.fmin(-mean if metric.greater_is_better else mean, np.inf) + (metric.name == "r2")
+    gain, of_largest = losses[each, half] - losses[:, 0], losses[each, -1 * smallest]
+    # Exact fits and separable classes improve for ever, by amounts that no longer matter.
+    floor = (GAIN if separable else 1e-9) * np.abs(np.where(of_largest < np.inf, of_largest, 0))
+    matters, null = gain > np.maximum(GAIN * np.abs(losses[:, 0]), floor), swamped & ~smallest
+    return null, ~null & (matters | (swamped & (gain > 0)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nestnet._common.types import Floats, Mask, Positions
-from nestnet._diagnostics.choice import ADDS_NOTHING, NO_SIGNAL, half_a_decade, is_linear
+from nestnet._diagnostics.choice import ADDS_NOTHING, NO_SIGNAL, judge_ends
 from nestnet._diagnostics.diagnostic import Diagnostic, findings
 from nestnet._diagnostics.duplicates import Duplicates
 from nestnet._diagnostics.folds import check_plan, check_tuning_folds
@@ -31,7 +31,6 @@ from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
-from nestnet._tuning.grid import GAIN
 from nestnet._tuning.ridge import Curves, RidgeTuning
 
 _NULL = f"The predictors gave no clear gain. {NO_SIGNAL}"
@@ -155,28 +154,17 @@ def _curve(tuning: RidgeTuning, target: int, metric: Metric) -> Curve | None:
     return None
 
 
-def _null_and_edge(curves: Curves, metric: Metric) -> tuple[Mask, Mask]:
-    """`null_choice` and `grid_edge` for each target that has some coefficient."""
-    null, edge = np.zeros((2, len(curves.targets)), bool)
+def _null_and_edge(curves: Curves, metric: Metric) -> Mask:
+    """`judge_ends` for each target. Neither holds if its choice is inside its grid."""
+    found = np.zeros((2, len(curves.targets)), bool)
     at_an_end = (curves.chosen == 0) | (curves.chosen == curves.counts - 1)
-    at = np.flatnonzero((curves.counts > 1) & at_an_end)
-    if not len(at):
-        return null, edge
-    counts, smallest, each = curves.counts[at, None], curves.chosen[at] > 0, np.arange(len(at))
-    # Each curve is read from the end that was chosen.
-    steps = np.minimum(np.arange(curves.mean.shape[1]), counts - 1)
-    order = at[:, None], np.where(smallest[:, None], counts - 1 - steps, steps)
-    lambdas, mean = curves.lambdas[order], curves.mean[order]
-    half = half_a_decade(lambdas, lambdas[:, :1])
-    points = each[:, None], np.minimum(half[:, None], (counts - 1) // 2) * np.arange(3)
-    swamped = np.where(counts[:, 0] < 3, smallest, is_linear(mean[points], 1 / lambdas[points]))
-    losses = (-mean if metric.greater_is_better else mean) + (metric.name == "r2")
-    gain = losses[each, half] - losses[:, 0]
-    largest = np.where(smallest, losses[:, -1], losses[:, 0])
-    matters = gain > np.maximum(GAIN * np.abs(losses[:, 0]), 1e-9 * np.abs(largest))
-    null[at] = swamped & ~smallest
-    edge[at] = ~null[at] & (matters | (smallest & (gain > 0) & swamped))
-    return null, edge
+    if len(at := np.flatnonzero((curves.counts > 1) & at_an_end)):
+        counts = curves.counts[at]
+        steps = np.minimum(np.arange(curves.mean.shape[1]), counts[:, None] - 1)
+        inwards = at[:, None], np.abs(curves.chosen[at, None] - steps)
+        lambdas, mean = curves.lambdas[inwards], curves.mean[inwards]
+        found[:, at] = judge_ends(metric, lambdas, mean, counts, ridge=True, separable=False)
+    return found
 
 
 def _unstable(metric: Metric, scores: Floats, splits: Splits) -> Mask:

@@ -218,6 +218,20 @@ def class_codes(labels: Any, classes: NDArray[Any]) -> list[int]:
     ]
 
 
+def known_classes(y: Any, rows: int, classes: NDArray[Any]) -> Classes:
+    """y for a fitted model. It may lack some of the `classes`, but cannot have others."""
+    if has_counts(y) and len(classes) == 2:
+        return replace(Trials.of(read_counts(y, rows)), classes=classes)
+    labels, codes = vectors.labels("y", one_column(y), rows, str)
+    known = np.array(class_codes(labels, classes))[codes]
+    if known[row := known.argmin()] < 0:
+        raise ValueError(
+            f"y has {labels.tolist()[codes[row]]!r} in row {row}, but the model's classes are "
+            f"{classes.tolist()}. Recode y as it was in training, or leave out such rows."
+        )
+    return Classes(family_of_classes(classes), classes, known, None)
+
+
 def log_probabilities(eta: Floats) -> Floats:
     """From outputs × rows, rows × classes. Accurate where a probability rounds to 0 or to 1."""
     if len(eta) == 1:

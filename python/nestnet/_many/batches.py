@@ -111,7 +111,7 @@ def batch_size(call: Call[Any], plan: Plan, data: Data, workers: int) -> int:
     footprints = [problem.footprint(setting.l1_ratio) for setting in candidates.paths]
     # A response holds its y and predictions, a curve for each run, and each path twice. Only ridge
     # refits a fold's model without that fold's path.
-    rows = 8 * data.rows * (3 + 2 * len(plan.outer))
+    rows = 8 * data.rows * (3 + 3 * len(plan.outer))
     curves = 32 * models * len(footprints) * len(runs[0]) * (len(runs) + 1)
     paths = sum(2 * each.per_model * min(models, each.most_models) for each in footprints)
     paths *= 1 if candidates.only_ridge else 1 + len(runs)

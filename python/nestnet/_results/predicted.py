@@ -16,7 +16,13 @@ from nestnet._families.hazard import cut_points, risk_groups
 from nestnet._families.horizon_scores import is_followed
 from nestnet._model.path import Model
 from nestnet._results.curves import Forecast
-from nestnet._results.record import AssessmentRecord, EvaluationRecord, fold_survival, risk_codes
+from nestnet._results.record import (
+    AssessmentRecord,
+    EvaluationRecord,
+    Result,
+    fold_survival,
+    risk_codes,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +94,14 @@ class Predicted:
         )
 
 
-def group_codes(groups: NDArray[Any] | None, rows: Positions) -> Positions | None:
-    return None if groups is None else vectors.labels("groups", groups, len(groups))[1][rows]
+def _of_rows(result: Result, rows: Positions) -> dict[str, Any]:
+    """The fields that every result has alike."""
+    units, strata = (
+        None if labels is None else vectors.labels("groups", labels, len(labels))[1][rows]
+        for labels in (result.groups, result.strata)
+    )
+    fields = {"model": result.model._fitted, "scores": result.scores, "horizons": result.horizons}
+    return fields | {"y": result.y[rows], "units": units, "strata": strata}
 
 
 def external(result: EvaluationRecord) -> Predicted:
@@ -97,18 +109,13 @@ def external(result: EvaluationRecord) -> Predicted:
     weights = np.ones(len(result.y)) if result.sample_weight is None else result.sample_weight
     rows, cut_here = np.flatnonzero(weights), model.risk_cuts is None
     return Predicted(
-        model=model,
-        y=result.y[rows],
+        **_of_rows(result, rows),
         predictions=result.predictions[rows],
         weights=weights[rows],
-        units=group_codes(result.groups, rows),
-        strata=group_codes(result.strata, rows),
-        scores=result.scores,
         source="external cohort",
         pooled=False,
         caution=None,
         thresholds=np.full(len(rows), model.threshold),
-        horizons=result.horizons,
         survival=lambda times: result.survival(times)[rows],
         risk_groups=None if codes is None else codes[rows],
         grouped_by=f"thirds of risk in the {'external cohort' if cut_here else 'training rows'}",
@@ -139,18 +146,13 @@ def held_out(result: AssessmentRecord) -> Predicted:
         caution = _caution(parts, sum(len(each) > 1 for each in outcomes))
     within = "" if tiny or len(folds) == 1 else " within each fold"
     return Predicted(
-        model=model,
-        y=y,
+        **_of_rows(result, rows),
         predictions=predictions,
         weights=weights,
-        units=group_codes(result.groups, rows),
-        strata=group_codes(result.strata, rows),
-        scores=result.scores,
         source=source + ", first repeat" * (len(folds) < len(result.folds)),
         pooled=len(folds) > 1,
         caution=caution,
         thresholds=np.array([fold.model._fitted.threshold for fold in folds])[fold_of],
-        horizons=result.horizons,
         survival=lambda times: np.vstack([fold_survival(result, f, times) for f in folds])[used],
         risk_groups=thirds,
         grouped_by=f"thirds of held-out risk{within}",

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._common.stored import Stored
+from nestnet._common.stored import Stored, changed
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
 from nestnet._estimators.coefficients import selected_as, unpenalised_mask, variable_names
-from nestnet._families.classes import Classes, Trials
+from nestnet._families.classes import Classes, known_classes
 from nestnet._families.event_times import read_times
 from nestnet._families.hazard import RISK_GROUPS, risk_groups
 from nestnet._families.metrics import Metric, metric_named
@@ -118,15 +118,9 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
 
         `scores["auc"]` pairs rows only within a fold. It is None for other models.
         """
-        family, classes = self.model._fitted.family, self.model._fitted.classes
-        if classes is None:
+        if (classes := self.model._fitted.classes) is None:
             return None
-        if self.y.ndim > 1:
-            response: Classes = Trials.of(self.y)
-        else:
-            position = {name: k for k, name in enumerate(classes.tolist())}
-            codes = np.array([position[name] for name in self.y.tolist()])
-            response = Classes(family, classes, codes, None)
+        response = known_classes(self.y, len(self.y), classes)
         truth, areas = response.outcomes(self.sample_weight), []
         for repeat in range(len(self.repeat_scores)):
             folds = [fold for fold in self.folds if fold.repeat == repeat]
@@ -162,14 +156,10 @@ class AssessmentRecord(Stored, Generic[Estimator_co]):
         by_repeat = {repeat: splits.tests() for repeat, splits in repeats.items()}
         rows = np.concatenate([by_repeat[fold.repeat][fold.index] for fold in self.folds])
         values = np.concatenate([predict(fold) for fold in self.folds])
-        if len(repeats) == 1 and repeats[0].is_partition:
-            by_row = np.empty_like(values)
-            by_row[rows] = values
-            return by_row
-        total, counts = np.zeros((len(self.y), *values.shape[1:])), np.zeros(len(self.y))
-        np.add.at(total, rows, values)
-        np.add.at(counts, rows, 1.0)
-        return np.asarray((total.T / np.where(counts > 0, counts, np.nan)).T)
+        counts = np.bincount(rows, minlength=len(self.y))
+        totals = [np.bincount(rows, each, len(counts)) for each in values.reshape(len(rows), -1).T]
+        means = np.transpose(totals / np.where(counts > 0, counts, np.nan))
+        return np.ascontiguousarray(means).reshape(len(counts), *values.shape[1:])
 
     @property
     def selection_frequency(self) -> dict[str, float]:
@@ -259,14 +249,18 @@ def risk_codes(result: EvaluationRecord) -> Positions | None:
     return None if result.risk_cuts is None else risk_groups(result.predictions, result.risk_cuts)
 
 
-def row_fields(data: Data, target: int = 0) -> dict[str, Any]:
+def row_fields(data: Data, model: Model, target: int = 0) -> dict[str, Any]:
     """What a result keeps of its rows: copies, since the user may change what was given."""
+    # The model of a single split spells its classes as its training rows do.
+    response = data.response
+    if isinstance(response, Classes):
+        response = changed(response, classes=model.classes)
     return {
-        "y": data.response.observed(slice(None), target).copy(),
+        "y": response.observed(slice(None), target).copy(),
         "sample_weight": None if data.weights is None else data.weights.copy(),
         "groups": None if data.given_groups is None else data.given_groups.copy(),
         "n_groups": None if data.groups is None else int(data.groups.max()) + 1,
-        "strata": data.response.strata if isinstance(data.response, Survival) else None,
+        "strata": response.strata if isinstance(response, Survival) else None,
     }
 
 

@@ -45,10 +45,7 @@ class Cohort:
         every, found = np.arange(len(rows)), {}
         if any(metric.name in self._timed for metric in metrics):
             # Censoring is a trait of the cohort, so its weights come from these very rows.
-            y, survival = data.response.observed(slice(None))[:, -2:], self._survival[:models, rows]
-            assert isinstance(data.response, Survival)
-            strata = data.response.stratum_codes
-            timed = score_horizons(self._horizons, y, data.weight_of(every), strata, survival)
+            timed = score_horizons(self._horizons, data, every, self._survival[:models, rows])
             found = dict(zip(self._timed, timed.T, strict=True))
         if plain := [metric for metric in metrics if metric.name not in found]:
             has_r2 = any(metric.name == "r2" for metric in plain)

@@ -87,7 +87,7 @@ def validate(
         ),
         horizons=horizons,
         risk_cuts=cuts,
-        **row_fields(data),
+        **row_fields(data, fitted),
     )
     return read_only(result)
 

@@ -161,13 +161,11 @@ def _at_horizons(data: Data, tested: Tested, horizons: Sequence[float]) -> _Fold
     train = splits.rows_without(splits.outside)
     censorings = training_censoring(response, train, data.weight_of(train), horizons)
     log_risks = data.predictions(test, tested.eta[0, :, : tested.held_out])
-    strata = None if response.strata is None else response.strata[test]
+    strata = response.take(test).strata
     curves = tested.tuned.model.hazard.survival(log_risks, np.array(horizons), strata)
-    y, weights = response.observed(test)[:, -2:], data.weight_of(test)
 
     def score(kept: Positions) -> Floats:
         at = kept[kept < tested.held_out]
-        codes = response.take(test[at]).stratum_codes
-        return score_horizons(horizons, y[at], weights[at], codes, curves[None, at], censorings)
+        return score_horizons(horizons, data, test[at], curves[None, at], censorings)
 
     return score

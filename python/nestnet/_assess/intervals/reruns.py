@@ -8,9 +8,10 @@ import numpy as np
 
 from nestnet._assess.intervals.influence import FOLDS, Influence, Repeat, Tested, key
 from nestnet._assess.intervals.margins import Evidence
+from nestnet._assess.scoring import predict_outcomes
 from nestnet._assess.units import Units
 from nestnet._common.types import Cells, Floats, Positions
-from nestnet._engine.dispatch import Engine, predict_rows
+from nestnet._engine.dispatch import Engine
 from nestnet._families.metrics import Metric
 from nestnet._folds.plan import inner_splits, split_rows
 from nestnet._folds.policy import Policy
@@ -93,25 +94,15 @@ class Reruns:
         outcomes = tune(engine, list(runs.values()), fold_paths=False)
         tested: list[list[Tested]] = [[] for _ in unpenalised]
         for cells, tuned in zip(runs, outcomes, strict=True):
-            levels = np.array([each.model.baseline(engine.options.fit_intercept) for each in tuned])
             self.kkt_ratio = np.maximum(self.kkt_ratio, [each.kkt_ratio for each in tuned])
             # Every Cox deviance has risk sets of the same size: those of all the rows.
             risk_sets = self.data.family.needs_training_rows("deviance")
             rows = self.units.rows if risk_sets else folds.rows_in(cells)
-            forced = {
-                target: each.unpenalised
-                for target, each in enumerate(tuned)
-                if unpenalised[target] and each.unpenalised is not None
-            }
-            paths = [[each.model.path for each in tuned], [*forced.values()]]
-            chosen, *others = predict_rows(engine, [(some, rows) for some in paths if some])
-            eta = np.stack([chosen, np.broadcast_to(levels[..., None], chosen.shape)], axis=1)
-            if forced:
-                eta[list(forced), 1] = others[0]
+            (eta,) = predict_outcomes(engine, [(tuned, rows)])
             for fold, other in dict(zip(cells, cells[::-1], strict=True)).items():
                 inside = folds.labels[rows] == fold
                 at = np.concatenate([np.flatnonzero(inside), np.flatnonzero(~inside & risk_sets)])
                 for target, each in enumerate(tuned):
-                    place = other, fold, rows[at], int(inside.sum())
-                    tested[target].append(Tested(each, *place, eta[target].take(at, -1)))
+                    pair = eta[target, [0, -1 if unpenalised[target] else 1]].take(at, -1)
+                    tested[target].append(Tested(each, other, fold, rows[at], inside.sum(), pair))
         return tested

@@ -202,22 +202,22 @@ impl Design for Dense<'_> {
             vectorized!({
                 let mut roots = weights[rows].to_vec();
                 roots.iter_mut().for_each(|root| *root = root.sqrt());
-                for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
-                    for ((out, roots), &tile) in
-                        out.chunks_mut(height).zip(roots.chunks(height)).zip(run)
-                    {
+                // A tile at a time, which reads memory in order.
+                for (k, (roots, &tile)) in roots.chunks(height).zip(run).enumerate() {
+                    for (out, &slot) in weighed.chunks_exact_mut(stride).zip(slots) {
                         let column = self.slab(tile).get(slot as usize);
-                        for ((out, z), root) in out.iter_mut().zip(column).zip(roots) {
+                        for ((out, z), root) in out[k * height..].iter_mut().zip(column).zip(roots)
+                        {
                             *out = (z * root) as f32;
                         }
                     }
-                    out[roots.len()..].fill(0.0);
                 }
+                weighed.chunks_exact_mut(stride).for_each(|out| out[roots.len()..].fill(0.0));
             });
             kernels::add_single_squares(&weighed, size, &mut lower);
         }
-        let entry = |i: usize, j: usize| lower[i.min(j) * size + i.max(j)];
-        (0..size).flat_map(|j| (0..size).map(move |i| entry(i, j))).collect()
+        (0..size).for_each(|j| (0..j).for_each(|i| lower[j * size + i] = lower[i * size + j]));
+        lower
     }
 
     fn pack(&self, slot: u32, packed: &mut Packed) -> PackedColumn {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{LEAST_CURVATURE, Loss, Sample, Start};
-use crate::kernels::{dot, exp, larger, ln_1p, sum, vectorized};
+use crate::kernels::{Exponential, dot, exp, larger, ln_1p, smaller, sum, vectorized};
 use crate::linalg::{centre, is_constant};
 
 #[derive(Clone, Copy)]
@@ -27,49 +27,38 @@ pub fn expit(eta: f64) -> f64 {
     (if eta > 0.0 { 1.0 } else { odds }) / (1.0 + odds)
 }
 
-#[inline(always)]
-fn gaussian(y: f64, eta: f64) -> Terms {
-    (0.5 * (y - eta) * (y - eta), y - eta, 1.0)
-}
-
 /// The loss is -`successes` ln p - `failures` ln(1 - p), where p has the log odds η.
 #[inline(always)]
-fn trials(successes: f64, failures: f64, eta: f64) -> Terms {
-    let (odds, total) = (exp(-eta.abs()), successes + failures);
-    let likelier = 1.0 / (1.0 + odds);
-    let rarer = odds * likelier;
-    let (p, q) = if eta > 0.0 { (likelier, rarer) } else { (rarer, likelier) };
+fn trials(successes: f64, failures: f64, eta: f64, odds: Exponential) -> Terms {
+    let (odds_for, odds_against) = odds.fraction();
+    let (scale, total) = (1.0 / (odds_for + odds_against), successes + failures);
+    let (p, q) = (odds_for * scale, odds_against * scale);
     let linear = larger(if eta > 0.0 { failures * eta } else { -successes * eta }, 0.0);
-    let curvature = larger(total * rarer * likelier, LEAST_CURVATURE);
-    (linear + total * ln_1p(odds), successes * q - failures * p, curvature)
+    let rest = ln_1p((smaller(odds_for, odds_against), larger(odds_for, odds_against)));
+    (linear + total * rest, successes * q - failures * p, larger(total * p * q, LEAST_CURVATURE))
+}
+
+/// Further out, 1 - p times a weight would be subnormal, and slow to multiply.
+#[inline(always)]
+fn odds(eta: f64) -> Exponential {
+    Exponential::of(smaller(600.0, eta))
 }
 
 #[inline(always)]
-fn binomial(y: f64, eta: f64) -> Terms {
-    trials(y, 1.0 - y, eta)
-}
-
-/// y successes before θ failures, with odds μ / θ.
-#[inline(always)]
-fn negative_binomial(y: f64, eta: f64, theta: f64, ln_theta: f64) -> Terms {
-    trials(y, theta, eta - ln_theta)
-}
-
-#[inline(always)]
-fn poisson(y: f64, eta: f64) -> Terms {
-    let mean = exp(eta);
+fn poisson(y: f64, eta: f64, mean: f64) -> Terms {
     (mean - y * eta, y - mean, mean)
 }
 
+/// `ratio` is y / μ.
 #[inline(always)]
-fn gamma(y: f64, eta: f64) -> Terms {
-    let ratio = y * exp(-eta);
+fn gamma(eta: f64, ratio: f64) -> Terms {
     (ratio + eta, ratio - 1.0, ratio)
 }
 
+/// `fitted` is μ^(2 - power).
 #[inline(always)]
-fn tweedie(y: f64, eta: f64, power: f64) -> Terms {
-    let (fitted, seen) = (exp((2.0 - power) * eta), y * exp((1.0 - power) * eta));
+fn tweedie(y: f64, eta: f64, power: f64, fitted: f64) -> Terms {
+    let seen = y * exp((1.0 - power) * eta);
     // Past 2 the loss is not convex, and the observed curvature can be negative.
     let observed = (2.0 - power) * fitted + (power - 1.0) * seen;
     let curvature = if power > 2.0 { larger(observed, 0.25 * fitted) } else { observed };
@@ -151,52 +140,58 @@ impl Glm {
     }
 
     /// Without `LOSS`, the losses are not worked out and the sum is that of the curvatures.
-    #[inline(always)]
     fn apply<const LOSS: bool>(
         &self,
         rows: Range<usize>,
-        eta: &mut [f64],
-        state: &mut [f64],
-        terms: impl Fn(f64, f64) -> Terms,
-    ) -> f64 {
-        let n = rows.len();
-        let (y, weight) = (&self.y[rows.start..][..n], &self.weight[rows.start..][..n]);
-        let (shift, eta) = (&self.shift[rows.start..][..n], &mut eta[..n]);
-        let (curvatures, losses) = state.split_at_mut(n);
-        let losses = &mut losses[..if LOSS { n } else { 0 }];
-        for i in 0..n {
-            let (loss, residual, curvature) = terms(y[i], eta[i] + shift[i]);
-            if LOSS {
-                losses[i] = weight[i] * loss;
-            }
-            eta[i] = weight[i] * residual;
-            curvatures[i] = weight[i] * curvature;
-        }
-        sum(if LOSS { losses } else { curvatures })
-    }
-
-    fn apply_kind<const LOSS: bool>(
-        &self,
-        rows: Range<usize>,
-        eta: &mut [f64],
+        etas: &mut [f64],
         state: &mut [f64],
     ) -> f64 {
-        // A closure marked for inlining is what lets the loop vectorise.
-        macro_rules! apply {
-            ($terms:ident $(, $parameter:ident)*) => {
-                self.apply::<LOSS>(rows, eta, state, #[inline(always)] |y, eta| $terms(y, eta $(, $parameter)*))
+        // Two short loops keep more rows in flight than one long one, and take a quarter less time.
+        // So the first begins each row's exponential `$e`, and leaves it in `state`.
+        macro_rules! each_row {
+            (|$y:ident, $eta:ident, $e:ident| $exponential:expr => $terms:expr) => {
+                vectorized!({
+                    let n = rows.len();
+                    let (y, weight) = (&self.y[rows.start..][..n], &self.weight[rows.start..][..n]);
+                    let (shift, etas) = (&self.shift[rows.start..][..n], &mut etas[..n]);
+                    let (curvatures, losses) = state[..2 * n].split_at_mut(n);
+                    for i in 0..n {
+                        let $eta = etas[i] + shift[i];
+                        Exponential { power: curvatures[i], remainder: losses[i] } = $exponential;
+                    }
+                    for i in 0..n {
+                        let ($y, $eta) = (y[i], etas[i] + shift[i]);
+                        let $e = Exponential { power: curvatures[i], remainder: losses[i] };
+                        let (loss, residual, curvature) = $terms;
+                        if LOSS {
+                            losses[i] = weight[i] * loss;
+                        }
+                        (etas[i], curvatures[i]) = (weight[i] * residual, weight[i] * curvature);
+                    }
+                    sum(if LOSS { losses } else { curvatures })
+                })
             };
         }
-        vectorized!(match self.kind {
-            Kind::Gaussian => apply!(gaussian),
-            Kind::Binomial => apply!(binomial),
-            Kind::Poisson => apply!(poisson),
-            Kind::Gamma => apply!(gamma),
-            Kind::Tweedie(power) => apply!(tweedie, power),
-            Kind::NegativeBinomial(theta, ln_theta) => {
-                apply!(negative_binomial, theta, ln_theta)
+        match self.kind {
+            #[allow(unused_variables)]
+            Kind::Gaussian => each_row!(|y, eta, e| {
+                Exponential::default()
+            } => (0.5 * (y - eta) * (y - eta), y - eta, 1.0)),
+            Kind::Binomial => each_row!(|y, eta, e| odds(eta) => trials(y, 1.0 - y, eta, e)),
+            Kind::Poisson => {
+                each_row!(|y, eta, e| Exponential::of(eta) => poisson(y, eta, e.value()))
             }
-        })
+            Kind::Gamma => {
+                each_row!(|y, eta, e| Exponential::of(-eta) => gamma(eta, y * e.value()))
+            }
+            Kind::Tweedie(power) => each_row!(|y, eta, e| {
+                Exponential::of((2.0 - power) * eta)
+            } => tweedie(y, eta, power, e.value())),
+            // y successes before θ failures, with odds μ / θ.
+            Kind::NegativeBinomial(theta, ln_theta) => each_row!(|y, eta, e| {
+                odds(eta - ln_theta)
+            } => trials(y, theta, eta - ln_theta, e)),
+        }
     }
 }
 
@@ -210,11 +205,11 @@ impl Loss for Glm {
     }
 
     fn evaluate(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        self.apply_kind::<true>(rows, eta, state)
+        self.apply::<true>(rows, eta, state)
     }
 
     fn residuals(&self, rows: Range<usize>, eta: &mut [f64], state: &mut [f64]) -> f64 {
-        self.apply_kind::<false>(rows, eta, state)
+        self.apply::<false>(rows, eta, state)
     }
 
     fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {

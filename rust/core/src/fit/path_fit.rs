@@ -92,7 +92,8 @@ impl<'a, 's> PathFit<'a, 's> {
         };
         let mut lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);
-        if l1_ratio >= RIDGE_MIXING && stride.is_none() && self.set.goes_deep() {
+        let variance = self.null.residual_rms.powi(2);
+        if l1_ratio >= RIDGE_MIXING && stride.is_none() && self.set.goes_deep(variance) {
             lattice.iter_mut().for_each(|lattice| lattice.first_low -= 2 * DECADE);
         }
         Ok(Setup { null: self.null.clone(), scale, lattice })

@@ -10,16 +10,6 @@ const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
 /// Adding 1.5 × 2⁵² rounds to an integer and leaves it in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
-const INVERSE_FACTORIALS: [f64; 14] = {
-    let mut terms = [1.0; 14];
-    let mut k = 1;
-    while k < terms.len() {
-        terms[k] = terms[k - 1] / k as f64;
-        k += 1;
-    }
-    terms
-};
-
 const INVERSE_ODDS: [f64; 10] = {
     let mut terms = [1.0; 10];
     let mut k = 1;
@@ -42,15 +32,45 @@ fn polynomial<const N: usize>(x: f64, terms: &[f64; N]) -> f64 {
     even + odd * x
 }
 
-/// eˣ within a few units in the last place. It is 0 below -708 and stops growing at 700.
+/// eˣ as 2ᵏ eʳ, with |r| ≤ ½ ln 2. It is 0 below -708 and stops growing at 700.
+#[derive(Clone, Copy, Default)]
+pub struct Exponential {
+    pub power: f64,
+    pub remainder: f64,
+}
+
+impl Exponential {
+    #[inline(always)]
+    pub fn of(x: f64) -> Self {
+        let clamped = smaller(700.0, larger(-708.0, x));
+        let rounded = clamped * LOG2_E + ROUNDER;
+        let k = rounded - ROUNDER;
+        let power = f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+        let remainder = (clamped - k * LN_2_HIGH) - k * LN_2_LOW;
+        Self { power: if x < -708.0 { 0.0 } else { power }, remainder }
+    }
+
+    /// A numerator, and a denominator near 1, so that a formula in eˣ can share one division.
+    #[inline(always)]
+    pub fn fraction(self) -> (f64, f64) {
+        // Padé's approximant of degree 6 is within 10⁻¹⁸ of eʳ.
+        let (r, square) = (self.remainder, self.remainder * self.remainder);
+        let even = square * (5.0 / 44.0 + square * (1.0 / 792.0 + square * (1.0 / 665_280.0)));
+        let odd = r * (0.5 + square * (1.0 / 66.0 + square * (1.0 / 15_840.0)));
+        ((1.0 + (even + odd)) * self.power, 1.0 + (even - odd))
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        let (numerator, denominator) = self.fraction();
+        numerator / denominator
+    }
+}
+
+/// eˣ within a few units in the last place, over the range of [`Exponential`].
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let clamped = smaller(700.0, larger(-708.0, x));
-    let rounded = clamped * LOG2_E + ROUNDER;
-    let k = rounded - ROUNDER;
-    let remainder = (clamped - k * LN_2_HIGH) - k * LN_2_LOW;
-    let power = f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
-    if x < -708.0 { 0.0 } else { polynomial(remainder, &INVERSE_FACTORIALS) * power }
+    Exponential::of(x).value()
 }
 
 /// k ln 2 + ln((1 + s) / (1 - s)), for |s| ≤ 0.172.
@@ -70,9 +90,9 @@ pub fn ln(x: f64) -> f64 {
     logarithm(k, (m - 1.0) / (m + 1.0))
 }
 
-/// ln(1 + x), for x in [0, 1], accurate for tiny x.
+/// ln(1 + x), for a fraction x in [0, 1], accurate for tiny x.
 #[inline(always)]
-pub fn ln_1p(x: f64) -> f64 {
-    let k = if x > 0.414 { 1.0 } else { 0.0 };
-    logarithm(k, (x - k) / (x + 2.0 + k))
+pub fn ln_1p((numerator, denominator): (f64, f64)) -> f64 {
+    let k = if numerator > 0.414 * denominator { 1.0 } else { 0.0 };
+    logarithm(k, (numerator - k * denominator) / (numerator + (2.0 + k) * denominator))
 }

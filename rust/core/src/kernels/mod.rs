@@ -15,7 +15,7 @@ mod triangular;
 
 use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
-pub use elementary::{exp, ln, ln_1p};
+pub use elementary::{Exponential, exp, ln, ln_1p};
 pub use memory::grow;
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{

@@ -169,7 +169,7 @@ proptest! {
 
     #[test]
     fn elementary_functions_are_within_a_few_ulps(x in -700.0..700.0f64, small in -40.0..0.0f64) {
-        let pairs = [(exp(x), x.exp()), (ln(x.exp()), x.exp().ln()), (ln_1p(small.exp()), small.exp().ln_1p())];
+        let pairs = [(exp(x), x.exp()), (ln(x.exp()), x.exp().ln()), (ln_1p((small.exp(), 1.0)), small.exp().ln_1p())];
         for (ours, standard) in pairs {
             prop_assert!((ours - standard).abs() <= 4.0 * f64::EPSILON * standard.abs());
         }

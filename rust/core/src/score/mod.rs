@@ -73,6 +73,7 @@ pub struct Scorer {
     /// For Cox, the rows in risk order, and their partial likelihood with its lower bound.
     cox: Option<(Vec<u32>, Cox, f64)>,
     mixed: Mixed,
+    ln_y: Vec<f64>,
     /// y, once a correlation has been asked for.
     centred: Option<Centred>,
     eta: Vec<f64>,
@@ -95,8 +96,19 @@ impl Scorer {
             None
         };
         let (losses, spare) = (vec![0.0; n], vec![0.0; n * (family.outputs() + 3)]);
-        let weight = sum(&sample.weight);
-        Self { family, sample, weight, cox, mixed, centred: None, eta: Vec::new(), losses, spare }
+        let (weight, ln_y) = (sum(&sample.weight), losses::logarithms(family, &sample.y));
+        Self {
+            family,
+            sample,
+            weight,
+            cox,
+            mixed,
+            ln_y,
+            centred: None,
+            eta: Vec::new(),
+            losses,
+            spare,
+        }
     }
 
     fn load(&mut self, eta: &[f64]) {
@@ -117,7 +129,7 @@ impl Scorer {
     /// The loss of each row under a metric that has one. `eta` is as for [`score`](Self::score).
     pub fn row_losses(&mut self, metric: Metric, eta: &[f64]) -> &[f64] {
         self.load(eta);
-        let (y, out) = (&self.sample.y, &mut self.losses);
+        let (y, out) = ((&self.sample.y[..], &self.ln_y[..]), &mut self.losses);
         losses::write(self.family, metric, y, &self.eta, out, &mut self.spare);
         self.mixed.join(&mut self.losses, metric == Metric::Deviance);
         &self.losses[..eta.len() / self.family.outputs()]

@@ -183,10 +183,15 @@ impl<'a> TrainingSet<'a> {
 
     /// Whether the first leg of an L1 path takes in the two decades that most runs go on to. On
     /// little data they cost less than a new start, and with so many rows that a full fit loses
-    /// under 1% to noise, tuning seldom ends before them.
-    pub fn goes_deep(&self) -> bool {
-        let width = self.problem.x.columns();
-        self.tall.is_some() && ((width < 30 && self.count <= 2000) || self.count >= 100 * width)
+    /// under 1% to noise, tuning seldom ends before them. `variance` is that of the null residuals.
+    pub fn goes_deep(&self, variance: f64) -> bool {
+        let (width, family) = (self.problem.x.columns(), self.settings().family);
+        if family.is_least_squares() {
+            let little = width < 30 && self.count <= 2000;
+            return self.tall.is_some() && (little || self.count >= 100 * width);
+        }
+        // Where a class or an event is rare, a row tells less than one of two even classes.
+        self.count as f64 * (4.0 * variance).min(1.0) >= (100 * width * family.outputs()) as f64
     }
 
     pub fn has_offset(&self) -> bool {

@@ -20,7 +20,7 @@ impl Likelihood<'_, '_> {
             let (tile, len) = (&self.tiles[t], self.tiles[t].rows.len());
             for part in spans(columns.len(), batch) {
                 let alike =
-                    columns[part.clone()].chunk_by(|&a, &b| self.output_of[a] == self.output_of[b]);
+                    columns[part.clone()].chunk_by(|&a, &b| self.output_of(a) == self.output_of(b));
                 let mut rest = &mut curved[..];
                 for group in alike.flat_map(|run| run.chunks(POINTS)) {
                     let plain = &mut plain[..group.len() * len];
@@ -29,7 +29,7 @@ impl Likelihood<'_, '_> {
                         self.design.predict(t, &[(self.slots[j], 1.0)], column);
                     }
                     let out = rest.split_off_mut(..plain.len()).expect("the batch has room");
-                    let outputs = (self.output_of[group[0]], to);
+                    let outputs = (self.output_of(group[0]), to);
                     self.loss.hessian_vectors(tile.rows.clone(), &tile.frozen, outputs, plain, out);
                 }
                 let vectors = Strided { data: &curved[..part.len() * len], len };
@@ -49,7 +49,7 @@ impl Likelihood<'_, '_> {
     ) {
         for to in 0..self.spans.len() {
             let places: Vec<usize> =
-                (0..rows.len()).filter(|&r| self.output_of[rows[r]] == to).collect();
+                (0..rows.len()).filter(|&r| self.output_of(rows[r]) == to).collect();
             let slots: Vec<u32> = places.iter().map(|&r| self.slots[rows[r]]).collect();
             if slots.is_empty() {
                 continue;

@@ -34,13 +34,15 @@ pub struct Likelihood<'a, 'd> {
     hessian: Hessian,
     centred: bool,
     tiles: Vec<Tile>,
-    /// The slot and the output of each coordinate, and the coordinates of each output.
+    /// The working set, the slot of each coordinate, and the coordinates of each output.
+    coordinates: Vec<Coordinate>,
     slots: Vec<u32>,
-    output_of: Vec<usize>,
     spans: Vec<Range<usize>>,
     /// Each output's coordinates in the order in which they are summed, and their slots.
     visits: Vec<u32>,
     visited: Vec<u32>,
+    /// The point that the tiles hold, if they hold one of this working set, and its terms.
+    point: Option<Vec<f64>>,
     terms: Vec<Vec<(u32, f64)>>,
     /// Whether several outputs have the same dense columns, so that one pass serves them all.
     alike: bool,
@@ -78,10 +80,11 @@ impl<'a, 'd> Likelihood<'a, 'd> {
             hessian,
             centred,
             slots: Vec::new(),
-            output_of: Vec::new(),
+            coordinates: Vec::new(),
             spans: vec![0..0; outputs],
             visits: Vec::new(),
             visited: Vec::new(),
+            point: None,
             terms: vec![Vec::new(); outputs],
             alike: false,
             costs: Costs::default(),
@@ -150,6 +153,34 @@ impl<'a, 'd> Likelihood<'a, 'd> {
         }
     }
 
+    /// Evaluates the tiles at `b`, and adds their gradients up in the first.
+    fn move_to(&mut self, b: &[f64]) {
+        let (mut terms, mut tiles) =
+            (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
+        self.write_terms(b, &mut terms);
+        if let Some(at) = self.foreseen.iter().position(|(point, _)| point == b) {
+            for (tile, found) in tiles.iter_mut().zip(self.foreseen.swap_remove(at).1) {
+                *tile = Tile { frozen: std::mem::replace(&mut tile.frozen, zeros(0)), ..found };
+            }
+        } else {
+            let shared = self.shared_terms(b);
+            for_each(&mut tiles, self.costs.evaluation, |t, tile| {
+                self.predict(t, (&terms, &shared), &mut tile.residual);
+                tile.loss =
+                    self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
+                self.cross(t, &tile.residual, &mut tile.neg_gradient);
+            });
+        }
+        let (total, others) = tiles.split_first_mut().expect("there are rows");
+        others.iter().for_each(|tile| axpy(1.0, &tile.neg_gradient, &mut total.neg_gradient));
+        (self.terms, self.tiles) = (terms, tiles);
+        b.clone_into(self.point.get_or_insert_default());
+    }
+
+    fn output_of(&self, position: usize) -> usize {
+        self.coordinates[position].output as usize
+    }
+
     /// The residuals of all rows, for each output in turn.
     fn append_residuals(&self, out: &mut Vec<f64>) {
         for output in 0..self.spans.len() {
@@ -187,9 +218,12 @@ impl Objective for Likelihood<'_, '_> {
             Some((j, self.ridge[at].1))
         };
         self.ridge_at = columns.iter().enumerate().filter_map(ridge_on).collect();
-        self.output_of = coordinates.iter().map(|coordinate| coordinate.output as usize).collect();
+        if self.coordinates != coordinates {
+            (self.coordinates, self.point) = (coordinates.to_vec(), None);
+        }
         for (output, span) in self.spans.iter_mut().enumerate() {
-            let first = |output: usize| self.output_of.partition_point(|&other| other < output);
+            let first =
+                |output: usize| coordinates.partition_point(|at| (at.output as usize) < output);
             *span = first(output)..first(output + 1);
         }
         let mut order: Vec<u64> = (0..)
@@ -217,25 +251,10 @@ impl Objective for Likelihood<'_, '_> {
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
-        let (mut terms, mut tiles) =
-            (std::mem::take(&mut self.terms), std::mem::take(&mut self.tiles));
-        self.write_terms(b, &mut terms);
-        if let Some(at) = self.foreseen.iter().position(|(point, _)| point == b) {
-            for (tile, found) in tiles.iter_mut().zip(self.foreseen.swap_remove(at).1) {
-                *tile = Tile { frozen: std::mem::replace(&mut tile.frozen, zeros(0)), ..found };
-            }
-        } else {
-            let shared = self.shared_terms(b);
-            for_each(&mut tiles, self.costs.evaluation, |t, tile| {
-                self.predict(t, (&terms, &shared), &mut tile.residual);
-                tile.loss =
-                    self.loss.evaluate(tile.rows.clone(), &mut tile.residual, &mut tile.state);
-                self.cross(t, &tile.residual, &mut tile.neg_gradient);
-            });
+        if self.point.as_deref() != Some(b) {
+            self.move_to(b);
         }
-        (self.terms, self.tiles) = (terms, tiles);
-        let (total, others) = self.tiles.split_first_mut().expect("there are rows");
-        others.iter().for_each(|tile| axpy(1.0, &tile.neg_gradient, &mut total.neg_gradient));
+        let total = &self.tiles[0];
         self.visits
             .iter()
             .zip(&total.neg_gradient)

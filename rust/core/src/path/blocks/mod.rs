@@ -22,6 +22,8 @@ const ROWS_PER_COLUMN: usize = 12;
 const MOST_COEFFICIENTS: usize = 700;
 /// A point that takes more rounds is left to the solver that searches along its steps.
 const MOST_ROUNDS: usize = 10;
+/// Until η has moved this far, as a root mean square, a new Hessian would be much like the old one.
+const DRIFT: f64 = 0.3;
 
 fn times(gram: &Gram, vector: &[f64]) -> Vec<f64> {
     let terms: Vec<_> = (0..).zip(vector.iter().copied()).filter(|term| term.1 != 0.0).collect();
@@ -31,16 +33,16 @@ fn times(gram: &Gram, vector: &[f64]) -> Vec<f64> {
     product
 }
 
+fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
+}
+
 /// The BFGS update, which makes the Hessian exact on the step between two points.
 fn learn(gram: &mut Gram, from: &Node, to: &Node) {
-    let step: Vec<f64> = to.b.iter().zip(&from.b).map(|(to, from)| to - from).collect();
-    let (expected, weight) = (times(gram, &step), from.weight.midpoint(to.weight));
-    let seen: Vec<f64> = from
-        .neg_gradient
-        .iter()
-        .zip(&to.neg_gradient)
-        .map(|(from, to)| (from - to) / weight)
-        .collect();
+    let (step, weight) = (difference(&to.b, &from.b), from.weight.midpoint(to.weight));
+    let (expected, mut seen) =
+        (times(gram, &step), difference(&from.neg_gradient, &to.neg_gradient));
+    seen.iter_mut().for_each(|change| *change /= weight);
     let (old, new) = (dot(&step, &expected), dot(&step, &seen));
     if new > 0.2 * old && old > 0.2 * new {
         for (j, column) in gram.data.chunks_exact_mut(padded(gram.size)).enumerate() {
@@ -86,9 +88,22 @@ impl PathSolver<'_> {
         let costs = self.objective.select(&coordinates);
         let (b, mut neg_gradient) = (values_at(&from.point, &coordinates), vec![0.0; size]);
         let (mut gram, weight) = self.gram_at(&b, &mut neg_gradient);
-        let start = Node { b, neg_gradient, weight, kkt_ratio: 0.0, rounds: 0 };
-        let mut path = Nodes::new((from.strength, start), strengths);
         let mut violations = vec![0.0; size];
+        let mut kkt_ratio = |strength: Strength, b: &[f64], neg_gradient: &[f64]| {
+            terms.violations(strength, accuracy, (b, neg_gradient), &mut violations);
+            let worst = violations.iter().fold(0.0, |worst: f64, ratio| worst.max(ratio.abs()));
+            if dot(neg_gradient, neg_gradient).is_finite() { worst } else { f64::INFINITY }
+        };
+        let mut anchor = b.clone();
+        let start = Node { b, neg_gradient, weight, kkt_ratio: 0.0, rounds: 0 };
+        let mut path = Nodes::new((from.strength, start.clone()), strengths);
+        // Above λ max, the start is the solution.
+        for (k, &strength) in (1..).zip(strengths).filter(|(_, next)| next.l1 > from.strength.l1) {
+            let kkt_ratio = kkt_ratio(strength, &start.b, &start.neg_gradient);
+            if kkt_ratio <= 1.0 {
+                path.insert(k, Node { kkt_ratio, ..start.clone() });
+            }
+        }
         // The evaluations that a new Hessian costs, and those that an old one has wasted. An
         // evaluation has a pass for each output, and a Hessian has one for each pair of them.
         let (width, others) = (costs.evaluation / costs.rows / self.outputs, self.outputs - 1);
@@ -104,21 +119,24 @@ impl PathSolver<'_> {
                 .evaluate_many(Strided { data: &points, len: size }, &mut neg_gradients);
             let found = points.chunks(size).zip(neg_gradients.chunks(size)).zip(weights);
             for (&k, ((b, neg_gradient), weight)) in block.iter().zip(found) {
-                terms.violations(path.strength(k), accuracy, (b, neg_gradient), &mut violations);
-                let worst = violations.iter().fold(0.0, |worst: f64, ratio| worst.max(ratio.abs()));
-                let finite = dot(neg_gradient, neg_gradient).is_finite() && weight.is_normal();
-                let kkt_ratio = if finite { worst } else { f64::INFINITY };
-                let rounds = path.rounds(k) + 1;
-                sound &= finite && (worst <= 1.0 || rounds < MOST_ROUNDS.min(accuracy.max_iter));
+                let kkt_ratio = kkt_ratio(path.strength(k), b, neg_gradient);
+                let (rounds, failed) = (path.rounds(k) + 1, kkt_ratio > 1.0);
+                sound &= kkt_ratio.is_finite() && weight.is_normal();
+                sound &= !failed || rounds < MOST_ROUNDS.min(accuracy.max_iter);
                 // Only the first try of a point beyond the others is expected to fail.
-                waste += f64::from(worst > 1.0 && k <= path.frontier());
+                waste += f64::from(failed && k <= path.frontier());
                 let (b, neg_gradient) = (b.to_vec(), neg_gradient.to_vec());
-                path.insert(k, Node { b, neg_gradient, weight, kkt_ratio, rounds });
+                let node = Node { b, neg_gradient, weight, kkt_ratio, rounds };
+                path.get(k).inspect(|earlier| learn(&mut gram, earlier, &node));
+                path.insert(k, node);
             }
             if sound && !path.is_finished() {
                 let (from, to) = path.next_stretch();
-                if waste > price {
-                    (gram, waste) = (self.gram_at(&to.b, &mut violations).0, 0.0);
+                let moved = difference(&to.b, &anchor);
+                let is_near = dot(&moved, &times(&gram, &moved)) < DRIFT * DRIFT;
+                if waste > if is_near { 4.0 * price } else { price } {
+                    gram = self.gram_at(&to.b, &mut vec![0.0; size]).0;
+                    (anchor, waste) = (to.b.clone(), 0.0);
                 }
                 learn(&mut gram, from, to);
             }

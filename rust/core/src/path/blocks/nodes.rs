@@ -50,8 +50,12 @@ impl Nodes {
         self.frontier
     }
 
+    pub fn get(&self, k: usize) -> Option<&Node> {
+        self.evaluated[k].as_ref()
+    }
+
     pub fn rounds(&self, k: usize) -> usize {
-        self.evaluated[k].as_ref().map_or(0, |node| node.rounds)
+        self.get(k).map_or(0, |node| node.rounds)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -69,7 +73,7 @@ impl Nodes {
     }
 
     fn is_solved(&self, k: usize) -> bool {
-        self.evaluated[k].as_ref().is_some_and(|node| node.kkt_ratio <= 1.0)
+        self.get(k).is_some_and(|node| node.kkt_ratio <= 1.0)
     }
 
     /// The first point at or after penalty `k`, or else the last of all.
@@ -118,7 +122,7 @@ impl Nodes {
     /// A point near the solution at penalty `k`, with its gradient and weight: the latest one if
     /// it has any, and else Lagrange's polynomial through up to four others.
     pub fn estimate(&self, k: usize) -> Node {
-        let node = |j: usize| self.evaluated[j].as_ref();
+        let node = |j: usize| self.get(j);
         let place = |j: usize| self.strength(k).place_of(self.strength(j));
         let usable = |j: &usize| node(*j).is_some() && place(*j).is_finite();
         let before = (0..k).rev().filter(|j| usable(j) && place(*j) > place(k));

@@ -16,7 +16,7 @@ from nestnet._engine.dispatch import Engine
 from nestnet._estimators.attributes import learned
 from nestnet._estimators.base import Estimator
 from nestnet._families.metrics import Metric
-from nestnet._families.pooling import fold_weights, unscorable
+from nestnet._families.pooling import fold_counts, fold_weights, pool_tables, unscorable
 from nestnet._folds.plan import Plan
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -148,6 +148,7 @@ def _scores(
     """
     by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
     scorer, has_r2 = Scorer(data, options, metrics, target), any(m.name == "r2" for m in metrics)
+    first = metrics[0]
     for repeat in range(tested[-1].repeat + 1):
         folds = [split for split in tested if split.repeat == repeat]
         bases = [scorer.scores(s.rows, len(s.test), s.eta) for s in folds]
@@ -158,19 +159,20 @@ def _scores(
         means, counts = [], []
         for metric, table in zip(metrics, scores, strict=True):
             if metric.pooled:
-                found = scorer.pooled(metric, [split.predictions() for split in folds])
-                means.append(found.score)
-                counts.append(found.counts)
+                counts.append(fold_counts(totals, options.weighting))
+                means.append(scorer.pooled(metric, [split.predictions() for split in folds]))
             else:
                 counts.append(fold_weights(metric, table, totals, options.weighting))
                 means.append(metric.from_base(pool(table, counts[-1], se=False)[0], variance))
-            if metric is metrics[0]:
-                by_fold.append(
-                    found.by_fold if metric.pooled else metric.from_base(table, variance)
-                )
-                parts.append(found.contributions if metric.pooled else by_fold[-1])
-        if not counts[0].any() or (metrics[0].pooled and np.isnan(means[0][0])):
-            raise unscorable(metrics[0])
+        if not counts[0].any() or (first.pooled and np.isnan(means[0][0])):
+            raise unscorable(first)
+        if first.of_table is None:
+            by_fold.append(first.from_base(scores[0], variance))
+            parts.append(by_fold[-1])
+        else:
+            tables = scorer.tables(first, [split.predictions() for split in folds], counts[0])
+            by_fold.append(first.of_table(tables))
+            parts.append(pool_tables(first, tables, counts[0])[1])
         by_repeat.append(np.transpose(means))
         counted.append(counts)
     return np.concatenate(by_fold), np.concatenate(parts), np.array(by_repeat), np.hstack(counted)

@@ -12,7 +12,7 @@ from nestnet._engine.dispatch import Engine, predict_rows
 from nestnet._families.confusion import by_chance
 from nestnet._families.fold_scores import HeldOut, statistics
 from nestnet._families.metrics import Metric, custom_losses
-from nestnet._families.pooling import fold_counts, pool_tables
+from nestnet._families.pooling import fold_counts, weigh_tables
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
 from nestnet._inputs.options import Options
@@ -30,16 +30,6 @@ class FoldPredictions(NamedTuple):
     thresholds: Sequence[float]
     #: Whether the model after the tuned one is the baseline.
     has_baseline: bool = True
-
-
-class Pooled(NamedTuple):
-    """A score for each model; and as folds × models, each fold's own and its part in the score."""
-
-    score: Floats
-    by_fold: Floats
-    contributions: Floats
-    #: What each fold counts for.
-    counts: Floats
 
 
 def predict_outcomes(
@@ -121,33 +111,31 @@ class Scorer:
         scores = self.scores(fold.rows, len(fold.rows), fold.eta)
         for at, metric in enumerate(self._metrics):
             if metric.pooled:
-                scores[:, at] = self.pooled(metric, [fold]).score
+                scores[:, at] = self.pooled(metric, [fold])
         return scores
 
-    def pooled(self, metric: Metric, folds: Sequence[FoldPredictions]) -> Pooled:
-        """A score that is taken once, over the held-out rows of all the folds."""
-        data = self._data
-        totals = np.array([data.weight_of(fold.rows).sum() for fold in folds])
+    def pooled(self, metric: Metric, folds: Sequence[FoldPredictions]) -> Floats:
+        """Each model's score, taken once over the held-out rows of all the folds."""
+        totals = np.array([self._data.weight_of(fold.rows).sum() for fold in folds])
         counts = fold_counts(totals, self._options.weighting)
         if metric.of_table is None:
-            scales = counts / np.where(totals > 0, totals, 1.0)
-            score = self._calibration(metric, folds, scales)
-            unknown = np.full((len(folds), len(score)), np.nan)
-            return Pooled(score, unknown, unknown, counts)
-        tables = np.array([self._table(metric, fold) for fold in folds])
-        has_baseline = folds[0].has_baseline and tables.shape[-1] > _BASELINE
+            return self._calibration(metric, folds, counts / np.where(totals > 0, totals, 1.0))
+        return metric.of_table(weigh_tables(self.tables(metric, folds, counts), counts).sum(axis=0))
+
+    def tables(self, metric: Metric, folds: Sequence[FoldPredictions], counts: Floats) -> Floats:
+        """For a score of labels, folds × outcomes × models. Each fold `counts` for so much."""
+        data, tables = self._data, []
+        for rows, eta, thresholds, _ in folds:
+            fold, eta = data.held_out(rows), data.with_offset(rows, eta)
+            tables.append(statistics(metric, fold, eta, data.decision, thresholds[: len(eta)]))
+        found = np.array(tables)
+        has_baseline = folds[0].has_baseline and found.shape[-1] > _BASELINE
         # A model with no predictors gives all rows one label, whichever its threshold implies.
         # Labels drawn at random as often as the tuned model's show what its scores are worth.
         if has_baseline and data.offset is None and metric.greater_is_better and counts.any():
-            tuned = np.average(tables[counts > 0, :, :1], axis=0, weights=counts[counts > 0])
-            tables[..., [_BASELINE]] = by_chance(tables[..., :1], tuned)
-        score, contributions = pool_tables(metric, tables, counts)
-        return Pooled(score, metric.of_table(tables), contributions, counts)
-
-    def _table(self, metric: Metric, fold: FoldPredictions) -> Floats:
-        data, held_out = self._data, self._data.held_out(fold.rows)
-        eta = data.with_offset(fold.rows, fold.eta)
-        return statistics(metric, held_out, eta, data.decision, fold.thresholds[: len(eta)])
+            tuned = np.average(found[counts > 0, :, :1], axis=0, weights=counts[counts > 0])
+            found[..., [_BASELINE]] = by_chance(found[..., :1], tuned)
+        return found
 
     def _calibration(
         self, metric: Metric, folds: Sequence[FoldPredictions], scales: Floats

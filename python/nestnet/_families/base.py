@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -56,7 +55,7 @@ class Family(ABC):
         return {"name": self.name}
 
     def core(self, outputs: int = 1) -> CoreFamily:
-        return _core_family(self, outputs)
+        return CoreFamily(**self.core_arguments(), classes=outputs)
 
     def needs_training_rows(self, metric: str | None) -> bool:
         """Whether a fold's score in one of the core's metrics involves its training rows too."""
@@ -82,12 +81,6 @@ class Family(ABC):
         self, y: NDArray[Any], predictions: Floats, classes: Any
     ) -> dict[str, Any]:
         return {"observed": y, "predicted": predictions}
-
-
-@lru_cache
-def _core_family(family: Family, outputs: int) -> CoreFamily:
-    """Kept apart from the family, which must pickle."""
-    return CoreFamily(**family.core_arguments(), classes=outputs)
 
 
 class Giveaway(NamedTuple):

@@ -33,7 +33,8 @@ def by_chance(table: Floats, like: Floats) -> Floats:
 
 
 def _parts(table: Floats) -> list[Floats]:
-    return np.split(table, 3, axis=-2)
+    classes = table.shape[-2] // 3
+    return [table[..., k * classes : (k + 1) * classes, :] for k in range(3)]
 
 
 def _others(shares: Floats) -> Floats:

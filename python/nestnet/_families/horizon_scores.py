@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nestnet._bridge import Outcomes
 from nestnet._common.types import Floats, Positions
@@ -26,6 +27,11 @@ _OWN_CURVE = 50
 _NOTHING = 2.0**-200
 
 
+def totals_from(values: NDArray[Any]) -> Floats:
+    """The sum of each value and all that follow it, and then 0."""
+    return np.concatenate([values[::-1].cumsum()[::-1], [0.0]])
+
+
 class Censoring(NamedTuple):
     """The Kaplan-Meier estimate G of the chance of not yet being censored, after each time."""
 
@@ -37,7 +43,7 @@ class Censoring(NamedTuple):
         (time, event), weights = y[weights > 0].T, weights[weights > 0]
         times, which = np.unique(rounded(time), return_inverse=True)
         censored = np.bincount(which, weights * (1 - event))
-        later = np.r_[np.bincount(which, weights)[:0:-1].cumsum()[::-1], 0.0]
+        later = totals_from(np.bincount(which, weights))[1:]
         lost = np.divide(censored, censored + later, np.zeros(len(times)), where=censored > 0)
         return cls(times, np.cumprod(1 - lost))
 
@@ -154,7 +160,7 @@ def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
         # A censored row outlasts an event at its time. Complex numbers sort by both their parts.
         ends = fates.time[rows] + 1j * (1 - fates.case[rows])
         order = np.argsort(ends)
-        later = np.append(weights[rows][order][::-1].cumsum()[::-1], 0.0)
+        later = totals_from(weights[rows][order])
         if pairs := np.sum(events[cases] * later[np.searchsorted(ends[order], times, "right")]):
             at = np.concatenate([rows, outside])
             mass = np.concatenate([weights[rows], np.full(len(outside), _NOTHING)])

@@ -21,6 +21,12 @@ def fold_weights(metric: Metric, scores: Floats, totals: Floats, weighting: str)
     return np.where(np.isnan(scores).all(axis=1), 0.0, weights) if metric.whole_fold else weights
 
 
+def weigh_tables(tables: Floats, weights: Floats) -> Floats:
+    """From folds × outcomes × candidates, each fold's term in the mean table."""
+    shares = (weights / (weights.sum() or np.nan))[:, None, None]
+    return np.where(shares == 0, 0.0, shares * tables)
+
+
 def pool_tables(metric: Metric, tables: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """From folds × outcomes × candidates: the score of the mean table, and each fold's part in it.
 
@@ -28,13 +34,11 @@ def pool_tables(metric: Metric, tables: Floats, weights: Floats) -> tuple[Floats
     stand in for the folds' own scores in a standard error, and equal them if the score is linear.
     """
     assert metric.of_table is not None
-    shares = (weights / (weights.sum() or np.nan))[:, None]
-    terms = np.where(shares[..., None] > 0, shares[..., None] * tables, 0.0)
-    total = np.add.reduce(terms, 0)
+    total = (terms := weigh_tables(tables, weights)).sum(axis=0)
     with np.errstate(all="ignore"):
-        score, rest = metric.of_table(total), (total - terms) / (1 - shares[..., None])
-        change = (score - metric.of_table(rest)) * (1 - shares) / shares
-    score = score if weights.any() else np.full_like(score, np.nan)
+        score, shares = metric.of_table(total), (weights / weights.sum())[:, None]
+        rest = metric.of_table((total - terms) / (1 - shares[..., None]))
+        change = (score - rest) * (1 - shares) / shares
     return score, score + np.where(np.isfinite(change), change, 0.0)
 
 

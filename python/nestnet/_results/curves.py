@@ -10,7 +10,7 @@ from sklearn import metrics
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._families.event_times import rounded
 from nestnet._families.hazard import cut_points
-from nestnet._families.horizon_scores import Fates
+from nestnet._families.horizon_scores import Fates, totals_from
 from nestnet._families.pooling import effective_count, wilson
 
 #: The level of the bars in a calibration plot.
@@ -81,8 +81,7 @@ class Forecast:
         events, lost = (
             np.bincount(step, weights * part).astype(float) for part in (case, 1 - case)
         )
-        later = np.r_[(events + lost)[:0:-1].cumsum()[::-1], 0.0]
-        return events, lost + later
+        return events, lost + totals_from(events + lost)[1:]
 
     def rate(self, rows: Rows = slice(None)) -> float:
         """The share of `rows` to which it happens, or NaN if their follow-up ends too soon."""
@@ -184,8 +183,7 @@ def at_risk(y: Floats, weights: Floats, times: Floats) -> Floats:
 
     def from_on(ends: Floats) -> Floats:
         order = np.argsort(ends := rounded(ends))
-        totals = np.r_[weights[order][::-1].cumsum()[::-1], 0.0]
-        return np.asarray(totals[np.searchsorted(ends[order], rounded(times))])
+        return np.asarray(totals_from(weights[order])[np.searchsorted(ends[order], rounded(times))])
 
     return from_on(y[:, -2]) - (from_on(y[:, 0]) if y.shape[1] == 3 else 0.0)
 

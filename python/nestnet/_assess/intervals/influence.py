@@ -132,7 +132,7 @@ class Influence:
             )
 
         def score(folds: Sequence[FoldPredictions]) -> Floats:
-            return scorer.pooled(metric, [fold for fold in folds if len(fold.rows)]).score
+            return scorer.pooled(metric, [fold for fold in folds if len(fold.rows)])
 
         folds = [predicted(each) for each in tested[:FOLDS]]
         weights = np.array([self._data.weight_of(fold.rows).sum() for fold in folds])

@@ -53,7 +53,9 @@ def _(blank: Path, state: dict[str, Any]) -> None:
     if (encoding := state["encoding"]).levels:
         # An unseen level gets its columns' means, where format 1 may have medians. The centre is
         # that mean, unless it is 0 because the model has no intercept.
-        known = encoding.indicators()[state["columns"]] & (state["center"] > 0)
+        known = np.isin(encoding.owners()[state["columns"]], [*encoding.levels]) & (
+            state["center"] > 0
+        )
         state["fill"] = np.where(known, state["center"], state["fill"])
 
 

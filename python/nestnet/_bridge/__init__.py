@@ -20,4 +20,6 @@ from nestnet._core import (
     WarmStart as WarmStart,
     lattice as lattice,
     pool as pool,
+    predict as predict,
+    score_targets as score_targets,
 )

@@ -4,16 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from nestnet import _core
 from nestnet._bridge import resources
-from nestnet._common.types import Cells, Codes, Floats, Positions
+from nestnet._common.types import Cells, Codes, Floats
 from nestnet._core import (
     Coefficients,
     Demand,
     Matrix,
-    Outcomes,
     Problem,
     Request,
     RidgeReport,
@@ -61,11 +58,6 @@ def run_tasks(
     return _core.run(tasks, threads, partial(_lanes, threads, cause), watch)
 
 
-def run_predictions(jobs: Sequence[Prediction], threads: int) -> list[Floats]:
-    """Each job's linear predictors, without offsets: models × outputs × rows."""
-    return _core.predict(jobs, threads)
-
-
 def run_ridge_tasks(
     tasks: Sequence[RidgeTask], threads: int, watch: Callable[[int], object]
 ) -> list[RidgeReport]:
@@ -74,8 +66,3 @@ def run_ridge_tasks(
 
 def _lanes(threads: int, cause: str, demand: Demand) -> int:
     return resources.lanes(-(-threads // demand.threads_each), demand.kept, demand.running, cause)
-
-
-def score_targets(outcomes: Outcomes, rows: Positions, eta: Floats, metrics: list[str]) -> Floats:
-    """From targets × models × `rows` without offsets, the scores as targets × models × metrics."""
-    return _core.score_targets(outcomes, rows.astype(np.uint32), eta, metrics)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,20 +14,16 @@ def _fields(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name, kind in members if inspect.isdatadescriptor(kind)}
 
 
-def _build(kind: type, fields: dict[str, Any]) -> Any:
-    return kind(**fields)
-
-
 def _read(kind: Any, data: bytes) -> Any:
     return kind.from_bytes(data)
 
 
 #: Records that only Python reads arrive as plain objects with the same attributes.
 REDUCERS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
-    Coefficients: lambda models: (_build, (Coefficients, _fields(models))),
+    Coefficients: lambda models: (partial(Coefficients, **_fields(models)), ()),
     **dict.fromkeys((Request, WarmStart), lambda value: (_read, (type(value), value.to_bytes()))),
     **dict.fromkeys(
         (Description, Fit, Lattice, Leg, Report),
-        lambda value: (_build, (SimpleNamespace, _fields(value))),
+        lambda value: (SimpleNamespace, (), _fields(value)),
     ),
 }

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from nestnet._columns import text
 from nestnet._columns.alignment import pandas_index
-from nestnet._common.types import Positions
+from nestnet._common.types import Mask, Positions
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 #: From this many rows, polars and Arrow code a column of text more quickly than a dict does.
@@ -81,9 +81,12 @@ def select(X: Any, positions: Sequence[int]) -> Any:
     return nw.from_native(X, eager_only=True)[:, list(positions)].to_native()
 
 
-def not_numeric(X: Any) -> list[int]:
+def are_numbers(X: Any) -> Mask:
+    """Which columns have a dtype of numbers or booleans."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        return np.array([dtype.kind in "biuf" for dtype in X.dtypes], bool)
     dtypes = nw.from_native(X, eager_only=True).schema.values()
-    return [j for j, dtype in enumerate(dtypes) if not dtype.is_numeric()]
+    return np.array([dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes], bool)
 
 
 def take_rows(X: Any, rows: Positions | slice) -> Any:

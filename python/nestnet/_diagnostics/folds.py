@@ -14,7 +14,7 @@ from nestnet._families.classes import Classes, Trials
 from nestnet._families.metrics import Metric
 from nestnet._families.pooling import effective_count
 from nestnet._folds import supplied
-from nestnet._folds.plan import Plan, follows_policy, is_leave_one_out
+from nestnet._folds.plan import Plan
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
 from nestnet._folds.splits import Splits
 from nestnet._inputs.data import Data
@@ -67,7 +67,7 @@ def few_groups(data: Data, cv: Any) -> str | None:
 
 def tuning_split(policy: Policy, cv: Any, tuning: Sequence[Splits]) -> str | None:
     """The folds of a model's `cv` separate a group, or train on the future."""
-    for splits in () if follows_policy(cv) else tuning:
+    for splits in () if cv is None or isinstance(cv, numbers.Integral) else tuning:
         if flaw := supplied.find_flaw(splits, policy.groups, policy.time):
             return (
                 f"A tuning split {flaw}, so the penalty may be too weak. Leave the model's cv as "
@@ -81,7 +81,7 @@ def split_parts(plan: Plan, options: Options, tuning: Sequence[Splits]) -> str |
     parts = plan.policy.parts
     if parts is None or plan.policy.runs or not options.tunes:
         return None
-    if follows_policy(options.cv) or is_leave_one_out(options.cv):
+    if supplied.follows_policy(options.cv):
         if plan.policy.keeps_parts:
             return None
         return (

@@ -70,7 +70,7 @@ def _unseen(data: Data, table: Table, splits: Splits) -> dict[str, str | None]:
 
 def _unseen_in_input(data: Data, splits: Splits) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
-    for j in frames.not_numeric(data.X):
+    for j in np.flatnonzero(~frames.are_numbers(data.X)).tolist():
         # What is refused as a category, such as free text or dates, is for other steps to read.
         with suppress(ValueError):
             found |= _unseen(data, Table.read(frames.select(data.X, [j])), splits)

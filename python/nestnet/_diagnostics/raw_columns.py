@@ -166,20 +166,12 @@ def _numbers_by_block(X: Any, rows: int) -> tuple[list[Any], Positions]:
 
 def _numbers(X: Any, rows: int) -> tuple[Any, Positions]:
     """The numeric columns of what `preprocess` is given, and their positions."""
-    if isinstance(X, Genotypes):
+    if frames.is_frame(X) and len(places := np.flatnonzero(frames.are_numbers(X))):
+        return Table.read(frames.select(X, places.tolist())).numeric[0], places
+    is_matrix = (sp.issparse(X) or isinstance(X, np.ndarray)) and X.ndim == 2
+    if isinstance(X, Genotypes) or (is_matrix and X.dtype.kind in "biuf"):
         return X, np.arange(X.shape[1])
-    if nw.dependencies.is_pandas_dataframe(X):
-        places = np.flatnonzero([dtype.kind in "biuf" for dtype in X.dtypes])
-    elif frames.is_frame(X):
-        dtypes = nw.from_native(X).schema.values()
-        places = np.flatnonzero([dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes])
-    elif (sp.issparse(X) or isinstance(X, np.ndarray)) and X.ndim == 2 and X.dtype.kind in "biuf":
-        return X, np.arange(X.shape[1])
-    else:
-        places = np.arange(0)
-    if not len(places):
-        return np.empty((rows, 0)), places
-    return Table.read(frames.select(X, places.tolist())).numeric[0], places
+    return np.empty((rows, 0)), np.arange(0)
 
 
 def _reversed(X: Any, place: int) -> Any:

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nestnet._bridge import ColumnRangeError, Matrix, Problem
-from nestnet._bridge.calls import Prediction, Task, run_predictions, run_tasks
+from nestnet._bridge import ColumnRangeError, Matrix, Problem, predict
+from nestnet._bridge.calls import Prediction, Task, run_tasks
 from nestnet._bridge.coefficients import join_models, relaxed, same_columns
 from nestnet._common.types import Cells, Floats, Positions
 from nestnet._display.progress import Progress
@@ -165,7 +165,7 @@ def predict_rows(
             forms = [join_models(forms)]
         calls += [Prediction(matrix, positions, form) for form in forms]
         counts.append(len(forms))
-    etas = iter(run_predictions(calls, options.threads))
+    etas = iter(predict(calls, options.threads))
     return [
         next(etas) if n == 1 else np.concatenate([next(etas) for _ in range(n)]) for n in counts
     ]

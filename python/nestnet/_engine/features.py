@@ -13,8 +13,8 @@ import scipy.sparse as sp
 import sklearn
 from numpy.typing import NDArray
 
-from nestnet._bridge import Coefficients, Matrix, Problem, resources
-from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge import Coefficients, Matrix, Problem, predict, resources
+from nestnet._bridge.calls import Prediction
 from nestnet._bridge.matrix import block_bytes
 from nestnet._columns import frames
 from nestnet._columns.frames import Levels
@@ -78,7 +78,7 @@ class Features:
         """For some rows of the data, without offsets: models × outputs × rows."""
         positions = rows if self.rows is None else np.searchsorted(self.rows, rows)
         job = Prediction(self.matrix, positions.astype(np.uint32), models)
-        return run_predictions([job], threads)[0]
+        return predict([job], threads)[0]
 
 
 class FeatureSource:
@@ -98,7 +98,7 @@ class FeatureSource:
         self.hashes: NDArray[np.uint64] | None = None
         if data.table is not None:
             # Made for all rows even if each set makes its own, so that errors come first.
-            whole = self._build(data.table, _encoding(data.table, data.table.levels()))
+            whole = self._build(data.table, Encoding.of(data.table, data.table.levels()))
             self.check_names(options, whole.encoding)
             self._cache[tuple(whole.encoding.levels.items())] = whole
             self.fixed = None if data.table.categories else whole
@@ -114,7 +114,7 @@ class FeatureSource:
         if table is None:
             features = self._transform(splits, left_out, tests)
         else:
-            features = self._build(table, _encoding(table, levels))
+            features = self._build(table, Encoding.of(table, levels))
             features.key = key
         self.keep(features)
         return features
@@ -175,7 +175,7 @@ class FeatureSource:
             output = transformer.fit_transform(self.data.raw(rows), y)
         Table.check_output(output, len(rows))
         table = Table.read(output)
-        return table, replace(_encoding(table, table.levels(), transformer), source=self._source)
+        return table, replace(Encoding.of(table, table.levels(), transformer), source=self._source)
 
     @cached_property
     def _source(self) -> Encoding | None:
@@ -201,7 +201,7 @@ class FeatureSource:
             table, fitted = self._fit_transformer(np.arange(self.data.rows))
             transformer = fitted.transformer
         levels = {j: known + table.declared.get(j, ()) for j, known in table.levels().items()}
-        names = _names(_encoding(table, levels, transformer))
+        names = _names(Encoding.of(table, levels, transformer))
         return dict.fromkeys((*names, *transformers.names_before_selection(transformer)))
 
     def _was_dropped(self, name: str) -> bool:
@@ -265,12 +265,6 @@ class FeatureSource:
             settings["incomplete"] = audit.missing > 0
         size = sum(map(block_bytes, table.numeric))
         return Features(matrix, rows, encoding, settings, size, table.declared)
-
-
-def _encoding(table: Table, levels: Levels, transformer: Any = None) -> Encoding:
-    return Encoding(
-        table.width, table.names, levels, transformer, layout=table.layout, alleles=table.alleles
-    )
 
 
 def _names(encoding: Encoding) -> tuple[str, ...]:

@@ -25,20 +25,18 @@ _ALIGNMENT = 64
 _SAMPLE = 256
 
 
-def pack(value: Any) -> Frames:
-    """Contiguous arrays are not copied. Functions that are defined on the spot go by value."""
+def dumps(value: Any, buffer_callback: Any = None) -> bytes:
+    """As `pickle.dumps`. Functions that are defined on the spot go by value."""
     stream = io.BytesIO()
-    buffers: list[pickle.PickleBuffer] = []
-    _Pickler(stream, protocol=5, buffer_callback=buffers.append).dump(value)
-    parts = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
-    return [np.frombuffer(part, np.uint8) for part in parts]
-
-
-def dumps(value: Any) -> bytes:
-    """As `pack`, in one piece that `pickle.loads` reads."""
-    stream = io.BytesIO()
-    _Pickler(stream, protocol=5).dump(value)
+    _Pickler(stream, protocol=5, buffer_callback=buffer_callback).dump(value)
     return stream.getvalue()
+
+
+def pack(value: Any) -> Frames:
+    """Contiguous arrays are not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    parts = [memoryview(dumps(value, buffers.append)), *(buffer.raw() for buffer in buffers)]
+    return [np.frombuffer(part, np.uint8) for part in parts]
 
 
 def unpack(frames: Frames) -> Any:

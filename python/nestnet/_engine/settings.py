@@ -114,7 +114,7 @@ def column_settings(
     references: tuple[int, ...] = ()
     # Only an intercept, or Cox's baseline hazard, can absorb a reference level.
     if encoding.levels and (options.fit_intercept or options.family.has_hazard):
-        filled = np.ones(len(encoding.indicators())) if factors is None else factors
+        filled = encoding.penalty_factors(None) if factors is None else factors
         if references := tuple(_references(options, encoding, declared, filled, bounds)):
             factors = filled
             factors[list(references)] = np.inf

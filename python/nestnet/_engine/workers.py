@@ -136,7 +136,7 @@ class _Cluster(Workers[_Payload]):
                 _run_on_cluster,
                 self._token,
                 self._send() if with_payload else None,
-                self._small_or_scattered(call),
+                call if len(call) < _IN_A_GRAPH else self._scatter(call),
                 **{"pure": False, **self._backend.submit_kwargs},
             )
             positions[future] = position
@@ -159,9 +159,6 @@ class _Cluster(Workers[_Payload]):
         finally:
             if positions:
                 self._client.cancel(list(positions))
-
-    def _small_or_scattered(self, call: bytes) -> Any:
-        return call if len(call) < _IN_A_GRAPH else self._scatter(call)
 
     def _send(self) -> Any:
         if self._scattered is None or self._scattered.status != "finished":

@@ -1,7 +1,5 @@
 """Refuses a run whose splits and fold results would not fit in memory."""
 
-import numbers
-
 from nestnet._bridge import resources
 from nestnet._display.layout import counted
 from nestnet._folds import supplied
@@ -56,8 +54,5 @@ def _candidates(options: Options) -> tuple[int, int]:
 
 def _tuning_splits(data: Data, options: Options) -> int:
     """How many splits the model's `cv` makes, or the default number if that cannot be told."""
-    if isinstance(options.cv, str | numbers.Integral):
-        units = data.rows if data.groups is None else int(data.groups.max()) + 1
-        return units if isinstance(options.cv, str) else min(units, int(options.cv))
     folds, repeats = supplied.count_splits(data, options.cv)
     return folds * repeats or DEFAULT_FOLDS

@@ -12,6 +12,7 @@ from nestnet._common.types import Cells, Positions
 from nestnet._folds import memory, supplied
 from nestnet._folds.policy import DEFAULT_FOLDS, Policy
 from nestnet._folds.splits import ONLY_TRAINS, Splits
+from nestnet._folds.supplied import follows_policy, is_leave_one_out
 from nestnet._folds.survival import require_subjects, require_whole_sets
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.data import Data
@@ -58,10 +59,10 @@ def make_plan(data: Data, options: Options, cv: Any, repeats: int, seed: int) ->
             "these folds every repeat would be the same: leave repeats at 1."
         )
     # Very many splits take long to make, so those that can be counted are weighed first.
-    folds, times = _foreseen(data, cv, repeats)
-    if folds <= data.rows or not _is_count(cv):
+    folds, times = supplied.count_splits(data, cv)
+    if not _is_count(cv) or cv <= data.rows or data.groups is not None:
         shared = options.cv is None and folds in _SHAREABLE
-        memory.require(data, options, folds, times, shared=shared)
+        memory.require(data, options, folds, times * int(repeats), shared=shared)
     return _plan(data, options, cv, *_outer(data, cv, repeats, seed))
 
 
@@ -113,8 +114,7 @@ def tuning_splits(data: Data, options: Options, policy: Policy | None = None) ->
     memory.require_tuning(data, options)
     cv = options.cv
     # Labels and pairs are the user's own word on which rows belong together.
-    blind = follows_policy(cv) or is_leave_one_out(cv) or supplied.is_splitter(cv)
-    if policy is None and data.time is None and blind:
+    if policy is None and data.time is None and (follows_policy(cv) or supplied.is_splitter(cv)):
         require_subjects(data)
     policy = policy or Policy.of_data(data)
     splits = split_rows(data, policy, np.arange(data.rows), cv, options.seed)
@@ -124,7 +124,7 @@ def tuning_splits(data: Data, options: Options, policy: Policy | None = None) ->
 
 def split_rows(data: Data, policy: Policy, rows: Positions, cv: Any, seed: Any) -> Splits:
     """Splits `rows`, looking at no others."""
-    if follows_policy(cv):
+    if cv is None or _is_count(cv):
         folds = None if cv is None else count("cv", cv, 2 if policy.time is None else 1)
         return policy.folds(rows, folds, data.response.stratify_by, seed)
     if is_leave_one_out(cv) and len(rows) > 1:
@@ -157,24 +157,8 @@ def _outer(data: Data, cv: Any, repeats: int, seed: int) -> tuple[list[Splits], 
     return outer, Policy.of_outer(data, cv, outer)
 
 
-def _foreseen(data: Data, cv: Any, repeats: int) -> tuple[int, int]:
-    """The splits in a repeat, or 0 if that is unknown until they are made, and the repeats."""
-    if not _is_count(cv):
-        return supplied.count_splits(data, cv)
-    return int(cv if data.groups is None else min(cv, data.groups.max() + 1)), int(repeats)
-
-
 def _is_count(cv: Any) -> bool:
     return isinstance(cv, numbers.Integral)
-
-
-def is_leave_one_out(cv: Any) -> bool:
-    return isinstance(cv, str) and cv == "loo"
-
-
-def follows_policy(cv: Any) -> bool:
-    """Whether `cv` leaves it to the policy to make the folds."""
-    return cv is None or _is_count(cv)
 
 
 def splits_within(
@@ -188,7 +172,7 @@ def splits_within(
     if len(splits) <= _MOST_FOLDS + 1 and len(pairs := _other_folds(splits, left_out)) > 1:
         return changed(splits, pairs=pairs, outside=left_out)
     cv, rows = options.cv, splits.rows_without(left_out)
-    if not (follows_policy(cv) or is_leave_one_out(cv)):
+    if not follows_policy(cv):
         policy = Policy.of_outer(data, cv, [splits])
     units = policy.parts if policy.keeps_parts else policy.groups
     if units is not None and len({*units[rows].tolist()} - {ONLY_TRAINS}) < 2:

@@ -1,5 +1,6 @@
 """Reads and checks the splits that a user supplies: labels, pairs or a splitter."""
 
+import numbers
 from collections.abc import Iterable, Sized
 from itertools import chain
 from typing import Any
@@ -21,6 +22,15 @@ _STRATIFIED = (
     model_selection.StratifiedShuffleSplit,
     model_selection.RepeatedStratifiedKFold,
 )
+
+
+def is_leave_one_out(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "loo"
+
+
+def follows_policy(cv: Any) -> bool:
+    """Whether `cv` leaves it to the policy to make the folds."""
+    return cv is None or isinstance(cv, numbers.Integral) or is_leave_one_out(cv)
 
 
 def is_splitter(cv: Any) -> bool:
@@ -57,7 +67,10 @@ def _arguments(data: Data, rows: Positions, cv: Any) -> tuple[Any, Any, Any]:
 
 
 def count_splits(data: Data, cv: Any) -> tuple[int, int]:
-    """The splits in a repeat and the repeats, of a splitter that is known to tell. Else (0, 1)."""
+    """The splits in a repeat, or 0 if that is unknown until they are made, and the repeats."""
+    if (is_count := isinstance(cv, numbers.Integral)) or is_leave_one_out(cv):
+        units = data.rows if data.groups is None else int(data.groups.max()) + 1
+        return min(units, int(cv)) if is_count else units, 1
     if not (is_splitter(cv) and is_stock(cv)):
         return 0, 1
     total = cv.get_n_splits(*_arguments(data, np.arange(data.rows), cv))

@@ -51,9 +51,7 @@ class Candidates(NamedTuple):
                 "relax takes the blends to tune, from 0 (the unpenalised refit) to 1. For glmnet's "
                 "relax=TRUE, pass relax=[0, 0.25, 0.5, 0.75, 1]; for none, None."
             )
-        lambdas = None
-        if model.lambdas is not None:
-            lambdas = np.unique(array_of("lambdas", model.lambdas, 0, np.inf))[::-1].copy()
+        given = sorted(_optional("lambdas", model.lambdas, 0, np.inf), reverse=True)
         ratios = _distinct("l1_ratio", model.l1_ratio, 0, 1)
         counts: Sequence[int | None] = sorted(map(int, screens)) or [None]
         paths = tuple(
@@ -65,7 +63,7 @@ class Candidates(NamedTuple):
         )
         relax = tuple(sorted(_optional("relax", model.relax, 0, 1), reverse=True)) or (None,)
         settings = [path._replace(relax=value) for path in paths for value in relax]
-        return cls(lambdas, paths, relax, settings)
+        return cls(np.array(given) if given else None, paths, relax, settings)
 
     def by_variant(self) -> list["Candidates"]:
         """The candidates for each pair of a listed `preprocess` and `penalty_factor`."""

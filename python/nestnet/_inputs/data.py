@@ -33,9 +33,6 @@ class PerRow(NamedTuple):
 
 @dataclass
 class Data:
-    X: Any
-    #: X in columns, or None under `preprocess`.
-    table: Table | None
     rows: int
     response: Response
     #: What each row counts for: its `sample_weight`, times its trials if y has counts of them.
@@ -47,8 +44,11 @@ class Data:
     #: The label of each row's group, as the user gave it. Splitters are handed these.
     given_groups: NDArray[Any] | None
     time: NDArray[Any] | None
+    X: Any = None
+    #: X in columns, or None under `preprocess`.
+    table: Table | None = None
     #: The pandas index that the arguments have, which labels in `cv` must have too.
-    index: RowIndex | None
+    index: RowIndex | None = None
     #: For classes, the one of interest, and how labels are predicted.
     decision: Decision = field(default_factory=Decision)
 
@@ -65,27 +65,17 @@ class Data:
         weights = vectors.weights(given.sample_weight, rows)
         response = options.family.read(y, rows, weights)
         options.decision.check(response)
-        data = cls.of(response, weights, given, X, table, index)
+        data = cls.of(response, weights, given)
         _check_time(response, data.time)
-        data.decision = options.decision
+        data.X, data.table, data.index, data.decision = X, table, index, options.decision
         return data
 
     @classmethod
-    def of(
-        cls,
-        response: Response,
-        weights: Floats | None,
-        given: PerRow,
-        X: Any = None,
-        table: Table | None = None,
-        index: RowIndex | None = None,
-    ) -> "Data":
+    def of(cls, response: Response, weights: Floats | None, given: PerRow) -> "Data":
         """Reads the rest of `given`. Rows that are only to be scored need no X."""
         response, groups = response.within(given.strata), given.groups
         rows = response.matrix.shape[1]
         return cls(
-            X=X,
-            table=table,
             rows=rows,
             response=response,
             weights=_counted(response, weights),
@@ -94,7 +84,6 @@ class Data:
             groups=None if groups is None else vectors.labels("groups", groups, rows)[1],
             given_groups=None if groups is None else vectors.as_array(groups).reshape(rows),
             time=None if given.time is None else vectors.times(given.time, rows),
-            index=index,
         )
 
     def with_response(self, response: Response) -> "Data":

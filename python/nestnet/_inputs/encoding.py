@@ -11,10 +11,11 @@ from nestnet._bridge import Audit
 from nestnet._columns import text
 from nestnet._columns.frames import Levels
 from nestnet._common.stored import Stored
-from nestnet._common.types import Floats, Mask, Positions
+from nestnet._common.types import Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.genotypes import Genotypes, allele_pairs
+from nestnet._inputs.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +62,11 @@ class Encoding(Stored):
     source: "Encoding | None" = None
 
     @classmethod
+    def of(cls, table: Table, levels: Levels, transformer: Any = None) -> "Encoding":
+        layout, alleles = table.layout, table.alleles
+        return cls(table.width, table.names, levels, transformer, layout=layout, alleles=alleles)
+
+    @classmethod
     def of_source(cls, X: Any) -> "Encoding | None":
         """The labels that a transformer does not check, since it reads X as an array."""
         if not isinstance(X, Genotypes | Blocks):
@@ -104,11 +110,9 @@ class Encoding(Stored):
         pairs = zip(layout, blocks.widths(layout), strict=True)
         return [name for name, width in pairs for _ in range(width)]
 
-    def indicators(self) -> Mask:
-        """Which of the encoded columns are levels."""
-        categorical = np.zeros(self.width, dtype=bool)
-        categorical[list(self.levels)] = True
-        return np.repeat(categorical, self.sizes())
+    def owners(self) -> Positions:
+        """The column that each encoded column comes from."""
+        return np.arange(self.width).repeat(self.sizes())
 
     def sizes(self) -> Positions:
         """The number of encoded columns that each column becomes."""

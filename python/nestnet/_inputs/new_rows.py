@@ -157,9 +157,8 @@ def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, Mask]:
 
     Columns and blocks can be passed over only where they are matched by name.
     """
-    sizes = encoding.sizes()
-    kept = np.zeros(encoding.width, dtype=bool)
-    kept[np.arange(encoding.width).repeat(sizes)[used]] = True
+    kept, owners = np.zeros(encoding.width, dtype=bool), encoding.owners()
+    kept[owners[used]] = True
     if encoding.transformer is not None or isinstance(X, Blocks) != (encoding.layout is not None):
         kept[:] = True
     elif encoding.layout is None:
@@ -170,7 +169,7 @@ def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, Mask]:
                 name not in X or _goes_by_name(X[name], columns)
             )
             mask |= mask.any() and not by_name
-    return encoding if kept.all() else _keeping(encoding, kept), kept.repeat(sizes)
+    return encoding if kept.all() else _keeping(encoding, kept), kept[owners]
 
 
 def _goes_by_name(X: Any, names: Sequence[str] | None) -> bool:

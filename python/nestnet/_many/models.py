@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nestnet._bridge import resources
-from nestnet._bridge.calls import run_predictions
+from nestnet._bridge import predict, resources
 from nestnet._common.stored import changed, freeze, read_only
 from nestnet._common.types import Floats, Positions
 from nestnet._display.layout import counted, data_frame
@@ -151,7 +150,7 @@ class Models(ByName):
         for first in range(0, len(groups), _PASSES):
             some = groups[first : first + _PASSES]
             jobs = [new.job(self._path(group)) for group in some]
-            eta = np.concatenate(run_predictions(jobs, threads)).swapaxes(0, 1)
+            eta = np.concatenate(predict(jobs, threads)).swapaxes(0, 1)
             means[np.concatenate(some)] = family.mean(eta if offsets is None else eta + offsets)[-1]
         return means.T
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nestnet._assess.call import Call
-from nestnet._bridge import resources
-from nestnet._bridge.calls import score_targets
+from nestnet._bridge import resources, score_targets
 from nestnet._common.types import Floats, Positions
 from nestnet._diagnostics.in_bulk import OuterScores, RidgeBatch, RidgeChecks
 from nestnet._display.progress import Progress
@@ -90,7 +89,7 @@ class RidgeTargets:
         if not tuning.solved.any():
             return None
         tests, etas, levels = [test for splits in plan.outer for test in splits.tests()], [], []
-        for at, (report, features) in enumerate(tuning.models()):
+        for at, (report, features) in enumerate(tuning.models(tuning.lambdas)):
             if report.models is None or report.description is None:
                 return None
             models, description = report.models, report.description
@@ -107,18 +106,16 @@ class RidgeTargets:
         counts = ((path._values[:, 0] != 0) & penalised[path.columns]).sum(axis=1)
         part = Part(targets, path, {"l1_ratio_": 0.0}, score, counts, [])
         if tests and not penalised.all():
-            for at, (report, features) in enumerate(tuning.unpenalised_models(len(tests))):
+            infinite = np.full((len(tests), len(targets)), np.inf)
+            for at, (report, features) in enumerate(tuning.models(infinite)):
                 if report.models is None:
                     return None
                 forced = features.predict(report.models, tests[at], call.options.threads)
                 etas[at] = np.concatenate([etas[at], forced], axis=1)
         with np.errstate(all="ignore"):
-            outer = (
-                _add_scores(part, call, engine, plan, zip(etas, levels, strict=True))
-                if tests
-                else None
-            )
-            if outer is not None:
+            outer = None
+            if tests:
+                outer = _add_scores(part, call, engine, plan, zip(etas, levels, strict=True))
                 tuning.solved &= ~np.isnan(part.scores[call.options.scoring.name])
             scale, all_penalised = description.scale, bool(penalised.all())
             batch = RidgeBatch(engine, tuning, path, scale, all_penalised, counts, score, outer)
@@ -146,7 +143,7 @@ def _add_scores(
             fitted, mean = next(folds)
             eta = np.empty((len(y), 1 + fitted.shape[1], len(test)))
             eta[:, 0], eta[:, 1], eta[:, 2:] = fitted[:, 0], mean, fitted[:, 1:]
-            tables.append(score_targets(outcomes, test, eta, bases))
+            tables.append(score_targets(outcomes, test.astype(np.uint32), eta, bases))
             total[:, test] += eta[:, 0] if data.offset is None else eta[:, 0] + data.offset[:, test]
             counts[test] += 1
         totals, scores = np.array([data.weight_of(test).sum() for test in tests]), np.array(tables)

@@ -16,6 +16,7 @@ from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import with_groups
 from nestnet._inputs.options import Options
 from nestnet._inputs.table import Table
+from nestnet._many.subsets import unpenalised_columns
 
 
 class Shuffle:
@@ -175,13 +176,9 @@ def penalised_columns(data: Data, options: Options) -> Mask:
             "function as penalty_factor, each training set decides that. Leave those out (impute=, "
             'screen= and adaptive= are fine), or use permute="y".'
         )
-    encoding = Encoding(table.width, table.names, table.levels(), layout=table.layout)
-    encoding = with_groups(encoding, variants[0].feature_groups)
-    stated = [1.0 if each.penalty_factor is None else each.penalty_factor for each in variants]
-    free = np.array([encoding.penalty_factors(each) == 0 for each in stated])
-    starts = encoding.starts()[:-1]
-    unpenalised = np.logical_or.reduceat(free.any(axis=0), starts)
-    if (mixed := unpenalised & ~np.logical_and.reduceat(free.all(axis=0), starts)).any():
+    encoding = with_groups(Encoding.of(table, table.levels()), options.feature_groups)
+    unpenalised, wholly = unpenalised_columns(options, encoding)
+    if (mixed := unpenalised & ~wholly).any():
         name = encoding.input_names()[int(mixed.argmax())]
         raise ValueError(
             f"{asked} moves whole columns, but penalty_factor is 0 for {name!r} in only some of "

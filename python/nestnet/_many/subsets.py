@@ -13,11 +13,10 @@ from sklearn.model_selection import PredefinedSplit
 from nestnet._columns import frames
 from nestnet._columns.alignment import pandas_index
 from nestnet._common.stored import changed
-from nestnet._common.types import Positions
+from nestnet._common.types import Mask, Positions
 from nestnet._engine.settings import unknown_name
 from nestnet._estimators.base import PenalisedCV
 from nestnet._folds import supplied
-from nestnet._folds.plan import follows_policy, is_leave_one_out
 from nestnet._folds.splits import Splits
 from nestnet._folds.time_folds import TimeFolds
 from nestnet._inputs.blocks import Blocks
@@ -101,15 +100,11 @@ def _positions(argument: str, value: Any, width: int, named: Callable[[str, str]
     return range(found.start, found.stop) if isinstance(found, slice) else found
 
 
-def unpenalised_columns(options: Options, encoding: Encoding) -> Positions:
-    """The columns of X that have a penalty factor of 0, for any level and in any candidate."""
-    owners = np.arange(encoding.width).repeat(encoding.sizes())
-    found = [
-        owners[encoding.penalty_factors(variant.penalty_factor) == 0]
-        for variant in options.variants or [options]
-        if variant.penalty_factor is not None
-    ]
-    return np.unique(np.concatenate([owners[:0], *found]))
+def unpenalised_columns(options: Options, encoding: Encoding) -> tuple[Mask, Mask]:
+    """Which columns of X have a penalty factor of 0: in some level or candidate, and in all."""
+    variants, starts = options.variants or [options], encoding.starts()[:-1]
+    free = np.array([encoding.penalty_factors(each.penalty_factor) == 0 for each in variants])
+    return np.logical_or.reduceat(free.any(0), starts), np.logical_and.reduceat(free.all(0), starts)
 
 
 def by_column(X: Any) -> Any:
@@ -173,7 +168,7 @@ def model_on(
 
 def cv_on(cv: Any, data: Data, rows: Positions | None) -> Any:
     """`cv` for some of the rows. It is a copy, so a splitter's generator starts afresh."""
-    if follows_policy(cv) or is_leave_one_out(cv) or isinstance(cv, TimeFolds):
+    if supplied.follows_policy(cv) or isinstance(cv, TimeFolds):
         return cv
     if supplied.is_splitter(cv):
         return deepcopy(cv)

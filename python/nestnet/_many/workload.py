@@ -134,7 +134,7 @@ class Workload:
     @cached_property
     def _unpenalised(self) -> Positions:
         assert self.encoding is not None
-        return subsets.unpenalised_columns(self.call.options, self.encoding)
+        return np.flatnonzero(subsets.unpenalised_columns(self.call.options, self.encoding)[0])
 
     def _key(self, target: int) -> Any:
         """The rows that a target lacks and the columns that it uses, in a form that is hashable."""
@@ -205,8 +205,7 @@ class Workload:
         inner, outer = (subsets.cv_on(cv, self.data, rows) for cv in (call.model.cv, call.cv))
         model = changed(call.model, cv=inner)
         if columns is not None and self.encoding is not None and (table := data.table) is not None:
-            names = Encoding(table.width, table.names, layout=table.layout)
-            model = subsets.model_on(model, columns, self.encoding, names)
+            model = subsets.model_on(model, columns, self.encoding, Encoding.of(table, {}))
         # Held-out values can send a target from its block to the general route, for all its folds.
         options = replace(model._options(), always_decompose=self._is_ridge)
         call = replace(call, model=model, options=options, cv=outer)

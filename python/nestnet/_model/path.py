@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import Coefficients, Matrix, resources
-from nestnet._bridge.calls import Prediction, run_predictions
+from nestnet._bridge import Coefficients, Matrix, predict, resources
+from nestnet._bridge.calls import Prediction
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import frames, vectors
 from nestnet._columns.alignment import check_aligned
@@ -233,7 +233,7 @@ def predict_linear(path: Path, X: Any, offset: Any, owner: str, threads: int) ->
     resources.require(
         24 * new.rows * path.levels.size, f"{new.rows:,} rows at {counted(len(path), 'lambda')}"
     )
-    (eta,) = run_predictions([new.job(path)], threads)
+    (eta,) = predict([new.job(path)], threads)
     return eta if new.offsets is None else eta + new.offsets
 
 

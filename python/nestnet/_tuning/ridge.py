@@ -77,15 +77,8 @@ class RidgeTuning:
             elif engine.options.tunes:
                 self._on_given(given)
 
-    def models(self) -> Iterator[tuple[RidgeReport, Features]]:
-        """The chosen models of each run in turn."""
-        return self._models(self.lambdas)
-
-    def unpenalised_models(self, runs: int) -> Iterator[tuple[RidgeReport, Features]]:
-        """The models with only the unpenalised columns, of so many of the first runs."""
-        return self._models(np.full((runs, len(self._all)), np.inf))
-
-    def _models(self, by_run: Floats) -> Iterator[tuple[RidgeReport, Features]]:
+    def models(self, by_run: Floats) -> Iterator[tuple[RidgeReport, Features]]:
+        """Each target's model at its λ, for as many of the first runs as `by_run` has rows."""
         jobs = [
             RidgeJob(run.splits, run.whole.left_out, (), self._all, lambdas[:, None])
             for run, lambdas in zip(self._runs, by_run, strict=False)

@@ -93,3 +93,15 @@ def test_what_is_learned_is_read_only_and_the_inputs_are_not(family):
     assert writeable([result, path, path[1:3]]) == []
     inputs = [problem.X, problem.y, problem.sample_weight, problem.offset, *settings.values()]
     assert len(writeable(inputs)) == len(inputs)
+
+
+def test_reports_and_tables_describe_the_fit_whatever_is_set_afterwards():
+    result = nested_cv(LassoCV(lambdas=LAMBDAS, penalty_factor={"x0": 0}), X, Y)
+
+    def described():
+        tables = result.model.to_frame(), result.to_frame("coefficients")
+        return str(result), result.model.summary(), *(table.to_csv() for table in tables)
+
+    before = described()
+    result.model.set_params(penalty_factor=[None, {"x1": 0}], standardize=False, weighting="fold")
+    assert described() == before

@@ -60,6 +60,10 @@ SLIPS = {
         lambda: nested_cv(CoxNetCV(), X, (Y**2, ROWS % 2), time=Y**2 / 12),
         "time is in the order of the follow-up.*Leave it out",
     ),
+    "follow-up-as-time-of-many": (
+        lambda: nested_cv_many(CoxNetCV(), X, {"death": (Y**2, ROWS % 2)}, time=Y**2 / 12),
+        "'death'.*time is in the order of the follow-up",
+    ),
     "pair-index": (lambda: cox(REVERSED > 1, pd.Series(Y**2)), r"index of y\[1\] .* y\[0\]"),
     "weights-index": (lambda: assess(X, pd.Series(Y), sample_weight=REVERSED), "from that of y"),
     "targets-index": (

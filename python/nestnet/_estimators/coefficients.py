@@ -18,8 +18,13 @@ def unpenalised_mask(model: Attributes) -> Mask:
     """Whether each of a model's columns has a penalty factor of 0."""
     if (learned := vars(model).get("penalty_factor_")) is not None:
         return np.asarray(learned == 0)
-    factors = per_column("penalty_factor", model.penalty_factor, 0, np.inf)
+    factors = per_column("penalty_factor", model._as_fitted().penalty_factor, 0, np.inf)
     return np.asarray(model._fitted.path.encoding.penalty_factors(factors) == 0)
+
+
+def penalty_scales(model: Attributes) -> Floats | None:
+    """What its columns were divided by, if they were. One from a file or `Models` does not know."""
+    return vars(model).get("scale_") if model._as_fitted().standardize else None
 
 
 def selected_columns(model: Attributes) -> Codes:
@@ -35,7 +40,7 @@ def variable_names(model: Attributes) -> NDArray[Any]:
 
 
 def coefficient_columns(model: Attributes) -> Columns:
-    """A row for each coefficient, in the order of `coef_`. A loaded model has no scales."""
+    """A row for each coefficient, in the order of `coef_`."""
     coef, names = np.atleast_2d(model.coef_), model.feature_names_
     output, column = np.divmod(np.arange(coef.size), len(names))
     table: Columns = {"column": names[column]}
@@ -44,8 +49,8 @@ def coefficient_columns(model: Attributes) -> Columns:
     elif len(coef) > 1:
         table["class"] = np.asarray(model._fitted.classes)[output]
     table["coefficient"] = coef.ravel()
-    if model.standardize and hasattr(model, "scale_"):
-        table["standardized"] = (coef * model.scale_).ravel()
+    if (scales := penalty_scales(model)) is not None:
+        table["standardized"] = (coef * scales).ravel()
     if model._fitted.path.encoding.levels:
         table["variable"] = variable_names(model)[column]
     if model._fitted.path.encoding.group_codes is not None:
@@ -96,16 +101,20 @@ def count_selected(model: Attributes) -> int:
     return len(columns if codes is None else np.unique(codes[columns]))
 
 
-def norms_along(model: Attributes, path: Path) -> Floats:
-    """The norm of each group's coefficients in all outputs, on the penalty's scale: λ × groups.
+def scaled_values(model: Attributes, path: Path) -> Floats:
+    """The path's `values` on the penalty's scale, or in the data's units if that is unknown."""
+    return path.values * (
+        1.0 if (scales := penalty_scales(model)) is None else scales[path.columns]
+    )
 
-    An estimator of `Models` has no scales, so its norms are in the data's units.
-    """
-    codes, count = path.encoding.groups(), len(path.encoding.group_names)
+
+def norms_along(model: Attributes, path: Path) -> Floats:
+    """The norm of each group's `scaled_values` in all outputs: λ × groups."""
+    codes, sizes = path.encoding.groups(), np.abs(scaled_values(model, path))
     assert codes is not None
-    scaled = model.standardize and hasattr(model, "scale_")
-    values = path.values * (model.scale_[path.columns] if scaled else 1.0)
-    return group_norms(codes[path.columns], np.hypot.reduce(np.abs(values), axis=1), count)
+    return group_norms(
+        codes[path.columns], np.hypot.reduce(sizes, 1), len(path.encoding.group_names)
+    )
 
 
 def group_columns(model: Attributes) -> Columns:

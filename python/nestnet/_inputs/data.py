@@ -86,8 +86,12 @@ class Data:
             time=None if given.time is None else vectors.times(given.time, rows),
         )
 
-    def with_response(self, response: Response) -> "Data":
-        return replace(self, response=response, weights=_counted(response, self.sample_weight))
+    def with_response(self, response: Response, given: PerRow) -> "Data":
+        """The same rows with another y, which is checked as `read` checks it."""
+        self.decision.check(response)
+        _check_time(response, self.time)
+        weights, offset = _counted(response, self.sample_weight), response.read_offset(given.offset)
+        return replace(self, response=response.within(given.strata), weights=weights, offset=offset)
 
     @property
     def family(self) -> Family:

@@ -262,9 +262,7 @@ class Workload:
             except TypeError as error:
                 # A y of the wrong kind is this target's fault alone.
                 raise ValueError(error) from None
-            offset = read.read_offset(group.given.offset)
-            data.decision.check(read)
-            return replace(data.with_response(read.within(group.given.strata)), offset=offset)
+            return data.with_response(read, group.given)
 
         return Series(group.call, group.plan, group.data, response, keep)
 

@@ -106,7 +106,7 @@ def weight_words(result: Result) -> str:
 
 def _loss(result: AssessmentRecord) -> str:
     metric = metric_named(result.scoring, result.greater_is_better)
-    pooled = result.model.weighting == "observation"
+    pooled = result.model._as_fitted().weighting == "observation"
     weighting = "pooled over held-out rows" if pooled else "with folds weighed equally"
     units = metric.units.replace("row", "trial") if _counts_trials(result) else metric.units
     return f"{metric.title} {units}, {weighting}{weight_words(result)}. {direction(result)}."
@@ -162,7 +162,7 @@ def _gain(result: AssessmentRecord) -> str:
 
 def _tuning_caveat(result: AssessmentRecord) -> str:
     """Selection flatters the tuning score, but that shows only beside the same loss and scale."""
-    model, scoring, outer = result.model, result.scoring, result.folds[0].splits
+    model, scoring, outer = result.model._as_fitted(), result.scoring, result.folds[0].splits
     family, tuning = model._fitted.family, model.folds_
     same_rows = np.array_equal(_tested(tuning), _tested(outer))
     metric = metric_named(scoring)
@@ -170,7 +170,7 @@ def _tuning_caveat(result: AssessmentRecord) -> str:
     cancels = metric.pairwise and model._fitted.path.levels.size == 1
     if getattr(model, "class_weight", None) is not None and not cancels:
         reason = "uses the class weights"
-    elif (metric.of_table or scoring == "error") and Decision.of(model._as_fitted()).rule:
+    elif (metric.of_table or scoring == "error") and Decision.of(model).rule:
         reason = "gives each tuning fold a threshold of its own"
     elif scoring == "r2" and not same_rows:
         reason = "is a share of the variance of other rows"

@@ -8,7 +8,13 @@ import numpy as np
 from nestnet._display.canvas import BLUE, GREY, ORANGE, Axes, View, class_name, finish, literal
 from nestnet._display.layout import number
 from nestnet._display.penalty_plots import draw_coefficients
-from nestnet._estimators.coefficients import has_groups, norms_along, selected_as, unpenalised_mask
+from nestnet._estimators.coefficients import (
+    has_groups,
+    norms_along,
+    scaled_values,
+    selected_as,
+    unpenalised_mask,
+)
 from nestnet._families.metrics import metric_named
 from nestnet._model.curve import Curve
 from nestnet._results.plots.predictions import prediction_views
@@ -21,12 +27,12 @@ _BARS = 12
 
 
 def _path(result: AssessmentRecord, ax: Axes) -> str:
-    model, path, labels = result.model, result.model.path_, result.model._fitted.labels
+    model, path, labels = result.model._as_fitted(), result.model.path_, result.model._fitted.labels
     if has_groups(model):
         norms, groups = norms_along(model, path), path.encoding.group_names
         draw_coefficients(ax, path.lambdas, norms, groups, [], model.lambda_, "Norm of the group")
         return "The norms of the final model's groups by λ. The largest at the chosen λ are named."
-    values = path.values * (model.scale_[path.columns] if model.standardize else 1.0)
+    values = scaled_values(model, path)
     outputs = [] if labels is None or values.shape[1] == 1 else [*map(class_name, labels)]
     kind = "Standardized coefficient" if model.standardize else "Coefficient"
     names = model.feature_names_[path.columns].tolist()
@@ -99,7 +105,7 @@ def assessment_views(
     views: dict[str, View] = {"folds": partial(_folds, result)}
     views |= prediction_views(held_out(result), kind, horizon)
     # Ridge selects every column.
-    if kind is not None or result.model.l1_ratio_ > 0 or result.model.screen is not None:
+    if kind is not None or result.model.l1_ratio_ > 0 or hasattr(result.model, "screen_"):
         views["selection"] = partial(_selection, result)
     if (curve := result.model.curve_) is not None:
         views |= {"curve": partial(_curve, curve), "path": partial(_path, result)}

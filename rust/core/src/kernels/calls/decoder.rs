@@ -8,7 +8,7 @@ use pulp::cast;
 use pulp::x86::{V3, V4};
 
 /// An instruction set's way to look codes up. The defaults are for any processor.
-pub trait Decoder: Copy {
+pub trait Decoder: pulp::Simd {
     /// The values of the 16 codes in `word`.
     #[inline(always)]
     fn singles(self, values: [f32; 4], word: [u8; 4]) -> [f32; 16] {
@@ -21,14 +21,23 @@ pub trait Decoder: Copy {
         from_fn(|k| select(values, u32::from_le_bytes(word), 8 * half + k))
     }
 
+    /// a b + c.
     #[inline(always)]
-    fn mul_add_singles(self, a: [f32; 16], b: [f32; 16], c: [f32; 16]) -> [f32; 16] {
-        from_fn(|k| a[k] * b[k] + c[k])
+    fn mul_add_singles(self, a: [f32; 16], b: [f32; 16], mut c: [f32; 16]) -> [f32; 16] {
+        let (a, b) = (Self::as_simd_f32s(&a).0, Self::as_simd_f32s(&b).0);
+        for (k, c) in Self::as_mut_simd_f32s(&mut c).0.iter_mut().enumerate() {
+            *c = self.mul_add_e_f32s(a[k], b[k], *c);
+        }
+        c
     }
 
     #[inline(always)]
-    fn mul_add_doubles(self, a: [f64; 8], b: [f64; 8], c: [f64; 8]) -> [f64; 8] {
-        from_fn(|k| a[k] * b[k] + c[k])
+    fn mul_add_doubles(self, a: [f64; 8], b: [f64; 8], mut c: [f64; 8]) -> [f64; 8] {
+        let (a, b) = (Self::as_simd_f64s(&a).0, Self::as_simd_f64s(&b).0);
+        for (k, c) in Self::as_mut_simd_f64s(&mut c).0.iter_mut().enumerate() {
+            *c = self.mul_add_e_f64s(a[k], b[k], *c);
+        }
+        c
     }
 }
 
@@ -61,33 +70,6 @@ impl Decoder for V4 {
         // The shuffle reads three bits, and the table is repeated so that the third has no effect.
         cast(self.avx512f._mm512_permutexvar_pd(codes, cast([values; 2])))
     }
-
-    #[inline(always)]
-    fn mul_add_singles(self, a: [f32; 16], b: [f32; 16], c: [f32; 16]) -> [f32; 16] {
-        cast(self.avx512f._mm512_fmadd_ps(cast(a), cast(b), cast(c)))
-    }
-
-    #[inline(always)]
-    fn mul_add_doubles(self, a: [f64; 8], b: [f64; 8], c: [f64; 8]) -> [f64; 8] {
-        cast(self.avx512f._mm512_fmadd_pd(cast(a), cast(b), cast(c)))
-    }
-}
-
-/// Two registers: the expression with `$k` at 0 and at 1.
-#[cfg(target_arch = "x86_64")]
-macro_rules! both {
-    ($k:ident => $register:expr) => {
-        cast([
-            {
-                let $k = 0;
-                $register
-            },
-            {
-                let $k = 1;
-                $register
-            },
-        ])
-    };
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -95,10 +77,10 @@ impl Decoder for V3 {
     #[inline(always)]
     fn singles(self, values: [f32; 4], word: [u8; 4]) -> [f32; 16] {
         let shifts = [[0u32, 2, 4, 6, 8, 10, 12, 14], [16, 18, 20, 22, 24, 26, 28, 30]];
-        both!(k => {
-            let codes = self.avx2._mm256_srlv_epi32(cast([word; 8]), cast(shifts[k]));
-            self.avx._mm256_permutevar_ps(cast([values; 2]), codes)
-        })
+        let low = self.avx2._mm256_srlv_epi32(cast([word; 8]), cast(shifts[0]));
+        let high = self.avx2._mm256_srlv_epi32(cast([word; 8]), cast(shifts[1]));
+        let (avx, table) = (self.avx, cast([values; 2]));
+        cast([avx._mm256_permutevar_ps(table, low), avx._mm256_permutevar_ps(table, high)])
     }
 
     #[inline(always)]
@@ -110,17 +92,5 @@ impl Decoder for V3 {
         let low = self.avx._mm256_permutevar_ps(cast([[a[0], b[0], c[0], d[0]]; 2]), codes);
         let high = self.avx._mm256_permutevar_ps(cast([[a[1], b[1], c[1], d[1]]; 2]), codes);
         cast([self.avx._mm256_unpacklo_ps(low, high), self.avx._mm256_unpackhi_ps(low, high)])
-    }
-
-    #[inline(always)]
-    fn mul_add_singles(self, a: [f32; 16], b: [f32; 16], c: [f32; 16]) -> [f32; 16] {
-        let [a, b, c]: [[std::arch::x86_64::__m256; 2]; 3] = cast([a, b, c]);
-        both!(k => self.fma._mm256_fmadd_ps(a[k], b[k], c[k]))
-    }
-
-    #[inline(always)]
-    fn mul_add_doubles(self, a: [f64; 8], b: [f64; 8], c: [f64; 8]) -> [f64; 8] {
-        let [a, b, c]: [[std::arch::x86_64::__m256d; 2]; 3] = cast([a, b, c]);
-        both!(k => self.fma._mm256_fmadd_pd(a[k], b[k], c[k]))
     }
 }

@@ -71,21 +71,16 @@ impl CodedColumns {
                 lines[even..].iter().zip(&vector[even..]).zip(&self.roots[even..])
             {
                 for k in 0..2 {
-                    let x = decoder.mul_add_singles(
-                        decoder.singles(values, words[k]),
-                        roots.0[k],
-                        [-0.0; 16],
-                    );
+                    let x = decoder.singles(values, words[k]);
+                    let x = decoder.mul_add_singles(x, roots.0[k], [-0.0; 16]);
                     sums[k] = decoder.mul_add_singles(x, v[k], sums[k]);
                 }
                 // Two pairs of sums take turns, so that no addition waits for the one before.
                 sums = [sums[2], sums[3], sums[0], sums[1]];
             }
             let [a, b, c, d] = sums;
-            let (ab, cd) = (
-                decoder.mul_add_singles(a, [1.0; 16], b),
-                decoder.mul_add_singles(c, [1.0; 16], d),
-            );
+            let ab = decoder.mul_add_singles(a, [1.0; 16], b);
+            let cd = decoder.mul_add_singles(c, [1.0; 16], d);
             let mut sum = decoder.mul_add_singles(ab, [1.0; 16], cd);
             for width in [8, 4, 2, 1] {
                 for k in 0..width {
@@ -101,26 +96,10 @@ impl CodedColumns {
         let ((lines, values), even) = (self.column(place), self.even);
         let vector: &mut [Line] = &mut vector.as_chunks_mut().0.as_chunks_mut().0[..lines.len()];
         let (values, root) = (values.map(|value| value * factor), self.roots[0].0[0][0]);
-        vectorized!(|decoder| {
-            for (words, v) in lines[..even].iter().zip(&mut *vector) {
-                for k in 0..2 {
-                    v[k] = decoder.mul_add_singles(
-                        decoder.singles(values, words[k]),
-                        [root; 16],
-                        v[k],
-                    );
-                }
-            }
-            for ((words, v), roots) in
-                lines[even..].iter().zip(&mut vector[even..]).zip(&self.roots[even..])
-            {
-                for k in 0..2 {
-                    v[k] = decoder.mul_add_singles(
-                        decoder.singles(values, words[k]),
-                        roots.0[k],
-                        v[k],
-                    );
-                }
+        vectorized!(|decoder| for (i, (words, v)) in lines.iter().zip(vector).enumerate() {
+            let roots = if i < even { [[root; 16]; 2] } else { self.roots[i].0 };
+            for k in 0..2 {
+                v[k] = decoder.mul_add_singles(decoder.singles(values, words[k]), roots[k], v[k]);
             }
         });
     }

@@ -25,12 +25,24 @@ impl<'a, T> Coded<'a, T> {
 /// The columns that are worked on together.
 const GROUP: usize = 4;
 
+/// `sum + x`, where the bits of both are `INTEGERS` that wrap, or floats.
 #[inline(always)]
-fn fold<const N: usize>(
+fn plus<const INTEGERS: bool>(decoder: impl Decoder, sum: [f64; 8], x: [f64; 8]) -> [f64; 8] {
+    if !INTEGERS {
+        return decoder.mul_add_doubles(x, [1.0; 8], sum);
+    }
+    let [mut sum, x]: [[u64; 8]; 2] = cast([sum, x]);
+    for k in 0..8 {
+        sum[k] = sum[k].wrapping_add(x[k]);
+    }
+    cast(sum)
+}
+
+#[inline(always)]
+fn add<const N: usize, const INTEGERS: bool>(
     decoder: impl Decoder,
     columns: &[Coded; N],
     out: &mut [f64],
-    step: impl Fn([f64; 8], [f64; 8]) -> [f64; 8],
 ) {
     let (pairs, rest) = out.as_chunks_mut::<8>().0.as_chunks_mut::<2>();
     let (count, mut words) = (pairs.len(), [&[][..]; N]);
@@ -39,15 +51,16 @@ fn fold<const N: usize>(
         let mut pair = pairs[i];
         for c in 0..N {
             for half in 0..2 {
-                pair[half] =
-                    step(pair[half], decoder.doubles(columns[c].values, words[c][i], half));
+                let x = decoder.doubles(columns[c].values, words[c][i], half);
+                pair[half] = plus::<INTEGERS>(decoder, pair[half], x);
             }
         }
         pairs[i] = pair;
     }
     for last in rest {
         for c in 0..N {
-            *last = step(*last, decoder.doubles(columns[c].values, words[c][count], 0));
+            let x = decoder.doubles(columns[c].values, words[c][count], 0);
+            *last = plus::<INTEGERS>(decoder, *last, x);
         }
     }
 }
@@ -55,45 +68,19 @@ fn fold<const N: usize>(
 /// Adds `columns` to `out`, whose length is [`padded`](crate::kernels::padded).
 pub fn add_coded(columns: &[Coded], out: &mut [f64]) {
     let (groups, rest) = columns.as_chunks::<GROUP>();
-    vectorized!(|decoder| {
-        for group in groups {
-            fold(
-                decoder,
-                group,
-                out,
-                #[inline(always)]
-                |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum),
-            );
-        }
-        for &column in rest {
-            fold(
-                decoder,
-                &[column],
-                out,
-                #[inline(always)]
-                |sum, x| decoder.mul_add_doubles(x, [1.0; 8], sum),
-            );
-        }
-    });
+    for group in groups {
+        vectorized!(|decoder| add::<GROUP, false>(decoder, group, out));
+    }
+    for &column in rest {
+        vectorized!(|decoder| add::<1, false>(decoder, &[column], out));
+    }
 }
 
 /// Adds a column of integers to `out`, whose length is padded, with wrapping.
 pub fn add_coded_integers(column: Coded<u64>, out: &mut [u64]) {
     let column = Coded { codes: column.codes, values: cast(column.values) };
     let out = pulp::bytemuck::cast_slice_mut(out);
-    vectorized!(|decoder| fold(
-        decoder,
-        &[column],
-        out,
-        #[inline(always)]
-        |sum, x| {
-            let [mut sum, x]: [[u64; 8]; 2] = cast([sum, x]);
-            for k in 0..8 {
-                sum[k] = sum[k].wrapping_add(x[k]);
-            }
-            cast(sum)
-        }
-    ));
+    vectorized!(|decoder| add::<1, true>(decoder, &[column], out));
 }
 
 /// Each product is summed in the same order, whatever `R` and `C` are.

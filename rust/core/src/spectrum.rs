@@ -7,6 +7,8 @@
 
 mod kernel;
 
+use std::ops::Range;
+
 use faer::{Col, Mat, MatRef};
 pub use kernel::Projection;
 use kernel::{Eigen, kernel};
@@ -14,8 +16,8 @@ use kernel::{Eigen, kernel};
 use crate::data::{Columns, Rows};
 use crate::error::zeroed;
 use crate::kernels::dot;
-use crate::linalg::{RightSide, Table, eigen_of_rest};
-use crate::parallel::{map_spans, spans};
+use crate::linalg::{RightSide, Table};
+use crate::parallel::{map_spans, spans, spans_of};
 use crate::penalty::{ColumnPenalty, Penalty};
 use crate::{Coefficients, Control, Matrix, Order, Result, Values};
 
@@ -27,15 +29,15 @@ pub struct Spectrum {
     /// The penalised columns, scaled so that each has the penalty b².
     penalised: Columns,
     unpenalised: Columns,
-    /// Takes coefficients on the components to weights on the training rows.
-    #[serde(with = "by_column")]
-    dual: Mat<f64>,
-    /// Takes coefficients on all the rotated columns to those on the unpenalised columns of X.
-    #[serde(with = "by_column")]
-    unmixing: Mat<f64>,
+    /// For each component, the weights on the training rows that make it.
+    dual: Vec<Vec<f64>>,
+    /// For each unpenalised column of X, its coefficient in each of the rotated columns.
+    unmixing: Vec<Vec<f64>>,
     /// For each row of X that is in use, the components and then the unpenalised columns.
     values: Vec<f64>,
     pub penalty: Penalty,
+    /// Whether it has every component, and so serves any response and family.
+    pub is_whole: bool,
     /// Ascending.
     pub eigenvalues: Vec<f64>,
     /// The error in the eigenvalues.
@@ -43,27 +45,6 @@ pub struct Spectrum {
     /// √(least / (greatest × p)), of the p penalty factors: the least that the largest coefficient
     /// can be, as a share of the length of them all.
     pub evenness: f64,
-}
-
-/// Calls `visit` with the first column, the values and the width of each panel of `columns[span]`.
-fn for_each_panel(
-    rows: &Rows,
-    columns: &Columns,
-    span: std::ops::Range<usize>,
-    mut visit: impl FnMut(usize, &Table, usize),
-) {
-    let mut tile = Table::zeros(rows.len(), PANEL);
-    for part in spans(span.len(), PANEL) {
-        let (values, stride) = tile.strided_mut();
-        rows.read_tile(
-            0..rows.len(),
-            columns,
-            span.start + part.start..span.start + part.end,
-            values,
-            stride,
-        );
-        visit(span.start + part.start, &tile, part.len());
-    }
 }
 
 /// Multiplies `vectors`, which have a value for each of `rows`, with `columns`. `put` is given a
@@ -76,11 +57,14 @@ pub fn column_products(
 ) {
     for stretch in spans(columns.len(), 64 * PANEL) {
         let parts = map_spans(stretch.len(), 4 * PANEL, rows.len() * stretch.len(), |part| {
-            let (mut found, first) = (Vec::new(), stretch.start);
-            for_each_panel(rows, columns, first + part.start..first + part.end, |at, tile, len| {
-                found.push((at, vectors.times_rows(len, |i| tile.row(i))));
-            });
-            found
+            let mut tile = Table::zeros(rows.len(), PANEL);
+            let of_panel = |panel: Range<usize>| {
+                let (values, stride) = tile.strided_mut();
+                rows.read_tile(0..rows.len(), columns, panel.clone(), values, stride);
+                (panel.start, vectors.times_rows(panel.len(), |i| tile.row(i)))
+            };
+            let part = stretch.start + part.start..stretch.start + part.end;
+            spans_of(part, PANEL).map(of_panel).collect::<Vec<_>>()
         });
         for (first, products) in parts.iter().flatten() {
             (0..vectors.count()).for_each(|m| put(m, *first, products.row(m)));
@@ -94,22 +78,6 @@ pub fn rounding(eigenvalues: &[f64], removed: f64) -> f64 {
     16.0 * f64::EPSILON * (eigenvalues[eigenvalues.len() - 1] + removed)
 }
 
-/// Serialises a matrix as its shape and its columns.
-mod by_column {
-    use faer::Mat;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(matrix: &Mat<f64>, out: S) -> Result<S::Ok, S::Error> {
-        let columns: Vec<_> = (0..matrix.ncols()).map(|j| matrix.col_as_slice(j)).collect();
-        (matrix.nrows(), columns).serialize(out)
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Mat<f64>, D::Error> {
-        let (rows, columns) = <(usize, Vec<Vec<f64>>)>::deserialize(from)?;
-        Ok(Mat::from_fn(rows, columns.len(), |i, j| columns[j][i]))
-    }
-}
-
 impl Spectrum {
     /// Whether the rotation is possible, and cheaper than a path on `stored` values of X.
     pub fn pays(n: usize, penalty: &Penalty, stored: usize) -> bool {
@@ -119,12 +87,12 @@ impl Spectrum {
     }
 
     /// Learns the components from `train`, and gives the rows of each of `tests` their values.
-    /// A `projection` is that of the unpenalised columns. With the `side` of one response, it may
+    /// The `projection` is that of the unpenalised columns. With the `side` of one response, it may
     /// have only the components that least squares needs for that one.
     pub fn new(
         (train, roots, side): (&Rows, &[f64], Option<RightSide>),
         tests: &[&Rows],
-        (columns, penalty, projection): (&Columns, &Penalty, Option<&Projection>),
+        (columns, penalty, projection): (&Columns, &Penalty, &Projection),
         control: &Control,
     ) -> Result<Self> {
         let (kept, rotated): (Vec<_>, Vec<_>) =
@@ -144,12 +112,7 @@ impl Spectrum {
         let entry = |i: usize, j: usize| kernel.row(i.max(j))[i.min(j)] * (roots[i] * roots[j]);
         let weighted = Mat::from_fn(n, n, entry);
         let Eigen { values: eigenvalues, vectors, overlap, removed } =
-            if let Some(projection) = projection {
-                projection.eigen(weighted, side)?
-            } else {
-                let (values, vectors) = eigen_of_rest(weighted, 0.0, side)?;
-                Eigen { overlap: Mat::zeros(q, values.len()), values, vectors, removed: 0.0 }
-            };
+            projection.eigen(weighted, side)?;
         let (count, mut dual) = (eigenvalues.len(), vectors.clone());
         for (k, eigenvalue) in eigenvalues.iter().enumerate() {
             let (column, share) = (dual.col_as_slice_mut(k), eigenvalue.recip());
@@ -159,8 +122,7 @@ impl Spectrum {
             Some(k) => f64::from(u8::from(k == j)),
             None => -overlap[(j, k)] / eigenvalues[k],
         });
-        let unmixing =
-            projection.map(|made| &shares * made.whitening.transpose()).unwrap_or(shares);
+        let unmixing = shares * projection.whitening.transpose();
 
         let width = count + q;
         let listed = || sets.iter().flat_map(|rows| rows.list()).map(|&row| row as usize);
@@ -189,11 +151,13 @@ impl Spectrum {
         let reduced =
             eigenvalues.iter().map(component).chain(kept.iter().map(|&j| penalty.columns[j]));
         let penalty = Penalty::new(reduced.collect(), 1.0);
+        let by_column = |m: &Mat<f64>| (0..m.ncols()).map(|j| m.col_as_slice(j).to_vec()).collect();
         Ok(Self {
             penalised,
             unpenalised,
-            dual,
-            unmixing,
+            dual: by_column(&dual),
+            unmixing: by_column(&unmixing),
+            is_whole: count == n,
             values,
             penalty,
             rounding: rounding(&eigenvalues, removed),
@@ -202,13 +166,8 @@ impl Spectrum {
         })
     }
 
-    /// Whether it serves any response and family.
-    pub fn is_whole(&self) -> bool {
-        self.dual.ncols() == self.dual.nrows()
-    }
-
     pub fn bytes(&self) -> usize {
-        let dual = self.dual.nrows() * self.dual.ncols();
+        let dual = self.dual.len() * self.dual[0].len();
         size_of::<f64>() * (self.values.len() + dual + 4 * self.penalised.len())
     }
 
@@ -236,8 +195,8 @@ impl Spectrum {
             (if compact { &rotated.basis } else { &rotated.values }, rotated.columns.len());
         let (n, count, p) = (train.len(), vectors.len() / width, self.penalised.len());
         let small = MatRef::from_column_major_slice(vectors, width, count);
-        let row_weights = Table::from_fn(count, self.dual.ncols(), |m, k| small[(k, m)])
-            .times_rows(n, |k| self.dual.col_as_slice(k));
+        let row_weights = Table::from_fn(count, self.dual.len(), |m, k| small[(k, m)])
+            .times_rows(n, |k| &self.dual[k]);
         let place = |column: &u32| columns.index.partition_point(|other| other < column);
         let places: Vec<usize> = if self.unpenalised.len() == 0 {
             (0..p).collect()
@@ -252,7 +211,7 @@ impl Spectrum {
         });
         for (k, j) in self.unpenalised.index.iter().map(place).enumerate() {
             (0..count).for_each(|m| {
-                let value = dot(self.unmixing.col_as_slice(k), &vectors[m * width..][..width]);
+                let value = dot(&self.unmixing[k], &vectors[m * width..][..width]);
                 values[m * columns.len() + j] = value * self.unpenalised.factor[k];
             });
         }

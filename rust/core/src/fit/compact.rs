@@ -59,8 +59,7 @@ fn polished(
     (scale, lambda): (&Scale, f64),
     tol: f64,
 ) -> Result<Coefficients> {
-    let mut position = small.position(scale, Some((model, lambda)));
-    let mut solutions = small.solve(&mut position, (scale, &[lambda]), tol)?;
+    let mut solutions = [small.polish(model, (scale, lambda), tol)?];
     let (point, outputs) = (&mut solutions[0].point, small.solver.outputs);
     // A column's ridge coefficients sum to 0 over the classes. Made exact, that saves a direction.
     if outputs > 1 {
@@ -94,7 +93,7 @@ fn extend(basis: &mut Vec<f64>, vector: &[f64]) -> Vec<f64> {
     shares
 }
 
-/// `models`, which `small` fitted on the rotated data, on a basis; or `None` if that saves little.
+/// `models`, which `small` fitted on the rotated data, on a basis if that is allowed and saves space.
 ///
 /// A model adds to the basis unless its projection is about as accurate, on exact
 /// gradients. `leg` gets the violation of the projection.
@@ -102,10 +101,13 @@ pub fn compress(
     small: &mut PathFit,
     spectrum: &Spectrum,
     (scale, lambdas): (&Scale, &[f64]),
-    models: &Coefficients,
+    models: Coefficients,
     tol: f64,
     leg: &mut Leg,
-) -> Result<Option<Coefficients>> {
+) -> Result<Coefficients> {
+    if !small.set.settings().compact || lambdas.len() == 1 {
+        return Ok(models);
+    }
     let (width, outputs) = (models.columns.len(), small.units.start.intercepts.len());
     let count = models.intercepts.len() / outputs;
     let exact = small.solver.objective.hessian() != Hessian::Varying;
@@ -134,18 +136,15 @@ pub fn compress(
             }
         }
         intercepts[m * outputs..][..outputs].copy_from_slice(&model.intercepts);
-        let (found, known) = outcome.unwrap_or_else(|| {
-            (
-                0.0,
-                model.values.chunks_exact(width).map(|vector| extend(&mut basis, vector)).collect(),
-            )
-        });
+        let added = model.values.chunks_exact(width).map(|vector| extend(&mut basis, vector));
+        let (found, known) = outcome.unwrap_or_else(|| (0.0, added.collect()));
         (violations[at], shares[m]) = (violations[at].max(found), known);
     }
     let (rank, mut shares) = (basis.len() / width, shares.concat());
-    Ok((0 < rank && rank < count * small.solver.outputs).then(|| {
-        leg.violation = violations;
-        shares.iter_mut().for_each(|shares| shares.resize(rank, 0.0));
-        Coefficients { values: shares.concat(), basis, intercepts, ..models.clone() }
-    }))
+    if rank == 0 || rank >= count * small.solver.outputs {
+        return Ok(models);
+    }
+    leg.violation = violations;
+    shares.iter_mut().for_each(|shares| shares.resize(rank, 0.0));
+    Ok(Coefficients { values: shares.concat(), basis, intercepts, ..models })
 }

@@ -19,6 +19,7 @@ use selection::Selection;
 
 use crate::path::lattice_value;
 use crate::solver::Solution;
+use crate::spectrum::Projection;
 use crate::training::TrainingSet;
 use crate::{
     Coefficients, Control, Detail, Fit, Lambdas, Lattice, Leg, Problem, Report, Request, Result,
@@ -170,9 +171,10 @@ impl<'a> Fitter<'a> {
         };
         if rotates && !stays_null && spectrum.is_none() {
             let covers = |tests: &Vec<_>| self.tests.is_empty() || *tests == self.task.tests;
+            let none = || Projection::none(self.set.count, penalty.unpenalised().len());
             *spectrum = Some(match rotation {
                 Some((known, tests)) if covers(&tests) => known,
-                _ => Arc::new(self.spectrum(columns, penalty, None, None)?),
+                _ => Arc::new(self.spectrum(columns, penalty, &none(), None)?),
             });
         }
 

@@ -15,7 +15,7 @@ use crate::{Coefficients, Control, Convention, Family, Leg, Result};
 const RIDGE_ITERATES: usize = 700;
 
 pub struct PathFit<'a, 's> {
-    set: &'a TrainingSet<'s>,
+    pub set: &'a TrainingSet<'s>,
     pub solver: PathSolver<'a>,
     pub units: Units<'a>,
     pub null: Null,

@@ -17,7 +17,7 @@ impl Fitter<'_> {
         &self,
         columns: &Columns,
         penalty: &Penalty,
-        projection: Option<&Projection>,
+        projection: &Projection,
         side: Option<RightSide>,
     ) -> Result<Spectrum> {
         let tests: Vec<&Rows> = self.tests.iter().map(HeldOut::rows).collect();
@@ -43,20 +43,6 @@ impl Fitter<'_> {
         let mut small = PathFit::new(self.set, objective.as_mut(), on, &start, self.control);
         small.units.whole = true;
         work(&mut small)
-    }
-
-    /// A path's `models` on the components, on a basis if that is allowed and saves space.
-    pub(super) fn compacted(
-        &self,
-        small: &mut PathFit,
-        spectrum: &Spectrum,
-        (scale, lambdas): (&Scale, &[f64]),
-        models: Coefficients,
-        (tol, leg): (f64, &mut Leg),
-    ) -> Result<Coefficients> {
-        let compact = (self.problem.settings.compact && lambdas.len() > 1)
-            .then(|| compress(small, spectrum, (scale, lambdas), &models, tol, leg));
-        Ok(compact.transpose()?.flatten().unwrap_or(models))
     }
 
     /// Fits and scores one leg. Returns its models on the original columns, if they are wanted.
@@ -104,8 +90,7 @@ impl Fitter<'_> {
             if self.task.detail == Detail::Scores {
                 return Ok(None);
             }
-            let models =
-                self.compacted(small, spectrum, (scale, lambdas), models, (request.tol, leg))?;
+            let models = compress(small, spectrum, (scale, lambdas), models, request.tol, leg)?;
             expand(&models).map(Some)
         })
     }

@@ -110,7 +110,7 @@ impl<'a> Selection<'a> {
             let (columns, free) = (&self.penalty.columns, self.penalty.unpenalised().len());
             let suits = match self.gram() {
                 Some(_) => self.whitening().is_some(),
-                None => self.is_worth_rotating() && (free == 0 || self.projection().is_some()),
+                None => self.is_worth_rotating() && self.projection().is_some(),
             };
             suits && free < columns.len() && columns.iter().all(ColumnPenalty::is_unbounded)
         })
@@ -124,10 +124,10 @@ impl<'a> Selection<'a> {
         )
     }
 
-    /// The same from the rows, if there are such columns.
+    /// The same from the rows.
     pub fn projection(&self) -> Option<Projection> {
-        let free = Some(self.penalty.unpenalised()).filter(|free| !free.is_empty())?;
-        Projection::new(self.set.rows(), &self.set.roots(), &self.columns.subset(&free))
+        let free = self.columns.subset(&self.penalty.unpenalised());
+        Projection::new(self.set.rows(), &self.set.roots(), &free)
     }
 
     /// What screening ranks the columns by.

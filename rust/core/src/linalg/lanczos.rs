@@ -116,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_widely_spread_spectrum_and_a_side_of_zeros_get_none() {
-        let matrix = Mat::from_fn(60, 60, |i, j| if i == j { (-0.35 * i as f64).exp() } else { 0.0 });
+        let matrix =
+            Mat::from_fn(60, 60, |i, j| if i == j { (-0.35 * i as f64).exp() } else { 0.0 });
         assert!(ritz_pairs(matrix.as_ref(), side(Col::ones(60))).is_none());
         assert!(ritz_pairs(matrix.as_ref(), side(Col::zeros(60))).is_none());
     }

@@ -31,28 +31,6 @@ impl Table {
         table
     }
 
-    /// From rows of `width` numbers that lie one after another.
-    pub fn of_rows(values: &[f64], width: usize) -> Self {
-        let mut table = Self::zeros(values.len() / width, width);
-        values
-            .chunks_exact(width)
-            .enumerate()
-            .for_each(|(i, row)| table.row_mut(i).copy_from_slice(row));
-        table
-    }
-
-    pub fn transposed(&self) -> Self {
-        let mut table = Self::zeros(self.width, self.count);
-        // A band of rows at a time, to stay in cache.
-        for band in crate::parallel::spans(self.count, 8) {
-            for j in 0..self.width {
-                let out = table.row_mut(j);
-                band.clone().for_each(|i| out[i] = self.row(i)[j]);
-            }
-        }
-        table
-    }
-
     pub fn to_vec(&self) -> Vec<f64> {
         (0..self.count).map(|i| self.row(i)).collect::<Vec<_>>().concat()
     }

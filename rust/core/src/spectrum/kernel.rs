@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 
 use crate::data::{Columns, Rows};
 use crate::linalg::{DEPTH, RightSide, Table, eigen_of_rest, whitening};
-use crate::parallel::{map_spans, spans};
+use crate::parallel::{map_spans, spans_of};
 use crate::{Control, Result};
 
 /// The lower triangle of Z Zᵀ on the first of `sets`, the training rows, and below it the products
@@ -14,9 +14,8 @@ pub fn kernel(sets: &[&Rows], columns: &Columns, control: &Control) -> Result<Ta
     let parts = (p / (16 * n)).clamp(1, 8).next_power_of_two();
     let mut parts = map_spans(p, p.div_ceil(parts), n * p, |span| {
         let (mut kernel, mut tile) = (Table::zeros(all, n), Table::zeros(all, DEPTH));
-        for part in spans(span.len(), DEPTH).take_while(|_| control.check().is_ok()) {
-            let (part, mut first) = (span.start + part.start..span.start + part.end, 0);
-            let (values, stride) = tile.strided_mut();
+        for part in spans_of(span, DEPTH).take_while(|_| control.check().is_ok()) {
+            let ((values, stride), mut first) = (tile.strided_mut(), 0);
             for rows in sets {
                 let out = &mut values[first * stride..];
                 rows.read_tile(0..rows.len(), columns, part.clone(), out, stride);
@@ -70,14 +69,21 @@ impl Projection {
         orthonormal(weighted.as_ref()).map(|(whitening, basis)| Self { whitening, basis })
     }
 
+    /// One that leaves `count` columns as they are, and takes nothing out of `rows` rows.
+    pub fn none(rows: usize, count: usize) -> Self {
+        Self { whitening: Mat::identity(count, count), basis: Mat::zeros(rows, count) }
+    }
+
     /// `kernel` is whole. It and the `side` are weighted as the columns are.
     pub fn eigen(&self, mut kernel: Mat<f64>, side: Option<RightSide>) -> Result<Eigen> {
         let q = &self.basis;
         let along = q.transpose() * &kernel;
         let within = &along * q;
         let removed = within.diagonal().column_vector().sum().max(0.0);
-        let half = q * (&along - within * q.transpose() * faer::Scale(0.5));
-        kernel -= &half + half.transpose();
+        if removed > 0.0 {
+            let half = q * (&along - within * q.transpose() * faer::Scale(0.5));
+            kernel -= &half + half.transpose();
+        }
         let beside = |side: RightSide| RightSide { null: faer::concat![[side.null, q]], ..side };
         let (values, vectors) = eigen_of_rest(kernel, removed, side.map(beside))?;
         // The eigenvectors of 0 include Q itself, which must not count twice.

@@ -74,7 +74,8 @@ fn of_gram(gram: &Gram, selection: &Selection) -> Result<(Vec<f64>, f64, Compone
     for (i, &j) in free.iter().enumerate() {
         (m..p).for_each(|k| transposed.row_mut(k)[j] = whitening[(i, k - m)] * columns.factor[j]);
     }
-    let (loadings, error) = (transposed.transposed(), rounding(&values, removed));
+    let loadings = Table::from_fn(p, p, |j, k| transposed.row(k)[j]);
+    let error = rounding(&values, removed);
     Ok((values, error, Components::Tall { loadings, transposed }))
 }
 
@@ -95,8 +96,8 @@ impl Decomposition {
         let (mut eigenvalues, rounding, components) = if let Some(gram) = selection.gram() {
             of_gram(gram, selection)?
         } else {
-            let (projection, side) = (selection.projection(), lone_side(fitter));
-            let spectrum = fitter.spectrum(columns, penalty, projection.as_ref(), side)?;
+            let projection = selection.projection().expect("it can be decomposed");
+            let spectrum = fitter.spectrum(columns, penalty, &projection, lone_side(fitter))?;
             (spectrum.eigenvalues.clone(), spectrum.rounding, Components::Wide(Arc::new(spectrum)))
         };
         let (cells, penalised) = (fitter.task.tests.clone(), eigenvalues.len());
@@ -111,7 +112,7 @@ impl Decomposition {
 
     /// Whether it has every component, and not only those that the problem's one target needs.
     pub fn is_whole(&self) -> bool {
-        !matches!(&self.components, Components::Wide(spectrum) if !spectrum.is_whole())
+        !matches!(&self.components, Components::Wide(spectrum) if !spectrum.is_whole)
     }
 
     pub(super) fn covers(&self, tests: &[Vec<u32>]) -> bool {

@@ -15,6 +15,7 @@ pub(super) use factored::is_factored;
 use moments::UNPENALISED;
 use targets::Target;
 
+use super::compact::compress;
 use super::selection::Selection;
 use super::{Fitter, Stage, stages};
 use crate::data::Columns;
@@ -78,12 +79,6 @@ impl Fitter<'_> {
             Some(known) => known,
             None => Arc::new(Decomposition::new(self, selection)?),
         };
-        let free = decomposition.eigenvalues.len() - decomposition.penalised;
-        if let (Components::Wide(spectrum), 0) = (&decomposition.components, free)
-            && spectrum.is_whole()
-        {
-            selection.spectrum = Some(spectrum.clone());
-        }
         selection.decomposition = Some(decomposition.clone());
         let (is_small, mut fits) = (decomposition.bytes() <= self.allowance, Vec::new());
         for requests in requests.chunks(BLOCK) {
@@ -199,8 +194,9 @@ impl Block<'_, '_, '_> {
             }
             Components::Tall { transposed, .. } => transposed,
         };
-        let values = Table::of_rows(&models.values, columns.len()).times(transposed).to_vec();
-        Ok(Coefficients::on(columns.clone(), models.intercepts, values))
+        let (count, p) = (models.intercepts.len(), columns.len());
+        let values = Table::from_fn(count, p, |m, k| models.values[m * p + k]).times(transposed);
+        Ok(Coefficients::on(columns.clone(), models.intercepts, values.to_vec()))
     }
 
     fn add_models(&self, paths: &mut [Path]) -> Result<()> {
@@ -220,7 +216,7 @@ impl Block<'_, '_, '_> {
                     let (models, request) = (self.on_components(models), &self.requests[*row]);
                     let (fitter, grid) = (self.fitter, (&target.scale, &lambdas[..]));
                     let models = fitter.on_components(spectrum, request.target, |small| {
-                        fitter.compacted(small, spectrum, grid, models, (request.tol, leg))
+                        compress(small, spectrum, grid, models, request.tol, leg)
                     })?;
                     spectrum.expand(&models, fitter.set.rows(), &self.selection.columns)?
                 }

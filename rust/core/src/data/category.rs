@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use super::Lists;
 use crate::error::{Result, require};
 
 /// The level of each row, and the rows of each level.
 #[derive(Debug)]
 pub struct Category {
     pub(super) codes: Vec<u32>,
-    starts: Vec<usize>,
-    rows: Vec<u32>,
+    rows: Lists,
 }
 
 impl Category {
@@ -19,19 +19,11 @@ impl Category {
     /// If a code is not below `levels`.
     pub fn new(codes: Vec<u32>, levels: usize) -> Result<Arc<Self>> {
         require(codes.iter().all(|&code| (code as usize) < levels), "a code names no level")?;
-        let mut starts = vec![0; levels + 1];
-        codes.iter().for_each(|&code| starts[code as usize + 1] += 1);
-        (0..levels).for_each(|level| starts[level + 1] += starts[level]);
-        let (mut rows, mut next) = (vec![0; codes.len()], starts.clone());
-        for (row, &code) in (0..).zip(&codes) {
-            rows[next[code as usize]] = row;
-            next[code as usize] += 1;
-        }
-        Ok(Arc::new(Self { codes, starts, rows }))
+        Ok(Arc::new(Self { rows: Lists::of(&codes, levels), codes }))
     }
 
     pub(super) fn rows_of(&self, level: u32) -> &[u32] {
-        &self.rows[self.starts[level as usize]..self.starts[level as usize + 1]]
+        self.rows.get(level as usize)
     }
 }
 
@@ -49,7 +41,7 @@ pub(super) struct Levels {
 
 impl Levels {
     pub fn new(category: Arc<Category>, level_in: Vec<u32>) -> Result<Self> {
-        let mut column_of = vec![UNSEEN; category.starts.len() - 1];
+        let mut column_of = vec![UNSEEN; category.rows.count()];
         for (column, &level) in (0..).zip(&level_in) {
             // A level that these rows lack altogether has a column of zeros.
             if let Some(place) = column_of.get_mut(level as usize) {

@@ -140,7 +140,10 @@ impl<'a> Candidates<'a> {
             };
             return indices.iter().map(coordinate).collect();
         };
-        groups.sorted_coordinates(indices, self.outputs)
+        let of_block = |&block: &usize| groups.coordinates(block, self.outputs);
+        let mut coordinates: Vec<_> = indices.iter().flat_map(of_block).collect();
+        coordinates.sort();
+        coordinates
     }
 
     /// The indices of sorted `coordinates`, each once.

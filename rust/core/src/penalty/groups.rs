@@ -6,38 +6,11 @@
 use std::ops::Range;
 
 use super::{ColumnPenalty, Strength, Terms};
+use crate::data::Lists;
 use crate::objective::Coordinate;
 
 /// Unpenalised columns are solved together too, this many at a time.
 const UNPENALISED_TOGETHER: usize = 32;
-
-/// Items sorted into lists by a key, keeping their order within each list.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Lists {
-    starts: Vec<u32>,
-    items: Vec<u32>,
-}
-
-impl Lists {
-    /// The positions in `keys`, by key.
-    fn of(keys: &[u32], count: usize) -> Self {
-        let mut starts = vec![0; count + 2];
-        keys.iter().for_each(|&key| starts[key as usize + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut items = vec![0; keys.len()];
-        for (item, &key) in (0..).zip(keys) {
-            let next = &mut starts[key as usize + 1];
-            items[*next as usize] = item;
-            *next += 1;
-        }
-        starts.pop();
-        Self { starts, items }
-    }
-
-    fn span(&self, key: usize) -> Range<usize> {
-        self.starts[key] as usize..self.starts[key + 1] as usize
-    }
-}
 
 /// The groups of a design's columns, numbered in the order of their first columns.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -69,20 +42,17 @@ impl Groups {
                 count - 1
             }));
         }
-        (shared || joint).then(|| Self {
-            columns: Lists::of(&of_column, count as usize),
-            of_column,
-            joint,
-        })
+        let columns = (shared || joint).then(|| Lists::of(&of_column, count as usize))?;
+        Some(Self { of_column, columns, joint })
     }
 
     pub fn count(&self) -> usize {
-        self.columns.starts.len() - 1
+        self.columns.count()
     }
 
     /// The columns of a group, ascending.
     pub fn columns(&self, group: usize) -> &[u32] {
-        &self.columns.items[self.columns.span(group)]
+        self.columns.get(group)
     }
 
     /// The number of blocks in a model with so many `outputs`.
@@ -111,20 +81,6 @@ impl Groups {
         }
     }
 
-    /// The coordinates of `blocks`, which ascend.
-    pub fn sorted_coordinates(&self, blocks: &[usize], outputs: usize) -> Vec<Coordinate> {
-        let each = if self.joint { 1 } else { outputs };
-        let mut all: Vec<_> =
-            blocks.iter().flat_map(|&block| self.coordinates(block, each)).collect();
-        all.sort();
-        let first = all.len();
-        for output in each..outputs {
-            all.extend_from_within(..first);
-            all[output * first..].iter_mut().for_each(|at| at.output = output as u32);
-        }
-        all
-    }
-
     pub fn coordinates(&self, block: usize, outputs: usize) -> impl Iterator<Item = Coordinate> {
         let (first, columns) = ((block / self.count()) as u32, self.columns(block % self.count()));
         let outputs = if self.joint { 0..outputs as u32 } else { first..first + 1 };
@@ -142,13 +98,13 @@ pub struct Block {
     pub width: usize,
     pub factor: f64,
     pub is_bounded: bool,
-    span: Range<usize>,
 }
 
 /// The blocks of a working set.
 pub struct Partition {
     pub blocks: Vec<Block>,
-    positions: Vec<u32>,
+    /// By the blocks' numbers.
+    positions: Lists,
 }
 
 impl Partition {
@@ -167,11 +123,10 @@ impl Partition {
         let all = numbers.iter().max().map_or(0, |&last| last as usize + 1);
         let lists = Lists::of(&numbers, all);
         let block = |number: usize| {
-            let span = lists.span(number);
-            let positions = &lists.items[span.clone()];
+            let positions = lists.get(number);
             let (first, last) = (*positions.first()? as usize, *positions.last()? as usize);
             let outputs = coordinates[first].output as usize..coordinates[last].output as usize + 1;
-            let width = span.len() / outputs.len();
+            let width = positions.len() / outputs.len();
             Some(Block {
                 number,
                 group: number % count,
@@ -179,15 +134,14 @@ impl Partition {
                 width,
                 factor: columns[first].factor,
                 is_bounded: positions[..width].iter().any(|&j| !columns[j as usize].is_unbounded()),
-                span,
             })
         };
-        Self { blocks: (0..all).filter_map(block).collect(), positions: lists.items }
+        Self { blocks: (0..all).filter_map(block).collect(), positions: lists }
     }
 
     /// Where a block's coefficients are in the working set: its columns, for each output in turn.
     pub fn positions(&self, block: &Block) -> &[u32] {
-        &self.positions[block.span.clone()]
+        self.positions.get(block.number)
     }
 }
 
@@ -226,19 +180,16 @@ impl Terms {
             let pull = if norm > 0.0 { l2 + l1 / norm } else { 0.0 };
             let (mut square, mut steepness) = (0.0, 0.0);
             // A column has the same unit, limit and bounds in every output.
-            for (column, first) in positions[..block.width].iter().map(|&j| j as usize).enumerate()
-            {
-                let (size, mut sum) = (self.size[first], 0.0);
-                for j in
-                    (0..block.outputs.len()).map(|k| positions[k * block.width + column] as usize)
-                {
+            for (column, &first) in positions[..block.width].iter().enumerate() {
+                let (first, mut sum) = (first as usize, 0.0);
+                for k in 0..block.outputs.len() {
+                    let (j, size) =
+                        (positions[k * block.width + column] as usize, self.size[first]);
                     let descent = neg_gradient[j] - pull * (b[j] * size) * size;
-                    let held = block.is_bounded
-                        && if descent > 0.0 {
-                            b[j] >= self.upper[j]
-                        } else {
-                            b[j] <= self.lower[j]
-                        };
+                    let is_held = || {
+                        if descent > 0.0 { b[j] >= self.upper[j] } else { b[j] <= self.lower[j] }
+                    };
+                    let held = block.is_bounded && is_held();
                     sum += if held { 0.0 } else { (descent * (1.0 / out[first])).powi(2) };
                 }
                 square += sum;

@@ -4,11 +4,16 @@ use std::ops::Range;
 
 use super::dense::Dense;
 use crate::kernels::{Buffer, Packed, PackedColumn, larger, vectorized, zeros};
+use crate::objective::RowWise;
 use crate::penalty::Block;
 use crate::solver::working_set::WorkingSet;
 
 /// Sparse columns with fewer entries between them than one for this many rows are *light*.
 const ROWS_PER_LIGHT_ENTRY: usize = 8;
+
+pub fn row_wise<'a>(set: &'a WorkingSet) -> &'a dyn RowWise {
+    set.objective.rows().expect("the model of rows is chosen only where there are rows")
+}
 
 /// The packed columns of a group.
 #[derive(Clone)]
@@ -66,8 +71,7 @@ impl Columns {
     }
 
     fn pack(&mut self, set: &WorkingSet, positions: &[u32]) -> Group {
-        let (rows, first) =
-            (set.objective.rows().expect("it is chosen only with rows"), self.all.len());
+        let (rows, first) = (row_wise(set), self.all.len());
         for j in positions.iter().map(|&j| j as usize) {
             let is_intercept = rows.is_intercept(set.coordinates[j]);
             self.all.push(if is_intercept { self.ones } else { rows.pack(j, &mut self.packed) });

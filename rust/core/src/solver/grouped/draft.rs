@@ -12,6 +12,9 @@ use crate::penalty::{Accuracy, Strength};
 use crate::solver::WorkingSet;
 use crate::solver::descent::{NEAR, SWEPT_TO};
 
+/// The path is not carried on over a step in λ that is this many times the one before.
+const FURTHEST: f64 = 3.0;
+
 impl BlockDescent {
     /// Drafts the solutions at the working set's penalty and the first of the `later` ones, unless
     /// drafts are left or would not pay. `trial` is the extrapolated path.
@@ -44,13 +47,10 @@ impl BlockDescent {
             self.drafts.push(set.trial.b.clone());
             let Some(&next) = later.next().filter(|_| finished) else { break };
             let share = (set.strength.l1 - next.l1) / (before.l1 - set.strength.l1);
+            let share = if share < FURTHEST { share } else { 0.0 };
             before = std::mem::replace(&mut set.strength, next);
             self.frame.penalise(set, accuracy);
-            self.frame.coast(
-                self.model.as_mut(),
-                Since::Penalty,
-                if share < 3.0 { share } else { 0.0 },
-            );
+            self.frame.coast(self.model.as_mut(), Since::Penalty, share);
         }
         set.strength = own;
         set.objective.foresee(&self.drafts);

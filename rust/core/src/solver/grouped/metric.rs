@@ -43,7 +43,8 @@ impl Metric {
     fn new(
         model: &mut dyn Model,
         member: usize,
-        (block, rows): (&Block, usize),
+        block: &Block,
+        rows: usize,
         units: &[f64],
     ) -> Self {
         let (m, epoch) = (block.width, model.epoch());
@@ -157,11 +158,8 @@ impl Metrics {
         self.places.resize(self.places.len().max(block.number + 1), None);
         let place = *self.places[block.number].get_or_insert(self.all.len() as u32) as usize;
         if self.all.get(place).is_none_or(|metric| metric.epoch != model.epoch()) {
-            let metric = Metric::new(model, member, (block, rows), &units.collect::<Vec<_>>());
-            match self.all.get_mut(place) {
-                Some(stale) => *stale = metric,
-                None => self.all.push(metric),
-            }
+            let metric = Metric::new(model, member, block, rows, &units.collect::<Vec<_>>());
+            self.all.splice(place..self.all.len().min(place + 1), [metric]);
         }
         place
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::columns::{Columns, Group};
+use super::columns::{Columns, Group, row_wise};
 use super::curvature::Curvature;
 use super::model::{Model, Since};
 use crate::kernels::{Buffer, vectorized, zeros};
@@ -45,7 +45,7 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(set: &WorkingSet) -> Self {
-        let curvature = Curvature::new(set.objective.rows().expect("it is chosen only with rows"));
+        let curvature = Curvature::new(row_wise(set));
         Self {
             columns: Columns::new(curvature.rows),
             members: Vec::new(),
@@ -91,28 +91,20 @@ impl Rows {
         if !self.members[member].group.is_single() {
             self.catch_up(simd);
         }
-        let Self { columns: Columns { packed, dense, ones, all, .. }, curvature, members, .. } =
-            self;
+        let Self { curvature, members, .. } = self;
+        let Columns { packed, dense, ones, all, .. } = &mut self.columns;
         let (member, scale) = (&members[member], self.unit * curvature.weight);
         let Group { columns, light, shifted, .. } = &member.group;
         out.iter_mut().zip(&member.ridges).for_each(|(out, (ridge, moved))| *out -= ridge * moved);
         if let Some(columns) = &member.group.dense {
-            let (products, column) =
-                (curvature.products_from(member.outputs.start), (columns.start, scale));
-            return match self.postponed.take() {
-                Some(last) => {
-                    dense.add_then_dot::<S, true>(
-                        simd,
-                        (last, &self.factors),
-                        column,
-                        products,
-                        out,
-                    );
-                }
-                None if columns.len() == 1 => {
-                    dense.add_then_dot::<S, false>(simd, (column.0, &[]), column, products, out);
-                }
-                None => dense.subtract_dots(simd, (columns, scale), (products.1, products.2), out),
+            let (vectors, column) = (curvature.products_from(member.outputs.start), columns.start);
+            return if let Some(last) = self.postponed.take() {
+                let added = (last, &self.factors[..]);
+                dense.add_then_dot::<S, true>(simd, added, (column, scale), vectors, out);
+            } else if columns.len() == 1 {
+                dense.add_then_dot::<S, false>(simd, (column, &[]), (column, scale), vectors, out);
+            } else {
+                dense.subtract_dots(simd, (columns, scale), (vectors.1, vectors.2), out);
             };
         }
         let columns = &all[columns.clone()];
@@ -133,23 +125,16 @@ impl Rows {
     #[inline(always)]
     fn take_step<S: Simd>(&mut self, simd: S, member: usize, step: &[f64]) -> f64 {
         self.catch_up(simd);
-        let Self {
-            columns: Columns { packed, dense, ones, all, .. },
-            curvature,
-            eta,
-            dense_eta,
-            members,
-            ..
-        } = self;
+        let Self { curvature, eta, dense_eta, members, .. } = self;
+        let Columns { packed, dense, ones, all, .. } = &mut self.columns;
         let Member { group, outputs, ridges } = &mut members[member];
         let (columns, per_unit) = (&all[group.columns.clone()], 1.0 / self.unit);
         let (stride, len, first) = (curvature.stride, packed.vector_len(), outputs.start);
         let square = if let Some(column) = group.dense.as_ref().filter(|_| group.is_single()) {
             if outputs.len() > 1 && !curvature.is_coupled() {
-                self.factors
-                    .iter_mut()
-                    .zip(step)
-                    .for_each(|(factor, step)| *factor = (step * per_unit) as f32);
+                for (factor, step) in self.factors.iter_mut().zip(step) {
+                    *factor = (step * per_unit) as f32;
+                }
                 self.postponed = Some(column.start);
                 return 0.0;
             }
@@ -197,7 +182,7 @@ impl Rows {
 
 impl Model for Rows {
     fn begin(&mut self, set: &WorkingSet, size: f64) -> f64 {
-        let rows = set.objective.rows().expect("it is chosen only with rows");
+        let rows = row_wise(set);
         self.curvature.begin(rows, set.objective.hessian());
         self.unit = size / self.curvature.weight;
         self.ridges.resize(set.coordinates.len(), 0.0);
@@ -261,11 +246,9 @@ impl Model for Rows {
     }
 
     fn prefetch(&mut self, member: usize) {
-        self.members[member]
-            .group
-            .dense
-            .iter()
-            .for_each(|columns| self.columns.dense.expect(columns));
+        if let Some(columns) = &self.members[member].group.dense {
+            self.columns.dense.expect(columns);
+        }
     }
 
     fn coast(&mut self, since: Since, share: f64) -> bool {
@@ -282,7 +265,7 @@ impl Model for Rows {
         if self.drifts {
             vectorized!(|simd| self.recentre(simd));
         }
-        self.curvature.couple_rows(set.objective.rows().expect("it is chosen only with rows"));
+        self.curvature.couple_rows(row_wise(set));
     }
 
     fn finish(&self, set: &mut WorkingSet) {

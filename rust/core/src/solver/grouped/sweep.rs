@@ -13,7 +13,7 @@ const OVERSHOOT: f64 = 1.7;
 /// A block is new until it has been nonzero at this many penalties. If it starts at over `STARTLED`
 /// times the target, it steps twice. Both were set on wide pathways and multi-task data.
 const YOUNG: u8 = 2;
-const STARTLED: f64 = 4.0;
+const STARTLED: f64 = 2.0;
 
 impl Frame {
     /// Steps in the members that are zero or new. A line through the last two solutions misses them
@@ -22,8 +22,9 @@ impl Frame {
         let all = 0..self.members.len() as u32;
         let mut new: Vec<_> =
             all.clone().filter(|&at| self.members[at as usize].age < YOUNG).collect();
-        let (_, mut restless) = self.pass(&mut new, model, STARTLED * target);
-        self.pass(&mut restless, model, target);
+        self.pass(&mut new, model);
+        new.retain(|&at| self.members[at as usize].violation > STARTLED * target);
+        self.pass(&mut new, model);
         self.order.clear();
         self.order.extend(all.filter(|&at| !self.members[at as usize].is_idle));
     }
@@ -32,14 +33,18 @@ impl Frame {
     /// few. Returns the worst violation that the first pass met, as a multiple of its limit.
     pub fn sweep(&mut self, model: &mut dyn Model, target: f64) -> f64 {
         let mut order = std::mem::take(&mut self.order);
-        let (first, mut restless) = self.pass(&mut order, model, target);
-        let (mut worst, mut visits) = (first, 0);
-        while worst > target && 4 * restless.len() < 3 * order.len() && visits < 2 * order.len() {
+        let worst = self.pass(&mut order, model);
+        let (mut restless, mut visits) = (order.clone(), 0);
+        while visits < 2 * order.len() {
+            restless.retain(|&at| self.members[at as usize].violation > target);
+            if restless.is_empty() || 4 * restless.len() >= 3 * order.len() {
+                break;
+            }
             visits += restless.len();
-            (worst, restless) = self.pass(&mut restless, model, target);
+            self.pass(&mut restless, model);
         }
         self.order = order;
-        first
+        worst
     }
 
     /// Carries every block on by `share` of its change `since` the last such call. Returns whether
@@ -51,9 +56,8 @@ impl Frame {
         let earlier = &mut self.earlier[since as usize];
         earlier.resize(self.u.len(), ZERO);
         vectorized!({
-            for (now, earlier) in
-                self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut())
-            {
+            let pairs = self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut());
+            for (now, earlier) in pairs {
                 *now += share * (*now - std::mem::replace(earlier, *now));
             }
             for (index, member) in self.members.iter_mut().enumerate().filter(|_| share > 0.0) {
@@ -76,30 +80,28 @@ impl Frame {
         true
     }
 
-    /// Steps once in each of `members`. Returns the worst violation, and those that were over `calm`.
-    fn pass(&mut self, members: &mut [u32], model: &mut dyn Model, calm: f64) -> (f64, Vec<u32>) {
+    /// Steps once in each of `members`. Returns the worst violation.
+    fn pass(&mut self, members: &mut [u32], model: &mut dyn Model) -> f64 {
         shuffle(members, &mut self.seed);
-
         vectorized!({
-            let (mut worst, mut restless, mut count) = (0.0, members.to_vec(), 0);
+            let mut worst = 0.0;
             for (at, &member) in members.iter().enumerate() {
                 // The processor cannot foresee a shuffled order.
                 if let Some(&next) = members.get(at + 1) {
                     model.prefetch(next as usize);
                 }
-                let mut ratio = 0.0;
                 for attempt in 0..4 {
                     let (violation, overshot) = self.visit(member as usize, model);
-                    ratio = if attempt == 0 { violation } else { ratio };
+                    if attempt == 0 {
+                        self.members[member as usize].violation = violation;
+                        worst = larger(violation, worst);
+                    }
                     if !overshot {
                         break;
                     }
                 }
-                (worst, restless[count]) = (larger(ratio, worst), member);
-                count += usize::from(ratio > calm);
             }
-            restless.truncate(count);
-            (worst, restless)
+            worst
         })
     }
 
@@ -117,18 +119,8 @@ impl Frame {
         let block = (&mut *member, &*metric, self.weight);
         // The vectors of a short block stay in registers.
         let (ratio, foreseen) = match u.len() {
-            1 => step(
-                block,
-                &mut u[..1],
-                values,
-                [&mut [ZERO], &mut [ZERO], &mut [ZERO], &mut [ZERO]],
-            ),
-            2 => step(
-                block,
-                &mut u[..2],
-                values,
-                [&mut [ZERO; 2], &mut [ZERO; 2], &mut [ZERO; 2], &mut [ZERO; 2]],
-            ),
+            1 => step(block, &mut u[..1], values, [[ZERO]; 4].each_mut().map(|v| &mut v[..])),
+            2 => step(block, &mut u[..2], values, [[ZERO; 2]; 4].each_mut().map(|v| &mut v[..])),
             len => step(block, u, values, self.spare.each_mut().map(|spare| &mut spare[..len])),
         };
         if ratio == 0.0 {

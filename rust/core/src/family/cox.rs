@@ -14,7 +14,7 @@ use timeline::Step;
 pub use timeline::risk_order;
 
 use super::{LEAST_CURVATURE, Loss, Sample};
-use crate::kernels::{LANES, dot, exp, ln, sum, transpose, vectorized, zeros};
+use crate::kernels::{dot, exp, ln, sum, vectorized};
 
 /// A row's risk is kept as exp(η - level). Its level is 0, or η itself if that is further than this
 /// from 0, so that neither sums nor their squares overflow however far apart the risks are.
@@ -31,8 +31,6 @@ pub struct Cox {
     observed: Vec<f64>,
     /// For each event, the weight of its term ln(denominator): the mean over its ties under Efron.
     mass: Vec<f64>,
-    /// The weight of every row but the padding, if they all have the same.
-    even: Option<f64>,
     sets: RiskSets,
 }
 
@@ -53,11 +51,6 @@ fn parts(state: &mut [f64], n: usize) -> [&mut [f64]; 4] {
     [risk, expected, reciprocal, &mut level[..n]]
 }
 
-#[inline(always)]
-fn lane(values: &mut [f64]) -> &mut [[f64; 1]] {
-    values.as_chunks_mut().0
-}
-
 impl Cox {
     /// The rows of `sample` must be in [`risk_order`].
     pub fn new(sample: Sample, efron: bool) -> Self {
@@ -69,9 +62,7 @@ impl Cox {
             let mean = tied.iter().sum::<f64>() / tied.len() as f64;
             mass.extend(tied.iter().map(|&own| if efron { mean } else { own }));
         }
-        let is_even = |first: &f64| sample.weight.iter().all(|w| w == first || *w == 0.0);
-        let even = sample.weight.first().copied().filter(is_even);
-        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, even, sets }
+        Self { offset: sample.offsets(0), weight: sample.weight, observed, mass, sets }
     }
 
     /// The partial likelihood of the rows of `sample` that weigh anything, without offsets, and
@@ -141,7 +132,7 @@ impl Cox {
             }
         }
         let levels = self.levels(level);
-        self.sets.sum_over_rows(&levels, lane(risk), lane(&mut denominator[..self.mass.len()]));
+        self.sets.sum_over_rows(&levels, risk, &mut denominator[..self.mass.len()]);
         levels
     }
 
@@ -150,19 +141,8 @@ impl Cox {
     fn loss(&self, levels: &Levels, eta: &[f64], state: &mut [f64]) -> f64 {
         let ([_, logs, denominator, _], events) = (parts(state, eta.len()), self.mass.len());
         let own = dot(&self.observed, eta) - self.sets.rise(levels, &self.observed);
-        let Some(weight) = self.even else {
-            logs.iter_mut().zip(&denominator[..events]).for_each(|(log, &sum)| *log = ln(sum));
-            return dot(&self.mass, logs) - own;
-        };
-        // One logarithm serves four terms of equal mass. `HEADROOM` keeps their product in range.
-        let (len, scale) = (events / 4, weight.recip());
-        let [a, b, c, d] = [0, 1, 2, 3].map(|part| &denominator[part * len..][..len]);
-        let (logs, rest) = (&mut logs[..len], &denominator[4 * len..events]);
-        for k in 0..len {
-            logs[k] = ln((scale * a[k]) * (scale * b[k]) * ((scale * c[k]) * (scale * d[k])));
-        }
-        let rest = ln(rest.iter().map(|sum| scale * sum).product());
-        weight * (sum(logs) + rest + events as f64 * weight.ln()) - own
+        logs.iter_mut().zip(&denominator[..events]).for_each(|(log, &sum)| *log = ln(sum));
+        dot(&self.mass, logs) - own
     }
 
     /// Goes on from [`sum_risks`](Self::sum_risks): completes `state`, and writes the negative
@@ -175,83 +155,10 @@ impl Cox {
             *reciprocal = 1.0 / *reciprocal;
             *term = mass * *reciprocal;
         }
-        self.sets.sum_over_events(levels, lane(&mut expected[..self.mass.len()]), lane(eta));
+        self.sets.sum_over_events(levels, &mut expected[..self.mass.len()], eta);
         for i in 0..n {
             expected[i] = risk[i] * eta[i];
             eta[i] = observed[i] - expected[i];
-        }
-    }
-
-    /// Replaces changes in the rows' risks by the falls in their cumulative hazards.
-    #[inline(always)]
-    fn couple<const N: usize>(&self, state: &[f64], values: &mut [[f64; N]]) {
-        let [reciprocal, level] =
-            [RECIPROCAL, LEVEL].map(|part| &state[part * values.len()..][..values.len()]);
-        let (levels, mut changes) = (self.levels(level), zeros(N * self.mass.len()));
-        // The change in each denominator, times mass / denominator².
-        let changes = changes.as_chunks_mut::<N>().0;
-        self.sets.sum_over_rows(&levels, values, changes);
-        for ((change, mass), &reciprocal) in changes.iter_mut().zip(&self.mass).zip(reciprocal) {
-            for k in 0..N {
-                change[k] = mass * (change[k] * reciprocal) * reciprocal;
-            }
-            if N > 1 {
-                // Else the loop is vectorised across events, with gathers that are ten times slower.
-                std::hint::black_box(());
-            }
-        }
-        self.sets.sum_over_events(&levels, changes, values);
-    }
-
-    /// Multiplies `vectors` by the Hessian. Running sums wait on each other, so eight vectors side
-    /// by side take little longer than two.
-    #[inline(always)]
-    fn multiply(&self, state: &[f64], vectors: &[f64], out: &mut [f64]) {
-        let (n, weight) = (self.weight.len(), &self.weight[..]);
-        let [risk, expected] = [RISK, EXPECTED].map(|part| &state[part * n..][..n]);
-        for (vector, out) in vectors.chunks_exact(n).zip(out.chunks_exact_mut(n)) {
-            for i in 0..n {
-                out[i] = risk[i] * vector[i];
-            }
-        }
-        if vectors.len() == LANES * n {
-            let (columns, height, mut rows) = (out.as_chunks_mut().0, n / LANES, zeros(LANES * n));
-            let blocks = rows.as_chunks_mut().0.as_chunks_mut().0;
-            transpose(
-                height,
-                #[inline(always)]
-                |k| {
-                    let mut block = [[0.0; LANES]; LANES];
-                    for m in 0..LANES {
-                        block[m] = columns[m * height + k];
-                    }
-                    block
-                },
-                #[inline(always)]
-                |k, block| blocks[k] = block,
-            );
-            self.couple(state, blocks.as_flattened_mut());
-            transpose(
-                height,
-                #[inline(always)]
-                |k| blocks[k],
-                #[inline(always)]
-                |k, block| {
-                    for m in 0..LANES {
-                        columns[m * height + k] = block[m];
-                    }
-                },
-            );
-        } else {
-            for out in out[..vectors.len()].chunks_exact_mut(n) {
-                self.couple(state, lane(out));
-            }
-        }
-        for (vector, out) in vectors.chunks_exact(n).zip(out.chunks_exact_mut(n)) {
-            for i in 0..n {
-                let own = (1.0 + FLOOR) * expected[i] + LEAST_CURVATURE * weight[i];
-                out[i] = own * vector[i] - risk[i] * out[i];
-            }
         }
     }
 }
@@ -311,7 +218,7 @@ impl Loss for Cox {
     }
 
     /// An upper bound, which leaves out each row's share of its own risk sets.
-    fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], _: (usize, usize), out: &mut [f64]) {
         let n = rows.len();
         for i in 0..n {
             out[i] = (1.0 + FLOOR) * state[EXPECTED * n + i] + LEAST_CURVATURE * self.weight[i];
@@ -322,21 +229,29 @@ impl Loss for Cox {
         &self,
         rows: Range<usize>,
         state: &[f64],
-        outputs: (usize, usize),
+        _: (usize, usize),
         vector: &[f64],
         out: &mut [f64],
     ) {
-        self.hessian_vectors(rows.clone(), state, outputs, &vector[..rows.len()], out);
-    }
-
-    fn hessian_vectors(
-        &self,
-        _: Range<usize>,
-        state: &[f64],
-        _: (usize, usize),
-        vectors: &[f64],
-        out: &mut [f64],
-    ) {
-        vectorized!(self.multiply(state, vectors, out));
+        let (n, mut changes) = (rows.len(), vec![0.0; self.mass.len()]);
+        let [risk, expected, reciprocal, level] =
+            [RISK, EXPECTED, RECIPROCAL, LEVEL].map(|part| &state[part * n..][..n]);
+        let levels = self.levels(level);
+        vectorized!({
+            let (weight, vector, out) = (&self.weight[..n], &vector[..n], &mut out[..n]);
+            for i in 0..n {
+                out[i] = risk[i] * vector[i];
+            }
+            // The change in each denominator, times mass / denominator², lowers the hazards.
+            self.sets.sum_over_rows(&levels, out, &mut changes);
+            for ((change, mass), reciprocal) in changes.iter_mut().zip(&self.mass).zip(reciprocal) {
+                *change = mass * (*change * reciprocal) * reciprocal;
+            }
+            self.sets.sum_over_events(&levels, &mut changes, out);
+            for i in 0..n {
+                let own = (1.0 + FLOOR) * expected[i] + LEAST_CURVATURE * weight[i];
+                out[i] = own * vector[i] - risk[i] * out[i];
+            }
+        });
     }
 }

@@ -1,14 +1,12 @@
-//! Families with one linear predictor and independent rows.
+//! Families with a logit or log link, one linear predictor and independent rows.
 
 use std::ops::Range;
 
 use super::{LEAST_CURVATURE, Loss, Sample, Start};
 use crate::kernels::{Exponential, dot, exp, larger, ln_1p, smaller, sum, vectorized};
-use crate::linalg::{centre, is_constant};
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Gaussian,
     Binomial,
     Poisson,
     Gamma,
@@ -77,18 +75,6 @@ impl Glm {
     fn new(kind: Kind, sample: Sample, intercept: f64) -> Self {
         let shift = sample.offsets(0).iter().map(|offset| offset + intercept).collect();
         Self { kind, y: sample.y, weight: sample.weight, shift }
-    }
-
-    /// The response is centred here, once, so that a large mean costs no precision later.
-    pub(super) fn gaussian(mut sample: Sample, intercept: bool) -> (Self, Start) {
-        let offset = std::mem::take(&mut sample.offset);
-        sample.y.iter_mut().zip(offset).for_each(|(y, offset)| *y -= offset);
-        let mean = if intercept { centre(&mut sample.y, &sample.weight, 1.0) } else { 0.0 };
-        let variance: f64 = sample.y.iter().zip(&sample.weight).map(|(y, w)| w * y * y).sum();
-        (
-            Self::new(Kind::Gaussian, sample, 0.0),
-            Start::single(mean, is_constant(mean, variance.sqrt())),
-        )
     }
 
     pub(super) fn binomial(sample: Sample, intercept: bool) -> (Self, Start) {
@@ -173,10 +159,6 @@ impl Glm {
             };
         }
         match self.kind {
-            #[allow(unused_variables)]
-            Kind::Gaussian => each_row!(|y, eta, e| {
-                Exponential::default()
-            } => (0.5 * (y - eta) * (y - eta), y - eta, 1.0)),
             Kind::Binomial => each_row!(|y, eta, e| odds(eta) => trials(y, 1.0 - y, eta, e)),
             Kind::Poisson => {
                 each_row!(|y, eta, e| Exponential::of(eta) => poisson(y, eta, e.value()))
@@ -212,22 +194,7 @@ impl Loss for Glm {
         self.apply::<false>(rows, eta, state)
     }
 
-    fn diagonal(&self, rows: Range<usize>, state: &[f64], _: usize, out: &mut [f64]) {
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], _: (usize, usize), out: &mut [f64]) {
         out.copy_from_slice(&state[..rows.len()]);
-    }
-
-    fn hessian_vector(
-        &self,
-        _: Range<usize>,
-        state: &[f64],
-        _: (usize, usize),
-        vector: &[f64],
-        out: &mut [f64],
-    ) {
-        vectorized!({
-            for ((out, value), curvature) in out.iter_mut().zip(vector).zip(state) {
-                *out = curvature * value;
-            }
-        });
     }
 }

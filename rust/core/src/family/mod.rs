@@ -1,8 +1,8 @@
 //! Families: a loss, its gradient and its curvature in the linear predictor η. None sees X.
 
 mod cox;
+mod gaussian;
 mod glm;
-mod multi_task;
 mod multinomial;
 mod sample;
 #[cfg(test)]
@@ -11,8 +11,8 @@ mod tests;
 use std::ops::Range;
 
 pub use cox::{Cox, log_cumulative_hazard, risk_order};
+use gaussian::Gaussian;
 pub use glm::{Glm, expit};
-use multi_task::MultiTask;
 pub use multinomial::{Multinomial, softmax};
 pub use sample::{Outcomes, Sample, class_shares};
 
@@ -118,8 +118,7 @@ impl Family {
         }
         let sample = sample.for_training();
         match self {
-            Self::Gaussian => boxed(Glm::gaussian(sample, intercept)),
-            Self::MultiTask { .. } => boxed(MultiTask::new(&sample, intercept)),
+            Self::Gaussian | Self::MultiTask { .. } => boxed(Gaussian::new(sample, intercept)),
             Self::Binomial => boxed(Glm::binomial(sample, intercept)),
             Self::Tweedie { power } => boxed(Glm::tweedie(sample, intercept, power)),
             Self::NegativeBinomial { theta } => {
@@ -143,7 +142,7 @@ impl Family {
 const LEAST_CURVATURE: f64 = 1e-30;
 
 /// Where the fit of a loss starts.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Start {
     /// The intercept of each of the family's outputs, already part of the loss. That of a class
     /// absent from the sample is ln 0 = -∞, which no value of X can outweigh.
@@ -196,10 +195,11 @@ pub trait Loss: Sync {
         None
     }
 
-    /// The second derivatives in each η of `output`.
-    fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]);
+    /// Each row's second derivative in the η of two `outputs`.
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], outputs: (usize, usize), out: &mut [f64]);
 
-    /// Multiplies `vector`, a change in output `from`, by the Hessian, and writes output `to`.
+    /// Multiplies `vector`, a change in the first of `outputs`, by the Hessian, and writes the
+    /// second. A loss that couples its rows must replace this.
     fn hessian_vector(
         &self,
         rows: Range<usize>,
@@ -207,19 +207,8 @@ pub trait Loss: Sync {
         outputs: (usize, usize),
         vector: &[f64],
         out: &mut [f64],
-    );
-
-    /// The same for several `vectors`, which lie one after another.
-    fn hessian_vectors(
-        &self,
-        rows: Range<usize>,
-        state: &[f64],
-        outputs: (usize, usize),
-        vectors: &[f64],
-        out: &mut [f64],
     ) {
-        for (vector, out) in vectors.chunks(rows.len()).zip(out.chunks_mut(rows.len())) {
-            self.hessian_vector(rows.clone(), state, outputs, vector, out);
-        }
+        self.diagonal(rows, state, outputs, out);
+        vectorized!(out.iter_mut().zip(vector).for_each(|(curvature, value)| *curvature *= value));
     }
 }

@@ -73,8 +73,7 @@ impl Multinomial {
     pub(super) fn new(sample: &Sample, intercept: bool, classes: usize) -> (Self, Start) {
         let mut loss =
             Self { weight: sample.weight.clone(), members: Vec::new(), shift: Vec::new() };
-        let mut start = Start::single(0.0, false);
-        (start.intercepts, start.outputs) = (vec![f64::NEG_INFINITY; classes], Vec::new());
+        let mut start = Start { intercepts: vec![f64::NEG_INFINITY; classes], ..Start::default() };
         for class in 0..classes {
             let membership =
                 |(&y, &weight): (&f64, &f64)| if y == class as f64 { weight } else { 0.0 };
@@ -160,26 +159,14 @@ impl Loss for Multinomial {
         Some(&state[output * rows.len()..][..rows.len()])
     }
 
-    fn diagonal(&self, rows: Range<usize>, state: &[f64], output: usize, out: &mut [f64]) {
-        let ones = vec![1.0; rows.len()];
-        self.hessian_vector(rows, state, (output, output), &ones, out);
-    }
-
-    fn hessian_vector(
-        &self,
-        rows: Range<usize>,
-        state: &[f64],
-        (from, to): (usize, usize),
-        vector: &[f64],
-        out: &mut [f64],
-    ) {
+    fn diagonal(&self, rows: Range<usize>, state: &[f64], (k, l): (usize, usize), out: &mut [f64]) {
         let n = rows.len();
-        let (weight, vector, out) = (&self.weight[rows.start..][..n], &vector[..n], &mut out[..n]);
-        let (p_from, p_to) = (&state[from * n..][..n], &state[to * n..][..n]);
-        let (same, least) = if from == to { (1.0, ROUNDING) } else { (0.0, 0.0) };
+        let (weight, out) = (&self.weight[rows.start..][..n], &mut out[..n]);
+        let (p_k, p_l) = (&state[k * n..][..n], &state[l * n..][..n]);
+        let (same, least) = if k == l { (1.0, ROUNDING) } else { (0.0, 0.0) };
         vectorized!({
             for i in 0..n {
-                out[i] = weight[i] * (p_to[i] * (same - p_from[i]) + least) * vector[i];
+                out[i] = weight[i] * (p_l[i] * (same - p_k[i]) + least);
             }
         });
     }

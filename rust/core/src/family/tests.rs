@@ -63,30 +63,11 @@ proptest! {
         let (_, neg_gradient, mut state) = evaluate(&*loss, &eta, &eta, 0.0);
         let (mut diagonal, mut total) = (vec![0.0; n], 0.0);
         for output in 0..family.outputs() {
-            loss.diagonal(0..n, &state, output, &mut diagonal);
+            loss.diagonal(0..n, &state, (output, output), &mut diagonal);
             total += diagonal.iter().sum::<f64>();
         }
         prop_assert!((loss.residuals(0..n, &mut eta, &mut state) - total).abs() <= 1e-9 * total.max(1.0));
         prop_assert_eq!(eta, neg_gradient);
-    }
-
-    #[test]
-    fn eight_vectors_get_what_each_would(
-        family in families(),
-        rows in 4..60usize,
-        spread in prop::sample::select(vec![2.0, 300.0]),
-        seed: u64,
-    ) {
-        let mut draws = Draws(seed);
-        let loss = loss_of(family, rows, &mut draws);
-        let n = loss.weights().len();
-        let (eta, vectors) = (draws.vector(n * family.outputs(), -spread, spread), draws.vector(8 * n, -1.0, 1.0));
-        let (state, mut together, mut alone) = (evaluate(&*loss, &eta, &eta, 0.0).2, vec![0.0; 8 * n], vec![0.0; n]);
-        loss.hessian_vectors(0..n, &state, (0, 0), &vectors, &mut together);
-        for (vector, together) in vectors.chunks(n).zip(together.chunks(n)) {
-            loss.hessian_vector(0..n, &state, (0, 0), vector, &mut alone);
-            prop_assert!(alone.iter().zip(together).all(|(a, b)| (a - b).abs() <= 1e-13 * a.abs().max(1.0)));
-        }
     }
 
     #[test]
@@ -96,7 +77,7 @@ proptest! {
         let n = loss.weights().len();
         let eta = draws.vector(n * family.outputs(), -2.0, 2.0);
         let (state, mut diagonal, mut column) = (evaluate(&*loss, &eta, &eta, 0.0).2, vec![0.0; n], vec![0.0; n]);
-        loss.diagonal(0..n, &state, 0, &mut diagonal);
+        loss.diagonal(0..n, &state, (0, 0), &mut diagonal);
         for i in 0..n {
             let unit: Vec<f64> = (0..n).map(|k| f64::from(k == i)).collect();
             loss.hessian_vector(0..n, &state, (0, 0), &unit, &mut column);
@@ -106,20 +87,16 @@ proptest! {
     }
 
     #[test]
-    fn breslows_likelihood_and_hazard_match_sums_over_each_risk_set(
+    fn breslows_likelihood_hessian_and_hazard_match_sums_over_each_risk_set(
         rows in 4..400usize,
         // Far beyond what a running sum could take out again, and then beyond the range of exp.
         spread in prop::sample::select(vec![1.0, 90.0, 2000.0]),
-        even: bool,
         seed: u64,
     ) {
         let mut draws = Draws(seed);
         let mut sample = draws.sample(Family::Cox { efron: false }, &vec![0.0; rows]);
         sample.y.iter_mut().for_each(|time| *time += (30.0 * draws.uniform()).floor() / 32.0);
         sample.offset.clear();
-        if even {
-            sample.weight.fill(0.7);
-        }
         let (cox, eta) = (Cox::of_unordered(&mut sample, false).0, draws.vector(rows, -spread, spread));
         let Sample { y, event, start, stratum, weight, .. } = &sample;
         let log_sum = |terms: Vec<f64>| {
@@ -128,17 +105,26 @@ proptest! {
         };
         let before = |i: usize, j: usize| stratum.get(i) == stratum.get(j) && y[i] <= y[j];
         let (mut loss, mut residuals, mut jumps) = (0.0, vec![0.0; rows], Vec::new());
+        let (vector, mut product) = (draws.vector(rows, -1.0, 1.0), vec![0.0; rows]);
         for i in (0..rows).filter(|&i| event[i] > 0.0) {
             let at_risk = (0..rows).filter(|&j| before(i, j) && start.get(j).is_none_or(|&start| start < y[i]));
             let total = log_sum(at_risk.clone().map(|j| weight[j].ln() + eta[j]).collect());
             loss += weight[i] * (total - eta[i]);
             residuals[i] += weight[i];
-            at_risk.for_each(|j| residuals[j] -= weight[i] * weight[j] * (eta[j] - total).exp());
+            let share = |j: usize| weight[j] * (eta[j] - total).exp();
+            let mean: f64 = at_risk.clone().map(|j| share(j) * vector[j]).sum();
+            for j in at_risk {
+                residuals[j] -= weight[i] * share(j);
+                product[j] += weight[i] * share(j) * (vector[j] - mean);
+            }
             jumps.push((i, weight[i].ln() - total));
         }
         let found = evaluate(&cox, &eta, &eta, 0.0);
         prop_assert!((found.0 - loss).abs() < 1e-11 * spread * rows as f64);
         prop_assert!(found.1.iter().zip(residuals).all(|(a, b)| (a - b).abs() < 1e-9));
+        let mut curved = vec![0.0; rows];
+        cox.hessian_vector(0..rows, &found.2, (0, 0), &vector, &mut curved);
+        prop_assert!(curved.iter().zip(product).all(|(a, b)| (a - b).abs() < 1e-9 * rows as f64));
         let (events, log_hazard) = log_cumulative_hazard(sample.clone(), &eta, false);
         for (&row, log_hazard) in events.iter().zip(log_hazard) {
             let earlier = jumps.iter().filter(|jump| before(jump.0, row as usize));

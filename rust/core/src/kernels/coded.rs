@@ -3,7 +3,7 @@
 
 use pulp::Simd;
 
-use super::{LANES, arch};
+use super::{LANES, arch, vectorized};
 
 type Block = [[f64; LANES]; LANES];
 
@@ -49,37 +49,27 @@ fn add<S: Simd, const N: usize>(simd: S, total: &mut [f64; N], values: &[f64; N]
 }
 
 /// Sets each of `rows` to `level` plus the entries of `table` that its codes name.
-#[pulp::with_simd(look_up = arch())]
-#[inline(always)]
-pub fn look_up_with<'a, S: Simd, const N: usize>(
-    simd: S,
-    categories: &'a [&'a [u32]],
-    table: &'a [[f64; N]],
+pub fn look_up<const N: usize>(
+    categories: &[&[u32]],
+    table: &[[f64; N]],
     level: [f64; N],
-    rows: &'a mut [[f64; N]],
+    rows: &mut [[f64; N]],
 ) {
-    for (i, row) in rows.iter_mut().enumerate() {
+    vectorized!(|simd| for (i, row) in rows.iter_mut().enumerate() {
         let mut total = level;
         for codes in categories {
             add(simd, &mut total, &table[codes[i] as usize]);
         }
         *row = total;
-    }
+    });
 }
 
 /// Adds each of `rows` to the entries of `table` that its codes name.
-#[pulp::with_simd(tally = arch())]
-#[inline(always)]
-pub fn tally_with<'a, S: Simd, const N: usize>(
-    simd: S,
-    categories: &'a [&'a [u32]],
-    rows: &'a [[f64; N]],
-    table: &'a mut [[f64; N]],
-) {
+pub fn tally<const N: usize>(categories: &[&[u32]], rows: &[[f64; N]], table: &mut [[f64; N]]) {
     // Categories take turns, so that a common level's additions do not wait for each other.
-    for (i, &row) in rows.iter().enumerate() {
+    vectorized!(|simd| for (i, &row) in rows.iter().enumerate() {
         for codes in categories {
             add(simd, &mut table[codes[i] as usize], &row);
         }
-    }
+    });
 }

@@ -10,30 +10,8 @@ const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
 /// Adding 1.5 × 2⁵² rounds to an integer and leaves it in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
-const INVERSE_ODDS: [f64; 10] = {
-    let mut terms = [1.0; 10];
-    let mut k = 1;
-    while k < terms.len() {
-        terms[k] = 1.0 / (2 * k + 1) as f64;
-        k += 1;
-    }
-    terms
-};
-
-/// Horner's rule on the even and the odd terms apart, which halves the chain of dependencies.
-#[inline(always)]
-fn polynomial<const N: usize>(x: f64, terms: &[f64; N]) -> f64 {
-    let square = x * x;
-    let (mut even, mut odd) = (terms[N - 2], terms[N - 1]);
-    for k in (0..N / 2 - 1).rev() {
-        even = even * square + terms[2 * k];
-        odd = odd * square + terms[2 * k + 1];
-    }
-    even + odd * x
-}
-
 /// eˣ as 2ᵏ eʳ, with |r| ≤ ½ ln 2. It is 0 below -708 and stops growing at 700.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Exponential {
     pub power: f64,
     pub remainder: f64,
@@ -76,7 +54,13 @@ pub fn exp(x: f64) -> f64 {
 /// k ln 2 + ln((1 + s) / (1 - s)), for |s| ≤ 0.172.
 #[inline(always)]
 fn logarithm(k: f64, s: f64) -> f64 {
-    k * LN_2 + 2.0 * s * polynomial(s * s, &INVERSE_ODDS)
+    // Horner's rule on alternate terms of Σ s²ᵐ / (2m + 1), which halves the chain of dependencies.
+    let (square, mut even, mut odd) = (s * s, 1.0 / 17.0, 1.0 / 19.0);
+    for divisor in [13.0, 9.0, 5.0, 1.0] {
+        even = even * (square * square) + 1.0 / divisor;
+        odd = odd * (square * square) + 1.0 / (divisor + 2.0);
+    }
+    k * LN_2 + 2.0 * s * (even + odd * square)
 }
 
 /// ln x, for positive normal x.

@@ -1,6 +1,8 @@
 //! Least squares from cross-products alone, at no cost in the number of rows.
 
-use super::{Coordinate, Costs, Hessian, Objective, Scanner};
+use std::mem::{replace, take};
+
+use super::{Coordinate, Costs, Hessian, Objective};
 use crate::Control;
 use crate::kernels::{Buffer, Strided, add_symmetric, combine, dot, padded, zeros};
 use crate::parallel::spans;
@@ -70,13 +72,17 @@ impl dyn Objective + '_ {
     }
 }
 
-/// ½ (yᵀWy - 2 bᵀZᵀWy + bᵀZᵀWZ b).
+/// ½ (yᵀWy - 2 bᵀZᵀWy + bᵀZᵀWZ b), summed over responses that share the columns Z.
 pub struct LeastSquares<'a> {
     gram: &'a Gram,
+    /// Zᵀ W y, padded, for each response in turn.
     products: Vec<f64>,
     square: f64,
-    /// The columns of `gram` from one output to the next.
+    /// The distance in `products` from one output to the next.
     pub width: usize,
+    /// The point that b is measured from, and whose residuals are y. Empty for 0.
+    origin: Vec<f64>,
+    /// Each coordinate's place in `products`.
     chosen: Vec<usize>,
     terms: Vec<(u32, f64)>,
     neg_gradient: Buffer,
@@ -86,17 +92,59 @@ pub struct LeastSquares<'a> {
 }
 
 impl<'a> LeastSquares<'a> {
-    /// `products` is Zᵀ W y and `square` is yᵀ W y.
-    pub fn new(gram: &'a Gram, mut products: Vec<f64>, square: f64) -> Self {
-        products.resize(padded(gram.size), 0.0);
-        let (neg_gradient, chosen, terms) = (zeros(products.len()), Vec::new(), Vec::new());
-        Self { gram, products, square, width: 0, chosen, terms, neg_gradient, loss: 0.0, size: 0.0 }
+    /// `products` is Zᵀ W y for each response in turn, and `square` is the sum of their yᵀ W y.
+    pub fn new(gram: &'a Gram, products: &[f64], square: f64) -> Self {
+        let (width, one) = (padded(gram.size), products.chunks(gram.size.max(1)));
+        let padding = std::iter::repeat_n(0.0, width - gram.size);
+        let products: Vec<_> = one.flat_map(|y| y.iter().copied().chain(padding.clone())).collect();
+        let (neg_gradient, loss, size) = (zeros(products.len()), 0.0, 0.0);
+        let (origin, chosen, terms) = Default::default();
+        Self { gram, products, square, width, origin, chosen, terms, neg_gradient, loss, size }
+    }
+
+    /// About a point that was evaluated on the rows, so that a close fit loses no digits. The
+    /// working set must then be every column in every output.
+    pub fn about(gram: &'a Gram, origin: Vec<f64>, neg_gradient: &[f64], loss: f64) -> Self {
+        Self { origin, ..Self::new(gram, neg_gradient, 2.0 * loss) }
+    }
+
+    /// Takes the Hessian times `vector` off `out`, which is laid out as `products` is.
+    fn subtract_product(&self, vector: &[f64], terms: &mut Vec<(u32, f64)>, out: &mut [f64]) {
+        let (size, stride, mut first) = (self.gram.size, padded(self.gram.size), 0);
+        for (response, out) in out.chunks_exact_mut(stride.max(1)).enumerate() {
+            let end = self.chosen.partition_point(|&j| j < (response + 1) * stride);
+            let own =
+                self.chosen[first..end].iter().zip(&vector[first..]).filter(|at| *at.1 != 0.0);
+            terms.clear();
+            terms.extend(own.map(|(&j, b)| ((j - response * stride) as u32, -b)));
+            if size > CACHED && 2 * terms.len() > size {
+                let mut whole = zeros(stride);
+                terms.iter().for_each(|&(j, value)| whole[j as usize] = value);
+                add_symmetric(self.gram.columns(), &whole, out);
+            } else {
+                combine(self.gram.columns(), terms, out);
+            }
+            first = end;
+        }
+    }
+
+    fn responses(&self) -> usize {
+        self.products.len().checked_div(padded(self.gram.size)).unwrap_or(1)
+    }
+
+    /// The column of `gram` that the coordinate at `position` has.
+    fn column(&self, position: usize) -> usize {
+        self.chosen[position] % padded(self.gram.size)
     }
 }
 
 impl Objective for LeastSquares<'_> {
     fn hessian(&self) -> Hessian {
         Hessian::Constant
+    }
+
+    fn has_one_hessian(&self) -> bool {
+        self.responses() > 1
     }
 
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
@@ -106,28 +154,23 @@ impl Objective for LeastSquares<'_> {
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
-        self.terms.clear();
-        let terms = self.chosen.iter().zip(b).filter(|(_, b)| **b != 0.0);
-        self.terms.extend(terms.map(|(&j, b)| (j as u32, -b)));
-        self.neg_gradient.copy_from_slice(&self.products);
-        if self.gram.size > CACHED && 2 * self.terms.len() > self.gram.size {
-            let mut whole = zeros(self.products.len());
-            self.terms.iter().for_each(|&(j, value)| whole[j as usize] = value);
-            add_symmetric(self.gram.columns(), &whole, &mut self.neg_gradient);
-        } else {
-            combine(self.gram.columns(), &self.terms, &mut self.neg_gradient);
-        }
+        let moved: Vec<f64> = b.iter().zip(&self.origin).map(|(b, origin)| b - origin).collect();
+        let b = if moved.is_empty() { b } else { &moved };
+        let (mut terms, mut all) =
+            (take(&mut self.terms), replace(&mut self.neg_gradient, zeros(0)));
+        all.copy_from_slice(&self.products);
+        self.subtract_product(b, &mut terms, &mut all);
         let mut explained = 0.0;
         if self.chosen.len() == self.gram.size {
-            neg_gradient.copy_from_slice(&self.neg_gradient[..b.len()]);
+            neg_gradient.copy_from_slice(&all[..b.len()]);
             explained = dot(b, &self.products);
         } else {
             for ((neg_gradient, &j), b) in neg_gradient.iter_mut().zip(&self.chosen).zip(b) {
-                *neg_gradient = self.neg_gradient[j];
+                *neg_gradient = all[j];
                 explained += b * self.products[j];
             }
         }
-        self.size = dot(b, b);
+        (self.terms, self.neg_gradient, self.size) = (terms, all, dot(b, b));
         self.loss = 0.5 * (self.square - explained - dot(b, neg_gradient));
         self.loss
     }
@@ -140,32 +183,30 @@ impl Objective for LeastSquares<'_> {
 
     fn hessian_block(&self, rows: &[usize], columns: &[usize], out: &mut [f64], stride: usize) {
         for (out, &j) in out.chunks_mut(stride).zip(columns) {
-            let column = self.gram.columns().get(self.chosen[j]);
-            out.iter_mut().zip(rows).for_each(|(out, &i)| *out = column[self.chosen[i]]);
+            let (column, first) =
+                (self.gram.columns().get(self.column(j)), self.chosen[j] - self.column(j));
+            // Other responses fall outside the column.
+            let entry = |i: usize| column.get(self.chosen[i].wrapping_sub(first)).unwrap_or(&0.0);
+            out.iter_mut().zip(rows).for_each(|(out, &i)| *out = *entry(i));
         }
     }
 
     fn hessian_product(&self, vector: &[f64], out: &mut [f64]) {
-        let terms = self.chosen.iter().zip(vector).filter(|(_, value)| **value != 0.0);
-        let terms: Vec<_> = terms.map(|(&j, &value)| (j as u32, value)).collect();
-        let mut product = zeros(self.products.len());
-        combine(self.gram.columns(), &terms, &mut product);
-        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = product[j]);
+        let mut negative = zeros(self.products.len());
+        self.subtract_product(vector, &mut Vec::new(), &mut negative);
+        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = -negative[j]);
     }
 
     fn diagonal(&self, out: &mut [f64]) {
-        out.iter_mut().zip(&self.chosen).for_each(|(out, &j)| *out = self.gram.entry(j, j));
+        (0..out.len()).for_each(|j| out[j] = self.gram.entry(self.column(j), self.column(j)));
     }
 
     fn residual_size(&self) -> f64 {
-        (2.0 * self.loss).max(0.0).sqrt()
+        (2.0 * self.loss / self.responses() as f64).max(0.0).sqrt()
     }
 
     fn full_neg_gradient(&self) -> Vec<f64> {
-        self.neg_gradient[..self.gram.size].to_vec()
-    }
-
-    fn scanner(&mut self) -> Option<&mut dyn Scanner> {
-        None
+        let each = self.neg_gradient.chunks(padded(self.gram.size).max(1));
+        each.flat_map(|one| &one[..self.gram.size]).copied().collect()
     }
 }

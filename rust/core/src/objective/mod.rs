@@ -2,11 +2,9 @@
 
 mod gram;
 mod likelihood;
-mod responses;
 
 pub use gram::{Gram, LeastSquares};
 pub use likelihood::Likelihood;
-pub use responses::Responses;
 
 use crate::design::Scan;
 use crate::kernels::{Packed, PackedColumn, Strided};
@@ -83,7 +81,9 @@ pub trait Objective {
     fn full_neg_gradient(&self) -> Vec<f64>;
 
     /// How gradients outside the working set are checked. `None` if leaving columns out saves nothing.
-    fn scanner(&mut self) -> Option<&mut dyn Scanner>;
+    fn scanner(&mut self) -> Option<&mut dyn Scanner> {
+        None
+    }
 
     /// Its rows, unless it is known only by their cross-products.
     fn rows(&self) -> Option<&dyn RowWise> {

@@ -2,7 +2,7 @@
 
 use super::{PathSolver, Position};
 use crate::Result;
-use crate::objective::Responses;
+use crate::objective::{Gram, LeastSquares};
 use crate::penalty::{Accuracy, Strength};
 use crate::solver::{Solution, values_at};
 
@@ -35,7 +35,11 @@ impl PathSolver<'_> {
             return Ok(None);
         }
         let b = values_at(&position.point, &coordinates);
-        let objective = &mut Responses::new(self.objective, b, p, self.control);
+        let mut neg_gradient = vec![0.0; b.len()];
+        let loss = self.objective.evaluate(&b, &mut neg_gradient);
+        self.objective.freeze_hessian();
+        let gram = Gram::of(self.objective, p, self.control);
+        let objective = &mut LeastSquares::about(&gram, b, &neg_gradient, loss);
         self.control.check()?;
         let mut solver = PathSolver { objective, beyond: Vec::new(), ..*self };
         solver.trace_in_turn(position, (strengths, &[]), accuracy).map(Some)

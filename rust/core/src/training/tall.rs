@@ -85,6 +85,6 @@ impl TrainingSet<'_> {
         };
         let square = response.square / moments.weight + level * level;
         let start = Start::single(intercept, is_constant(intercept, square.sqrt()));
-        (LeastSquares::new(gram, positions.iter().map(product).collect(), square), start)
+        (LeastSquares::new(gram, &positions.iter().map(product).collect::<Vec<_>>(), square), start)
     }
 }

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-/// Under late entry, events are taken in blocks of this many. A row within one block has a
-/// link to each of its events, and any other has at most four.
+/// Events are taken in blocks of this many. A row within one block has a link to each of its
+/// events, and any other has at most four.
 const BLOCK: usize = 16;
 
-/// Links are made from the events back to the rows, and so in the reverse of their order.
+/// The nodes are the rows, then the events, then the partial sums between the two. All links into a
+/// node come before those out of it.
 pub struct Graph {
     pub nodes: usize,
     pub links: Vec<[u32; 2]>,
 }
 
 impl Graph {
-    pub fn link(&mut self, from: usize, to: usize) {
+    fn link(&mut self, from: usize, to: usize) {
         self.links.push([from as u32, to as u32]);
     }
 
@@ -34,33 +35,33 @@ impl Graph {
         (onward, backward)
     }
 
-    /// Lets each row reach its span of `events`: the end of a block, whole blocks, and the start of
+    /// Lets each row reach its span of the events: the end of a block, whole blocks, and the start of
     /// a block. Any whole blocks are the end of a run of 2ᵏ blocks and the start of the next.
-    pub fn link_spans(
-        &mut self,
-        events: Range<usize>,
-        spans: impl Iterator<Item = (usize, Range<usize>)>,
-    ) {
-        let (onward, backward) = self.runs(&events.clone().collect::<Vec<_>>(), BLOCK);
-        let blocks: Vec<usize> = (onward..onward + events.len()).step_by(BLOCK).collect();
+    pub fn new(rows: usize, events: usize, spans: &[Range<u32>]) -> Self {
+        // Links are made from the events back to the rows, and then reversed.
+        let mut graph = Self { nodes: rows + events, links: Vec::new() };
+        let (onward, backward) = graph.runs(&(rows..rows + events).collect::<Vec<_>>(), BLOCK);
+        let blocks: Vec<usize> = (onward..onward + events).step_by(BLOCK).collect();
         let sizes = (0..).map(|k| 1 << k).take_while(|&size| size < blocks.len());
-        let tables: Vec<_> = sizes.map(|size| self.runs(&blocks, size)).collect();
-        for (row, span) in spans {
-            let (first, last) = (span.start, span.end - 1);
+        let tables: Vec<_> = sizes.map(|size| graph.runs(&blocks, size)).collect();
+        for (row, span) in spans.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
+            let (first, last) = (span.start as usize, span.end as usize - 1);
             if first / BLOCK == last / BLOCK {
-                span.for_each(|event| self.link(row, events.start + event));
+                (first..=last).for_each(|event| graph.link(row, rows + event));
                 continue;
             }
-            self.link(row, onward + first);
-            self.link(row, backward + last);
+            graph.link(row, onward + first);
+            graph.link(row, backward + last);
             let (low, high) = (first / BLOCK + 1, last / BLOCK - 1);
             if low == high {
-                self.link(row, blocks[low]);
+                graph.link(row, blocks[low]);
             } else if low < high {
                 let (onward, backward) = tables[(low ^ high).ilog2() as usize];
-                self.link(row, onward + low);
-                self.link(row, backward + high);
+                graph.link(row, onward + low);
+                graph.link(row, backward + high);
             }
         }
+        graph.links.reverse();
+        graph
     }
 }

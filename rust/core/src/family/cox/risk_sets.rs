@@ -9,16 +9,15 @@
 use std::sync::OnceLock;
 
 use super::graph::Graph;
-use super::running::{Running, add};
+use super::running::Running;
 use super::timeline::{Step, Timeline};
 use crate::family::Sample;
 use crate::kernels::larger;
 
-/// The nodes are the rows, then the events, then any partial sums between the two.
 pub struct RiskSets {
     pub timeline: Timeline,
     rows: usize,
-    /// It is made when first needed. All links into a node come before those out of it.
+    /// It is made when first needed.
     graph: OnceLock<Graph>,
     /// What takes the place of the links if it suits the risks.
     pub running: Running,
@@ -46,16 +45,16 @@ impl Levels {
 
     /// Puts `values` in the nodes from `first` on, and adds the first node of each link to the
     /// second. Returns all the nodes.
-    fn follow<const N: usize>(
+    fn follow(
         &self,
         first: usize,
-        values: &[[f64; N]],
+        values: &[f64],
         links: impl Iterator<Item = [u32; 2]>,
-    ) -> Vec<[f64; N]> {
-        let mut nodes = vec![[0.0; N]; self.0.len()];
+    ) -> Vec<f64> {
+        let mut nodes = vec![0.0; self.0.len()];
         nodes[first..][..values.len()].copy_from_slice(values);
         for [from, to] in links.map(|link| link.map(|node| node as usize)) {
-            nodes[to] = add(nodes[to], self.factor(from, to), nodes[from]);
+            nodes[to] += self.factor(from, to) * nodes[from];
         }
         nodes
     }
@@ -78,26 +77,7 @@ impl RiskSets {
     }
 
     fn graph(&self) -> &Graph {
-        self.graph.get_or_init(|| {
-            let (n, Timeline { steps, strata, spans, enters_late }) = (self.rows, &self.timeline);
-            let nodes = n + self.departed.len();
-            let mut graph = Graph { nodes, links: Vec::with_capacity(2 * n) };
-            let spans = spans.iter().map(|span| span.start as usize..span.end as usize);
-            let spans = spans.enumerate().filter(|(_, span)| !span.is_empty());
-            if *enters_late {
-                graph.link_spans(n..nodes, spans);
-            } else {
-                // A row that joins a stratum's risk set stays in it for all the earlier times.
-                for stratum in strata {
-                    let events = steps[stratum.clone()].iter().flat_map(|step| step.events.clone());
-                    let later: Vec<_> = events.skip(1).collect();
-                    later.iter().rev().for_each(|event| graph.link(n + event - 1, n + event));
-                }
-                spans.rev().for_each(|(row, span)| graph.link(row, n + span.start));
-            }
-            graph.links.reverse();
-            graph
-        })
+        self.graph.get_or_init(|| Graph::new(self.rows, self.departed.len(), &self.timeline.spans))
     }
 
     /// Puts each node at the highest level among the rows that reach it.
@@ -120,15 +100,9 @@ impl RiskSets {
         if levels.0.is_empty() { 0.0 } else { self.timeline.steps.iter().map(of_step).sum() }
     }
 
-    /// Gives each event the sum over its risk set of the rows' `values`, at its own level. Each
-    /// of the N lanes is a vector of its own.
+    /// Gives each event the sum over its risk set of the rows' `values`, at its own level.
     #[inline(always)]
-    pub fn sum_over_rows<const N: usize>(
-        &self,
-        levels: &Levels,
-        values: &[[f64; N]],
-        sums: &mut [[f64; N]],
-    ) {
+    pub fn sum_over_rows(&self, levels: &Levels, values: &[f64], sums: &mut [f64]) {
         if levels.0.is_empty() {
             self.running.over_rows(values, sums);
         } else {
@@ -137,12 +111,9 @@ impl RiskSets {
         }
         for step in &self.ties {
             let (total, node) = (sums[step.events.start], self.rows + step.events.start);
-            let mut tied = [0.0; N];
-            for row in step.rows() {
-                tied = add(tied, levels.factor(row, node), values[row]);
-            }
+            let tied: f64 = step.rows().map(|row| levels.factor(row, node) * values[row]).sum();
             for event in step.events.clone() {
-                sums[event] = add(total, -self.departed[event], tied);
+                sums[event] = total - self.departed[event] * tied;
             }
         }
     }
@@ -150,18 +121,13 @@ impl RiskSets {
     /// The transpose: gives each row the sum of the `terms` of the events whose risk sets hold it,
     /// in the share in which they do. `terms` is scratch.
     #[inline(always)]
-    pub fn sum_over_events<const N: usize>(
-        &self,
-        levels: &Levels,
-        terms: &mut [[f64; N]],
-        sums: &mut [[f64; N]],
-    ) {
-        let mut gone = vec![[0.0; N]; self.ties.len()];
+    pub fn sum_over_events(&self, levels: &Levels, terms: &mut [f64], sums: &mut [f64]) {
+        let mut gone = vec![0.0; self.ties.len()];
         for (Step { events, .. }, gone) in self.ties.iter().zip(&mut gone) {
             for event in events.start + 1..events.end {
-                let term = std::mem::replace(&mut terms[event], [0.0; N]);
-                *gone = add(*gone, self.departed[event], term);
-                terms[events.start] = add(terms[events.start], 1.0, term);
+                let term = std::mem::take(&mut terms[event]);
+                *gone += self.departed[event] * term;
+                terms[events.start] += term;
             }
         }
         if levels.0.is_empty() {
@@ -173,7 +139,7 @@ impl RiskSets {
         for (step, gone) in self.ties.iter().zip(gone) {
             let node = self.rows + step.events.start;
             for row in step.rows() {
-                sums[row] = add(sums[row], -levels.factor(row, node), gone);
+                sums[row] -= levels.factor(row, node) * gone;
             }
         }
     }

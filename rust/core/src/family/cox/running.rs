@@ -51,22 +51,21 @@ impl Running {
 
     /// Gives the first event at each time the sum of the `values` of the rows at risk.
     #[inline(always)]
-    pub fn over_rows<const N: usize>(&self, values: &[[f64; N]], sums: &mut [[f64; N]]) {
+    pub fn over_rows(&self, values: &[f64], sums: &mut [f64]) {
         match self {
             Self::Joining { strata, joins } => {
                 for rows in strata {
-                    let mut total = [0.0; N];
+                    let mut total = 0.0;
                     for (&value, &(event, _)) in
                         values[rows.clone()].iter().zip(&joins[rows.clone()])
                     {
-                        total = add(total, 1.0, value);
+                        total += value;
                         sums[event as usize] = total;
                     }
                 }
             }
             Self::Leaving(spans) => {
-                let (shift, mut total) =
-                    (4.0 * magnitude(values[..spans.len()].as_flattened()), [[0.0; N]; 2]);
+                let (shift, mut total) = (4.0 * magnitude(&values[..spans.len()]), [0.0; 2]);
                 let mut changes = vec![total; sums.len() + 1];
                 for (&value, span) in values.iter().zip(spans) {
                     let parts = split(value, shift);
@@ -75,7 +74,7 @@ impl Running {
                 }
                 for (sum, &change) in sums.iter_mut().zip(&changes) {
                     add_parts(&mut total, 1.0, change);
-                    *sum = add(total[0], 1.0, total[1]);
+                    *sum = total[0] + total[1];
                 }
             }
         }
@@ -84,20 +83,20 @@ impl Running {
     /// The transpose: gives each row the sum of the `terms` of the events at which it is at risk.
     /// Of tied events, only the first may have a term.
     #[inline(always)]
-    pub fn over_events<const N: usize>(&self, terms: &[[f64; N]], sums: &mut [[f64; N]]) {
-        sums.fill([0.0; N]);
+    pub fn over_events(&self, terms: &[f64], sums: &mut [f64]) {
+        sums.fill(0.0);
         match self {
             Self::Joining { strata, joins } => {
                 for rows in strata {
-                    let (mut total, sums) = ([0.0; N], &mut sums[rows.clone()]);
+                    let (mut total, sums) = (0.0, &mut sums[rows.clone()]);
                     for (sum, &(event, last)) in sums.iter_mut().zip(&joins[rows.clone()]).rev() {
-                        total = add(total, last.into(), terms[event as usize]);
+                        total += f64::from(last) * terms[event as usize];
                         *sum = total;
                     }
                 }
             }
             Self::Leaving(spans) => {
-                let (shift, mut total) = (4.0 * magnitude(terms.as_flattened()), [[0.0; N]; 2]);
+                let (shift, mut total) = (4.0 * magnitude(terms), [0.0; 2]);
                 let mut before = vec![total; terms.len() + 1];
                 for (before, &term) in before[1..].iter_mut().zip(terms) {
                     add_parts(&mut total, 1.0, split(term, shift));
@@ -106,32 +105,23 @@ impl Running {
                 for (sum, span) in sums.iter_mut().zip(spans) {
                     let mut parts = before[span.end as usize];
                     add_parts(&mut parts, -1.0, before[span.start as usize]);
-                    *sum = add(parts[0], 1.0, parts[1]);
+                    *sum = parts[0] + parts[1];
                 }
             }
         }
     }
 }
 
-/// `total + factor × value`, in each lane.
-#[inline(always)]
-pub fn add<const N: usize>(mut total: [f64; N], factor: f64, value: [f64; N]) -> [f64; N] {
-    for k in 0..N {
-        total[k] += factor * value[k];
-    }
-    total
-}
-
 /// `value` rounded to the last place of `shift`, and the rest.
 #[inline(always)]
-fn split<const N: usize>(value: [f64; N], shift: f64) -> [[f64; N]; 2] {
-    let high = add(add(value, 1.0, [shift; N]), -1.0, [shift; N]);
-    [high, add(value, -1.0, high)]
+fn split(value: f64, shift: f64) -> [f64; 2] {
+    let high = (value + shift) - shift;
+    [high, value - high]
 }
 
 #[inline(always)]
-fn add_parts<const N: usize>(to: &mut [[f64; N]; 2], sign: f64, parts: [[f64; N]; 2]) {
-    *to = [add(to[0], sign, parts[0]), add(to[1], sign, parts[1])];
+fn add_parts(to: &mut [f64; 2], sign: f64, parts: [f64; 2]) {
+    *to = [to[0] + sign * parts[0], to[1] + sign * parts[1]];
 }
 
 #[inline(always)]
@@ -159,12 +149,12 @@ mod tests {
         let values: Vec<_> = (0..200).map(size).collect();
         let (running, mut sums) = (Running::Leaving(spans.clone()), vec![0.0; 200]);
         assert!(running.suits(&values));
-        running.over_rows::<1>(values.as_chunks().0, sums[..102].as_chunks_mut().0);
+        running.over_rows(&values, &mut sums[..102]);
         for (event, sum) in (0..102).zip(&sums) {
             let exact: f64 = (0..200).filter(|&i| spans[i].contains(&event)).map(size).sum();
             assert!((sum - exact).abs() <= 1e-14 * exact.max(1.0));
         }
-        running.over_events::<1>(values[..102].as_chunks().0, sums.as_chunks_mut().0);
+        running.over_events(&values[..102], &mut sums);
         for (sum, span) in sums.iter().zip(spans) {
             let exact: f64 = span.map(|event| values[event as usize]).sum();
             assert!((sum - exact).abs() <= 1e-14 * exact);

@@ -6,34 +6,16 @@ use super::Likelihood;
 use crate::Control;
 use crate::kernels::{POINTS, Strided, axpy, padded, sum, zeros};
 use crate::objective::{Blockwise, Gram, RowWise};
-use crate::parallel::{for_each, map_spans};
+use crate::parallel::for_each;
 
 /// Cox keeps its rows in one tile. With 600 rows blocks of λ were slower, and with 2,500 quicker.
 const ROWS_IN_ONE_TILE: usize = 1500;
 
 impl Likelihood<'_, '_> {
-    /// Adds up the `size` values that `part` gives for consecutive ranges of tiles, in order.
-    fn over_tiles(
-        &self,
-        (work, size): (usize, usize),
-        part: impl Fn(Range<usize>) -> Vec<f64> + Sync,
-    ) -> Vec<f64> {
-        // Each range has its own values to fill in and add up.
+    /// The tiles to take together, where each range of them has `size` values to fill in and add up.
+    fn together(&self, size: usize) -> usize {
         let ranges = (self.costs.evaluation / (32 * size + 1)).clamp(1, 16);
-        let together = self.tiles.len().div_ceil(ranges).max(8);
-        let mut parts = map_spans(self.tiles.len(), together, work, part).into_iter();
-        let mut total = parts.next().expect("there are rows");
-        parts.for_each(|part| axpy(1.0, &part, &mut total));
-        total
-    }
-
-    /// The coefficients of up to `POINTS` points on the slots of one output that any of them uses.
-    fn terms_of(&self, points: &[&[f64]], span: Range<usize>) -> Vec<(u32, [f64; POINTS])> {
-        let term = |at: usize| {
-            let value = |m: usize| points.get(m).map_or(0.0, |b| b[self.visits[at] as usize]);
-            (self.visited[at], std::array::from_fn(value))
-        };
-        span.map(term).filter(|term| term.1 != [0.0; POINTS]).collect()
+        self.tiles.len().div_ceil(ranges).max(8)
     }
 
     /// Evaluates up to `POINTS` points of a single output in one pass, and keeps their tiles.
@@ -65,9 +47,9 @@ impl Likelihood<'_, '_> {
     fn squares(&self, mut weights: Vec<f64>, total: f64) -> Vec<f64> {
         weights.iter_mut().for_each(|weight| *weight /= total);
         let slots = &self.slots[self.spans[0].clone()];
-        self.over_tiles((self.costs.evaluation * slots.len(), slots.len().pow(2)), |tiles| {
-            self.design.gram(tiles, slots, &weights)
-        })
+        let (together, work) =
+            (self.together(slots.len().pow(2)), self.costs.evaluation * slots.len());
+        self.over_tiles(together, work, |tiles| self.design.gram(tiles, slots, &weights))
     }
 
     /// As [`Loss::residuals`](crate::family::Loss::residuals), for point `m` of `etas`, which has
@@ -101,7 +83,7 @@ impl Blockwise for Likelihood<'_, '_> {
         let terms: Vec<_> =
             self.spans.iter().map(|span| self.terms_of(&points, span.clone())).collect();
         // Each output's gradients at every point, followed by the sums of the weights.
-        let total = self.over_tiles((self.costs.evaluation, count * size), |tiles| {
+        let total = self.over_tiles(self.together(count * size), self.costs.evaluation, |tiles| {
             let [mut etas, mut spare] = [POINTS * outputs, outputs + self.loss.state_width()]
                 .map(|width| zeros(width * self.tiles[0].rows.len()));
             let (mut total, mut part) =

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::{Likelihood, Tile};
-use crate::kernels::{POINTS, Strided, axpy, sum, zeros};
-use crate::parallel::{map_spans, spans};
+use crate::kernels::{Strided, axpy, sum, zeros};
+use crate::objective::Objective;
+use crate::parallel::spans;
 
 impl Likelihood<'_, '_> {
     /// Adds the share of some tiles in a block of the Hessian. The block's rows all belong to
@@ -13,24 +14,16 @@ impl Likelihood<'_, '_> {
         let longest = self.tiles[0].rows.len();
         let batch = ((1 << 17) / longest).clamp(1, columns.len());
         let mut total = vec![0.0; rows.len() * columns.len()];
-        let [mut plain, mut curved] =
-            [batch.min(POINTS), batch].map(|count| zeros(count * longest));
+        let [mut plain, mut curved] = [longest, batch * longest].map(zeros);
         let mut products = vec![0.0; rows.len() * batch];
         for t in tiles {
             let (tile, len) = (&self.tiles[t], self.tiles[t].rows.len());
             for part in spans(columns.len(), batch) {
-                let alike =
-                    columns[part.clone()].chunk_by(|&a, &b| self.output_of(a) == self.output_of(b));
-                let mut rest = &mut curved[..];
-                for group in alike.flat_map(|run| run.chunks(POINTS)) {
-                    let plain = &mut plain[..group.len() * len];
+                for (&j, out) in columns[part.clone()].iter().zip(curved.chunks_exact_mut(len)) {
+                    let (plain, outputs) = (&mut plain[..len], (self.output_of(j), to));
                     plain.fill(0.0);
-                    for (column, &j) in plain.chunks_exact_mut(len).zip(group) {
-                        self.design.predict(t, &[(self.slots[j], 1.0)], column);
-                    }
-                    let out = rest.split_off_mut(..plain.len()).expect("the batch has room");
-                    let outputs = (self.output_of(group[0]), to);
-                    self.loss.hessian_vectors(tile.rows.clone(), &tile.frozen, outputs, plain, out);
+                    self.design.predict(t, &[(self.slots[j], 1.0)], plain);
+                    self.loss.hessian_vector(tile.rows.clone(), &tile.frozen, outputs, plain, out);
                 }
                 let vectors = Strided { data: &curved[..part.len() * len], len };
                 self.design.cross(t, rows, vectors, &mut products);
@@ -56,11 +49,8 @@ impl Likelihood<'_, '_> {
             }
             let work = self.costs.hessian_entry * slots.len() * columns.len();
             let together = self.tiles.len().div_ceil(16);
-            let mut parts = map_spans(self.tiles.len(), together, work, |tiles| {
-                self.block(tiles, to, &slots, columns)
-            });
-            let mut total = parts.swap_remove(0);
-            parts.iter().for_each(|part| axpy(1.0, part, &mut total));
+            let total =
+                self.over_tiles(together, work, |tiles| self.block(tiles, to, &slots, columns));
             for (out, column) in out.chunks_mut(stride).zip(total.chunks_exact(slots.len())) {
                 places.iter().zip(column).for_each(|(&r, &value)| out[r] = value);
             }
@@ -77,13 +67,14 @@ impl Likelihood<'_, '_> {
         let (outputs, shared) = (self.spans.len(), self.shared_terms(vector));
         let mut terms = vec![Vec::new(); outputs];
         self.write_terms(vector, &mut terms);
-        let parts = map_spans(self.tiles.len(), 1, self.costs.evaluation, |tiles| {
+        let total = self.over_tiles(1, self.costs.evaluation, |tiles| {
             let (t, Tile { rows, frozen, .. }) = (tiles.start, &self.tiles[tiles.start]);
             let (len, mut part) = (rows.len(), vec![0.0; vector.len()]);
             let [mut etas, mut curved, mut spare] = [outputs * len, outputs * len, len].map(zeros);
             self.predict(t, (&terms, &shared), &mut etas);
             for (to, curved) in curved.chunks_exact_mut(len).enumerate() {
-                for (from, eta) in etas.chunks_exact(len).enumerate() {
+                let acts = |from: usize| from == to || !self.has_one_hessian();
+                for (from, eta) in etas.chunks_exact(len).enumerate().filter(|at| acts(at.0)) {
                     self.loss.hessian_vector(rows.clone(), frozen, (from, to), eta, &mut spare);
                     axpy(1.0, &spare, curved);
                 }
@@ -91,10 +82,7 @@ impl Likelihood<'_, '_> {
             self.cross(t, &curved, &mut part);
             part
         });
-        out.fill(0.0);
-        for part in parts {
-            self.visits.iter().zip(part).for_each(|(&j, value)| out[j as usize] += value);
-        }
+        self.visits.iter().zip(total).for_each(|(&j, value)| out[j as usize] = value);
         self.ridge_at.iter().for_each(|&(j, ridge)| out[j] += ridge * vector[j]);
     }
 
@@ -104,7 +92,7 @@ impl Likelihood<'_, '_> {
         for (t, tile) in self.tiles.iter().enumerate() {
             let mut weights = zeros(tile.rows.len());
             for (output, span) in self.spans.iter().enumerate() {
-                self.loss.diagonal(tile.rows.clone(), &tile.frozen, output, &mut weights);
+                self.loss.diagonal(tile.rows.clone(), &tile.frozen, (output, output), &mut weights);
                 let total = sum(&weights);
                 for j in span.clone() {
                     out[j] += self.design.square(t, self.slots[j], &weights, total);

@@ -10,7 +10,7 @@ use super::{Blockwise, Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
 use crate::design::{Design, Scan};
 use crate::family::Loss;
 use crate::kernels::{Buffer, POINTS, Strided, axpy, dot, zeros};
-use crate::parallel::for_each;
+use crate::parallel::{for_each, map_spans};
 
 /// The values per row that a loss costs, beside the products.
 const ROW_COST: usize = 24;
@@ -109,16 +109,33 @@ impl<'a, 'd> Likelihood<'a, 'd> {
         }
     }
 
-    /// Empty unless the outputs are alike.
-    fn shared_terms(&self, b: &[f64]) -> SharedTerms {
-        let of_outputs = |spans: &[Range<usize>]| {
-            let value = |k: usize, at: usize| {
-                spans.get(k).map_or(0.0, |span| b[self.visits[span.start + at] as usize])
-            };
-            let term = |at: usize| (self.visited[at], std::array::from_fn(|k| value(k, at)));
-            self.spans[0].clone().map(term).filter(|term| term.1 != [0.0; POINTS]).collect()
+    /// The coefficients of up to `POINTS` points on the slots of one output that any of them uses.
+    fn terms_of(&self, points: &[&[f64]], span: Range<usize>) -> Vec<(u32, [f64; POINTS])> {
+        let term = |at: usize| {
+            let value = |m: usize| points.get(m).map_or(0.0, |b| b[self.visits[at] as usize]);
+            (self.visited[at], std::array::from_fn(value))
         };
-        self.spans.chunks(POINTS).filter(|_| self.alike).map(of_outputs).collect()
+        span.map(term).filter(|term| term.1 != [0.0; POINTS]).collect()
+    }
+
+    /// Empty unless the outputs are alike, and so can be taken as points of the first.
+    fn shared_terms(&self, b: &[f64]) -> SharedTerms {
+        let alike = self.spans.iter().filter(|_| self.alike);
+        let outputs: Vec<_> = alike.map(|span| &b[span.clone()]).collect();
+        outputs.chunks(POINTS).map(|points| self.terms_of(points, self.spans[0].clone())).collect()
+    }
+
+    /// Adds up, in order, the values that `part` gives for the tiles taken `together`.
+    fn over_tiles(
+        &self,
+        together: usize,
+        work: usize,
+        part: impl Fn(Range<usize>) -> Vec<f64> + Sync,
+    ) -> Vec<f64> {
+        let mut parts = map_spans(self.tiles.len(), together, work, part).into_iter();
+        let mut total = parts.next().expect("there are rows");
+        parts.for_each(|part| axpy(1.0, &part, &mut total));
+        total
     }
 
     /// Writes η on tile `t`, for each output in turn.

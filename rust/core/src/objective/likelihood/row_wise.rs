@@ -24,12 +24,8 @@ impl RowWise for Likelihood<'_, '_> {
     fn weights(&self, output: usize) -> Vec<f64> {
         let mut weights = vec![0.0; self.loss.weights().len()];
         for tile in &self.tiles {
-            self.loss.diagonal(
-                tile.rows.clone(),
-                &tile.state,
-                output,
-                &mut weights[tile.rows.clone()],
-            );
+            let out = &mut weights[tile.rows.clone()];
+            self.loss.diagonal(tile.rows.clone(), &tile.state, (output, output), out);
         }
         weights
     }

@@ -159,7 +159,7 @@ impl PathSolver<'_> {
         accuracy: Accuracy,
     ) -> Result<Vec<f64>> {
         let coordinates = self.coordinates_of(0..self.penalty.columns.len());
-        let mut quadratic = LeastSquares::new(gram, vec![0.0; gram.size], 0.0);
+        let mut quadratic = LeastSquares::new(gram, &vec![0.0; gram.size], 0.0);
         quadratic.width = gram.size / self.outputs;
         let mut solver = Solver::new(&mut quadratic, self.penalty, Pace::new(None), self.control);
         let start = point_of(&coordinates, &path.solved().last().expect("the start is solved").b);

@@ -28,9 +28,8 @@ pub struct Member {
     pub age: u8,
     /// Whether it is zero, and its last visit found it far from moving.
     pub is_idle: bool,
-    /// 1 / the violation that it may keep, and the multiple of that which its last visit met.
+    /// 1 / the violation that it may keep.
     pub gauge: f64,
-    pub violation: f64,
     /// The lower and the upper bounds on u, if there are any.
     pub bounds: Option<Box<[Vec<Lanes>; 2]>>,
 }

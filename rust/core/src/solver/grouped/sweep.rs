@@ -22,9 +22,8 @@ impl Frame {
         let all = 0..self.members.len() as u32;
         let mut new: Vec<_> =
             all.clone().filter(|&at| self.members[at as usize].age < YOUNG).collect();
-        self.pass(&mut new, model);
-        new.retain(|&at| self.members[at as usize].violation > STARTLED * target);
-        self.pass(&mut new, model);
+        let (_, mut restless) = self.pass(&mut new, model, STARTLED * target);
+        self.pass(&mut restless, model, target);
         self.order.clear();
         self.order.extend(all.filter(|&at| !self.members[at as usize].is_idle));
     }
@@ -33,18 +32,14 @@ impl Frame {
     /// few. Returns the worst violation that the first pass met, as a multiple of its limit.
     pub fn sweep(&mut self, model: &mut dyn Model, target: f64) -> f64 {
         let mut order = std::mem::take(&mut self.order);
-        let worst = self.pass(&mut order, model);
-        let (mut restless, mut visits) = (order.clone(), 0);
-        while visits < 2 * order.len() {
-            restless.retain(|&at| self.members[at as usize].violation > target);
-            if restless.is_empty() || 4 * restless.len() >= 3 * order.len() {
-                break;
-            }
+        let (first, mut restless) = self.pass(&mut order, model, target);
+        let (mut worst, mut visits) = (first, 0);
+        while worst > target && 4 * restless.len() < 3 * order.len() && visits < 2 * order.len() {
             visits += restless.len();
-            self.pass(&mut restless, model);
+            (worst, restless) = self.pass(&mut restless, model, target);
         }
         self.order = order;
-        worst
+        first
     }
 
     /// Carries every block on by `share` of its change `since` the last such call. Returns whether
@@ -56,8 +51,9 @@ impl Frame {
         let earlier = &mut self.earlier[since as usize];
         earlier.resize(self.u.len(), ZERO);
         vectorized!({
-            let pairs = self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut());
-            for (now, earlier) in pairs {
+            for (now, earlier) in
+                self.u.as_flattened_mut().iter_mut().zip(earlier.as_flattened_mut())
+            {
                 *now += share * (*now - std::mem::replace(earlier, *now));
             }
             for (index, member) in self.members.iter_mut().enumerate().filter(|_| share > 0.0) {
@@ -80,28 +76,30 @@ impl Frame {
         true
     }
 
-    /// Steps once in each of `members`. Returns the worst violation.
-    fn pass(&mut self, members: &mut [u32], model: &mut dyn Model) -> f64 {
+    /// Steps once in each of `members`. Returns the worst violation, and those that were over `calm`.
+    fn pass(&mut self, members: &mut [u32], model: &mut dyn Model, calm: f64) -> (f64, Vec<u32>) {
         shuffle(members, &mut self.seed);
+
         vectorized!({
-            let mut worst = 0.0;
+            let (mut worst, mut restless, mut count) = (0.0, members.to_vec(), 0);
             for (at, &member) in members.iter().enumerate() {
                 // The processor cannot foresee a shuffled order.
                 if let Some(&next) = members.get(at + 1) {
                     model.prefetch(next as usize);
                 }
+                let mut ratio = 0.0;
                 for attempt in 0..4 {
                     let (violation, overshot) = self.visit(member as usize, model);
-                    if attempt == 0 {
-                        self.members[member as usize].violation = violation;
-                        worst = larger(violation, worst);
-                    }
+                    ratio = if attempt == 0 { violation } else { ratio };
                     if !overshot {
                         break;
                     }
                 }
+                (worst, restless[count]) = (larger(ratio, worst), member);
+                count += usize::from(ratio > calm);
             }
-            worst
+            restless.truncate(count);
+            (worst, restless)
         })
     }
 
@@ -119,8 +117,18 @@ impl Frame {
         let block = (&mut *member, &*metric, self.weight);
         // The vectors of a short block stay in registers.
         let (ratio, foreseen) = match u.len() {
-            1 => step(block, &mut u[..1], values, [[ZERO]; 4].each_mut().map(|v| &mut v[..])),
-            2 => step(block, &mut u[..2], values, [[ZERO; 2]; 4].each_mut().map(|v| &mut v[..])),
+            1 => step(
+                block,
+                &mut u[..1],
+                values,
+                [&mut [ZERO], &mut [ZERO], &mut [ZERO], &mut [ZERO]],
+            ),
+            2 => step(
+                block,
+                &mut u[..2],
+                values,
+                [&mut [ZERO; 2], &mut [ZERO; 2], &mut [ZERO; 2], &mut [ZERO; 2]],
+            ),
             len => step(block, u, values, self.spare.each_mut().map(|spare| &mut spare[..len])),
         };
         if ratio == 0.0 {

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from nestnet import LassoCV, load, nested_cv
 from tests.stored.cases import FRAME, X
@@ -69,3 +72,16 @@ def test_a_folds_model_and_an_untuned_one_have_a_summary():
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
         getattr(LassoCV(), method)()
+
+
+def test_a_pipeline_is_told_by_its_steps_and_a_function_by_its_name():
+    steps = make_pipeline(StandardScaler(), "passthrough", SelectKBest(f_regression, k=2))
+    words = " ".join(simulate().fit(preprocess=[steps, None], lambdas=0.1).summary().split())
+    assert "[StandardScaler(), then SelectKBest(k=2, score_func=f_regression)] or no tr" in words
+    assert "a given grid of the one lambda 0.1." in words
+
+
+def test_a_loaded_model_gives_the_parameter_of_its_family(tmp_path):
+    model = LassoCV(family="negative_binomial", theta=3, lambdas=0.1).fit(X, np.arange(len(X)) % 4)
+    model.save(tmp_path / "model.json")
+    assert "Negative binomial lasso with theta 3," in load(tmp_path / "model.json").summary()

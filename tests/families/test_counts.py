@@ -218,3 +218,15 @@ def test_the_report_claims_no_sample_weight_for_the_trials():
     cohort = nestnet.evaluate(result.model, problem.X, problem.y, interval=None)
     assert "nats per trial" in " ".join(str(result).split())
     assert "sample_weight" not in f"{result}{cohort}"
+
+
+def test_counts_may_be_a_tuple_of_columns():
+    problem, model = counts(), LogisticNetCV(lambdas=[0.1, 0.01])
+    X, y = problem.X, problem.y
+    pair = pd.Series(y[:, 0], name="failures"), pd.Series(y[:, 1], name="successes")
+    ours, theirs = (nestnet.nested_cv(model, X, each, cv=3) for each in (pair, y))
+    assert ours.scores == theirs.scores
+    assert ours.model.score(X, pair) == theirs.model.score(X, y)
+    assert_close(nestnet.fit_many(model, X, {"one": pair})[0].coef_, model.fit(X, y).coef_, 1e-9)
+    with pytest.raises(ValueError, match="has the columns 'successes' and 'failures'"):
+        model.fit(X, pair[::-1])

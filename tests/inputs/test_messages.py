@@ -18,6 +18,7 @@ from nestnet import (
     ElasticNetCV,
     LassoCV,
     LogisticNetCV,
+    MultiTaskNetCV,
     TimeFolds,
     compare,
     nested_cv,
@@ -49,7 +50,45 @@ def reader():
     return LassoCV(preprocess=TfidfVectorizer(), lambdas=0.1)
 
 
+def fit(X=FRAME, **parameters):
+    return LassoCV(**parameters).fit(X, Y)
+
+
 SLIPS = {
+    "glmnet-family": (lambda: fit(family="binomial"), "Use LogisticNetCV"),
+    "shares-as-classes": (lambda: LogisticNetCV().fit(X, ROWS / 39), r"\(failures, successes\)"),
+    "one-fold-with-an-auc": (
+        lambda: LogisticNetCV(scoring="auc", rule="1se", cv=ROWS // 10).fit(
+            X, (ROWS < 3) | (ROWS > 29)
+        ),
+        "without both classes has no AUC",
+    ),
+    "responses-in-a-tuple": (lambda: MultiTaskNetCV().fit(X, (Y, -Y)), "np.column_stack"),
+    "responses-in-a-dict": (lambda: MultiTaskNetCV().fit(X, {"a": Y}), "in a frame"),
+    "transformer-class": (
+        lambda: fit(preprocess=[None, FunctionTransformer]),
+        r"Pass FunctionTransformer\(\)",
+    ),
+    "nan-factor": (
+        lambda: fit(penalty_factor=lambda X, y: np.array([1, np.nan, 1])),
+        "has nan at position 1",
+    ),
+    "nan-factor-by-name": (
+        lambda: fit(penalty_factor=lambda X, y: X.assign(b=np.nan).std()),
+        "penalty_factor for 'b' must",
+    ),
+    "two-factors-for-a-name": (
+        lambda: fit(penalty_factor=pd.Series([0, 1, 1], [*"aba"])),
+        "several values for 'a'",
+    ),
+    "a-factor-for-each-group": (
+        lambda: fit(feature_groups=[*"uuv"], penalty_factor=[1, 2]),
+        "such as {'u': 2} for a group",
+    ),
+    "factors-before-preprocess": (
+        lambda: fit(X, preprocess=FunctionTransformer(np.diff), penalty_factor=[1, 2, 3]),
+        "the output of preprocess has 2 columns",
+    ),
     "status-1-2": (lambda: cox(1 + ROWS % 2), "status == 2"),
     "status-0-1-2": (lambda: cox(ROWS % 3), "codes 0, 1, 2"),
     "status-words": (lambda: cox(["dead", "alive"] * 20), "'alive', 'dead'.*status == "),

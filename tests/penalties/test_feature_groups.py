@@ -303,3 +303,24 @@ def test_positions_are_refused_after_a_selector(groups):
     components = make_pipeline(selector, PCA())
     model = LassoCV(feature_groups=groups, preprocess=components, lambdas=0.1).fit(X, Y)
     assert len(set(model.feature_groups_)) < 4
+
+
+@pytest.mark.parametrize("gather", [list, "unique"], ids=str)
+def test_a_table_of_memberships_can_be_gathered_by_groupby(gather):
+    table = pd.DataFrame({"pathway": LABELS, "gene": X.columns})[::-1]
+    groups = table.groupby("pathway")["gene"].agg(gather)
+    assert [*LassoCV(feature_groups=groups, lambdas=0.1).fit(X, Y).feature_groups_] == LABELS
+
+
+@pytest.mark.parametrize("labels", [LABELS, [0, 0, 0, 1, 1, 1, 1, 2, 3]], ids=str)
+def test_a_mapping_from_columns_to_groups_is_told_to_be_a_series(labels):
+    mapping = dict(zip(X.columns, labels, strict=True))
+    with pytest.raises(ValueError, match=r"maps 4 names to .*pandas.Series\(mapping\)"):
+        LassoCV(feature_groups=mapping).fit(X, Y)
+    model = LassoCV(feature_groups=pd.Series(mapping), lambdas=0.1).fit(X, Y)
+    assert [*model.feature_groups_] == [*map(str, labels)]
+
+
+def test_whole_numbers_name_the_same_groups_as_floats():
+    model = LassoCV(feature_groups=np.floor(np.arange(9) / 3), penalty_factor={1: 0}, lambdas=1e3)
+    assert np.flatnonzero(model.fit(X, Y).coef_).tolist() == [3, 4, 5]

@@ -54,11 +54,16 @@ def positive(name: str, value: Any) -> float:
 
 def array_of(name: str, value: Any, low: float, high: float, *, finite: bool = True) -> Floats:
     array = np.asarray(value)
+    wrong = None
     if array.dtype.kind in "iuf" and array.ndim <= 1 and array.size:
         least, most = array.min(), array.max()
         if low <= least and most <= high and not (finite and most == np.inf):
             return array.astype(np.float64)
+        wrong = ~((low <= array) & (array <= high)) | (finite & (array == np.inf))
     span = f"{low} or more" if low > -np.inf else f"{high} or less"
     if high - low < np.inf:
         span = f"between {low} and {high}"
-    raise ValueError(f"{name} must be a number or a list of numbers, {span}, not {value!r}.")
+    found = f"not {value!r}"
+    if wrong is not None and array.size > 1:
+        found = f"but has {array[wrong.argmax()]:g} at position {wrong.argmax()}"
+    raise ValueError(f"{name} must be a number or a list of numbers, {span}, {found}.")

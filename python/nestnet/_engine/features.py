@@ -190,8 +190,7 @@ class FeatureSource:
             if argument == "penalty_factor" and name in groups:
                 continue
             if name not in made and name not in self._all_names and not self._was_dropped(name):
-                where = "X" if encoding.transformer is None else "the output of preprocess"
-                raise unknown_name(argument, name, list(self._all_names), where)
+                raise unknown_name(argument, name, list(self._all_names), encoding.origin)
 
     @cached_property
     def _all_names(self) -> dict[str, None]:

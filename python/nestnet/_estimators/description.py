@@ -1,5 +1,6 @@
 """A fitted model in words."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,7 +80,14 @@ def _factors(value: Any) -> str:
 
 
 def _transformer(value: Any) -> str:
-    return "no transformer" if value is None else shortened(" ".join(repr(value).split()), 70)
+    """A pipeline goes by its steps. No address is shown, as it would differ from run to run."""
+    if value is None:
+        return "no transformer"
+    if isinstance(getattr(value, "steps", None), list):
+        steps = [step for _, step in value.steps if step not in (None, "passthrough")]
+        return f"[{', then '.join(map(_transformer, steps))}]"
+    words = re.sub(r"<function (\S+) at 0x\w+>", r"\1", " ".join(repr(value).split()))
+    return shortened(re.sub(r" at 0x\w+", "", words), 70)
 
 
 def _steps(model: Attributes) -> Iterator[str]:
@@ -102,10 +110,9 @@ def _grid(model: Attributes) -> str:
     if model.curve_ is None:
         return f"Lambda is fixed at {number(model.lambda_)}."
     lambdas = np.unique(model.curve_.lambdas)
-    grid = (
-        f"{counted(len(lambdas), 'lambda')} from {number(lambdas[-1], 3)} to "
-        f"{number(lambdas[0], 3)}"
-    )
+    grid = f"{len(lambdas):,} lambdas from {number(lambdas[-1], 3)} to {number(lambdas[0], 3)}"
+    if len(lambdas) == 1:
+        grid = f"the one lambda {number(lambdas[0], 3)}"
     if callable(model.rule):
         rule = f"the rule {getattr(model.rule, '__name__', type(model.rule).__name__)}"
     else:
@@ -183,10 +190,9 @@ def printed_columns(table: Columns, count: int) -> list[list[str]]:
 def summarise(model: Attributes) -> Document:
     """A model from a file or from `Models` does not know how it was tuned, and says less."""
     fitted, loaded = model._fitted, not hasattr(model, "folds_")
+    kept = " with ".join([_penalty(model), *model._family().details()])
     sections: dict[str, list[str | Grid]] = {
-        "Procedure": [
-            f"{_penalty(model)}, kept without its tuning." if loaded else procedure(model)
-        ]
+        "Procedure": [f"{kept}, kept without its tuning." if loaded else procedure(model)]
     }
     if fitted.classes is not None:
         names = [*map(class_words, fitted.classes.tolist())]

@@ -19,6 +19,14 @@ from nestnet._families import REGRESSIONS, RegressionName
 from nestnet._families.base import Family
 from nestnet._families.multi_task import MultiTask, known_responses
 
+#: The families of glmnet that a regression does not fit.
+_ELSEWHERE = {
+    "binomial": "LogisticNetCV",
+    "multinomial": "LogisticNetCV",
+    "cox": "CoxNetCV",
+    "mgaussian": "MultiTaskNetCV",
+}
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Regressor(RegressorMixin, PenalisedCV):
@@ -27,6 +35,11 @@ class _Regressor(RegressorMixin, PenalisedCV):
     theta: float | None = None
 
     def _family(self) -> Family:
+        if isinstance(self.family, str) and self.family in _ELSEWHERE:
+            raise ValueError(
+                f"family={self.family!r} has an estimator of its own. Use "
+                f"{_ELSEWHERE[self.family]}, which takes no family."
+            )
         family = REGRESSIONS[choice("family", self.family, tuple(REGRESSIONS))]
         return family.of(power=self.power, theta=self.theta)
 

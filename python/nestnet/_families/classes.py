@@ -20,6 +20,7 @@ _COUNTED = 10
 #: Words that give away a column in the wrong place: for the first column, and for the second.
 _NEITHER = r"trials?|totals?|time|duration"
 _MISPLACED = (rf"success(es)?|{_NEITHER}", rf"failures?|{_NEITHER}")
+_SHARES = " For shares of n trials, pass the counts (failures, successes): (n * (1 - y), n * y)."
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,7 @@ class Classification(Family):
             raise ValueError(
                 "Unknown label type: y is continuous, but LogisticNetCV needs class labels. Use "
                 "LassoCV, RidgeCV or ElasticNetCV for numbers."
+                + (_SHARES if classes[0] >= 0 and classes[-1] <= 1 else "")
             )
         if np.count_nonzero(np.bincount(codes, weights)) < 2:
             weighted = "" if weights is None else " with a positive sample_weight"
@@ -243,8 +245,13 @@ def log_probabilities(eta: Floats) -> Floats:
     return np.asarray((shifted - np.log1p(others.sum(axis=0))).T)
 
 
+def _is_pair(y: Any) -> bool:
+    """Whether y is a tuple of two columns."""
+    return isinstance(y, tuple) and [len(getattr(each, "shape", ())) for each in y] == [1, 1]
+
+
 def has_counts(y: Any) -> bool:
-    return tuple(getattr(y, "shape", None) or np.asarray(y).shape)[1:] == (2,)
+    return _is_pair(y) or tuple(getattr(y, "shape", None) or np.asarray(y).shape)[1:] == (2,)
 
 
 def _check_order(names: list[str]) -> None:
@@ -261,6 +268,9 @@ def _check_order(names: list[str]) -> None:
 def read_counts(y: Any, rows: int) -> Floats:
     if frames.is_frame(y):
         _check_order(frames.column_names(y, "y"))
+    elif _is_pair(y):
+        _check_order([str(getattr(column, "name", "")) for column in y])
+        y = np.column_stack([vectors.numbers(f"y[{k}]", y[k], rows) for k in (0, 1)])
     counts = vectors.numbers("y", y, rows, flat=False).copy()
     if (negative := (counts < 0).any(axis=1)).any():
         raise ValueError(

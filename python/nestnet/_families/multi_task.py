@@ -1,5 +1,6 @@
 """Several Gaussian responses that are fitted together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -59,6 +60,12 @@ class MultiTask(Family):
     fixed_outputs, has_responses = False, True
 
     def read(self, y: Any, rows: int, weights: Floats | None) -> Responses:
+        shape = getattr(y, "shape", None) or np.asarray(y).shape
+        if isinstance(y, Mapping) or (shape[1:] == (rows,) and shape[0] != rows):
+            raise ValueError(
+                "y has one response after another, but MultiTaskNetCV needs them side by side, as "
+                "(rows, responses). Join them in a frame, or with np.column_stack."
+            )
         values = vectors.numbers("y", y, rows, flat=False)
         if values.ndim != 2 or not values.shape[1]:
             raise ValueError(

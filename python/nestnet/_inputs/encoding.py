@@ -155,6 +155,11 @@ class Encoding(Stored):
 
         return {respell(name): item for name, item in value.items()}
 
+    @property
+    def origin(self) -> str:
+        """What an error calls the table that these columns are of."""
+        return "X" if self.transformer is None else "the output of preprocess"
+
     def per_feature(self, argument: str, value: Any, default: float) -> Floats:
         """One value for each encoded column, from a number, an array or a mapping by name.
 
@@ -163,9 +168,15 @@ class Encoding(Stored):
         sizes = self.sizes()
         if not isinstance(value, Mapping):
             if np.ndim(value) and np.shape(value) != (self.width,):
+                by_group = self.group_codes is not None and "penalty_factor" in argument
                 raise ValueError(
-                    f"{argument} has {np.size(value)} values, but X has {self.width} columns. "
-                    "Give one for each column, or a mapping by name."
+                    f"{argument} has {np.size(value)} values, but {self.origin} has {self.width} "
+                    "columns. Give one for each column, or a mapping by name"
+                    + (
+                        f", such as {{{self.group_names[0]!r}: 2}} for a group."
+                        if by_group
+                        else "."
+                    )
                 )
             return np.repeat(np.broadcast_to(value, self.width), sizes).astype(np.float64)
         value, features = self.respelled(value), self.feature_names()

@@ -1,6 +1,7 @@
 """`feature_groups`: the columns that are penalised, and so selected, together."""
 
 import numbers
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -8,8 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nestnet._columns import text, vectors
-from nestnet._columns.alignment import index_names
+from nestnet._columns import frames, text, vectors
+from nestnet._columns.alignment import index_names, pandas_index
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.transformers import ends_in_selector
@@ -31,13 +32,18 @@ FeatureGroups: TypeAlias = Literal["categories"] | Labels | dict[str, list[Any]]
 
 
 def read_groups(value: Any) -> FeatureGroups | None:
-    """A series has the labels by column name, unless its index is 0, 1, ..."""
+    """A series has the labels by column name, unless its index is 0, 1, ...
+
+    A series of lists, as from `groupby`, is a mapping.
+    """
     if value is None:
         return None
     if isinstance(value, str) and value == "categories":
         return "categories"
-    if isinstance(value, Mapping):
+    is_series = pandas_index(value) is not None and not frames.is_frame(value)
+    if isinstance(value, Mapping) or (is_series and any(map(_is_collection, value))):
         groups = {str(name): _members(name, columns) for name, columns in value.items()}
+        _check_direction(value)
         if len(groups) < len(value):
             raise ValueError("feature_groups has two groups of one name, such as 1 and '1'.")
         return groups
@@ -50,6 +56,19 @@ def read_groups(value: Any) -> FeatureGroups | None:
     for column, code in zip(index, labels.codes.tolist(), strict=True):
         groups[labels.names[code]].append(column)
     return groups
+
+
+def _check_direction(mapping: Any) -> None:
+    """Single values that repeat are the labels of columns, since groups may not overlap."""
+    values = [value for _, value in mapping.items()]
+    if values and all(isinstance(value, str | numbers.Integral) for value in values):
+        ((label, count),) = Counter(values).most_common(1)
+        if count > 1:
+            raise ValueError(
+                f"feature_groups maps {count} names to {label!r}, but it goes from each group's "
+                "name to its columns, and groups may not overlap. If it goes from each column to "
+                "its group, pass pandas.Series(mapping)."
+            )
 
 
 def _labels(value: Any) -> Labels:
@@ -66,8 +85,7 @@ def _labels(value: Any) -> Labels:
     distinct, codes = vectors.labels("feature_groups", array, len(array), text.tidy)
     if isinstance(distinct[0], str | bytes):
         text.check_case("feature_groups", distinct.tolist())
-        return Labels(tuple(map(text.decoded, distinct.tolist())), codes)
-    return Labels(tuple(map(str, distinct.tolist())), codes)
+    return Labels(tuple(map(frames.spelled, distinct.tolist())), codes)
 
 
 def _is_collection(value: Any) -> bool:
@@ -118,11 +136,10 @@ def with_groups(encoding: Encoding, groups: FeatureGroups | None) -> Encoding:
     if not isinstance(groups, Labels):
         groups = _assign(encoding, {} if isinstance(groups, str) else groups)
     elif len(groups.codes) != encoding.width:
-        where = "X" if encoding.transformer is None else "the output of preprocess"
         raise ValueError(
-            f"feature_groups has {len(groups.codes)} labels, but {where} has {encoding.width} "
-            "columns. Give one for each column, before categories are encoded, or a mapping from "
-            "each group's name to its columns."
+            f"feature_groups has {len(groups.codes)} labels, but {encoding.origin} has "
+            f"{encoding.width} columns. Give one for each column, before categories are encoded, "
+            "or a mapping from each group's name to its columns."
         )
     return replace(encoding, group_names=groups.names, group_codes=groups.codes)
 

@@ -140,6 +140,8 @@ def _scoring(value: Any, family: Family, decision: Decision) -> Metric:
 
 
 def _preprocess(value: Any) -> Any:
+    if isinstance(value, type):
+        raise TypeError(f"preprocess has the class {value.__name__}. Pass {value.__name__}().")
     if value is not None and not all(hasattr(value, m) for m in ("fit_transform", "transform")):
         raise TypeError(
             "preprocess must be a scikit-learn transformer such as PCA(), or a list of them to "
@@ -171,12 +173,19 @@ def _max_features(value: Any, candidates: Candidates) -> int | None:
 
 def per_column(name: str, value: Any, low: float, high: float) -> Any:
     """None, an array, or a dict by name. A series is a mapping, unless its index is 0, 1, ..."""
-    if index_names(value) is not None:
-        value = value.to_dict()
+    if (names := index_names(value)) is not None:
+        given, value = value, value.to_dict()
+        if len(value) < len(names) and given.ndim == 1:
+            for key, item in given.items():
+                if np.isscalar(item) and item != value[key]:
+                    raise ValueError(f"{name} has several values for {key!r}. Give it one number.")
     if isinstance(value, Mapping):
         if several := [k for k, v in value.items() if np.ndim(v)]:
             raise ValueError(f"{name} has several values for {several[0]!r}. Give it one number.")
-        return {str(k): float(array_of(name, v, low, high, finite=False)) for k, v in value.items()}
+        return {
+            str(k): float(array_of(f"{name} for {k!r}", v, low, high, finite=False))
+            for k, v in value.items()
+        }
     return None if value is None else array_of(name, value, low, high, finite=False)
 
 

@@ -219,7 +219,7 @@ class Curve(Stored):
         if np.isfinite(least) and np.isnan(self.se[best]):
             raise ValueError(
                 'rule="1se" needs a standard error, and one fold has none. Use rule="min", or at '
-                "least two folds."
+                "least two folds that have a score: one without both classes has no AUC."
             )
         rivals = self._same(best, but="relax")
         # An infinite best score has no standard error, and then every rival is as good.

@@ -320,3 +320,18 @@ def test_a_ridge_target_has_the_same_bits_whether_or_not_others_share_its_rows(
     for name in ("coef_", "intercept_", "lambda_", "tuning_score", "n_selected"):
         assert np.array_equal(getattr(alone.model, name)[0], getattr(beside.model, name)[0])
     assert np.array_equal(*(each.model.predict(problem.X)[:, 0] for each in (alone, beside)))
+
+
+def test_a_mask_that_is_a_series_picks_columns_by_name():
+    problem = simulate(shape=(60, 6))
+    frame = pd.DataFrame(problem.X, columns=[*"abcdef"])
+    mask = pd.Series(frame.columns < "c", frame.columns)[::-1]
+    models = fit_many(LassoCV(lambdas=1e-3), frame, {"y": problem.y}, columns=[mask])
+    assert models.coef_.indices.tolist() == [0, 1]
+
+
+def test_many_targets_count_groups_as_a_curve_does():
+    problem = simulate(shape=(60, 12))
+    model = LassoCV(feature_groups=np.arange(12) // 3, max_features=2, cv=3)
+    models = fit_many(model, problem.X, {"y": problem.y})
+    assert models.n_selected[0] == len(set(models.coef_.indices // 3)) > 0

@@ -40,7 +40,7 @@ class Models(ByName):
     tuning_score
         By target, the model's score in its own tuning, which is optimistic.
     n_selected
-        By target, the number of penalised columns in use.
+        By target, the number of penalised columns in use, or of groups with `feature_groups`.
     diagnostics
         A tuple of `Diagnostic` for each target.
     failures

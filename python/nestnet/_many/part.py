@@ -9,7 +9,7 @@ import numpy as np
 from nestnet._common.types import Floats, Mask, Positions
 from nestnet._diagnostics.diagnostic import Diagnostic
 from nestnet._estimators.base import PenalisedCV
-from nestnet._estimators.coefficients import selected_columns, tuning_score
+from nestnet._estimators.coefficients import count_selected, tuning_score
 from nestnet._estimators.parameters import is_learned
 from nestnet._model.path import Path, take_path
 from nestnet._results.assessment import Assessment
@@ -71,7 +71,7 @@ class Part:
             path=fitted.path,
             chosen=numbers,
             tuning_score=np.array([tuning_score(model)]),
-            n_selected=np.array([len(selected_columns(model))]),
+            n_selected=np.array([count_selected(model)]),
             diagnostics=[tuple(model.diagnostics_)],
             estimator=estimator,
         )

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.model_selection import PredefinedSplit
 
 from nestnet._columns import frames
-from nestnet._columns.alignment import pandas_index
+from nestnet._columns.alignment import index_names, pandas_index
 from nestnet._common.stored import changed
 from nestnet._common.types import Mask, Positions
 from nestnet._engine.settings import unknown_name
@@ -74,6 +74,8 @@ def _positions(argument: str, value: Any, width: int, named: Callable[[str, str]
         if value.step == 1:
             return value
     array = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if array.dtype == bool and array.ndim == 1 and (labels := index_names(value)) is not None:
+        array = np.array(labels, dtype=object)[array]
     if not array.size:
         return range(0)
     if array.ndim <= 1 and all(isinstance(item, str) for item in array.flat):

@@ -50,8 +50,8 @@ class Curve(Stored):
     preprocess_index, penalty_factor_index
         Each candidate's position in those lists, or None.
     n_selected
-        By candidate, the number of penalised columns in the fit on all the tuning rows. None for a
-        curve from predictions.
+        By candidate, the number of penalised columns, or groups, in the fit on all the tuning rows.
+        None for a curve from predictions.
     mean, se
         By candidate, the pooled score and its standard error over folds.
     fold_scores

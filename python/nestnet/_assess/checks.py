@@ -14,7 +14,7 @@ from nestnet._diagnostics.folds import check_plan
 from nestnet._diagnostics.of_fit import check_data, not_converged, separation
 from nestnet._diagnostics.outliers import ruined_in_testing
 from nestnet._diagnostics.raw_columns import RawColumns
-from nestnet._diagnostics.scores import beats, dominates, fold_gains, is_clear
+from nestnet._diagnostics.scores import beats, fold_gains, is_clear, unstable_fold
 from nestnet._display.layout import number
 from nestnet._engine.dispatch import Engine
 from nestnet._estimators.base import PenalisedCV
@@ -125,19 +125,13 @@ def _no_gain(
 
 def _unstable_folds(result: Assessment, metric: Metric) -> str | None:
     """One fold is far worse than chance allows, and makes up much of the score."""
-    folds = [fold for fold in result.folds if fold.repeat == 0 and fold.score == fold.score]
-    if len(folds) < 3 or metric.whole_fold or (metric.is_users and metric.greater_is_better):
-        return None
-    totals = [metric.as_loss(fold.score) * len(fold.predictions) for fold in folds]
-    worst = folds[totals.index(most := max(totals))]
-    size, others = len(worst.predictions), sum(sorted(totals)[:-1])
-    other_rows = sum(len(fold.predictions) for fold in folds) - size
-    if min(totals) < 0 or not dominates(most, size, others, other_rows):
-        return None
+    folds = [fold for fold in result.folds if fold.repeat == 0]
+    scores = np.array([[fold.score] for fold in folds])
+    (at,), (ratio,) = unstable_fold(metric, scores, np.array([len(f.predictions) for f in folds]))
     # A good classifier's loss comes from a few mistakes, which is no fault.
-    if result.model._fitted.family.separable and worst.score < 2 * worst.baseline:
+    worst, separable = folds[at], result.model._fitted.family.separable
+    if math.isnan(ratio) or (separable and worst.score < 2 * worst.baseline):
         return None
-    ratio = (most / size) / (others / other_rows)
     return (
         f"Fold {worst.index} has {number(ratio, 3)} times the loss of the "
         "others, so the score rests on a few rows. Look for outliers or an unusual batch in "

@@ -146,7 +146,7 @@ def _scores(
     which differ only if it is pooled. Then repeats × models × metrics, and what each fold counts
     for, as metrics × folds.
     """
-    by_fold, parts, by_repeat, counted, weights = [], [], [], [], data.weights
+    by_fold, parts, by_repeat, counted = [], [], [], []
     scorer, has_r2 = Scorer(data, options, metrics, target), any(m.name == "r2" for m in metrics)
     first = metrics[0]
     for repeat in range(tested[-1].repeat + 1):
@@ -154,7 +154,7 @@ def _scores(
         bases = [scorer.scores(s.rows, len(s.test), s.eta) for s in folds]
         # metrics × folds × models.
         scores, tests = np.array(bases).transpose(2, 0, 1), [split.test for split in folds]
-        totals = np.array([len(t) if weights is None else weights[t].sum() for t in tests], float)
+        totals = data.totals(tests)
         variance = data.variance(tests, options.weighting, target) if has_r2 else np.nan
         means, counts = [], []
         for metric, table in zip(metrics, scores, strict=True):

@@ -116,7 +116,7 @@ class Scorer:
 
     def pooled(self, metric: Metric, folds: Sequence[FoldPredictions]) -> Floats:
         """Each model's score, taken once over the held-out rows of all the folds."""
-        totals = np.array([self._data.weight_of(fold.rows).sum() for fold in folds])
+        totals = self._data.totals(fold.rows for fold in folds)
         counts = fold_counts(totals, self._options.weighting)
         if metric.of_table is None:
             return self._calibration(metric, folds, counts / np.where(totals > 0, totals, 1.0))

@@ -30,6 +30,11 @@ def index_names(value: Any) -> list[str] | None:
     return None if index is None or list(index) == list(range(len(index))) else [*map(str, index)]
 
 
+def is_columns(y: Any) -> bool:
+    """Whether y is a tuple of columns, such as times and events, or failures and successes."""
+    return isinstance(y, tuple) and len(y) in (2, 3) and np.ndim(y[0]) > 0
+
+
 class RowIndex(NamedTuple):
     """A pandas index, and the argument that it came with."""
 
@@ -48,9 +53,8 @@ def check_aligned(first: RowIndex | None = None, /, **arguments: Any) -> RowInde
             continue
         if isinstance(value, Sampled) and (samples := value.samples) is not None:
             named.append(RowIndex(argument, samples))
-        # A Cox model's y may be a tuple of columns.
         columns = {argument: value}
-        if isinstance(value, tuple) and len(value) in (2, 3):
+        if is_columns(value):
             columns = {f"{argument}[{k}]": column for k, column in enumerate(value)}
         for name, column in columns.items():
             if (index := pandas_index(column)) is None:

@@ -23,12 +23,11 @@ from nestnet._diagnostics.outliers import (
     ruined_in_tuning,
 )
 from nestnet._diagnostics.raw_columns import RawColumns
-from nestnet._diagnostics.scores import beats, dominates, fold_gains, is_clear
+from nestnet._diagnostics.scores import beats, fold_gains, is_clear, unstable_fold
 from nestnet._diagnostics.suspects import suspect_column
 from nestnet._engine.dispatch import Engine
 from nestnet._families.metrics import Metric
 from nestnet._folds.plan import Plan
-from nestnet._folds.splits import Splits
 from nestnet._model.curve import Curve
 from nestnet._model.path import Path
 from nestnet._tuning.ridge import Curves, RidgeTuning
@@ -103,7 +102,8 @@ class RidgeChecks:
         gains = np.nan_to_num(fold_gains(metric, by_fold[..., 0], by_fold[..., -1]))
         null |= ~(beats(metric, overall[:, 0], overall[:, -1]) & is_clear(gains, weights, repeats))
         edge = edges[-1] | (2 * edges[: len(by_fold)].sum(axis=0) > len(by_fold))
-        return null, edge, _unstable(metric, by_fold[: len(self._splits), :, 0], self._splits)
+        sizes = np.array([*map(len, self._splits.tests())])
+        return null, edge, ~np.isnan(unstable_fold(metric, by_fold[: len(sizes), :, 0], sizes)[1])
 
     def _of_data(self, batch: RidgeBatch) -> Iterator[tuple[int, list[Diagnostic]]]:
         """The findings for each target that the quick tests cannot clear."""
@@ -165,17 +165,6 @@ def _null_and_edge(curves: Curves, metric: Metric) -> Mask:
         lambdas, mean = curves.lambdas[inwards], curves.mean[inwards]
         found[:, at] = judge_ends(metric, lambdas, mean, counts, ridge=True, separable=False)
     return found
-
-
-def _unstable(metric: Metric, scores: Floats, splits: Splits) -> Mask:
-    """Whether one of the first repeat's folds makes up much of the score, from folds × targets."""
-    scored = ~np.isnan(scores).all(axis=1)
-    if metric.whole_fold or scored.sum() < 3:
-        return np.zeros(scores.shape[1], bool)
-    sizes = np.array([len(test) for test in splits.tests()])[scored]
-    totals = metric.as_loss(scores[scored]) * sizes[:, None]
-    size, others = sizes[totals.argmax(axis=0)], np.sort(totals, axis=0)[:-1].sum(axis=0)
-    return np.asarray(dominates(totals.max(axis=0), size, others, sizes.sum() - size))
 
 
 def _may_have_far_values(y: Floats) -> Mask:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nestnet._bridge import pool
-from nestnet._common.types import Floats
+from nestnet._common.types import Floats, Positions
 from nestnet._families.metrics import Metric
 
 
@@ -33,8 +33,21 @@ def is_clear(gains: Floats, weights: Floats, repeats: int = 1) -> Any:
     return in_every_fold | (mean == np.inf) | (mean > margin)
 
 
-def dominates(loss: Any, rows: Any, other_loss: Any, other_rows: Any) -> Any:
-    """Whether a fold is far worse than chance allows, and has at least a quarter of the loss."""
+def unstable_fold(metric: Metric, scores: Floats, sizes: Positions) -> tuple[Positions, Floats]:
+    """From folds × targets, each one's worst fold, and how many times the others' loss it has.
+
+    That is NaN unless the fold is far worse than chance allows, and has a quarter of the loss.
+    """
+    scored, targets = np.flatnonzero(~np.isnan(scores).all(axis=1)), scores.shape[1]
+    if metric.whole_fold or len(scored) < 3:
+        return np.zeros(targets, np.intp), np.full(targets, np.nan)
+    with np.errstate(all="ignore"):
+        totals = metric.as_loss(scores[scored]) * sizes[scored, None]
+        worst, ordered = scored[totals.argmax(axis=0)], np.sort(totals, axis=0)
+        most, others, rows = ordered[-1], ordered[:-1].sum(axis=0), sizes[worst]
+        other_rows = sizes[scored].sum() - rows
+        ratio = (most / rows) / (others / other_rows)
     # Small folds vary more by chance, and so does the mean of few other rows.
-    limit = (4 + 30 / rows) * (1 + 10 / other_rows) * other_loss / other_rows
-    return (loss / rows > limit) & (limit > 0) & (3 * loss >= other_loss)
+    far = ratio > (4 + 30 / rows) * (1 + 10 / other_rows)
+    is_share = (ordered[0] >= 0) & (others > 0) & (3 * most >= others)
+    return worst, np.where(far & is_share, ratio, np.nan)

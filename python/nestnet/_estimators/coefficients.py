@@ -53,7 +53,7 @@ def coefficient_columns(model: Attributes) -> Columns:
         table["standardized"] = (coef * scales).ravel()
     if model._fitted.path.encoding.levels:
         table["variable"] = variable_names(model)[column]
-    if model._fitted.path.encoding.group_codes is not None:
+    if has_groups(model):
         table["group"] = model.feature_groups_[column]
     if (forced := unpenalised_mask(model)).any():
         table["unpenalised"] = forced[column]

@@ -72,9 +72,13 @@ def _model(model: Attributes) -> str:
     )
 
 
+def _name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
 def _factors(value: Any) -> str:
     if callable(value):
-        return f"penalty factors from {getattr(value, '__name__', type(value).__name__)}"
+        return f"penalty factors from {_name(value)}"
     choices = len(listed_factors(value))
     return "penalty factors" if choices == 1 else f"one of {choices} sets of penalty factors"
 
@@ -113,10 +117,7 @@ def _grid(model: Attributes) -> str:
     grid = f"{len(lambdas):,} lambdas from {number(lambdas[-1], 3)} to {number(lambdas[0], 3)}"
     if len(lambdas) == 1:
         grid = f"the one lambda {number(lambdas[0], 3)}"
-    if callable(model.rule):
-        rule = f"the rule {getattr(model.rule, '__name__', type(model.rule).__name__)}"
-    else:
-        rule = _RULES[model.rule]
+    rule = f"the rule {_name(model.rule)}" if callable(model.rule) else _RULES[model.rule]
     if model.lambdas is None:
         return f"Tuned by {rule} on an automatic grid (for the final model, {grid})."
     return f"Tuned by {rule} on a given grid of {grid}."

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import log_expit
 
 from nestnet._columns import frames, text, vectors
+from nestnet._columns.alignment import is_columns
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._display.layout import counted, shortened
 from nestnet._families.base import Family, Giveaway, Response, one_column
@@ -247,7 +248,7 @@ def log_probabilities(eta: Floats) -> Floats:
 
 def _is_pair(y: Any) -> bool:
     """Whether y is a tuple of two columns."""
-    return isinstance(y, tuple) and [len(getattr(each, "shape", ())) for each in y] == [1, 1]
+    return is_columns(y) and len(y) == 2 and hasattr(y[0], "shape")
 
 
 def has_counts(y: Any) -> bool:

@@ -1,7 +1,7 @@
 """Several Gaussian responses that are fitted together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,14 @@ from numpy.typing import NDArray
 from nestnet._columns import frames, vectors
 from nestnet._common.types import Floats, Positions, Rows
 from nestnet._display.layout import counted, listed
-from nestnet._families.base import Family, Giveaway, Response
+from nestnet._families.base import Family, Giveaway
+from nestnet._families.regression import Stacked
 
 
 @dataclass(frozen=True, eq=False)
-class Responses(Response):
-    #: responses × rows.
-    values: Floats
+class Responses(Stacked):
     #: Those of a frame's columns, or else "y0", "y1" and so on.
     names: NDArray[Any]
-
-    @property
-    def matrix(self) -> Floats:
-        return self.values
 
     @property
     def outputs(self) -> int:
@@ -31,9 +26,6 @@ class Responses(Response):
     @property
     def output_names(self) -> NDArray[Any]:
         return self.names
-
-    def take(self, rows: Positions) -> "Responses":
-        return replace(self, values=self.values.take(rows, 1))
 
     def observed(self, rows: Rows, target: int = 0) -> Floats:
         return np.ascontiguousarray(self.values[:, rows].T)

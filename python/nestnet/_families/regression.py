@@ -15,20 +15,22 @@ _OWNERS = {"power": "tweedie", "theta": "negative_binomial"}
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers(Response):
-    #: targets × rows.
+class Stacked(Response):
+    #: targets × rows, or the responses of one target × rows.
     values: Floats
 
     @property
     def matrix(self) -> Floats:
         return self.values
 
+    def take(self, rows: Positions) -> "Stacked":
+        return replace(self, values=self.values.take(rows, 1))
+
+
+class Numbers(Stacked):
     @property
     def targets(self) -> int:
         return len(self.values)
-
-    def take(self, rows: Positions) -> "Numbers":
-        return replace(self, values=self.values.take(rows, 1))
 
     def observed(self, rows: Rows, target: int = 0) -> Floats:
         return self.values[target, rows]

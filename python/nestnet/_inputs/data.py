@@ -1,5 +1,6 @@
 """The data of one call, checked and in the core's form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -116,9 +117,15 @@ class Data:
         y = self.response.observed(slice(None), target)
         return float(response_variance(y.T, self.weights, tests, weighting).mean())
 
-    def weighted_rows(self) -> Positions:
+    def weighted_rows(self, among: Positions | None = None) -> Positions:
         """The rows with weight. No others can affect a model or a score."""
-        return np.arange(self.rows) if self.weights is None else np.flatnonzero(self.weights)
+        rows = np.arange(self.rows) if among is None else among
+        return rows if self.weights is None else rows[self.weights[rows] > 0]
+
+    def totals(self, folds: Iterable[Positions]) -> Floats:
+        """The weight of each fold's rows."""
+        weights = self.weights
+        return np.array([len(f) if weights is None else weights[f].sum() for f in folds], float)
 
     def weight_of(self, rows: Any) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]

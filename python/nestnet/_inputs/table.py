@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from nestnet._bridge import Category, Matrix
 from nestnet._bridge.matrix import core_matrix
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import is_columns
 from nestnet._columns.frames import Levels
 from nestnet._common.types import Positions
 from nestnet._inputs import blocks
@@ -30,7 +31,7 @@ def count_rows(X: Any) -> int:
 
 def check_orientation(X: Any, name: str, y: Any) -> None:
     """Refuses X if y has a value for each of its columns instead, as with genes in rows."""
-    y = y[0] if isinstance(y, tuple) and len(y) in (2, 3) else y
+    y = y[0] if is_columns(y) else y
     shape: Any = getattr(X, "shape", ())
     lengths: Any = (len(y),) if isinstance(y, list) else getattr(y, "shape", None)
     if len(shape) == 2 and lengths and shape[0] != lengths[0] > 1:

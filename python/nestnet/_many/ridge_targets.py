@@ -146,7 +146,7 @@ def _add_scores(
             tables.append(score_targets(outcomes, test.astype(np.uint32), eta, bases))
             total[:, test] += eta[:, 0] if data.offset is None else eta[:, 0] + data.offset[:, test]
             counts[test] += 1
-        totals, scores = np.array([data.weight_of(test).sum() for test in tests]), np.array(tables)
+        totals, scores = data.totals(tests), np.array(tables)
         variance, means = response_variance(y, data.weights, tests, weighting)[:, None], []
         for metric in call.metrics:
             own = scores[..., bases.index(str(metric.base))]

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nestnet._columns import frames, vectors
+from nestnet._columns.alignment import is_columns
 from nestnet._common.types import Floats, Mask, Positions
 from nestnet._inputs.table import check_orientation
 
@@ -126,14 +127,9 @@ def as_slice(positions: Any) -> Any:
     return slice(int(positions[0]), int(positions[-1]) + 1) if whole else positions
 
 
-def _is_parts(y: Any) -> bool:
-    """Whether y is a tuple of columns, such as times and events."""
-    return isinstance(y, tuple) and len(y) in (2, 3) and np.ndim(y[0]) == 1
-
-
 def _missing(y: Any, rows: int) -> Mask:
     """The rows in which any part of y is missing. A y of the wrong form is refused later."""
-    if _is_parts(y):
+    if is_columns(y):
         return np.asarray(np.any([_missing(part, rows) for part in y], axis=0))
     try:
         array = vectors.as_array(y)
@@ -150,6 +146,6 @@ def take_rows(value: Any, rows: Positions | None) -> Any:
     """Some rows of X, of a response, or of another argument with a value for each row."""
     if value is None or rows is None or np.isscalar(value):
         return value
-    if _is_parts(value):
+    if is_columns(value):
         return tuple(take_rows(part, rows) for part in value)
     return frames.take_rows(value, rows)

@@ -24,16 +24,12 @@ def call_factor_function(engine: Engine, sets: Sequence[TrainingSet]) -> None:
 
 def _from_function(engine: Engine, training: TrainingSet, target: int) -> LearnedFactors:
     """The function sees the training rows that have weight, as `preprocess` leaves them."""
-    data, function, name = (
-        engine.data,
-        engine.options.factor_function,
-        "The result of penalty_factor",
-    )
+    data, function = engine.data, engine.options.factor_function
+    name = "The result of penalty_factor"
     assert function is not None
     features = engine.source.features(training.splits, training.left_out, [*training.tests])
-    rows, encoding = training.splits.rows_without(training.left_out), features.encoding
-    rows = rows[data.weight_of(rows) > 0]
-    X, y = data.raw(rows), data.response.observed(rows, target)
+    rows = data.weighted_rows(training.splits.rows_without(training.left_out))
+    X, y, encoding = data.raw(rows), data.response.observed(rows, target), features.encoding
     with one_thread():
         X = X if encoding.transformer is None else encoding.transformer.transform(X)
         value = per_column(name, function(X, y), 0, np.inf)

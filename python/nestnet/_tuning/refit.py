@@ -204,8 +204,7 @@ def _model(engine: Engine, run: Run, chosen: Path, null: Floats | None) -> Model
         return Model(chosen, null_intercepts=null, responses=data.response.names)
     if not isinstance(data.response, Survival):
         return Model(chosen, null_intercepts=null)
-    rows = splits.rows_without(splits.outside)
-    rows = rows if data.weights is None else rows[data.weights[rows] > 0]
+    rows = data.weighted_rows(splits.rows_without(splits.outside))
     log_risks = run.whole.features.predict(core_form(chosen), rows, engine.options.threads)
     outcomes = data.outcomes()
     return Model(

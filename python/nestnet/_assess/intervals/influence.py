@@ -135,7 +135,7 @@ class Influence:
             return scorer.pooled(metric, [fold for fold in folds if len(fold.rows)])
 
         folds = [predicted(each) for each in tested[:FOLDS]]
-        weights = np.array([self._data.weight_of(fold.rows).sum() for fold in folds])
+        weights = self._data.totals(fold.rows for fold in folds)
         scores = np.tile((whole := score(folds))[:, None, None], (FOLDS, FOLDS))
         for each in tested[FOLDS:]:
             # The fold's score moves enough to move a mean of folds as far as the pooled score.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
@@ -192,3 +193,10 @@ def test_a_list_of_transformers_is_reported_compared_and_pickled():
 def test_what_is_ambiguous_or_wrong_is_refused(settings, words):
     with pytest.raises((TypeError, ValueError), match=words):
         simulate().fit(**settings)
+
+
+def test_a_function_may_return_the_column_sums_of_a_sparse_matrix():
+    problem = simulate()
+    X = sparse.csr_matrix(problem.X.clip(0))
+    ours = LassoCV(penalty_factor=lambda X, y: (X > 0).mean(axis=0), lambdas=0.1).fit(X, problem.y)
+    assert_close(ours.penalty_factor_, (problem.X > 0).mean(axis=0), 1e-12)

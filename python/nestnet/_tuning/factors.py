@@ -32,7 +32,11 @@ def _from_function(engine: Engine, training: TrainingSet, target: int) -> Learne
     X, y, encoding = data.raw(rows), data.response.observed(rows, target), features.encoding
     with one_thread():
         X = X if encoding.transformer is None else encoding.transformer.transform(X)
-        value = per_column(name, function(X, y), 0, np.inf)
+        value = function(X, y)
+    # The column sums of a SciPy sparse matrix are a matrix of one row.
+    if isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == 1:
+        value = np.ravel(value)
+    value = per_column(name, value, 0, np.inf)
     if value is None:
         raise ValueError(f"{name} is None. Return a factor for each column, or a mapping.")
     values = encoding.per_feature(name, value, 1.0)

@@ -186,6 +186,15 @@ def test_held_out_rows_of_any_block_cannot_change_the_fold_model(family, shape, 
 
 
 @spoils_rows
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("order", "CF")
+def test_held_out_bytes_leave_no_mark_on_a_scan_that_reads_them(order):
+    problem = simulate(shape=(130, 65_000))
+    X = problem.X.astype(np.int8, order=order)
+    assert_no_leak(problem.but(X=X), {"lambdas": LAMBDAS[:3]}, [1e12], cv=np.arange(130) % 3)
+
+
+@spoils_rows
 @pytest.mark.parametrize("design", ["groups", "time"])
 def test_the_guarantee_holds_for_grouped_and_forward_folds(design):
     problem = simulate().but(**{design: np.arange(160) // 4})

@@ -1,4 +1,4 @@
-"""Bytes are read in place, and neither they nor the layout change a bit of any result."""
+"""Bytes are read in place, and give the results of their float copies in any layout."""
 
 import tracemalloc
 
@@ -42,6 +42,27 @@ def test_dtype_and_order_change_no_bit(family, shape, settings, dtype, order):
     assert_same_run(
         problem, X, X.astype(np.float64, order="C"), settings | {"lambdas": (0.1, 0.05)}
     )
+
+
+LARGE_BYTES = {
+    "alone": (lambda X: X, {}),
+    "screened": (lambda X: X, {"screen": [300, 30_000]}),
+    "beside floats": (lambda X: Blocks(a=X[:, :2] / 1.0, b=X[:, 2:].copy(order="K")), {}),
+}
+
+
+@pytest.mark.parametrize("case", LARGE_BYTES)
+@pytest.mark.parametrize(("family", "dtype"), [("gaussian", np.int8), ("multinomial", np.uint8)])
+def test_bytes_that_are_scanned_in_place_give_the_fit_of_their_float_copy(family, dtype, case):
+    problem, (store, settings) = simulate(family, (130, 65_000), weights=True), LARGE_BYTES[case]
+    X, settings = in_bytes(problem, dtype), settings | {"lambdas": (0.3, 0.1, 0.03), "tol": 1e-9}
+    by_row, by_column, floats = (
+        problem.but(X=each).fit(cv=2, **settings)
+        for each in (store(X), store(np.asfortranarray(X)), X.astype(np.float64))
+    )
+    assert_same_bits(by_row, by_column)
+    assert np.any(floats.path_.coef)
+    assert_close(by_row.path_.coef, floats.path_.coef)
 
 
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}

@@ -91,7 +91,8 @@ impl Problem<'_> {
         let vectors = 24 * p * outputs + 128 * active * outputs;
         let markers = if self.settings.impute.is_some() && self.is_tall(train) { 4 } else { 1 };
         let (whole, entries) = self.x.sizes();
-        let rounded = if l1_ratio > 0.0 { whole.div_ceil(4) } else { 0 };
+        let copied: usize = self.x.rounded().map(|span| span.len()).sum();
+        let rounded = if l1_ratio > 0.0 { copied.div_ceil(4) } else { 0 };
         let mut shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
         if self.merges(train) && self.settings.impute == Some(Impute::Median) {
             // The middle of each cell's columns.

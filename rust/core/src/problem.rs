@@ -156,8 +156,7 @@ impl<'a> Problem<'a> {
             summary.sums.get_or_init(|| sums);
         }
         if let Some(sums) = summary.sums.get().filter(|_| need == Need::Rounded) {
-            let dense = self.x.layout().filter(|(_, kind)| kind.is_read_whole());
-            let index: Vec<u32> = dense.flat_map(|(span, _)| span.map(|j| j as u32)).collect();
+            let index: Vec<u32> = self.x.rounded().flatten().map(|j| j as u32).collect();
             let (center, sizes) = index.iter().map(|&j| sums.moments(j as usize)).unzip();
             let total: f64 = weights.iter().sum();
             let roots = weights.iter().map(|weight| (weight / total).sqrt()).collect();

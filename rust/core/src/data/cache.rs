@@ -4,64 +4,81 @@
 //! longer than any pass over the copy. The values are raw, and a reader gets only its own rows.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use pulp::bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::columns::transform;
-use super::matrix::Storage;
-use super::{Columns, Matrix, Rows};
+use super::matrix::{Block, Storage, with_values};
+use super::{Columns, Matrix};
 use crate::kernels::{prefetch, vectorized};
+use crate::parallel::spans;
 
 /// With rows shorter than this, a tile of them stays in cache while its columns are read.
 const WIDE: usize = 512;
 
+/// A column in its own type, in words that suit the alignment of any.
+type Words = Box<[u64]>;
+
 pub struct ColumnCache<'a> {
     matrix: Matrix<'a>,
-    columns: OnceLock<Vec<OnceLock<Box<[f64]>>>>,
-    /// The bytes that it may still take: at first, half of what the values of X take.
+    columns: OnceLock<Vec<OnceLock<Words>>>,
+    /// The words that it may still take: at first, half of what the values of X take.
     room: AtomicUsize,
+}
+
+/// The values of `copy`, which have the type of `_like`.
+fn typed<'c, T: Pod>(copy: &'c [u64], _like: &[T]) -> &'c [T] {
+    cast_slice(copy)
 }
 
 impl<'a> ColumnCache<'a> {
     pub fn new(matrix: &Matrix<'a>) -> Self {
-        let bytes = |block: &super::matrix::Block| match block.storage {
+        let bytes = |block: &Block| match block.storage {
             Storage::Dense { values, row_step: WIDE.., .. } => {
-                super::matrix::with_values!(values, values => size_of_val(values))
+                with_values!(values, values => size_of_val(values))
             }
             _ => 0,
         };
-        let room = matrix.blocks.iter().map(bytes).max().unwrap_or(0) / 2;
+        let room = matrix.blocks.iter().map(bytes).max().unwrap_or(0) / 2 / size_of::<u64>();
         Self { matrix: matrix.clone(), columns: OnceLock::new(), room: room.into() }
     }
 
-    fn slot(&self, column: u32) -> &OnceLock<Box<[f64]>> {
-        let blank = || (0..self.matrix.columns()).map(|_| OnceLock::new()).collect();
-        &self.columns.get_or_init(blank)[column as usize]
+    /// Copies those of `columns` that it lacks, if there is room for them.
+    pub fn fetch(&self, columns: impl Iterator<Item = u32>) {
+        let mut index: Vec<usize> = columns.filter(|&j| !self.has(j)).map(|j| j as usize).collect();
+        index.sort_unstable();
+        let block = |&j: &usize| self.matrix.block_of(j);
+        for run in index.chunk_by(|a, b| std::ptr::eq(block(a), block(b))) {
+            if let Storage::Dense { values, row_step: step @ WIDE.., .. } = block(&run[0]).storage {
+                with_values!(values, values => self.copy(block(&run[0]), (values, step), run));
+            }
+        }
     }
 
-    /// Copies those of `columns`, which ascend, that it lacks, if there is room for all of them.
-    pub fn fetch(&self, columns: impl Iterator<Item = u32>) {
+    fn copy<T: Pod>(&self, block: &Block, (values, step): (&[T], usize), columns: &[usize]) {
         let n = self.matrix.rows();
-        if self.room.load(Ordering::Relaxed) < 8 * n {
+        let words = (n * size_of::<T>()).div_ceil(size_of::<u64>());
+        let take = |room: usize| room.checked_sub(words * columns.len());
+        if self.room.fetch_update(Relaxed, Relaxed, take).is_err() {
             return;
         }
-        let index: Vec<u32> = columns.filter(|&j| !self.has(j)).collect();
-        let take = |room: usize| room.checked_sub(8 * n * index.len());
-        if self.room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok() {
-            let all = Rows::new(&self.matrix, (0..n as u32).collect());
-            let mut copies = vec![vec![0.0; n]; index.len()];
-            // A few rows at a time, so that neighbouring columns find their pages at hand.
-            for part in crate::parallel::spans(n, 32) {
-                for (copy, &j) in copies.iter_mut().zip(&index) {
-                    all.values(part.clone(), j, |i, value| copy[part.start + i] = value);
-                }
+        let mut copies: Vec<Words> = vec![vec![0; words].into(); columns.len()];
+        // A few rows at a time, so that neighbouring columns find their pages at hand.
+        for part in spans(n, 32) {
+            for (copy, &j) in copies.iter_mut().zip(columns) {
+                let source = values[part.start * step + block.local(j)..].iter().step_by(step);
+                let out: &mut [T] = &mut cast_slice_mut(copy)[part.clone()];
+                out.iter_mut().zip(source).for_each(|(out, &value)| *out = value);
             }
-            for (copy, j) in copies.into_iter().zip(index) {
-                self.slot(j).get_or_init(|| copy.into());
-            }
+        }
+        let blank = || (0..self.matrix.columns()).map(|_| OnceLock::new()).collect();
+        for (copy, &j) in copies.into_iter().zip(columns) {
+            self.columns.get_or_init(blank)[j].get_or_init(|| copy);
         }
     }
 
-    fn get(&self, column: u32) -> Option<&[f64]> {
+    fn get(&self, column: u32) -> Option<&[u64]> {
         self.columns.get()?[column as usize].get().map(|values| &values[..])
     }
 
@@ -71,6 +88,7 @@ impl<'a> ColumnCache<'a> {
 
     /// Writes the rows `list` of `columns[position]`, which it [has](Self::has), to `out`, and
     /// starts to fetch those of the `next` position.
+    #[allow(clippy::useless_conversion)]
     pub fn read(
         &self,
         list: &[u32],
@@ -78,15 +96,23 @@ impl<'a> ColumnCache<'a> {
         (position, next): (usize, Option<&usize>),
         out: &mut [f64],
     ) {
-        let upcoming = || {
-            let values = self.get(*columns.index.get(*next?)?)?;
-            values.get(*list.first()? as usize..*list.last()? as usize)
+        let column = columns.index[position];
+        let (Some(copy), Storage::Dense { values, .. }) =
+            (self.get(column), &self.matrix.block_of(column as usize).storage)
+        else {
+            unreachable!("a copy is of a dense column, and is never dropped")
         };
-        prefetch(upcoming().unwrap_or_default());
-        let values = self.get(columns.index[position]).expect("a copy is never dropped");
+        with_values!(values, like => {
+            let upcoming = || {
+                let values = typed(self.get(*columns.index.get(*next?)?)?, like);
+                values.get(*list.first()? as usize..*list.last()? as usize)
+            };
+            prefetch(upcoming().unwrap_or_default());
+            let values = typed(copy, like);
+            out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize].into());
+        });
         let (center, factor, fill) =
             (columns.center[position], columns.factor[position], columns.fill[position]);
-        out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize]);
         vectorized!(out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)));
     }
 }

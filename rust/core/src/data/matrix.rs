@@ -7,6 +7,9 @@ use super::calls::{CallRows, Calls};
 use super::category::{Category, Levels};
 use crate::error::{Result, require};
 
+/// A block of bytes with this many columns, and values, is scanned where it lies.
+const MANY_BYTES: [usize; 2] = [1 << 10, 1 << 23];
+
 /// The values of a dense matrix. They are read in place, and arithmetic is in `f64`.
 #[derive(Debug, Clone, Copy)]
 pub enum Values<'a> {
@@ -18,6 +21,17 @@ pub enum Values<'a> {
     I8(&'a [i8]),
     /// Unsigned bytes, or booleans.
     U8(&'a [u8]),
+}
+
+impl Values<'_> {
+    pub(super) fn skip(self, count: usize) -> Self {
+        match self {
+            Self::F64(values) => Self::F64(&values[count..]),
+            Self::F32(values) => Self::F32(&values[count..]),
+            Self::I8(values) => Self::I8(&values[count..]),
+            Self::U8(values) => Self::U8(&values[count..]),
+        }
+    }
 }
 
 /// Evaluates `$body` with `$slice` bound to the values, whatever their type.
@@ -94,6 +108,13 @@ impl<'a> Block<'a> {
     pub fn call_rows(&self, rows: &[u32]) -> CallRows<'a> {
         let Storage::Calls(calls) = self.storage else { unreachable!("it holds calls") };
         CallRows::new(calls, self.columns.start.wrapping_sub(self.skip), rows)
+    }
+
+    /// Whether it holds so many bytes that scans read it where it lies.
+    pub fn has_many_bytes(&self, rows: usize) -> bool {
+        matches!(self.storage, Storage::Dense { values: Values::I8(_) | Values::U8(_), .. })
+            && self.columns.len() >= MANY_BYTES[0]
+            && rows * self.columns.len() >= MANY_BYTES[1]
     }
 
     pub fn kind(&self) -> Kind {
@@ -247,6 +268,13 @@ impl<'a> Matrix<'a> {
     /// levels of large categories.
     pub(crate) fn is_sparse(&self) -> bool {
         self.sparse
+    }
+
+    /// The columns that are scanned on a rounded copy.
+    pub(crate) fn rounded(&self) -> impl Iterator<Item = Range<usize>> {
+        let copied =
+            |block: &&Block| block.kind().is_read_whole() && !block.has_many_bytes(self.rows);
+        self.blocks.iter().filter(copied).map(|block| block.columns.clone())
     }
 
     /// The number of columns that hold packed calls.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::calls::CallRows;
 use super::category::UNSEEN;
 use super::columns::Columns;
-use super::matrix::{Kind, Matrix, Storage, with_values};
+use super::matrix::{Kind, Matrix, Storage, Values, with_values};
 use super::tiles::{column_major_tile, row_major_tile};
 
 const ABSENT: u32 = u32::MAX;
@@ -102,6 +102,21 @@ impl<'a> Rows<'a> {
         };
         let j = block.local(column as usize);
         (&rows[starts[j]..starts[j + 1]], &values[starts[j]..starts[j + 1]])
+    }
+
+    /// Whether `column` is in a block of bytes that scans read where it lies.
+    pub fn has_many_bytes(&self, column: u32) -> bool {
+        self.matrix.block_of(column as usize).has_many_bytes(self.height())
+    }
+
+    /// The values of a dense block from `column` on, and the steps to the next row and column. Other
+    /// rows than these must leave no mark here either.
+    pub fn dense_from(&self, column: u32) -> (Values<'a>, [usize; 2]) {
+        let block = self.matrix.block_of(column as usize);
+        let Storage::Dense { values, row_step, column_step } = block.storage else {
+            unreachable!("it is dense")
+        };
+        (values.skip(block.local(column as usize) * column_step), [row_step, column_step])
     }
 
     /// The rows and the values of a column's [entries](Self::entries).

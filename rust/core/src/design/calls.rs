@@ -24,7 +24,7 @@ struct Loaded {
 pub struct Calls<'a> {
     /// The positions of the columns in each block of calls, and its rows.
     blocks: Vec<(Range<usize>, CallRows<'a>)>,
-    columns: Columns,
+    columns: Arc<Columns>,
     count: usize,
     tiles: Vec<Range<usize>>,
     roots: Vec<f64>,
@@ -36,7 +36,7 @@ pub struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub fn new(
         rows: &Rows<'a>,
-        columns: Columns,
+        columns: Arc<Columns>,
         roots: Vec<f64>,
         tiles: Vec<Range<usize>>,
     ) -> Self {

@@ -24,7 +24,7 @@ pub struct Codes<'a> {
 }
 
 impl<'a> Codes<'a> {
-    pub fn new(rows: &'a Rows<'a>, columns: Columns, tiles: Vec<Range<usize>>) -> Self {
+    pub fn new(rows: &'a Rows<'a>, columns: &Columns, tiles: Vec<Range<usize>>) -> Self {
         let (p, n) = (columns.len(), tiles.last().map_or(0, |tile| tile.end));
         let code = |(run, _): (Range<usize>, _)| {
             let ((first, levels), other) = (rows.levels(columns.index[run.start]), p as u32);
@@ -41,7 +41,7 @@ impl<'a> Codes<'a> {
         rows.runs(&columns.index).enumerate().for_each(|(k, (run, _))| category_of[run].fill(k));
         let constant = (0..p).map(|j| columns.read(j, 0.0)).chain([1.0]).collect();
         let step = columns.factor.iter().copied().chain([0.0]).collect();
-        Self { rows, index: columns.index, tiles, categories, category_of, constant, step }
+        Self { rows, index: columns.index.clone(), tiles, categories, category_of, constant, step }
     }
 
     /// The codes, from row `first` on, of the categories that some of `slots` belong to.

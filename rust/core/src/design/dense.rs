@@ -1,9 +1,10 @@
 //! Dense storage. Only the columns in use are copied out of X, into slots that are reused.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::rounded::Copies;
-use super::{Design, Lengths, Scan};
+use super::{Design, Lengths, Scan, bytes};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
     self, Buffer, LANES, POINTS, Packed, PackedColumn, Strided, axpy, padded, vectorized, zeros,
@@ -16,7 +17,7 @@ const GRAM_ROWS: usize = 1024;
 
 pub struct Dense<'a> {
     rows: &'a Rows<'a>,
-    columns: Columns,
+    columns: Arc<Columns>,
     tiles: Vec<Range<usize>>,
     /// For each tile, its rows of each slot in turn.
     slabs: Vec<Buffer>,
@@ -29,7 +30,7 @@ pub struct Dense<'a> {
 impl<'a> Dense<'a> {
     pub fn new(
         rows: &'a Rows<'a>,
-        columns: Columns,
+        columns: Arc<Columns>,
         lengths: Lengths<'a>,
         tiles: Vec<Range<usize>>,
     ) -> Self {
@@ -241,6 +242,14 @@ impl Design for Dense<'_> {
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
+        let index = &self.columns.index;
+        if self.rows.has_many_bytes(index[0]) {
+            if bytes::covers(index) {
+                return bytes::scan(self.rows, &self.columns, &self.lengths.roots, residuals, scan);
+            }
+            // The shared copies leave these columns out.
+            self.lengths.copies.clear();
+        }
         let make = || Copies::new(self.rows, &self.columns, &self.lengths);
         self.copies.get_or_insert_with(make).scan(residuals, scan);
     }

@@ -5,6 +5,7 @@
 
 use std::array::from_fn;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::sparse::{GROUP, read_column, square};
 use super::{Design, Scan};
@@ -19,7 +20,7 @@ const FARTHEST: f64 = 8.0;
 
 pub struct InPlace<'a> {
     source: &'a Rows<'a>,
-    columns: Columns,
+    columns: Arc<Columns>,
     rows: Range<usize>,
     /// The entries that each column has in these rows.
     counts: Vec<usize>,
@@ -36,7 +37,7 @@ impl<'a> InPlace<'a> {
         columns.read(j, 0.0).abs() <= FARTHEST
     }
 
-    pub fn new(source: &'a Rows<'a>, columns: Columns) -> Self {
+    pub fn new(source: &'a Rows<'a>, columns: Arc<Columns>) -> Self {
         let counts = columns.index.iter().map(|&j| source.count(j)).chain([0]).collect();
         Self { source, columns, rows: 0..padded(source.len()), counts }
     }

@@ -1,5 +1,6 @@
 //! The standardized columns Z of a training set. Only a design knows how they are stored.
 
+mod bytes;
 mod calls;
 mod codes;
 mod dense;
@@ -145,6 +146,7 @@ fn cross_products(
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Dense,
+    Bytes,
     Codes,
     Sparse,
     InPlace,
@@ -165,7 +167,8 @@ impl Part {
     fn of_each(rows: &Rows, columns: &Columns) -> Vec<Self> {
         let (mut parts, mut sparse) = (Vec::with_capacity(columns.len()), Vec::new());
         for (run, kind) in rows.runs(&columns.index) {
-            parts.resize(run.end, Self::of(kind));
+            let bytes = rows.has_many_bytes(columns.index[run.start]);
+            parts.resize(run.end, if bytes { Self::Bytes } else { Self::of(kind) });
             if kind == Kind::Sparse {
                 sparse.extend(run.filter(|&j| InPlace::can_centre(columns, j)));
             }
@@ -180,12 +183,13 @@ impl Part {
 /// The design of `columns` on `rows`. `one_tile` keeps all rows together. Only scans need `lengths`.
 pub fn new<'a>(
     rows: &'a Rows<'a>,
-    columns: Columns,
+    columns: Arc<Columns>,
     lengths: Lengths<'a>,
     one_tile: bool,
 ) -> Box<dyn Design + 'a> {
     let homes = Part::of_each(rows, &columns);
-    let mut parts = vec![Part::Dense, Part::Codes, Part::Sparse, Part::InPlace, Part::Calls];
+    let mut parts =
+        vec![Part::Dense, Part::Bytes, Part::Codes, Part::Sparse, Part::InPlace, Part::Calls];
     let present = homes.iter().fold(0, |bits, &part| bits | 1 << part as u8);
     let has = |part: &Part| present & 1 << *part as u8 != 0;
     parts.retain(has);
@@ -197,10 +201,12 @@ pub fn new<'a>(
         () => TILE_ROWS,
     };
     let tiles: Vec<_> = spans(n, if whole { n } else { height }).collect();
-    let make = |part: Part, columns: Columns, lengths: Lengths<'a>| -> Box<dyn Design + 'a> {
+    let make = |part: Part, columns: Arc<Columns>, lengths: Lengths<'a>| -> Box<dyn Design + 'a> {
         match part {
-            Part::Dense => Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone())),
-            Part::Codes => Box::new(codes::Codes::new(rows, columns, tiles.clone())),
+            Part::Dense | Part::Bytes => {
+                Box::new(dense::Dense::new(rows, columns, lengths, tiles.clone()))
+            }
+            Part::Codes => Box::new(codes::Codes::new(rows, &columns, tiles.clone())),
             Part::Calls => Box::new(calls::Calls::new(rows, columns, lengths.roots, tiles.clone())),
             Part::Sparse => Box::new(sparse::Sparse::new(rows, &columns)),
             Part::InPlace => Box::new(InPlace::new(rows, columns)),
@@ -218,7 +224,7 @@ pub fn new<'a>(
             copies: lengths.copies.clone(),
             ..lengths
         };
-        (make(part, columns.subset(&positions), lengths), positions)
+        (make(part, columns.subset(&positions).into(), lengths), positions)
     };
     let exact_first = has(&Part::Dense) && has(&Part::Calls) && n > ROUNDED_BESIDE_CALLS;
     Box::new(joined::Joined::new(parts.into_iter().map(member).collect(), exact_first))

@@ -35,7 +35,8 @@ impl Fitter<'_> {
         let (matrix, family) = (spectrum.matrix()?, self.problem.settings.family);
         let rows = Rows::new(&matrix, self.set.rows().list().to_vec());
         let columns = Columns::raw((0..matrix.columns() as u32).collect());
-        let mut design = design::new(&rows, columns.clone(), Lengths::default(), family.is_cox());
+        let mut design =
+            design::new(&rows, columns.clone().into(), Lengths::default(), family.is_cox());
         let orthogonal = matrix.columns() == spectrum.eigenvalues.len();
         let hessian = if orthogonal { Hessian::ConstantDiagonal } else { Hessian::Constant };
         let (mut objective, start) = likelihood(self.set, design.as_mut(), target, hessian);

@@ -22,7 +22,7 @@ use crate::{Control, Factors, Family, Result, ScreenBy};
 pub struct Selection<'a> {
     set: &'a TrainingSet<'a>,
     factors: Option<&'a Factors>,
-    pub columns: Columns,
+    pub columns: Arc<Columns>,
     pub penalty: Penalty,
     pub storage: Storage<'a>,
     pub spectrum: Option<Arc<Spectrum>>,
@@ -73,7 +73,7 @@ impl<'a> Selection<'a> {
     ) -> Self {
         let columns = positions
             .as_ref()
-            .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions));
+            .map_or_else(|| set.columns.clone(), |positions| set.columns.subset(positions).into());
         let penalty = set.penalty(&columns, factors);
         let form = match (set.tall_gram(), &positions) {
             (Some(gram), None) => Form::Gram(Cow::Borrowed(gram)),

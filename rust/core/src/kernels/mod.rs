@@ -1,8 +1,10 @@
 //! The inner loops, compiled for each vector instruction set and chosen at run time.
 
+pub mod bytes;
 pub mod calls;
 mod coded;
 mod elementary;
+mod lanes;
 mod memory;
 mod packed;
 mod products;
@@ -10,19 +12,20 @@ mod scan;
 mod sparse;
 mod squares;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod triangular;
 
 use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{Exponential, exp, ln, ln_1p};
+pub use lanes::{Byte, Pair};
 pub use memory::grow;
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{
     POINTS, Strided, axpy, combine, combine_many, cross, cross_before, dot, max_of, sum,
 };
 use pulp::Arch;
-pub use scan::{PANEL, Pair, PanelScale, Part, Residuals, SCAN_GROUP, scan_band};
+pub use scan::{PANEL, PanelScale, Part, Residuals, SCAN_GROUP, scan_band};
 pub use sparse::{Entries, gather_dot, gather_dots, scatter_add};
 pub use squares::{SINGLE_LANES, add_single_squares};
 pub use triangular::{add_symmetric, rotate_out, solve_lower, solve_upper};

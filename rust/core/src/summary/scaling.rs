@@ -26,6 +26,7 @@ pub struct Scaling {
 pub struct Sums {
     total: f64,
     origin: Vec<f64>,
+    /// The weight of each column's missing values. Empty if there are none.
     missing: Vec<f64>,
     first: Vec<f64>,
     second: Vec<f64>,
@@ -50,6 +51,9 @@ impl Sums {
                 Kind::Calls => sums.add_calls(rows, weights, &columns.index[run]),
                 _ => sums.add_sparse(rows, weights, run),
             }
+        }
+        if sums.missing.iter().all(|&weight| weight == 0.0) {
+            sums.missing = Vec::new();
         }
         sums
     }
@@ -90,12 +94,14 @@ impl Sums {
     pub fn merge(mut parts: Vec<&Self>) -> Self {
         parts.sort_by(|a, b| b.total.total_cmp(&a.total));
         let mut all = parts[0].clone();
+        let (p, none) = (all.origin.len(), vec![0.0; all.origin.len()]);
+        all.missing.resize(p, 0.0);
         for part in &parts[1..] {
-            let p = all.origin.len();
+            let absent = if part.missing.is_empty() { &none } else { &part.missing };
             let (origin, missing) = (&mut all.origin[..p], &mut all.missing[..p]);
             let (first, second) = (&mut all.first[..p], &mut all.second[..p]);
             let [origins, absent, ones, squares] =
-                [&part.origin, &part.missing, &part.first, &part.second].map(|sums| &sums[..p]);
+                [&part.origin, absent, &part.first, &part.second].map(|sums| &sums[..p]);
             vectorized!({
                 for j in 0..p {
                     let (mine, theirs) = (origin[j], origins[j]);
@@ -193,8 +199,8 @@ impl Scaling {
                 scaling.push(0.0, 0.0, 0.0)?;
                 continue;
             }
-            let (shift, missing) =
-                (sums.first[j] / (sums.total - sums.missing[j]), sums.missing[j] * share);
+            let absent = sums.missing.get(j).unwrap_or(&0.0);
+            let (shift, missing) = (sums.first[j] / (sums.total - absent), absent * share);
             let fill = medians.map_or(origin + shift, |medians| medians[j]);
             let gap = if missing > 0.0 { (fill - origin) - shift } else { 0.0 };
             let within = (sums.second[j] - sums.first[j] * shift) * share;

@@ -43,7 +43,7 @@ pub struct TrainingSet<'a> {
     pub count: usize,
     pub scaling: Arc<Scaling>,
     /// The columns that vary and may be used, standardized.
-    pub columns: Columns,
+    pub columns: Arc<Columns>,
     tall: Option<Tall>,
 }
 
@@ -66,7 +66,7 @@ impl<'a> TrainingSet<'a> {
             total_weight: 0.0,
             count: 0,
             scaling: Arc::default(),
-            columns: Columns::default(),
+            columns: Arc::default(),
             tall: None,
         };
         let (known, mut scaling) = (known.filter(|_| !describe), Scaling::default());
@@ -113,7 +113,7 @@ impl<'a> TrainingSet<'a> {
             }
             Arc::new(scaling)
         });
-        set.columns = set.usable_columns();
+        set.columns = Arc::new(set.usable_columns());
         set.tall = moments.map(|moments| Tall::new(&set.columns, &set.scaling.mean, moments));
         Ok(set)
     }

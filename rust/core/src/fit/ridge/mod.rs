@@ -196,7 +196,7 @@ impl Block<'_, '_, '_> {
         };
         let (count, p) = (models.intercepts.len(), columns.len());
         let values = Table::from_fn(count, p, |m, k| models.values[m * p + k]).times(transposed);
-        Ok(Coefficients::on(columns.clone(), models.intercepts, values.to_vec()))
+        Ok(Coefficients::on(Columns::clone(columns), models.intercepts, values.to_vec()))
     }
 
     fn add_models(&self, paths: &mut [Path]) -> Result<()> {

@@ -108,3 +108,14 @@ def test_blocks_solve_many_classes_on_dependent_columns(classes, l1_ratio):
 def test_tall_data_may_have_no_column_that_varies(family):
     problem = simulate(family, (2000, 3))
     assert not problem.but(X=np.ones((2000, 3))).path(lambdas=LAMBDAS).coef.any()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "efron"])
+@pytest.mark.parametrize("groups", [None, np.arange(40) // 4], ids=["lasso", "groups"])
+def test_descent_on_sparse_columns_of_over_65536_rows(family, groups, force):
+    force("descent")
+    problem, rng = simulate(family, (70_000, 40)), np.random.default_rng(0)
+    X = problem.X * (rng.random(problem.X.shape) < np.geomspace(0.4, 1e-4, 40))
+    settings = {"lambdas": (0.01, 0.002), "tol": 1e-9, "feature_groups": groups}
+    found, expected = (problem.but(X=each).path(**settings) for each in (sparse.csr_array(X), X))
+    assert_close(found.coef, expected.coef)

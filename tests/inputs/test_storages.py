@@ -131,6 +131,31 @@ def test_a_sparse_matrix_too_large_to_keep_gives_the_fit_of_its_dense_copy():
     assert_close(model.path(sparse.csr_array(X), y).coef, model.path(X, y).coef)
 
 
+SPARSE_VALUES = {
+    "counts": lambda X: X,
+    "a large count": lambda X: np.where(X == 5, 256, X),
+    "a negative count": lambda X: np.where(X == 5, -1, X),
+    "a fraction": lambda X: np.where(X == 5, 2.5, X),
+    "a missing value": lambda X: np.where(X == 5, np.nan, X),
+    "single precision": lambda X: (X / 3).astype(np.float32),
+}
+
+
+@pytest.mark.unhealthy
+@pytest.mark.parametrize("values", SPARSE_VALUES)
+@pytest.mark.parametrize("repeats", [1, 2], ids=["canonical", "duplicated"])
+def test_narrow_copies_of_sparse_values_change_no_bit(values, repeats):
+    problem = simulate(shape=(4000, 60))
+    counts = np.clip(problem.X.round(), 0, 5)
+    rows = sparse.csr_array(SPARSE_VALUES[values](np.where(counts == 4, 200, counts)))
+    parts = (rows.data.repeat(repeats), rows.indices.repeat(repeats), repeats * rows.indptr)
+    X, plain = sparse.csr_array(parts, rows.shape), repeats * rows.astype(np.float64).tocsc()
+    assert rows.nnz > 1 << 16
+    settings = {"lambdas": (0.1, 0.05), "impute": "mean", "cv": 3}
+    assert_same_bits(problem.but(X=X).fit(**settings), problem.but(X=plain).fit(**settings))
+    assert X.nnz == repeats * rows.nnz
+
+
 @pytest.mark.unhealthy
 def test_thousands_of_levels_never_become_columns_even_if_unseen():
     rng, code = np.random.default_rng(0), np.arange(20_000) % 2000

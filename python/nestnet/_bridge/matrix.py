@@ -8,6 +8,9 @@ import scipy.sparse as sp
 
 from nestnet._core import Matrix
 
+#: With fewer entries than this, a narrower copy saves too little to repay checking its values.
+_MANY_ENTRIES = 1 << 16
+
 
 class Span(NamedTuple):
     """Some consecutive columns of a matrix."""
@@ -36,11 +39,7 @@ def _lend(block: Any) -> Matrix:
     if isinstance(block, Packed):
         return block._lend()
     if sp.issparse(block):
-        block = sp.csc_array(block, dtype=np.float64)
-        if not (block.has_canonical_format and block.data.all() and block.data.flags.carray):
-            block = block.copy()
-            block.sum_duplicates()
-            block.eliminate_zeros()
+        block = _compressed_columns(block)
         starts, indices = (
             block.indptr.astype(np.uintp),
             np.require(block.indices, np.int32, ["C", "A"]).view(np.uint32),
@@ -49,6 +48,23 @@ def _lend(block: Any) -> Matrix:
     block = block.view(np.uint8) if block.dtype == bool else block
     usable = block.flags.aligned and (block.flags.c_contiguous or block.flags.f_contiguous)
     return Matrix.dense(block if usable else block.copy())
+
+
+def _compressed_columns(block: Any) -> Any:
+    """A sparse matrix as canonical CSC without zeros. A copy of small counts holds them as bytes."""
+    if block.format == "csr" and block.nnz > _MANY_ENTRIES:
+        with np.errstate(invalid="ignore"):
+            counts = block.data.astype(np.uint8)
+        if np.array_equal(counts, block.data) and counts.all():
+            columns = sp.csr_array((counts, block.indices, block.indptr), block.shape).tocsc()
+            if columns.has_canonical_format:
+                return columns
+    block = sp.csc_array(block, dtype=None if block.dtype == np.float32 else np.float64)
+    if not (block.has_canonical_format and block.data.all() and block.data.flags.carray):
+        block = sp.csc_array(block, dtype=np.float64, copy=True)
+        block.sum_duplicates()
+        block.eliminate_zeros()
+    return block
 
 
 def block_bytes(block: Any) -> int:

@@ -1,7 +1,7 @@
 //! Python objects that lend `NumPy` arrays to the core without copying them.
 
 use nestnet_core::{Calls, Order, Values};
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArray2, PyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, Owners, array, to_vec};
@@ -47,24 +47,30 @@ struct Span {
 }
 
 #[derive(FromPyObject)]
-enum DenseSpec<'py> {
-    F64(Bound<'py, PyArray2<f64>>),
-    F32(Bound<'py, PyArray2<f32>>),
-    I8(Bound<'py, PyArray2<i8>>),
-    U8(Bound<'py, PyArray2<u8>>),
+enum Numbers<'py> {
+    F64(Bound<'py, PyArrayDyn<f64>>),
+    F32(Bound<'py, PyArrayDyn<f32>>),
+    I8(Bound<'py, PyArrayDyn<i8>>),
+    U8(Bound<'py, PyArrayDyn<u8>>),
+}
+
+impl Numbers<'_> {
+    fn lend(&self, owners: &mut Owners) -> PyResult<Values<'static>> {
+        Ok(match self {
+            Self::F64(array) => Values::F64(owners.lend(array)?),
+            Self::F32(array) => Values::F32(owners.lend(array)?),
+            Self::I8(array) => Values::I8(owners.lend(array)?),
+            Self::U8(array) => Values::U8(owners.lend(array)?),
+        })
+    }
 }
 
 #[pymethods]
 impl Matrix {
     #[staticmethod]
-    fn dense(array: DenseSpec) -> PyResult<Self> {
+    fn dense(array: Bound<PyUntypedArray>) -> PyResult<Self> {
         let mut owners = Owners::default();
-        let (values, array) = match &array {
-            DenseSpec::F64(array) => (Values::F64(owners.lend(array)?), array.as_untyped()),
-            DenseSpec::F32(array) => (Values::F32(owners.lend(array)?), array.as_untyped()),
-            DenseSpec::I8(array) => (Values::I8(owners.lend(array)?), array.as_untyped()),
-            DenseSpec::U8(array) => (Values::U8(owners.lend(array)?), array.as_untyped()),
-        };
+        let values = array.extract::<Numbers>()?.lend(&mut owners)?;
         let order = if array.is_c_contiguous() { Order::RowMajor } else { Order::ColumnMajor };
         let inner = nestnet_core::Matrix::dense(values, array.shape()[0], array.shape()[1], order);
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
@@ -75,11 +81,11 @@ impl Matrix {
         rows: usize,
         starts: Bound<PyArray1<usize>>,
         indices: Bound<PyArray1<u32>>,
-        values: Bound<PyArray1<f64>>,
+        values: Numbers,
     ) -> PyResult<Self> {
         let mut owners = Owners::default();
         let (starts, indices) = (owners.lend(&starts)?, owners.lend(&indices)?);
-        let inner = nestnet_core::Matrix::sparse(rows, starts, indices, owners.lend(&values)?);
+        let inner = nestnet_core::Matrix::sparse(rows, starts, indices, values.lend(&mut owners)?);
         Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::calls::CallRows;
-use super::matrix::{Block, Matrix, Storage, with_values};
+use super::matrix::{Block, Matrix, Storage, visit_entries, with_values};
 use crate::kernels::calls::{Coded, add_coded_integers};
 use crate::kernels::{padded, vectorized};
 use crate::parallel::map_spans;
@@ -138,10 +138,10 @@ impl Audit {
             self.count(value, column);
         };
         match &block.storage {
-            Storage::Sparse { starts, rows, values } => {
+            Storage::Sparse { .. } => {
                 for j in span.clone() {
-                    let entries = starts[block.local(j)]..starts[block.local(j) + 1];
-                    entries.for_each(|k| note(rows[k], values[k], j));
+                    let (rows, values) = block.entries(j);
+                    visit_entries(rows, values, |row, value| note(row, value, j));
                 }
             }
             Storage::Calls(_) => {

@@ -1,6 +1,6 @@
 //! The caller's predictors: blocks of columns side by side, each in its own storage.
 
-use std::ops::Range;
+use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 use super::calls::{CallRows, Calls};
@@ -10,7 +10,7 @@ use crate::error::{Result, require};
 /// A block of bytes with this many columns, and values, is scanned where it lies.
 const MANY_BYTES: [usize; 2] = [1 << 10, 1 << 23];
 
-/// The values of a dense matrix. They are read in place, and arithmetic is in `f64`.
+/// The values of a matrix. They are read in place, and arithmetic is in `f64`.
 #[derive(Debug, Clone, Copy)]
 pub enum Values<'a> {
     /// Double precision.
@@ -21,17 +21,6 @@ pub enum Values<'a> {
     I8(&'a [i8]),
     /// Unsigned bytes, or booleans.
     U8(&'a [u8]),
-}
-
-impl Values<'_> {
-    pub(super) fn skip(self, count: usize) -> Self {
-        match self {
-            Self::F64(values) => Self::F64(&values[count..]),
-            Self::F32(values) => Self::F32(&values[count..]),
-            Self::I8(values) => Self::I8(&values[count..]),
-            Self::U8(values) => Self::U8(&values[count..]),
-        }
-    }
 }
 
 /// Evaluates `$body` with `$slice` bound to the values, whatever their type.
@@ -47,6 +36,37 @@ macro_rules! with_values {
 }
 pub(super) use with_values;
 
+impl<'a, T: AsRef<[f64]> + ?Sized> From<&'a T> for Values<'a> {
+    fn from(values: &'a T) -> Self {
+        Self::F64(values.as_ref())
+    }
+}
+
+impl Values<'_> {
+    fn len(self) -> usize {
+        with_values!(self, values => values.len())
+    }
+
+    pub(super) fn part(self, span: impl RangeBounds<usize>) -> Self {
+        let span = (span.start_bound().cloned(), span.end_bound().cloned());
+        match self {
+            Self::F64(values) => Self::F64(&values[span]),
+            Self::F32(values) => Self::F32(&values[span]),
+            Self::I8(values) => Self::I8(&values[span]),
+            Self::U8(values) => Self::U8(&values[span]),
+        }
+    }
+}
+
+/// Visits each of `rows` with its value.
+#[allow(clippy::useless_conversion)]
+#[inline(always)]
+pub(super) fn visit_entries(rows: &[u32], values: Values, mut visit: impl FnMut(u32, f64)) {
+    with_values!(values, values => for (&row, &value) in rows.iter().zip(values) {
+        visit(row, value.into());
+    });
+}
+
 /// How a dense matrix is laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -59,7 +79,7 @@ pub enum Order {
 #[derive(Debug, Clone)]
 pub(super) enum Storage<'a> {
     Dense { values: Values<'a>, row_step: usize, column_step: usize },
-    Sparse { starts: &'a [usize], rows: &'a [u32], values: &'a [f64] },
+    Sparse { starts: &'a [usize], rows: &'a [u32], values: Values<'a> },
     Codes(Arc<Levels>),
     Calls(Calls<'a>),
 }
@@ -104,6 +124,16 @@ impl<'a> Block<'a> {
         column - self.columns.start + self.skip
     }
 
+    /// The rows and values of a sparse column.
+    #[inline(always)]
+    pub fn entries(&self, column: usize) -> (&'a [u32], Values<'a>) {
+        let Storage::Sparse { starts, rows, values } = self.storage else {
+            unreachable!("it is sparse")
+        };
+        let span = starts[self.local(column)]..starts[self.local(column) + 1];
+        (&rows[span.clone()], values.part(span))
+    }
+
     /// Some rows of a block of calls.
     pub fn call_rows(&self, rows: &[u32]) -> CallRows<'a> {
         let Storage::Calls(calls) = self.storage else { unreachable!("it holds calls") };
@@ -141,8 +171,10 @@ impl<'a> Matrix<'a> {
     /// # Errors
     /// If `values` does not hold `rows × columns` values.
     pub fn dense(values: Values<'a>, rows: usize, columns: usize, order: Order) -> Result<Self> {
-        let len = with_values!(values, values => values.len());
-        require(Some(len) == rows.checked_mul(columns), "X must hold rows × columns values")?;
+        require(
+            Some(values.len()) == rows.checked_mul(columns),
+            "X must hold rows × columns values",
+        )?;
         let (row_step, column_step) =
             if order == Order::RowMajor { (columns, 1) } else { (1, rows) };
         Self::single(Storage::Dense { values, row_step, column_step }, rows, columns)
@@ -157,8 +189,9 @@ impl<'a> Matrix<'a> {
         rows: usize,
         starts: &'a [usize],
         indices: &'a [u32],
-        values: &'a [f64],
+        values: impl Into<Values<'a>>,
     ) -> Result<Self> {
+        let values = values.into();
         let consistent = starts.is_sorted()
             && starts.last() == Some(&values.len())
             && indices.len() == values.len()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::calls::CallRows;
 use super::category::UNSEEN;
 use super::columns::Columns;
-use super::matrix::{Kind, Matrix, Storage, Values, with_values};
+use super::matrix::{Kind, Matrix, Storage, Values, visit_entries, with_values};
 use super::tiles::{column_major_tile, row_major_tile};
 
 const ABSENT: u32 = u32::MAX;
@@ -81,7 +81,7 @@ impl<'a> Rows<'a> {
         match self.kind(column) {
             Kind::Sparse => {
                 let fills = |count: usize| 2 * count > self.len();
-                fills(self.sparse_column(column).0.len()) && fills(self.count(column))
+                fills(self.count_in_all(column)) && fills(self.count(column))
             }
             kind => matches!(kind, Kind::Dense | Kind::Calls),
         }
@@ -92,16 +92,17 @@ impl<'a> Rows<'a> {
         self.matrix.rows()
     }
 
-    /// The rows and values of a sparse column in the whole matrix. The caller must see to it that
+    /// The entries that a sparse column has in the whole matrix: a bound on its [count](Self::count).
+    pub fn count_in_all(&self, column: u32) -> usize {
+        self.matrix.block_of(column as usize).entries(column as usize).0.len()
+    }
+
+    /// Visits a sparse column's rows and values in the whole matrix. The caller must see to it that
     /// other rows than these leave no mark.
     #[inline(always)]
-    pub fn sparse_column(&self, column: u32) -> (&'a [u32], &'a [f64]) {
-        let block = self.matrix.block_of(column as usize);
-        let Storage::Sparse { starts, rows, values } = block.storage else {
-            unreachable!("it is sparse")
-        };
-        let j = block.local(column as usize);
-        (&rows[starts[j]..starts[j + 1]], &values[starts[j]..starts[j + 1]])
+    pub fn entries_in_all(&self, column: u32, visit: impl FnMut(u32, f64)) {
+        let (rows, values) = self.matrix.block_of(column as usize).entries(column as usize);
+        visit_entries(rows, values, visit);
     }
 
     /// Whether `column` is in a block of bytes that scans read where it lies.
@@ -116,7 +117,7 @@ impl<'a> Rows<'a> {
         let Storage::Dense { values, row_step, column_step } = block.storage else {
             unreachable!("it is dense")
         };
-        (values.skip(block.local(column as usize) * column_step), [row_step, column_step])
+        (values.part(block.local(column as usize) * column_step..), [row_step, column_step])
     }
 
     /// The rows and the values of a column's [entries](Self::entries).
@@ -127,12 +128,12 @@ impl<'a> Rows<'a> {
             return both;
         }
         // Without a branch, since other rows fall unpredictably.
-        let ((rows, values), mut count) = (self.sparse_column(column), 0);
-        let (mut places, mut kept) = (rows.to_vec(), values.to_vec());
-        for (&row, &value) in rows.iter().zip(values) {
+        let (most, mut count) = (self.count_in_all(column), 0);
+        let (mut places, mut kept) = (vec![0; most], vec![0.0; most]);
+        self.entries_in_all(column, |row, value| {
             (places[count], kept[count]) = (self.position[row as usize], value);
             count += usize::from(places[count] != ABSENT);
-        }
+        });
         places.truncate(count);
         kept.truncate(count);
         (places, kept)
@@ -150,12 +151,7 @@ impl<'a> Rows<'a> {
             }
         };
         match &block.storage {
-            Storage::Sparse { starts, rows, values } => {
-                let span = starts[j]..starts[j + 1];
-                for (&row, &value) in rows[span.clone()].iter().zip(&values[span]) {
-                    visit_stored(row, value);
-                }
-            }
+            Storage::Sparse { .. } => self.entries_in_all(column, visit_stored),
             Storage::Codes(levels) => {
                 levels.rows_in(j).iter().for_each(|&row| visit_stored(row, 1.0));
             }
@@ -251,7 +247,7 @@ impl<'a> Rows<'a> {
                     let list = &self.list[rows.clone()];
                     calls.read_tile(list, (columns, run), |j| block.local(j), (out, stride));
                 }
-                &Storage::Sparse { starts, rows: stored, values } => {
+                Storage::Sparse { .. } => {
                     let list = &self.list[rows.clone()];
                     let zeros: Vec<f64> = run.clone().map(|j| columns.read(j, 0.0)).collect();
                     for out in out.chunks_mut(stride).take(list.len()) {
@@ -260,15 +256,19 @@ impl<'a> Rows<'a> {
                     let (least, most) =
                         list.iter().fold((u32::MAX, 0), |(a, b), &row| (a.min(row), b.max(row)));
                     for (at, j) in run.enumerate() {
-                        let local = block.local(columns.index[j] as usize);
-                        let (start, end) = (starts[local], starts[local + 1]);
-                        let first = start + stored[start..end].partition_point(|&row| row < least);
-                        for k in (first..end).take_while(|&k| stored[k] <= most) {
-                            let i = self.position[stored[k] as usize] as usize;
-                            if rows.contains(&i) {
-                                out[(i - rows.start) * stride + at] = columns.read(j, values[k]);
-                            }
-                        }
+                        let (stored, values) = block.entries(columns.index[j] as usize);
+                        let first = stored.partition_point(|&row| row < least);
+                        let count = stored[first..].iter().take_while(|&&row| row <= most).count();
+                        visit_entries(
+                            &stored[first..][..count],
+                            values.part(first..),
+                            |row, value| {
+                                let i = self.position[row as usize] as usize;
+                                if rows.contains(&i) {
+                                    out[(i - rows.start) * stride + at] = columns.read(j, value);
+                                }
+                            },
+                        );
                     }
                 }
             }

@@ -29,7 +29,7 @@ pub struct InPlace<'a> {
 impl<'a> InPlace<'a> {
     /// Whether the sparse `columns` are so large, by these rows alone.
     pub fn suits(source: &Rows, columns: impl Iterator<Item = u32> + Clone) -> bool {
-        let stored: usize = columns.clone().map(|j| source.sparse_column(j).0.len()).sum();
+        let stored: usize = columns.clone().map(|j| source.count_in_all(j)).sum();
         stored > MOST_COPIED && columns.map(|j| source.count(j)).sum::<usize>() > MOST_COPIED
     }
 
@@ -47,10 +47,12 @@ impl<'a> InPlace<'a> {
     fn visit(&self, j: u32, mut visit: impl FnMut(usize, f64)) -> (f64, f64) {
         let j = j as usize;
         let Some(&column) = self.columns.index.get(j) else { return (0.0, 1.0) };
-        let ((rows, values), fill) = (self.source.sparse_column(column), self.columns.fill[j]);
-        for (&row, &value) in rows.iter().zip(values) {
-            visit(row as usize, if value.is_nan() { fill } else { value });
-        }
+        let fill = self.columns.fill[j];
+        self.source.entries_in_all(
+            column,
+            #[inline(always)]
+            |row, value| visit(row as usize, if value.is_nan() { fill } else { value }),
+        );
         (self.columns.factor[j], self.columns.read(j, 0.0))
     }
 
@@ -151,11 +153,9 @@ impl Design for InPlace<'_> {
     }
 
     fn scan(&mut self, residuals: Strided, scan: &mut Scan) {
-        let (p, mut exact) = (self.width(), vec![0.0; residuals.count() * self.width()]);
+        let mut exact = vec![0.0; residuals.count() * self.width()];
         self.cross(0, &self.all(), residuals, &mut exact);
-        (scan.stride, scan.error) = (p, f32::EPSILON.into());
-        let scaled = |(at, product): (usize, f64)| (product / scan.scales[at / p]) as f32;
-        scan.products = exact.into_iter().enumerate().map(scaled).collect();
+        scan.set_exact(&exact);
     }
 
     fn window(&self) -> usize {

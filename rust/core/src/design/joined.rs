@@ -34,15 +34,6 @@ fn terms_of<T: Copy>(part: usize, terms: &[(u32, T)]) -> Vec<(u32, T)> {
     local
 }
 
-fn scan_exactly(design: &dyn Design, residuals: Strided, scan: &mut Scan) {
-    (scan.stride, scan.error) = (design.width(), f32::EPSILON.into());
-    let scaled = |(m, scale): (usize, &f64)| {
-        let scale = *scale;
-        design.correlate(residuals.get(m)).into_iter().map(move |product| (product / scale) as f32)
-    };
-    scan.products = scan.scales.iter().enumerate().flat_map(scaled).collect();
-}
-
 impl<'a> Joined<'a> {
     pub fn new(parts: Vec<(Box<dyn Design + 'a>, Vec<usize>)>, exact_first: bool) -> Self {
         let width: usize = parts.iter().map(|part| part.1.len()).sum();
@@ -161,7 +152,8 @@ impl Design for Joined<'_> {
         let mut part = Scan { scales: scan.scales.clone(), ..Scan::default() };
         for (k, (design, positions)) in self.parts.iter_mut().enumerate() {
             if k == 0 && self.exact_first {
-                scan_exactly(design.as_ref(), residuals, &mut part);
+                let exact = (0..residuals.count()).flat_map(|m| design.correlate(residuals.get(m)));
+                part.set_exact(&exact.collect::<Vec<_>>());
             } else {
                 design.scan(residuals, &mut part);
             }

@@ -45,6 +45,17 @@ pub struct Scan {
     pub error: f64,
 }
 
+impl Scan {
+    /// Takes the exact products of each vector in turn.
+    fn set_exact(&mut self, products: &[f64]) {
+        (self.stride, self.error) = (products.len() / self.scales.len(), f32::EPSILON.into());
+        self.products.clear();
+        for (products, scale) in products.chunks(self.stride.max(1)).zip(&self.scales) {
+            self.products.extend(products.iter().map(|product| (product / scale) as f32));
+        }
+    }
+}
+
 /// What bounds the products in a scan, and what other training sets have prepared.
 #[derive(Default)]
 pub struct Lengths<'a> {

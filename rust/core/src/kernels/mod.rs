@@ -7,6 +7,7 @@ mod elementary;
 mod lanes;
 mod memory;
 mod packed;
+mod paged;
 mod products;
 mod scan;
 mod sparse;

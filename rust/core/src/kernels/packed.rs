@@ -8,6 +8,7 @@ use std::sync::Arc;
 use pulp::Simd;
 
 use super::calls::CodedColumns;
+use super::paged::PagedColumn;
 use super::{Buffer, Entries, prefetch, zeros};
 
 /// Dense columns are padded to a multiple of this.
@@ -20,11 +21,8 @@ const CACHED_ROWS: usize = 1 << 15;
 /// The `start` of a column of 2-bit codes is this much more than its place among them.
 const CODED: u32 = 1 << 31;
 
-#[derive(Clone, Copy)]
-struct Four {
-    rows: [u32; 4],
-    values: [f32; 4],
-}
+/// The rows and values of four entries.
+type Four = ([u32; 4], [f32; 4]);
 
 /// Where a column x is kept, and its moments under the weights h, which sum to 1.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +56,8 @@ pub struct Packed {
     /// The places in `dense` that can be used again.
     vacant: Vec<u32>,
     sparse: Vec<Four>,
+    /// With over `CACHED_ROWS`, the sparse columns are here instead.
+    paged: Vec<PagedColumn>,
     coded: CodedColumns,
 }
 
@@ -68,6 +68,7 @@ impl Packed {
             dense: zeros(0),
             vacant: Vec::new(),
             sparse: Vec::new(),
+            paged: Vec::new(),
             coded: CodedColumns::default(),
         }
     }
@@ -80,6 +81,7 @@ impl Packed {
         self.dense.clear();
         self.vacant.clear();
         self.sparse.clear();
+        self.paged.clear();
         self.coded.clear();
     }
 
@@ -152,21 +154,31 @@ impl Packed {
             let x: [f64; 4] = std::array::from_fn(|k| values[k] * roots[k]);
             mean += (x[0] * roots[0] + x[1] * roots[1]) + (x[2] * roots[2] + x[3] * roots[3]);
             square += (x[0] * x[0] + x[1] * x[1]) + (x[2] * x[2] + x[3] * x[3]);
-            Four { rows: *rows, values: x.map(|x| x as f32) }
+            (*rows, x.map(|x| x as f32))
         };
-        let sparsest = if self.roots.len() > CACHED_ROWS { 2 } else { SPARSEST_DENSE };
+        let sparsest = if self.is_paged() { 2 } else { SPARSEST_DENSE };
         let column = if entries.is_empty() || 4 * sparsest * entries.len() > self.roots.len() {
             let (column, out, roots) = self.blank(constant);
-            for Four { rows, values } in entries.iter().map(|four| weigh(four, roots)) {
+            for (rows, values) in entries.iter().map(|four| weigh(four, roots)) {
                 (0..4).for_each(|k| out[rows[k] as usize] += values[k]);
             }
             column
         } else {
-            let (start, fours) = (self.sparse.len() as u32, entries.len() as u32);
+            let (start, fours) =
+                ((self.sparse.len() + self.paged.len()) as u32, entries.len() as u32);
             self.sparse.extend(entries.iter().map(|four| weigh(four, &self.roots)));
+            if self.is_paged() {
+                self.paged.push(PagedColumn::new(&self.sparse, self.roots.len()));
+                self.sparse.clear();
+            }
             PackedColumn { start, fours, constant, ..PackedColumn::default() }
         };
         PackedColumn { mean, square, ..column }
+    }
+
+    #[inline(always)]
+    fn is_paged(&self) -> bool {
+        self.roots.len() > CACHED_ROWS
     }
 
     #[inline(always)]
@@ -197,11 +209,22 @@ impl Packed {
             .then(|| &self.dense[first as usize * len..][..columns.len() * len])
     }
 
-    /// The rows in which a sparse column has values, the last perhaps repeated. None if it is dense.
+    /// A sparse column's rows and values, among which are some zeros. None if it is dense.
+    #[inline(always)]
+    fn entries(&self, column: &PackedColumn) -> impl Iterator<Item = (usize, f32)> + use<'_> {
+        let (fours, paged) = match () {
+            () if column.is_dense() => (&[][..], None),
+            () if self.is_paged() => (&[][..], Some(&self.paged[column.start as usize])),
+            () => (self.sparse_column(column), None),
+        };
+        let entries = |&(rows, values): &Four| std::iter::zip(rows.map(|row| row as usize), values);
+        fours.iter().flat_map(entries).chain(paged.into_iter().flat_map(PagedColumn::entries))
+    }
+
+    /// The rows of its [entries](Self::entries), which may repeat.
     #[inline(always)]
     pub fn rows(&self, column: &PackedColumn) -> impl Iterator<Item = usize> + use<'_> {
-        let fours = if column.is_dense() { &[] } else { self.sparse_column(column) };
-        fours.iter().flat_map(|four| four.rows).map(|row| row as usize)
+        self.entries(column).map(|entry| entry.0)
     }
 
     /// Writes `weights × column` to `out`, which is 0.
@@ -215,9 +238,7 @@ impl Packed {
             let terms = self.values(column).iter().zip(weights);
             return out.iter_mut().zip(terms).for_each(|(out, (x, weight))| *out = x * weight);
         }
-        for Four { rows, values } in self.sparse_column(column) {
-            (0..4).for_each(|k| out[rows[k] as usize] += values[k] * weights[rows[k] as usize]);
-        }
+        self.entries(column).for_each(|(row, value)| out[row] += value * weights[row]);
     }
 
     /// `column · vector`.
@@ -237,9 +258,12 @@ impl Packed {
             }
             return simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1]));
         }
+        if self.is_paged() {
+            return self.paged[column.start as usize].dot(vector);
+        }
         let (mask, mut sum) = (vector.len() - 1, 0.0);
         let vector = &vector[..=mask];
-        for Four { rows, values } in self.sparse_column(column) {
+        for (rows, values) in self.sparse_column(column) {
             let terms = [
                 values[0] * vector[rows[0] as usize & mask],
                 values[1] * vector[rows[1] as usize & mask],
@@ -282,10 +306,12 @@ impl Packed {
     /// `vector += factor × column`.
     #[inline(always)]
     pub fn add<S: Simd>(&self, simd: S, column: &PackedColumn, factor: f32, vector: &mut [f32]) {
-        if column.fours > 0 {
+        if column.fours > 0 && self.is_paged() {
+            self.paged[column.start as usize].add(factor, vector);
+        } else if column.fours > 0 {
             let mask = vector.len() - 1;
             let vector = &mut vector[..=mask];
-            for Four { rows, values } in self.sparse_column(column) {
+            for (rows, values) in self.sparse_column(column) {
                 for k in 0..4 {
                     vector[rows[k] as usize & mask] += factor * values[k];
                 }

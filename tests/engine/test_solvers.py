@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from nestnet._engine import settings as engine_settings
 from tests.assess.test_guarantee import assert_no_leak, spoils_rows

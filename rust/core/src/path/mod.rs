@@ -104,10 +104,6 @@ impl PathSolver<'_> {
         columns.len()
     }
 
-    pub fn unpenalised(&self) -> Vec<usize> {
-        (0..self.penalty.columns.len()).filter(|&j| self.penalty.columns[j].factor == 0.0).collect()
-    }
-
     /// Fits the null model, where the objective is left evaluated. `noise` is a residual's
     /// rounding error.
     pub fn null(&mut self, noise: f64) -> Result<Null> {
@@ -121,7 +117,7 @@ impl PathSolver<'_> {
     }
 
     fn fit_unpenalised(&mut self, noise: f64) -> Result<Null> {
-        let coordinates = self.coordinates_of(self.unpenalised().into_iter());
+        let coordinates = self.coordinates_of(self.penalty.unpenalised().into_iter());
         let mut solver = Solver::new(self.objective, self.penalty, Pace::new(None), self.control);
         solver.restart(coordinates, &Point::new(), Strength::default());
         let residual_rms = solver.objective().residual_size();
@@ -238,7 +234,7 @@ impl PathSolver<'_> {
         limit: usize,
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
-        let unpenalised = self.unpenalised();
+        let unpenalised = self.penalty.unpenalised();
         let support = |solution: &Solution| {
             let columns = self.support(solution, &unpenalised);
             (columns.len() < limit).then(|| self.coordinates_of(columns.into_iter()))

@@ -117,7 +117,7 @@ impl<'a> PathSolver<'a> {
         let window = self.window().filter(|_| first.l1 > 0.0);
         let (width, outputs, intercept) =
             (self.penalty.columns.len(), self.outputs, self.intercept);
-        let unpenalised = self.coordinates_of(self.unpenalised().into_iter());
+        let unpenalised = self.coordinates_of(self.penalty.unpenalised().into_iter());
         let ends = self.ending();
         position.pace.horizon = strengths.len();
         let mut solver = Solver::new(self.objective, self.penalty, position.pace, self.control);

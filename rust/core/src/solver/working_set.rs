@@ -98,7 +98,9 @@ impl<'a> WorkingSet<'a> {
     /// If it moves, returns whether the objective fell by more than rounding error.
     pub fn settle(&mut self, tries: usize) -> Option<bool> {
         let start = self.current_value();
-        let noise = 64.0 * f64::EPSILON * self.loss_scale.max(start.abs());
+        // The rounding error of a sum over the rows grows with them.
+        let roundings = (self.costs.rows as f64 / 4.0).max(64.0);
+        let noise = roundings * f64::EPSILON * self.loss_scale.max(start.abs());
         for _ in 0..tries {
             let fall = start - self.evaluate_trial();
             if fall >= -noise {

@@ -109,6 +109,7 @@ UNTUNED = {
         ("correlated-wide", Spec(300, 3_000, correlation=0.95, seed=4), PORT_FIRST),
         ("nearly-ridge", Spec(200, 4_000, l1_ratio=0.05, seed=5), PORT_FIRST),
         ("sparse-tall", Spec(30_000, 600, words=20, seed=6), PORT_FIRST),
+        ("sparse-tall-logistic", Spec(50_000, 2_000, "binomial", words=100, seed=19), ("glmnet",)),
         ("sparse-ridge", Spec(3_000, 8_000, l1_ratio=0.0, words=40, seed=7), PORT_FIRST),
         ("thin-logistic", Spec(150_000, 20, "binomial", signal=10, seed=8), PORT_FIRST),
         ("square-logistic", Spec(1_000, 1_200, "binomial", seed=9), PORT_FIRST),

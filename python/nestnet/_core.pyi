@@ -72,7 +72,9 @@ class Matrix:
     @staticmethod
     def dense(array: NDArray[np.floating[Any] | np.int8 | np.uint8]) -> Matrix: ...
     @staticmethod
-    def sparse(rows: int, starts: NDArray[np.uintp], indices: Codes, values: NDArray[Any]) -> Matrix: ...
+    def sparse(
+        rows: int, starts: NDArray[np.uintp], indices: Codes, values: NDArray[Any]
+    ) -> Matrix: ...
     @staticmethod
     def calls(
         packed: NDArray[np.uint8], samples: Codes, variants: Codes, flipped: NDArray[np.bool_]

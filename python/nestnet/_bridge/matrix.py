@@ -51,7 +51,7 @@ def _lend(block: Any) -> Matrix:
 
 
 def _compressed_columns(block: Any) -> Any:
-    """A sparse matrix as canonical CSC without zeros. A copy of small counts holds them as bytes."""
+    """A sparse matrix as canonical CSC without zeros. A copy holds small counts as bytes."""
     if block.format == "csr" and block.nnz > _MANY_ENTRIES:
         with np.errstate(invalid="ignore"):
             counts = block.data.astype(np.uint8)

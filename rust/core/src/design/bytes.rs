@@ -76,16 +76,16 @@ pub fn scan(rows: &Rows, columns: &Columns, roots: &[f64], residuals: Strided, s
         let mut bands = Vec::new();
         for window in spans(rows.width(), BAND) {
             let place = |j: usize| columns.index.partition_point(|&other| (other as usize) < j);
-            let span = place(window.start).max(run.start)..place(window.end).min(run.end);
-            if !span.is_empty() {
-                let share = |out: &mut _| <[f32]>::split_off_mut(out, ..span.len());
+            let band = place(window.start).max(run.start)..place(window.end).min(run.end);
+            if !band.is_empty() {
+                let share = |out: &mut _| <[f32]>::split_off_mut(out, ..band.len());
                 bands
-                    .push((span.clone(), outputs.iter_mut().filter_map(share).collect::<Vec<_>>()));
+                    .push((band.clone(), outputs.iter_mut().filter_map(share).collect::<Vec<_>>()));
             }
         }
-        for_each(&mut bands, rows.len() * run.len(), |_, (span, outputs)| {
-            let index = &columns.index[span.clone()];
-            let (center, factor) = (&columns.center[span.clone()], &columns.factor[span.clone()]);
+        for_each(&mut bands, rows.len() * run.len(), |_, (band, outputs)| {
+            let index = &columns.index[band.clone()];
+            let (center, factor) = (&columns.center[band.clone()], &columns.factor[band.clone()]);
             let (values, steps) = rows.dense_from(index[0]);
             let width = (index[index.len() - 1] - index[0]) as usize + 1;
             let shape = (steps[usize::from(!row_major)], width);

@@ -48,7 +48,7 @@ proptest! {
 
         let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
         let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), ..Lengths::default() };
-        let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()), lengths, true);
+        let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()).into(), lengths, true);
         let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };
         let mut objective = Likelihood::new(design.as_mut(), family.loss(sample, true).0, (outputs, true), hessian);
         let (control, intercept) = (Control::default(), !family.is_cox());

@@ -283,3 +283,16 @@ def test_multi_task_fits_match_scikit_learn(shape, l1_ratio):
     assert_close(ours.coef_, single.coef_)
     assert_close(ours.predict(X), single.predict(X))
     assert_close(ours.score(X, y), single.score(X, y))
+
+
+@pytest.mark.parametrize("shape", [(400, 20), (60, 100)], ids=["tall", "wide"])
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-4])
+@pytest.mark.unhealthy
+def test_groups_converge_where_a_close_fit_leaves_the_loss_to_rounding(shape, noise):
+    problem, rng = simulate(shape=shape), np.random.default_rng(1)
+    X = problem.X.copy()
+    X[:, 5] = 3 * X[:, 4] + 1e-3 * rng.normal(size=len(X))
+    problem = problem.but(X=X, y=4 * X[:, 0] + X[:, 9] + noise * rng.normal(size=len(X)))
+    model = problem.fit(feature_groups=np.arange(shape[1]) // 4, cv=3)
+    assert model.path_.violation.max() <= 1e-3
+    np.testing.assert_allclose(model.coef_[[0, 9]], [4, 1], atol=0.01)

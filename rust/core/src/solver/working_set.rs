@@ -94,22 +94,18 @@ impl<'a> WorkingSet<'a> {
         self.trial.neg_gradient.copy_from_slice(&self.current.neg_gradient);
     }
 
-    /// How far rounding can move the objective, which is near `value`.
-    fn rounding_of_loss(&mut self, value: f64) -> f64 {
-        // A close fit's loss is what is left of larger terms: of y'y, if it is from cross-products.
-        let (b, loss) = (&self.current.b, self.current.loss.abs());
-        let beside = if self.objective.rows().is_some() { loss } else { dot(b, b) };
-        let cancelled = self.rounding_error() * beside.sqrt();
-        // The error of a sum over the rows grows with them.
-        let roundings = (self.costs.rows as f64 / 4.0).max(64.0);
-        roundings * cancelled.max(f64::EPSILON * self.loss_scale.max(value.abs()))
+    /// How far one rounding can move the objective, which is near `value`.
+    pub fn rounding_of_loss(&mut self, value: f64) -> f64 {
+        self.loss_scale = self.loss_scale.max(self.objective.magnitude());
+        f64::EPSILON * self.loss_scale.max(value.abs())
     }
 
     /// Moves to `trial`, or part of the way, if one of `tries` ever shorter steps is no worse.
     /// If it moves, returns whether the objective fell by more than rounding error.
     pub fn settle(&mut self, tries: usize) -> Option<bool> {
         let start = self.current_value();
-        let noise = self.rounding_of_loss(start);
+        // The error of a sum over the rows grows with them.
+        let noise = (self.costs.rows as f64 / 4.0).max(64.0) * self.rounding_of_loss(start);
         for _ in 0..tries {
             let fall = start - self.evaluate_trial();
             if fall >= -noise {

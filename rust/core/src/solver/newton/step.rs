@@ -25,8 +25,7 @@ impl Newton {
         let stopped = self.walk(set);
 
         let start = set.current_value();
-        set.loss_scale = set.loss_scale.max(set.objective.magnitude());
-        let noise = 16.0 * f64::EPSILON * set.loss_scale.max(start.abs());
+        let noise = 16.0 * set.rounding_of_loss(start);
         set.direction.copy_from_slice(&set.trial.b);
         axpy(-1.0, &set.current.b, &mut set.direction);
         self.write_penalised_neg_gradient(set);

@@ -257,3 +257,20 @@ def test_a_file_and_a_summary_describe_the_fit_until_the_next_one(tmp_path):
     assert pickle.loads(pickle.dumps(model)).summary() == before
     model.fit(problem.X, problem.y).save(file)
     assert (load(file).family, load(file).convention) == ("poisson", "sklearn")
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "words"),
+    [
+        ("gaussian", {"feature_groups": "categories"}, "Gaussian group lasso"),
+        ("gaussian", {"adaptive": True}, "Gaussian adaptive lasso"),
+        ("multinomial", {"adaptive": True, "joint": True}, "adaptive joint lasso"),
+    ],
+)
+def test_a_loaded_model_names_its_penalty_until_it_is_refitted(tmp_path, family, settings, words):
+    problem, file = simulate(family), tmp_path / "model.json"
+    problem.fit(**settings).save(file)
+    load(file).save(file)
+    loaded = pickle.loads(pickle.dumps(load(file)))
+    assert f"{words}, kept" in str(loaded.summary())
+    assert words not in str(loaded.fit(problem.X, problem.y).summary())

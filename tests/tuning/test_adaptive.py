@@ -147,7 +147,7 @@ def test_an_unpenalised_category_keeps_its_reference_and_is_reported():
     assert result.model.coef_[-3] == 0
     assert result.model.coef_[-2] == pytest.approx(1, abs=0.5)
     assert result.unpenalised_scores["mse"] > result.score
-    assert "adaptive weights" in " ".join(str(result).split())
+    assert "adaptive lasso" in " ".join(str(result).split())
 
 
 def test_each_transformer_in_a_list_has_a_first_fit_of_its_own():

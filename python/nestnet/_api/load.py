@@ -22,7 +22,7 @@ def load(file: FilePath) -> PenalisedCV:
     The estimator predicts the same bits as the one that was saved. It has the coefficients and the
     chosen candidate, but no record of the tuning, such as `curve_`, `path_` or `folds_`.
     """
-    name, parameters, model = read_model(file)
+    name, parameters, model, kinds = read_model(file)
     if not isinstance(name, str) or name not in _ESTIMATORS:
         raise damaged(file, f"{name!r} is no estimator of nestnet")
     if model.classes is not None:
@@ -38,5 +38,5 @@ def load(file: FilePath) -> PenalisedCV:
         raise damaged(file, f"its parameters do not suit {name} ({error})") from None
     if options.family.predicts != model.family.predicts:
         raise damaged(file, f"{name} has no {model.family.name} model")
-    estimator.__dict__ |= predicting(model, setting)
+    estimator.__dict__ |= predicting(model, setting) | {"_saved_kinds": kinds}
     return estimator

@@ -17,7 +17,7 @@ from nestnet._display.progress import Progress
 from nestnet._engine.dispatch import Engine
 from nestnet._estimators.attributes import Attributes, learned
 from nestnet._estimators.coefficients import coefficient_columns, with_intercepts
-from nestnet._estimators.description import summarise
+from nestnet._estimators.description import penalty_kinds, summarise
 from nestnet._estimators.help import documented
 from nestnet._folds.plan import tuning_splits
 from nestnet._inputs import transformers
@@ -163,7 +163,9 @@ class PenalisedCV(Attributes):
         for name in Setting._fields:
             if name in names and hasattr(self, f"{name}_"):
                 parameters[name] = getattr(self, f"{name}_")
-        write_model(Saved(public.__name__, parameters, model), file)
+        write_model(
+            Saved(public.__name__, parameters, model, penalty_kinds(self._as_fitted())), file
+        )
 
     def _linear_predictors(self, X: Any, offset: Any) -> Floats:
         """outputs × rows."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from nestnet._families.decision import Decision, of_interest
 from nestnet._families.hazard import strata_words
 from nestnet._families.metrics import metric_named
 from nestnet._inputs.candidates import Setting, listed_factors, listed_preprocess
+from nestnet._model.file import PENALTY_KINDS
 
 #: The most coefficients in a summary, and on a page.
 _SHOWN, _ON_A_PAGE = 20, 50
@@ -41,12 +43,19 @@ def _candidates(values: Any) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
 
 
+def penalty_kinds(model: Attributes) -> list[str]:
+    """The words that qualify its penalty. A loaded model has them from its file."""
+    if not hasattr(model, "folds_") and hasattr(model, "_saved_kinds"):
+        return [*model._saved_kinds]
+    joint = getattr(model, "joint", False) and model._fitted.family.centres_intercepts
+    return [*compress(PENALTY_KINDS, (model.adaptive, joint, has_groups(model)))]
+
+
 def _penalty(model: Attributes) -> str:
     ratios = set(np.ravel(model.l1_ratio).tolist())
     mixed = f"elastic net (l1_ratio {_candidates(model.l1_ratio)})"
     penalty = "lasso" if ratios == {1} else "ridge" if ratios == {0} else mixed
-    joint = getattr(model, "joint", False) and model._fitted.family.centres_intercepts
-    return f"{model._fitted.family.title} {'joint ' * joint}{'group ' * has_groups(model)}{penalty}"
+    return " ".join([model._fitted.family.title, *penalty_kinds(model), penalty])
 
 
 def _model(model: Attributes) -> str:
@@ -57,7 +66,6 @@ def _model(model: Attributes) -> str:
         "an offset": model._fitted.path.uses_offset,
         "no intercept": not model.fit_intercept,
         _factors(model.penalty_factor): model.penalty_factor is not None,
-        "adaptive weights from a first fit": model.adaptive,
         f"at most {counted(model.max_features or 0, unit)}": model.max_features,
         "bounds": model.bounds is not None,
     }

@@ -21,6 +21,7 @@ from nestnet._model.labels import read_labels, write_labels
 from nestnet._model.path import Model, Path
 
 _FORMAT, VERSION = "nestnet model", 2
+PENALTY_KINDS = ("adaptive", "joint", "group")
 #: JSON has no such numbers, so they are written as the text that `float` reads.
 _NOT_FINITE = {np.inf: "Infinity", -np.inf: "-Infinity"}
 
@@ -31,6 +32,8 @@ class Saved(NamedTuple):
     estimator: str
     parameters: dict[str, Any]
     model: Model
+    #: Those of `PENALTY_KINDS` that describe its penalty, which the parameters do not show.
+    kinds: list[str]
 
 
 def write_model(saved: Saved, file: FilePath) -> None:
@@ -63,7 +66,9 @@ def read_model(file: FilePath) -> Saved:
         raise damaged(file, "its contents do not match its checksum")
     # Another program may have written the file, checksum and all.
     try:
-        return Saved(document["estimator"], {**document["parameters"]}, _model(document))
+        kinds = [*document.get("penalty", ())]
+        _require(set(kinds) <= set(PENALTY_KINDS), "penalty has an unknown word")
+        return Saved(document["estimator"], {**document["parameters"]}, _model(document), kinds)
     except KeyError as error:
         raise damaged(file, f"{error} is missing or unknown") from None
     except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
@@ -88,6 +93,7 @@ def _document(saved: Saved) -> dict[str, Any]:
         "version": VERSION,
         "estimator": saved.estimator,
         "parameters": saved.parameters,
+        **({"penalty": saved.kinds} if saved.kinds else {}),
         "family": path.family,
         "lambda": float(path.lambdas[0]),
         "uses_offset": path.uses_offset,

@@ -145,7 +145,8 @@ def test_a_target_that_no_threshold_reaches_warns_and_takes_the_nearest():
     problem = problem.but(X=1.0 * (problem.X[:, :1] > np.median(problem.X[:, 0])))
     with pytest.warns(DiagnosticWarning, match="threshold: No threshold gives a precision of 0.99"):
         model = problem.fit(threshold={"precision": 0.99}, cv=2)
-    assert 0.5 < model.threshold_ < 1
+    # The one cut lies midway between the two probabilities, 0.3 and 0.7.
+    assert model.threshold_ == pytest.approx(0.5)
     with pytest.warns(DiagnosticWarning, match="No threshold gives a precision") as caught:
         problem.assess({"threshold": {"precision": 0.99}}, cv=3)
     assert len(caught) == 1

@@ -12,7 +12,7 @@ from nestnet._families.decision import of_interest
 from nestnet._families.fold_scores import HeldOut
 from nestnet._inputs.options import Options
 
-_TOL = 1e-8
+TOL = 1e-8
 
 
 def calibration_slope(options: Options, fold: HeldOut, eta: Floats, offset: Floats | None) -> float:
@@ -25,7 +25,7 @@ def calibration_slope(options: Options, fold: HeldOut, eta: Floats, offset: Floa
             return np.nan
         if low.max() <= high.min() or high.max() <= low.min():
             return np.inf if low.max() <= high.min() else -np.inf
-    return _fit(options, fold, eta[:, None].copy(), offset)[1]
+    return fit_line(options, fold, eta[:, None].copy(), offset)[1]
 
 
 def calibration_intercept(
@@ -35,16 +35,18 @@ def calibration_intercept(
     if not np.isfinite(eta).all():
         return np.nan
     whole = eta[None].copy() if offset is None else eta + offset
-    intercept = _fit(options, fold, np.empty((len(eta), 0)), whole)[0]
+    intercept = fit_line(options, fold, np.empty((len(eta), 0)), whole)[0]
     return intercept if of_interest(options.decision.positive(fold.response)) else -intercept
 
 
-def _fit(options: Options, fold: HeldOut, X: Floats, offset: Floats | None) -> tuple[float, float]:
+def fit_line(
+    options: Options, fold: HeldOut, X: Floats, offset: Floats | None
+) -> tuple[float, float]:
     """The value at the mean of X, which has at most one column, and that column's coefficient."""
     outcomes = fold.response.take(fold.rows).outcomes(fold.weights, offset)
     settings = null_settings(options) | {"standardize": True, "impute": None, "max_iter": 1000}
     problem = Problem(Matrix.dense(X), outcomes, np.zeros(len(X), np.uint32), settings)
-    asked = unpenalised_request(fold.target, _TOL)
+    asked = unpenalised_request(fold.target, TOL)
     (report,) = run_tasks([Task(problem, (), (), [asked], True, False)], 1, "a calibration line")
     model = relaxed(report.fits[0].legs[0].models, None)
     return float(model.levels[0, 0]), float(model.values.sum())

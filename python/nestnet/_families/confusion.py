@@ -8,19 +8,27 @@ With two classes the second is the positive one. With more, a score of one class
 the classes that it is defined for.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nestnet._common.types import Floats, Positions
 
 
+def outcomes(labels: Positions, mass: Floats) -> Iterator[Floats]:
+    """Each row's weight in each outcome in turn, as models × rows.
+
+    `labels` is models × rows of predicted classes, and `mass` is classes × rows of true ones.
+    """
+    called, weights = [labels == k for k in range(len(mass))], mass.sum(axis=0)
+    yield from (each * actual for each, actual in zip(called, mass, strict=True))
+    yield from (~each * actual for each, actual in zip(called, mass, strict=True))
+    yield from (each * (weights - actual) for each, actual in zip(called, mass, strict=True))
+
+
 def tabulate(labels: Positions, mass: Floats) -> Floats:
-    """From models × rows of predicted classes, and classes × rows of weights in the true ones."""
-    table, weights = np.empty((3, len(mass), len(labels))), mass.sum(axis=0)
-    for k, actual in enumerate(mass):
-        called = labels == k
-        hits, misses, alarms = called * actual, ~called * actual, called * (weights - actual)
-        table[:, k] = hits.sum(axis=1), misses.sum(axis=1), alarms.sum(axis=1)
-    return table.reshape(-1, len(labels)) / (weights.sum() or np.nan)
+    table = np.array([terms.sum(axis=1) for terms in outcomes(labels, mass)])
+    return np.asarray(table / (mass.sum(axis=0).sum() or np.nan))
 
 
 def by_chance(table: Floats, like: Floats) -> Floats:
@@ -46,13 +54,13 @@ def _ratio(top: Floats, bottom: Floats, otherwise: Floats | float = np.nan) -> F
     return np.where(bottom == 0, otherwise, top / np.where(bottom == 0, 1.0, bottom))
 
 
-def _mean(by_class: Floats) -> Floats:
+def mean_of_known(by_class: Floats) -> Floats:
     known = ~np.isnan(by_class)
     return _ratio(np.where(known, by_class, 0.0).sum(axis=-2), known.sum(axis=-2))
 
 
 def _of_interest(by_class: Floats) -> Floats:
-    return by_class[..., 1, :] if by_class.shape[-2] == 2 else _mean(by_class)
+    return by_class[..., 1, :] if by_class.shape[-2] == 2 else mean_of_known(by_class)
 
 
 def _has_two_classes(actual: Floats) -> Floats:
@@ -81,7 +89,9 @@ def precision(table: Floats) -> Floats:
 
 def balanced_accuracy(table: Floats) -> Floats:
     hits, misses, _ = _parts(table)
-    return np.where(_has_two_classes(hits + misses), _mean(_ratio(hits, hits + misses)), np.nan)
+    return np.where(
+        _has_two_classes(hits + misses), mean_of_known(_ratio(hits, hits + misses)), np.nan
+    )
 
 
 def mcc(table: Floats) -> Floats:

@@ -125,7 +125,15 @@ def _table(
             return np.full((3 * len(mass), len(eta)), np.nan)
         cuts = Cuts.of(probability_of(eta, positive), *against_rest(mass, of_interest(positive)))
         thresholds = cuts.thresholds(cuts.best(decision)[0])
-    labels = decide(eta, positive, decision.value if thresholds is None else thresholds)
+    thresholds = decision.value if thresholds is None else thresholds
+    return tabulate(*labelled(metric, mass, eta, positive, thresholds))
+
+
+def labelled(
+    metric: Metric, mass: Floats, eta: Floats, positive: int | None, thresholds: Any
+) -> tuple[Positions, Floats]:
+    """The predicted labels and the true `mass`, among the classes that the metric tells apart."""
+    labels = decide(eta, positive, thresholds)
     if metric.of_one_class and positive is not None:
-        return tabulate((labels == positive) * 1, np.array(against_rest(mass, positive)[::-1]))
-    return tabulate(labels, mass)
+        return (labels == positive) * 1, np.array(against_rest(mass, positive)[::-1])
+    return labels, mass

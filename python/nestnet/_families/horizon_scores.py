@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._bridge import Outcomes
@@ -18,7 +19,6 @@ from nestnet._common.types import Floats, Positions
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial
 from nestnet._families.event_times import read_times, rounded
-from nestnet._families.metrics import weighted_mean
 from nestnet._families.survival import Cox, Survival
 
 #: Strata with fewer rows share one curve of censoring, since their own would be noisy.
@@ -28,8 +28,17 @@ _NOTHING = 2.0**-200
 
 
 def totals_from(values: NDArray[Any]) -> Floats:
-    """The sum of each value and all that follow it, and then 0."""
-    return np.concatenate([values[::-1].cumsum()[::-1], [0.0]])
+    """Along the last axis, the sum of each value and all that follow it, and then 0."""
+    totals = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    np.cumsum(values[..., ::-1], axis=-1, out=totals[..., -2::-1])
+    return totals
+
+
+def _still_followed(censored: NDArray[Any], ended: NDArray[Any]) -> Floats:
+    """G after each time, from the weights that are censored and that end in any way at each."""
+    at_risk = censored + totals_from(ended)[..., 1:]
+    lost = np.divide(censored, at_risk, np.zeros(censored.shape), where=censored > 0)
+    return np.cumprod(1 - lost, axis=-1)
 
 
 class Censoring(NamedTuple):
@@ -43,9 +52,7 @@ class Censoring(NamedTuple):
         (time, event), weights = y[weights > 0].T, weights[weights > 0]
         times, which = np.unique(rounded(time), return_inverse=True)
         censored = np.bincount(which, weights * (1 - event))
-        later = totals_from(np.bincount(which, weights))[1:]
-        lost = np.divide(censored, censored + later, np.zeros(len(times)), where=censored > 0)
-        return cls(times, np.cumprod(1 - lost))
+        return cls(times, _still_followed(censored, np.bincount(which, weights)))
 
     def before(self, times: Floats) -> Floats:
         """G(t−): the chance of being followed up to each of `times`, which are `rounded`."""
@@ -133,23 +140,48 @@ class Fates(NamedTuple):
             inverse[cases] = 1 / curve.before(time[cases])
         return cls(time, case, inverse, parts)
 
+    @classmethod
+    def redrawn(cls, y: Floats, horizon: float) -> Callable[[Floats], "Fates"]:
+        """`of` without strata, as a function of resamples × rows of weights.
 
-def brier(fates: Fates, weights: Floats, survival: Floats) -> float:
+        `inverse` is resamples × rows too, and NaN if no row with weight was followed so long.
+        """
+        fates, end = cls.of(y, np.ones(len(y)), horizon), rounded(np.array(horizon))
+        # All that happens from the horizon on is one last time.
+        times, which = np.unique(np.minimum(fates.time, end), return_inverse=True)
+        ended = sp.csr_array((np.ones(len(y)), (which, np.arange(len(y)))))
+        both = sp.vstack([ended * (1 - y[:, 1]), ended], "csr")
+        known = (fates.inverse > 0) * 1.0
+
+        def reweighted(weights: Floats) -> Fates:
+            censored, ends = np.hsplit((both @ weights.T).T, 2)
+            inverse = np.ones((len(weights), len(times)))
+            inverse[:, 1:] /= _still_followed(censored, ends)[:, :-1]
+            inverse[ends[:, -1] == 0] = np.nan
+            return fates._replace(inverse=inverse.take(which, 1) * known)
+
+        return reweighted
+
+
+def brier(fates: Fates, weights: Floats, survival: Floats) -> Any:
     """The mean squared error of the probabilities, after Graf and others."""
-    return float(weighted_mean(fates.inverse * (1 - fates.case - survival) ** 2, weights))
+    losses = fates.inverse * (1 - fates.case - survival) ** 2
+    return (losses * weights).sum(axis=-1) / weights.sum(axis=-1)
 
 
 def auc(fates: Fates, weights: Floats, survival: Floats) -> float:
     """The cumulative/dynamic AUC: the chance that a case outranks a control. NaN with no pair."""
-    truth = Outcomes(Binomial().core(), fates.case[None], weights * fates.inverse)
-    return _rank(truth, survival, "auc")
+    return _rank(Binomial(), fates.case[None], weights * fates.inverse, -survival, "auc")
 
 
 def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
     """Uno's concordance: Harrell's among the events up to t, with each pair weighted by 1 / G of
     both its rows at the time of the event."""
     if len(fates.parts) == 1:
-        return _concordance(fates.time, fates.case * fates.inverse**2, weights, survival)
+        # The core multiplies a pair's weight by its event's indicator.
+        return concordance(
+            np.stack([fates.time, fates.case * fates.inverse**2]), weights, -survival
+        )
     cases, total, agreed = np.flatnonzero(fates.case), 0.0, 0.0
     times, own = fates.time[cases], weights[cases] * fates.inverse[cases]
     # The pairs whose later row has this curve. Other strata's cases come in only as events.
@@ -165,20 +197,21 @@ def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
             at = np.concatenate([rows, outside])
             mass = np.concatenate([weights[rows], np.full(len(outside), _NOTHING)])
             marks = np.divide(events[at], mass, np.zeros(len(at)), where=mass > 0)
-            agreed += pairs * _concordance(fates.time[at], marks, mass, survival[at])
+            agreed += pairs * concordance(np.stack([fates.time[at], marks]), mass, -survival[at])
             total += pairs
     return agreed / total if total else np.nan
 
 
-def _concordance(time: Floats, events: Floats, weights: Floats, survival: Floats) -> float:
-    # The core multiplies a pair's weight by its event's indicator.
-    truth = Outcomes(Cox().core(), np.stack([time, events]), np.array(weights))
-    return _rank(truth, survival, "concordance")
+def concordance(y: Floats, weights: Floats, risk: Floats) -> float:
+    """Harrell's, for y in the core's layout."""
+    return _rank(Cox(), y, weights, risk, "concordance")
 
 
-def _rank(truth: Outcomes, survival: Floats, metric: str) -> float:
-    rows = np.arange(len(survival), dtype=np.uint32)
-    return float(truth.score(rows, -survival[None], [metric])[0, 0])
+def _rank(family: Family, y: Floats, weights: Floats, risk: Floats, metric: str) -> float:
+    rows, truth = np.flatnonzero(weights > 0), Outcomes(family.core(), y, np.array(weights))
+    if not len(rows):
+        return np.nan
+    return float(truth.score(rows.astype(np.uint32), risk[rows][None], [metric])[0, 0])
 
 
 HORIZON_SCORES: dict[str, Callable[[Fates, Floats, Floats], float]] = {

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from nestnet._assess.external.cohort import Cohort
+from nestnet._assess.external.reweighted import reweighted
 from nestnet._assess.scoring import has_row_losses
 from nestnet._assess.units import Units
-from nestnet._common.types import Floats, Mask, Positions, Rows
+from nestnet._common.one_thread import one_thread
+from nestnet._common.types import Floats, Mask
 from nestnet._families.metrics import Metric, weighted_mean
 from nestnet._families.pooling import effective_count, wilson
 from nestnet._results.record import gain_of
@@ -23,6 +25,8 @@ _BLOCKS = 100
 _TRIALS_A_ROW = 3
 #: From this many rows, a resample spends most of its time without the GIL, so threads pay.
 _MANY_ROWS = 5000
+#: Resamples come in batches of about this many rows in all, which stay in the processor's cache.
+_BATCH_ROWS = 2**16
 #: The key of the gain's interval, among those of the metrics. No metric has this name.
 _GAIN = "<gain>"
 
@@ -37,19 +41,22 @@ class Bootstrap:
         #: The share of the resamples beyond each end, which is the normal's beyond `quantile`.
         self._tail = float(ndtr(-self.quantile))
 
-    def draws(self) -> Iterator[Positions]:
-        """How often each unit is in each resample. Every call gives the same ones."""
-        rng = np.random.default_rng(self._seed)
-        for _ in range(self.resamples):
-            yield np.bincount(rng.integers(self.count, size=self.count), minlength=self.count)
+    def draws(self) -> Iterator[Floats]:
+        """How often each unit is drawn, in batches of resamples × units. Every call agrees."""
+        rng, count = np.random.default_rng(self._seed), self.count
+        batch = max(_BATCH_ROWS // len(self.units), 1)
+        for first in range(0, self.resamples, batch):
+            drawn = rng.integers(count, size=(min(batch, self.resamples - first), count))
+            drawn += count * np.arange(len(drawn))[:, None]
+            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(-1, count).astype(float)
 
-    def each(self, statistic: Callable[[Positions], Floats], threads: int) -> Floats:
-        """The statistic of each of the `draws`, of which only a few are held at once."""
+    def each(self, statistic: Callable[[Floats], Floats], threads: int = 1) -> Floats:
+        """From a statistic of a batch of `draws`, anything × resamples. Few are held at once."""
         draws, values = self.draws(), list[Floats]()
         with ThreadPoolExecutor(threads, "nestnet") as pool:
-            while some := list(islice(draws, 8 * threads)):
+            while some := list(islice(draws, 8 * threads if threads > 1 else 1)):
                 values += (pool.map if threads > 1 else map)(statistic, some)
-        return np.array(values)
+        return np.concatenate(values, axis=-1)
 
     def of_ratios(self, tops: Floats, bottoms: Floats) -> Floats:
         """Studentized intervals for Σ top / Σ bottom, from ratios × rows to ratios × (low, high).
@@ -66,8 +73,7 @@ class Bootstrap:
         scale = np.abs(e := a - ratios * b).max(axis=1, keepdims=True)
         e /= np.where(scale > 0, scale, 1.0)
         terms = np.array([e, b, e * e, e * b, b * b])
-        sums = [np.einsum("mru,u->mr", terms, counts.astype(float)) for counts in self.draws()]
-        se, sb, see, seb, sbb = np.moveaxis(np.array(sums), 0, -1)
+        se, sb, see, seb, sbb = self.each(lambda counts: terms @ counts.T)
         shift = se / sb
         spread = np.sqrt(np.maximum(see - 2 * shift * seb + shift**2 * sbb, 1e-30))
         t, tail = np.nan_to_num(se / spread), self._tail
@@ -119,7 +125,7 @@ def cohort_intervals(
     others = [metric for metric in scored if metric not in means + likelihoods]
     gain = float(gain_of(first, scores[1, 0], scores[0, 0]))
     with_gain = first if np.isfinite(gain) else None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_thread():
         ends = _of_means(cohort, bootstrap, means, with_gain)
         ends |= _of_likelihoods(cohort, bootstrap, likelihoods, with_gain)
         ends |= _of_others(cohort, bootstrap, others, by_name, with_gain)
@@ -173,22 +179,7 @@ def _of_others(
 ) -> dict[str, Ends]:
     if not metrics:
         return {}
-    # Resamples keep the order of the predictions, which makes them quick to rank.
-    order = np.argsort(cohort.eta[0, -1, cohort.rows], kind="stable")
-    rows, units = cohort.rows[order], bootstrap.units[order]
-
-    def measure(counts: Positions) -> Floats:
-        """Each metric of the model, and then the first of the baseline if the gain needs it."""
-        drawn = rows.repeat(counts[units])
-        with np.errstate(all="ignore"):
-            if with_gain not in metrics:
-                return cohort.scores(metrics, drawn, 1).ravel()
-            first, baseline = cohort.scores(metrics[:1], drawn)
-            others = cohort.scores(metrics[1:], drawn, 1)[0] if metrics[1:] else ()
-        return np.concatenate([first, others, baseline])
-
-    shared = len(rows) >= _MANY_ROWS and not any(metric.is_users for metric in metrics)
-    resampled = bootstrap.each(measure, cohort.options.threads if shared else 1).T
+    resampled = _resample(cohort, bootstrap, metrics, with_gain in metrics)
     # The effective numbers of units and of rows: among all the rows, and then those of each kind.
     sizes = [
         (cohort.units.size(part), effective_count(at, cohort.units.weights[part]))
@@ -212,6 +203,33 @@ def _of_others(
     return ends
 
 
+def _resample(cohort: Cohort, bootstrap: Bootstrap, metrics: list[Metric], gain: bool) -> Floats:
+    """(Each metric of the model, then the first of the baseline for a `gain`) × resamples."""
+    rows, units = cohort.rows[cohort.order], bootstrap.units[cohort.order]
+    others = metrics[gain:]
+    at_once = [reweighted(cohort, metric, rows) for metric in others]
+
+    @np.errstate(all="ignore")
+    def measure(draws: Floats) -> Floats:
+        counts, found = draws.take(units, 1), np.full((len(others), len(draws)), np.nan)
+        for at, score in enumerate(at_once):
+            found[at] = score(counts) if score else np.nan
+
+        def alone(k: int, wanted: list[Metric], models: int) -> Floats:
+            return cohort.scores(wanted, rows.repeat(counts[k].astype(np.intp)), models)
+
+        for k in np.flatnonzero(np.isnan(found).any(axis=0)).tolist():
+            left = np.isnan(found[:, k])
+            found[left, k] = alone(k, [*compress(others, left)], 1)[0]
+        if not gain:
+            return found
+        first, baseline = np.hstack([alone(k, metrics[:1], 2) for k in range(len(draws))])
+        return np.vstack([first, found, baseline])
+
+    shared = len(rows) >= _MANY_ROWS and not any(metric.is_users for metric in metrics)
+    return bootstrap.each(measure, cohort.options.threads if shared else 1)
+
+
 def _of_likelihoods(
     cohort: Cohort, bootstrap: Bootstrap, metrics: list[Metric], with_gain: Metric | None
 ) -> dict[str, Ends]:
@@ -219,11 +237,14 @@ def _of_likelihoods(
     ends: dict[str, Ends] = {}
     for metric in metrics:
 
-        def measure(kept: Rows, metric: Metric = metric) -> Floats:
-            (score,), (baseline,) = cohort.scores([metric], cohort.rows[kept])
+        def measure(kept: Mask, metric: Metric = metric) -> Floats:
+            (score,), (baseline,) = cohort.scores(
+                [metric], cohort.rows[cohort.order[kept[cohort.order]]]
+            )
             return np.array([score, gain_of(metric, baseline, score)])
 
-        (score, gain), (margin, of_gain) = measure(slice(None)), bootstrap.jackknife(measure)
+        score, gain = measure(np.ones(len(cohort.rows), bool))
+        margin, of_gain = bootstrap.jackknife(measure)
         ends[metric.name] = max(score - margin, 0), score + margin
         if metric == with_gain:
             ends[_GAIN] = gain - of_gain, min(gain + of_gain, 1)

@@ -30,23 +30,31 @@ class Cohort:
     ) -> None:
         """`survival` is (model, baseline) × rows × horizons."""
         self.data, self.options, self.eta = data, options, eta
-        self._survival, self._horizons = survival, horizons
-        self._timed, self.units = horizon_names(horizons), Units(data)
-        self.metrics, self.rows = [*metrics, *map(metric_named, self._timed)], self.units.rows
+        self.survival, self.horizons = survival, horizons
+        self.timed, self.units = horizon_names(horizons), Units(data)
+        self.metrics, self.rows = [*metrics, *map(metric_named, self.timed)], self.units.rows
 
     def row_losses(self, metric: Metric) -> Floats:
         """(model, baseline) × the rows with weight."""
         scorer = Scorer(self.data, self.options, [metric], 0)
         return scorer.row_losses(metric, self.rows, self.eta.take(self.rows, -1))
 
+    @cached_property
+    def order(self) -> Positions:
+        """The order of `rows` that the core would sort them into, which spares it the work."""
+        if not isinstance(response := self.data.response, Survival):
+            return np.argsort(self.eta[0, -1, self.rows], kind="stable")
+        time, event, *others = response.matrix[:, self.rows]
+        return np.lexsort([event, -time, *others[1:]])
+
     def scores(self, metrics: Sequence[Metric], rows: Positions, models: int = 2) -> Floats:
         """models × `metrics`, on `rows`, which may repeat."""
         data, eta = self._taken(rows), self.eta[:models].take(rows, -1)
         every, found = np.arange(len(rows)), {}
-        if any(metric.name in self._timed for metric in metrics):
+        if any(metric.name in self.timed for metric in metrics):
             # Censoring is a trait of the cohort, so its weights come from these very rows.
-            timed = score_horizons(self._horizons, data, every, self._survival[:models, rows])
-            found = dict(zip(self._timed, timed.T, strict=True))
+            timed = score_horizons(self.horizons, data, every, self.survival[:models, rows])
+            found = dict(zip(self.timed, timed.T, strict=True))
         if plain := [metric for metric in metrics if metric.name not in found]:
             has_r2 = any(metric.name == "r2" for metric in plain)
             variance = data.variance([every], "observation") if has_r2 else np.nan
@@ -57,7 +65,7 @@ class Cohort:
 
     def _taken(self, rows: Positions) -> Data:
         data = self.data.to_score(rows)
-        if isinstance(response := data.response, Survival) and self._strata_within_groups:
+        if isinstance(response := data.response, Survival) and self.strata_within_groups:
             # A matched set that is drawn twice is two sets, with no pairs between them.
             assert response.stratum_codes is not None
             order = np.argsort(rows, kind="stable")
@@ -68,7 +76,7 @@ class Cohort:
         return data
 
     @cached_property
-    def _strata_within_groups(self) -> bool:
+    def strata_within_groups(self) -> bool:
         response, groups = self.data.response, self.data.groups
         if groups is None or not isinstance(response, Survival) or response.stratum_codes is None:
             return False

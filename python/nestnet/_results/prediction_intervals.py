@@ -85,9 +85,12 @@ def _quantile(
     `means` is folds × new rows, and each fold's `residuals` ascend from −∞ to ∞. Bisection spares a
     sort of them all for each new row. Both ends snap to such sums, and so soon meet.
     """
-    largest = max(sizes[:-1].max(initial=0) for sizes in residuals)
-    low, high = means.min(axis=0), means.max(axis=0) + largest
-    rounding = 4 * np.spacing(np.abs(means).max(axis=0) + largest)
+    # t would be a mean plus this quantile of all the residuals, if the folds' means were equal.
+    pooled = np.concatenate([sizes[1:-1] for sizes in residuals])
+    order, shares = np.argsort(pooled), np.concatenate([np.diff(each) for each in cumulative])
+    common = pooled[order[np.cumsum(shares[order]).searchsorted(needed)]]
+    low, high = means.min(axis=0) + common, means.max(axis=0) + common
+    rounding = 4 * np.spacing(np.abs(means).max(axis=0) + common)
     for _ in range(_HALVINGS):
         (open_,) = (high - low > rounding).nonzero()
         if not len(open_):

@@ -151,6 +151,22 @@ def test_strata_and_start_times_score_as_the_model_does():
         evaluate(model, test.X, test.y, strata=["new"] * 150, horizons=6)
 
 
+def test_the_slopes_interval_in_small_strata_is_about_as_wide_as_the_slope_varies():
+    rng, strata = np.random.default_rng(0), np.arange(3000) // 20
+
+    def cohort():
+        X = rng.normal(size=(3000, 2))
+        return X, (rng.exponential(np.exp(-X @ [0.7, -0.5])), rng.random(3000) < 0.7)
+
+    model, asked = CoxNetCV(**FIXED).fit(*cohort(), strata=strata), "calibration_slope"
+    results = [
+        evaluate(model, *cohort(), strata=strata, metrics=[asked], interval=level)
+        for level in [0.95] * 3 + [None] * 100
+    ]
+    width = np.mean([np.ptp(result.intervals[asked]) for result in results[:3]])
+    assert width == pytest.approx(3.92 * np.std([r.scores[asked] for r in results]), rel=0.25)
+
+
 def test_matched_pairs_are_resampled_as_independent_sets():
     rng, sets = np.random.default_rng(0), np.arange(200).repeat(2)
     y = np.c_[np.ones(400), np.tile([1, 0], 200)]

@@ -24,6 +24,7 @@ def resampled(monkeypatch):
         values = resample(cohort, drawn, wanted, gain)
         counts = np.vstack([*drawn.draws()]).astype(int)[:, drawn.units]
         scores = {metric.name: each for metric, each in zip(wanted, values, strict=False)}
+        scores["the baseline's"] = values[-1]
         found.append(([cohort.rows.repeat(each) for each in counts], scores))
         return values
 
@@ -116,11 +117,23 @@ def awkward(case, rows, signal):
     first = LogisticNetCV(lambdas=[0.02], pos_label=0)
     model, y, keywords = {
         "rare": (first, noisy > np.sort(noisy)[-4], two),
-        "threshold": (LogisticNetCV(lambdas=[0.02], threshold=0.3), noisy > 0, two | given),
+        "threshold": (
+            LogisticNetCV(lambdas=[0.02], threshold=0.3, scoring="mcc"),
+            noisy > 0,
+            two | given,
+        ),
         "trials": (first, np.c_[rng.poisson(1, rows), rng.poisson(np.exp(eta / signal))], two),
-        "classes": (first, np.digitize(noisy, np.sort(noisy)[[3, rows // 2]]), three),
+        "classes": (
+            LogisticNetCV(lambdas=[0.02], pos_label=0, scoring="auc"),
+            np.digitize(noisy, np.sort(noisy)[[3, rows // 2]]),
+            three,
+        ),
         "ties": (cox, (time, event), timed),
-        "offset": (cox, (time, event), given | {"horizons": np.median(time)}),
+        "offset": (
+            CoxNetCV(lambdas=[0.02], scoring="concordance"),
+            (time, event),
+            given | {"horizons": np.median(time)},
+        ),
         "breslow": (CoxNetCV(lambdas=[0.02], ties="breslow"), (0 * time, time, event), timed),
         "entry": (cox, (time / 3, time, event), {"strata": np.arange(rows) % 2}),
     }[case]

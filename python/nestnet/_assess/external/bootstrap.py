@@ -121,7 +121,7 @@ def cohort_intervals(
     scored = [metric for metric in cohort.metrics if np.isfinite(by_name[metric.name])]
     # An error rate may be 0, and then has no standard error to divide by.
     means = [m for m in scored if has_row_losses(cohort.data, m) and m.base != "error"]
-    likelihoods = [m for m in scored if cohort.data.family.needs_training_rows(m.base)]
+    likelihoods = [m for m in scored if not cohort.can_repeat_rows(m)]
     others = [metric for metric in scored if metric not in means + likelihoods]
     gain = float(gain_of(first, scores[1, 0], scores[0, 0]))
     with_gain = first if np.isfinite(gain) else None
@@ -206,25 +206,20 @@ def _of_others(
 def _resample(cohort: Cohort, bootstrap: Bootstrap, metrics: list[Metric], gain: bool) -> Floats:
     """(Each metric of the model, then the first of the baseline for a `gain`) × resamples."""
     rows, units = cohort.rows[cohort.order], bootstrap.units[cohort.order]
-    others = metrics[gain:]
-    at_once = [reweighted(cohort, metric, rows) for metric in others]
+    wanted = [(metric, 0) for metric in metrics] + [(metrics[0], 1)] * gain
+    at_once = [reweighted(cohort, metric, model, rows) for metric, model in wanted]
 
     @np.errstate(all="ignore")
     def measure(draws: Floats) -> Floats:
-        counts, found = draws.take(units, 1), np.full((len(others), len(draws)), np.nan)
-        for at, score in enumerate(at_once):
-            found[at] = score(counts) if score else np.nan
-
-        def alone(k: int, wanted: list[Metric], models: int) -> Floats:
-            return cohort.scores(wanted, rows.repeat(counts[k].astype(np.intp)), models)
-
-        for k in np.flatnonzero(np.isnan(found).any(axis=0)).tolist():
-            left = np.isnan(found[:, k])
-            found[left, k] = alone(k, [*compress(others, left)], 1)[0]
-        if not gain:
-            return found
-        first, baseline = np.hstack([alone(k, metrics[:1], 2) for k in range(len(draws))])
-        return np.vstack([first, found, baseline])
+        counts = draws.take(units, 1)
+        found = np.array([f(counts) if f else np.full(len(draws), np.nan) for f in at_once])
+        for k in np.flatnonzero(np.isnan(found).any(axis=0)):
+            drawn, left = rows.repeat(counts[k].astype(np.intp)), np.isnan(found[: len(metrics), k])
+            if gain and np.isnan(found[-1, k]):
+                found[[0, -1], k], left[0] = cohort.scores(metrics[:1], drawn)[:, 0], False
+            if left.any():
+                found[left.nonzero()[0], k] = cohort.scores([*compress(metrics, left)], drawn, 1)[0]
+        return found
 
     shared = len(rows) >= _MANY_ROWS and not any(metric.is_users for metric in metrics)
     return bootstrap.each(measure, cohort.options.threads if shared else 1)
@@ -245,7 +240,7 @@ def _of_likelihoods(
 
         score, gain = measure(np.ones(len(cohort.rows), bool))
         margin, of_gain = bootstrap.jackknife(measure)
-        ends[metric.name] = max(score - margin, 0), score + margin
+        ends[metric.name] = max(score - margin, metric.limits[0]), score + margin
         if metric == with_gain:
             ends[_GAIN] = gain - of_gain, min(gain + of_gain, 1)
     return ends

@@ -39,6 +39,14 @@ class Cohort:
         scorer = Scorer(self.data, self.options, [metric], 0)
         return scorer.row_losses(metric, self.rows, self.eta.take(self.rows, -1))
 
+    def can_repeat_rows(self, metric: Metric) -> bool:
+        """Copies tie in a partial likelihood. In a small stratum's risk sets, they bias a slope."""
+        if not isinstance(response := self.data.response, Survival):
+            return True
+        if metric.only_reported:
+            return response.strata is None or self.strata_within_groups
+        return not self.data.family.needs_training_rows(metric.base)
+
     @cached_property
     def order(self) -> Positions:
         """The order of `rows` that the core would sort them into, which spares it the work."""

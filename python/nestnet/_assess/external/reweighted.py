@@ -19,9 +19,11 @@ from nestnet._families.survival import Survival
 Reweighted: TypeAlias = Callable[[Floats], Floats]
 
 
-def reweighted(cohort: Cohort, metric: Metric, rows: Positions) -> Reweighted | None:
-    """The model's score, or None if each resample must be scored on its own."""
-    data, eta = cohort.data, cohort.eta[0].take(rows, 1)
+def reweighted(cohort: Cohort, metric: Metric, model: int, rows: Positions) -> Reweighted | None:
+    """The score of the model, or for 1 of the baseline. None if each resample must go alone."""
+    if model and metric.of_table:
+        return None  # The baseline's labels may be drawn by chance.
+    data, eta = cohort.data, cohort.eta[model].take(rows, 1)
     fold, response, weights = data.held_out(rows), data.response, data.weight_of(rows)
     offset = None if data.offset is None else data.offset.take(rows, 1)
     if isinstance(response, Survival) and not cohort.strata_within_groups:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nestnet import CoxNetCV, LassoCV, evaluate, nested_cv
+from nestnet._families import horizon_scores
 from nestnet._families.horizon_scores import HORIZON_SCORES, Fates, brier, training_censoring
 from tests.support.comparisons import bits, codes
 from tests.survival.cohort import LAMBDAS, cohort
@@ -105,7 +106,10 @@ def test_held_out_survival_is_each_folds_averaged_over_repeats():
     assert "Uno's C at 1.5" in repr(result)
 
 
-def test_each_large_stratum_is_weighted_by_its_own_censoring():
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
+@pytest.mark.parametrize("cells", [0, 1000], ids=["ranked", "tabulated"])
+def test_each_large_stratum_is_weighted_by_its_own_censoring(monkeypatch, cells, scale):
+    monkeypatch.setattr(horizon_scores, "_CELLS_A_ROW", cells)
     rng, t = np.random.default_rng(0), 6
     strata = rng.permutation(np.repeat(range(4), [70, 60, 25, 25]))
     time, event = np.ceil(rng.exponential(9 - 2 * strata)), rng.random(180) < 0.4 + strata / 8
@@ -126,6 +130,7 @@ def test_each_large_stratum_is_weighted_by_its_own_censoring():
             pair = weights[i] * weights[j] / followed(i, time[i]) * agrees
             sums["uno"] += pair / followed(j, time[i])
             sums["auc"] += pair / followed(j, t) if time[j] >= t and not case[j] else 0
+    weights *= scale
     fates = Fates.of(np.column_stack([time, event]), weights, t, strata)
     for name, (agreed, total) in sums.items():
         assert HORIZON_SCORES[name](fates, weights, survival) == pytest.approx(agreed / total)

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from nestnet._bridge import Outcomes
-from nestnet._common.types import Floats, Positions
+from nestnet._common.types import Floats, Mask, Positions
 from nestnet._families.base import Family
 from nestnet._families.classes import Binomial
 from nestnet._families.event_times import read_times, rounded
@@ -23,8 +23,10 @@ from nestnet._families.survival import Cox, Survival
 
 #: Strata with fewer rows share one curve of censoring, since their own would be noisy.
 _OWN_CURVE = 50
-#: A factor on a weight, so small that the row adds nothing to a sum.
+#: A share of the largest weight, so small that the row adds nothing to a sum.
 _NOTHING = 2.0**-200
+#: Ranking a row in the core takes about as long as summing this many cells of a table.
+_CELLS_A_ROW = 20
 
 
 def totals_from(values: NDArray[Any]) -> Floats:
@@ -58,6 +60,18 @@ class Censoring(NamedTuple):
         """G(t−): the chance of being followed up to each of `times`, which are `rounded`."""
         return np.asarray(np.append(1.0, self.followed)[np.searchsorted(self.times, times)])
 
+    def inverse_before(self, times: Floats) -> Floats:
+        """1 / G(t−) at many ascending `times`, or 0 where no row is followed."""
+        followed = np.append(1.0, self.followed)
+        inverse = np.divide(1, followed, np.zeros(len(followed)), where=followed > 0)
+        return _steps(inverse, times.searchsorted(self.times, "right"), len(times))
+
+
+def _steps(values: NDArray[Any], cuts: Positions, size: int) -> NDArray[Any]:
+    """An array of this size that moves to the next of `values` at each of the ascending `cuts`."""
+    bounds = np.concatenate([[0], cuts, [size]])
+    return values.repeat(bounds[1:] - bounds[:-1])
+
 
 class Censorings(NamedTuple):
     """G within each stratum, since strata may differ both in risk and in follow-up."""
@@ -71,11 +85,10 @@ class Censorings(NamedTuple):
         """For the horizon t. All share one curve if those that must were not followed so long."""
         if strata is not None:
             y, strata, weights = y[weights > 0], strata[weights > 0], weights[weights > 0]
-            large = np.flatnonzero(np.bincount(strata) >= _OWN_CURVE)
-            own = np.array([code for code in large if is_followed(y[strata == code], t)], np.intp)
-            rest = ~np.isin(strata, own)
-            if not rest.any() or is_followed(y[rest], t):
-                parts = [*(strata == code for code in own), rest]
+            followed = _followed_strata(y, strata, t)
+            own = np.flatnonzero(followed & (np.bincount(strata) >= _OWN_CURVE))
+            *_, rest = parts = _members(own, strata)
+            if not len(rest) or followed[strata[rest]].any():
                 return cls(own, [Censoring.of(y[part], weights[part]) for part in parts])
         return cls(np.empty(0, np.intp), [Censoring.of(y, weights)])
 
@@ -83,9 +96,23 @@ class Censorings(NamedTuple):
         """Each curve that some of the rows have, and those rows."""
         if strata is None or not len(self.own):
             return [(self.curves[0], np.arange(rows))]
-        masks = [*(strata == code for code in self.own), ~np.isin(strata, self.own)]
-        pairs = zip(self.curves, masks, strict=True)
-        return [(curve, np.flatnonzero(mask)) for curve, mask in pairs if mask.any()]
+        pairs = zip(self.curves, _members(self.own, strata), strict=True)
+        return [(curve, rows) for curve, rows in pairs if len(rows)]
+
+
+def _members(codes: Positions, strata: Positions) -> list[Positions]:
+    """The rows of each of these strata, and then all the others."""
+    places = np.full(max(strata.max(initial=0), codes.max(initial=0)) + 1, len(codes))
+    places[codes] = np.arange(len(codes))
+    # NumPy sorts narrow integers in linear time.
+    of_rows = places.astype(np.min_scalar_type(len(codes)))[strata]
+    sizes = np.bincount(of_rows, minlength=len(codes) + 1)
+    return np.split(np.argsort(of_rows, kind="stable"), sizes.cumsum()[:-1])
+
+
+def _followed_strata(y: Floats, strata: Positions, horizon: float) -> Mask:
+    """By its code, whether each stratum `is_followed`."""
+    return np.bincount(strata, rounded(y[:, 0]) >= rounded(np.array(horizon))) > 0
 
 
 def training_censoring(
@@ -99,10 +126,11 @@ def training_censoring(
     y = response.observed(train)[:, -2:]
     if response.stratum_codes is None:
         return [Censorings.of(y, weights, None, 0)] * len(horizons)
-    strata, ends = response.stratum_codes[train], rounded(np.array(horizons))
-    follow_up = np.zeros(strata.max() + 1)
-    np.maximum.at(follow_up, strata, rounded(y[:, 0]))
-    return [Censorings.of(y, weights * (follow_up[strata] >= end), strata, end) for end in ends]
+    strata = response.stratum_codes[train]
+    return [
+        Censorings.of(y, weights * _followed_strata(y, strata, t)[strata], strata, t)
+        for t in horizons
+    ]
 
 
 def is_followed(y: Floats, horizon: float) -> bool:
@@ -182,24 +210,57 @@ def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
         return concordance(
             np.stack([fates.time, fates.case * fates.inverse**2]), weights, -survival
         )
-    cases, total, agreed = np.flatnonzero(fates.case), 0.0, 0.0
-    times, own = fates.time[cases], weights[cases] * fates.inverse[cases]
-    # The pairs whose later row has this curve. Other strata's cases come in only as events.
+    weights = weights / weights.max()
+    cases, total, agreed = _Cases(fates, weights, survival), 0.0, 0.0
+    # The pairs whose later row has this curve, and whose earlier one is a case of any stratum.
     for curve, rows in fates.parts:
-        followed, outside = curve.before(times), np.setdiff1d(cases, rows, assume_unique=True)
-        events = np.zeros(len(weights))
-        events[cases] = np.divide(own, followed, np.zeros(len(cases)), where=followed > 0)
-        # A censored row outlasts an event at its time. Complex numbers sort by both their parts.
-        ends = fates.time[rows] + 1j * (1 - fates.case[rows])
-        order = np.argsort(ends)
-        later = totals_from(weights[rows][order])
-        if pairs := np.sum(events[cases] * later[np.searchsorted(ends[order], times, "right")]):
-            at = np.concatenate([rows, outside])
-            mass = np.concatenate([weights[rows], np.full(len(outside), _NOTHING)])
-            marks = np.divide(events[at], mass, np.zeros(len(at)), where=mass > 0)
-            agreed += pairs * concordance(np.stack([fates.time[at], marks]), mass, -survival[at])
+        events = cases.weights * curve.inverse_before(cases.times)
+        if pairs := (weights[rows] * _totals_to(events)[cases.outlasted[rows]]).sum():
             total += pairs
-    return agreed / total if total else np.nan
+            if (table := cases.agreed(events, rows)) is not None:
+                agreed += (weights[rows] * table).sum()
+                continue
+            # The cases join these rows as events, with too little weight to be the later row.
+            at = np.concatenate([rows, cases.rows])
+            mass = np.concatenate([weights[rows], np.full(len(events), _NOTHING)])
+            ends = np.concatenate([2 * cases.outlasted[rows], 2 * np.arange(len(events)) + 1])
+            marks = np.concatenate([np.zeros(len(rows)), events / _NOTHING])
+            agreed += pairs * concordance(np.stack([ends + 1.0, marks]), mass, -survival[at])
+    return float(agreed / total) if total else np.nan
+
+
+def _totals_to(values: Floats) -> Floats:
+    return np.concatenate([[0.0], values.cumsum()])
+
+
+class _Cases:
+    """The cases in order of time, and where each row stands among them."""
+
+    def __init__(self, fates: Fates, weights: Floats, survival: Floats) -> None:
+        rows = np.flatnonzero(fates.case)
+        self.rows = rows = rows[np.argsort(fates.time[rows])]
+        self.times, self.weights = fates.time[rows], weights[rows] * fates.inverse[rows]
+        #: How many of the cases each row outlasts. A censored row outlasts an event at its time.
+        self.outlasted = self.times.searchsorted(fates.time, "right")
+        self.outlasted[rows] = self.times.searchsorted(self.times)
+        self._survival = survival
+        self._values, self._ranks = np.unique(survival[rows], return_inverse=True)
+
+    def agreed(self, events: Floats, rows: Positions) -> Floats | None:
+        """For each row, the total of `events` over the cases that it outlasts and outranks.
+
+        A few rows cut the cases into few cells by time and rank. None if there are too many.
+        """
+        ties = [self._values.searchsorted(self._survival[rows], end) for end in ("left", "right")]
+        times, when = np.unique(self.outlasted[rows], return_inverse=True)
+        ranks, where = np.unique(np.concatenate(ties), return_inverse=True)
+        height, width = len(times) + 1, len(ranks) + 1
+        if height * width > _CELLS_A_ROW * (len(rows) + len(events)):
+            return None
+        cells = _steps(np.arange(height) * width, times, len(events))
+        cells += _steps(np.arange(width), ranks, len(self._values)).take(self._ranks)
+        table = np.bincount(cells, events, height * width).reshape(height, width)
+        return np.asarray(table.cumsum(0).cumsum(1)[when, where.reshape(2, -1)].sum(axis=0) / 2)
 
 
 def concordance(y: Floats, weights: Floats, risk: Floats) -> float:

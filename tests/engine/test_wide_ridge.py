@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
-from nestnet import RidgeCV
+from nestnet import LogisticNetCV, RidgeCV
 from tests.assess.test_guarantee import assert_no_leak
 from tests.support.problems import Problem
 
@@ -29,14 +30,14 @@ def wide(kind):
     return X + 3, X[:, :20].sum(axis=1) + rng.normal(size=ROWS)
 
 
-def by_singular_values(X, y, weights, free):
+def by_singular_values(X, y, weights, free, lambdas=LAMBDAS):
     """The intercepts and the coefficients at each λ. The first `free` columns have no penalty."""
     roots = np.sqrt(weights)
     U, Z = np.column_stack([roots, X[:, :free] * roots[:, None]]), X[:, free:] * roots[:, None]
     fit = np.linalg.pinv(U)
     left, values, right = np.linalg.svd(Z - U @ (fit @ Z), full_matrices=False)
     along = (y * roots - U @ (fit @ (y * roots))) @ left
-    b = (along * values / (values**2 + LAMBDAS[:, None])) @ right
+    b = (along * values / (values**2 + lambdas[:, None])) @ right
     others = (y * roots - b @ Z.T) @ fit.T
     return others[:, 0], np.column_stack([others[:, 1:], b])
 
@@ -51,14 +52,49 @@ def test_the_path_and_the_curve_are_those_of_a_singular_value_decomposition(kind
     model = RidgeCV(lambdas=LAMBDAS, cv=FOLDS, **settings).fit(X, y, sample_weight=weights)
     expected = by_singular_values(X, y, weights, free)[1]
     errors = np.linalg.norm(model.path_.coef - expected, axis=1)
-    # Twin rows put a direction in the path's basis that the coefficients do not have.
-    assert np.all(errors < (1e-6 if kind == "twins" else 1e-10) * np.linalg.norm(expected, axis=1))
+    assert np.all(errors < 1e-10 * np.linalg.norm(expected, axis=1))
 
     squares = np.zeros(len(LAMBDAS))
     for test in (k == FOLDS for k in range(4)):
         intercepts, b = by_singular_values(X[~test], y[~test], weights[~test], free)
         squares += (y[test] - intercepts[:, None] - b @ X[test].T) ** 2 @ weights[test]
     assert_allclose(model.curve_.mean, squares / weights.sum(), rtol=1e-9, atol=1e-15)
+
+
+def nearly_low_rank(noise):
+    """Most of y lies outside the span of the ten factors."""
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(ROWS, 10))
+    X = factors @ rng.normal(size=(10, COLUMNS)) + noise * rng.normal(size=(ROWS, COLUMNS))
+    return X, factors[:, 0] + rng.normal(size=ROWS)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-9, 1e-6, 1e-3])
+@pytest.mark.parametrize("free", [0, 3])
+@pytest.mark.parametrize("count", [1, 40], ids=["one model", "a compact path"])
+def test_small_penalties_on_low_rank_data_are_exact(noise, free, count):
+    (X, y), weights = nearly_low_rank(noise), np.resize([1.0, 2.0, 1.5], ROWS)
+    lambdas, factors = np.geomspace(1e-3, 1e7, count)[::-1], np.arange(COLUMNS) >= free
+    settings = {"standardize": False, "convention": "textbook", "penalty_factor": 1.0 * factors}
+    coef = RidgeCV(lambdas=lambdas, **settings).path(X, y, sample_weight=weights).coef
+    expected = by_singular_values(X, y, weights, free, lambdas)[1]
+    assert np.all(np.linalg.norm(coef - expected, axis=1) < 1e-6 * np.linalg.norm(expected, axis=1))
+
+    X, y = (values - np.average(values, 0, weights) for values in (X, y))
+    penalty = lambdas[:, None] * coef * factors
+    gradient = (y - coef @ X.T) * weights @ X - penalty
+    assert np.all(np.abs(gradient).max(axis=1) < 1e-3 * np.abs(penalty).max(axis=1))
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6])
+def test_logistic_ridge_on_low_rank_data_is_optimal(noise):
+    (X, y), lambdas = nearly_low_rank(noise), np.geomspace(1e3, 2e-4, 40)
+    path = LogisticNetCV(l1_ratio=0, lambdas=lambdas, standardize=False).path(X, y > 0)
+    residuals = (y > 0) - expit(path.intercept[:, None] + path.coef @ X.T)
+    penalty = lambdas[:, None] * path.coef
+    gradient = residuals @ (X - X.mean(axis=0)) / ROWS - penalty
+    limits = np.maximum(1e-3 * np.abs(penalty).max(axis=1, keepdims=True), 1e-10 * X.std(axis=0))
+    assert np.all(np.abs(gradient) < limits)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])

@@ -9,13 +9,13 @@ mod kernel;
 
 use std::ops::Range;
 
-use faer::{Col, Mat, MatRef};
+use faer::{Col, ColRef, Mat, MatRef};
 pub use kernel::Projection;
 use kernel::{Eigen, kernel};
 
 use crate::data::{Columns, Rows};
 use crate::error::zeroed;
-use crate::kernels::dot;
+use crate::kernels::{axpy, dot};
 use crate::linalg::{RightSide, Table};
 use crate::parallel::{map_spans, spans, spans_of};
 use crate::penalty::{ColumnPenalty, Penalty};
@@ -23,6 +23,11 @@ use crate::{Coefficients, Control, Matrix, Order, Result, Values};
 
 /// The columns that are read at once.
 const PANEL: usize = 256;
+/// A model is refined if the terms of its predictions are this many times their sum. Their rounding
+/// is then near the floor of the accuracy.
+const CANCELLING: f64 = 1e5;
+/// A refinement leaves out the eigenvalues below this share of the largest. It would cancel there too.
+const REFINED: f64 = 1e-8;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Spectrum {
@@ -31,6 +36,9 @@ pub struct Spectrum {
     unpenalised: Columns,
     /// For each component, the weights on the training rows that make it.
     dual: Vec<Vec<f64>>,
+    /// For each unpenalised column, the weights on the training rows that find its share of a vector.
+    /// They are 0 unless those columns are projected out.
+    projected: Vec<Vec<f64>>,
     /// For each unpenalised column of X, its coefficient in each of the rotated columns.
     unmixing: Vec<Vec<f64>>,
     /// For each row of X that is in use, the components and then the unpenalised columns.
@@ -156,6 +164,7 @@ impl Spectrum {
             penalised,
             unpenalised,
             dual: by_column(&dual),
+            projected: by_column(&Mat::from_fn(n, q, |i, k| projection.basis[(i, k)] * roots[i])),
             unmixing: by_column(&unmixing),
             is_whole: count == n,
             values,
@@ -164,6 +173,11 @@ impl Spectrum {
             eigenvalues,
             evenness: (least / most / p as f64).sqrt(),
         })
+    }
+
+    /// The largest eigenvalue.
+    pub fn largest(&self) -> f64 {
+        self.eigenvalues[self.eigenvalues.len() - 1]
     }
 
     pub fn bytes(&self) -> usize {
@@ -191,8 +205,19 @@ impl Spectrum {
         columns: &Columns,
     ) -> Result<Coefficients> {
         let compact = !rotated.basis.is_empty();
-        let (vectors, width) =
-            (if compact { &rotated.basis } else { &rotated.values }, rotated.columns.len());
+        let vectors = if compact { &rotated.basis } else { &rotated.values };
+        let mut values = self.on_columns(vectors, train, columns)?;
+        self.refine(vectors, &mut values, train, columns)?;
+        let (center, fill, intercepts) =
+            (columns.center.clone(), columns.fill.clone(), rotated.intercepts.clone());
+        let (values, basis) =
+            if compact { (rotated.values.clone(), values) } else { (values, Vec::new()) };
+        Ok(Coefficients { columns: columns.index.clone(), center, fill, intercepts, values, basis })
+    }
+
+    /// The coefficients on `columns` of each of `vectors`, which are on the rotated columns.
+    fn on_columns(&self, vectors: &[f64], train: &Rows, columns: &Columns) -> Result<Vec<f64>> {
+        let width = self.penalty.columns.len();
         let (n, count, p) = (train.len(), vectors.len() / width, self.penalised.len());
         let small = MatRef::from_column_major_slice(vectors, width, count);
         let row_weights = Table::from_fn(count, self.dual.len(), |m, k| small[(k, m)])
@@ -215,10 +240,49 @@ impl Spectrum {
                 values[m * columns.len() + j] = value * self.unpenalised.factor[k];
             });
         }
-        let (center, fill, intercepts) =
-            (columns.center.clone(), columns.fill.clone(), rotated.intercepts.clone());
-        let (values, basis) =
-            if compact { (rotated.values.clone(), values) } else { (values, Vec::new()) };
-        Ok(Coefficients { columns: columns.index.clone(), center, fill, intercepts, values, basis })
+        Ok(values)
+    }
+
+    /// Corrects those `values` that rounding has parted from their `vectors`.
+    ///
+    /// Coefficients are Zᵀ α, and where X lacks full rank α holds residuals over λ, which cancel.
+    /// What they leave is small, but the gradient magnifies it by the eigenvalues over λ again.
+    fn refine(
+        &self,
+        vectors: &[f64],
+        values: &mut [f64],
+        train: &Rows,
+        columns: &Columns,
+    ) -> Result<()> {
+        let (width, largest) = (self.penalty.columns.len(), self.largest());
+        let cancels = |(vector, _): &(&[f64], &mut [f64])| {
+            let terms = vector.iter().zip(&self.eigenvalues).map(|(b, d)| b * (largest / d));
+            terms.collect::<Col<_>>().norm_l2() > CANCELLING * ColRef::from_slice(vector).norm_l2()
+        };
+        let pairs = vectors.chunks_exact(width).zip(values.chunks_exact_mut(columns.len()));
+        let (vectors, rough): (Vec<_>, Vec<_>) = pairs.filter(cancels).unzip();
+        if rough.is_empty() {
+            return Ok(());
+        }
+        let (mut errors, mut steps) = (Vec::new(), Vec::new());
+        Coefficients::on(columns.clone(), vec![0.0; rough.len()], rough.concat()).predict_rows(
+            train,
+            0..rough.len(),
+            true,
+            &mut errors,
+        );
+        for (vector, error) in vectors.iter().zip(errors.chunks_exact_mut(train.len())) {
+            error.iter_mut().zip(train.list()).for_each(|(e, &i)| *e -= dot(self.row(i), vector));
+            let share = |(dual, &d): (&Vec<f64>, &f64)| {
+                if d > REFINED * largest { d * dot(dual, error) } else { 0.0 }
+            };
+            steps.extend(self.dual.iter().zip(&self.eigenvalues).map(share));
+            steps.extend(self.projected.iter().map(|weights| dot(weights, error)));
+        }
+        let steps = self.on_columns(&steps, train, columns)?;
+        for (values, step) in rough.into_iter().zip(steps.chunks_exact(columns.len())) {
+            axpy(-1.0, step, values);
+        }
+        Ok(())
     }
 }

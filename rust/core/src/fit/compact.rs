@@ -38,18 +38,69 @@ fn violation(small: &mut PathFit, spectrum: &Spectrum, model: &Coefficients, l2:
     (solver.outputs as f64 * gradient / size).sqrt() / (l2 * spectrum.evenness)
 }
 
-/// The coordinates of `vector` in the orthonormal `basis`, and what is left of it.
-fn project(basis: &[f64], vector: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    let (mut shares, mut rest) = (vec![0.0; basis.len() / vector.len()], vector.to_vec());
-    // The second pass removes what rounding left behind in the first.
-    for _ in 0..2 {
-        for (share, direction) in shares.iter_mut().zip(basis.chunks_exact(vector.len())) {
-            let along = dot(direction, &rest);
-            axpy(-along, direction, &mut rest);
-            *share += along;
-        }
+/// Vectors on the components, whose coefficients on the original columns are orthonormal.
+///
+/// A component is magnified by 1 / √eigenvalue on its way to those columns. If X lacks full rank,
+/// vectors that were orthonormal as they stand would carry its rounding errors there.
+struct Basis {
+    /// The square of each component's magnification, relative to the least.
+    weights: Vec<f64>,
+    vectors: Vec<f64>,
+}
+
+impl Basis {
+    fn new(spectrum: &Spectrum) -> Self {
+        let largest = spectrum.largest();
+        let mut weights: Vec<f64> = spectrum.eigenvalues.iter().map(|d| largest / d).collect();
+        weights.resize(spectrum.penalty.columns.len(), 1.0);
+        Self { weights, vectors: Vec::new() }
     }
-    (shares, rest)
+
+    fn rank(&self) -> usize {
+        self.vectors.len() / self.weights.len()
+    }
+
+    fn weighted(&self, vector: &[f64]) -> Vec<f64> {
+        vector.iter().zip(&self.weights).map(|(value, weight)| value * weight).collect()
+    }
+
+    /// The coordinates of `vector`, and what is left of it.
+    fn project(&self, vector: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let (mut shares, mut rest) = (vec![0.0; self.rank()], vector.to_vec());
+        // The second pass removes what rounding left behind in the first.
+        for _ in 0..2 {
+            let weighted = self.weighted(&rest);
+            for (share, direction) in shares.iter_mut().zip(self.vectors.chunks_exact(rest.len())) {
+                let along = dot(direction, &weighted);
+                axpy(-along, direction, &mut rest);
+                *share += along;
+            }
+        }
+        (shares, rest)
+    }
+
+    /// The projection of `model`, and the coordinates of each of its predictors.
+    fn projected(&self, model: &Coefficients) -> (Coefficients, Vec<Vec<f64>>) {
+        let mut model = model.clone();
+        let each = |values: &mut [f64]| {
+            let (shares, rest) = self.project(values);
+            axpy(-1.0, &rest, values);
+            shares
+        };
+        let shares = model.values.chunks_exact_mut(self.weights.len()).map(each).collect();
+        (model, shares)
+    }
+
+    /// Adds what it lacks of `vector`, and returns its coordinates.
+    fn extend(&mut self, vector: &[f64]) -> Vec<f64> {
+        let (mut shares, rest) = self.project(vector);
+        let [length, whole] = [&rest, vector].map(|v| dot(v, &self.weighted(v)).sqrt());
+        if length > 64.0 * f64::EPSILON * whole {
+            self.vectors.extend(rest.iter().map(|value| value / length));
+            shares.push(length);
+        }
+        shares
+    }
 }
 
 /// `model`, solved again to `tol` at `lambda`.
@@ -68,29 +119,6 @@ fn polished(
         point.iter_mut().for_each(|(at, b)| *b -= means[at.column as usize]);
     }
     Ok(small.units.coefficients(&solutions))
-}
-
-/// `model` projected on `basis`, and the coordinates of each of its predictors there.
-fn projected(basis: &[f64], model: &Coefficients) -> (Coefficients, Vec<Vec<f64>>) {
-    let mut model = model.clone();
-    let each = |values: &mut [f64]| {
-        let (shares, rest) = project(basis, values);
-        axpy(-1.0, &rest, values);
-        shares
-    };
-    let shares = model.values.chunks_exact_mut(model.columns.len()).map(each).collect();
-    (model, shares)
-}
-
-/// Adds what `basis` lacks of `vector`, and returns its coordinates.
-fn extend(basis: &mut Vec<f64>, vector: &[f64]) -> Vec<f64> {
-    let (mut shares, rest) = project(basis, vector);
-    let length = dot(&rest, &rest).sqrt();
-    if length > 64.0 * f64::EPSILON * dot(vector, vector).sqrt() {
-        basis.extend(rest.iter().map(|value| value / length));
-        shares.push(length);
-    }
-    shares
 }
 
 /// `models`, which `small` fitted on the rotated data, on a basis if that is allowed and saves space.
@@ -115,13 +143,13 @@ pub fn compress(
     // Going by bisection from the smallest λ, most models lie between two that are in the basis.
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by_key(|&m| (count - 1 - m).reverse_bits());
-    let (mut basis, mut shares) = (Vec::new(), vec![Vec::new(); count]);
+    let (mut basis, mut shares) = (Basis::new(spectrum), vec![Vec::new(); count]);
     let (mut violations, mut intercepts) = (leg.violation.clone(), models.intercepts.clone());
     for m in order {
         let (mut model, at) = (models.model(m, outputs), m % lambdas.len());
         let l2 = scale.strength(lambdas[at]).l2;
         let attempt = |small: &mut PathFit, model: &Coefficients| {
-            let (projection, shares) = projected(&basis, model);
+            let (projection, shares) = basis.projected(model);
             let found = violation(small, spectrum, &projection, l2);
             let mut is_near = || found <= ALLOWANCE * violation(small, spectrum, model, l2);
             (found <= tol && (!exact || found <= NEGLIGIBLE || is_near()))
@@ -136,15 +164,15 @@ pub fn compress(
             }
         }
         intercepts[m * outputs..][..outputs].copy_from_slice(&model.intercepts);
-        let added = model.values.chunks_exact(width).map(|vector| extend(&mut basis, vector));
+        let added = model.values.chunks_exact(width).map(|vector| basis.extend(vector));
         let (found, known) = outcome.unwrap_or_else(|| (0.0, added.collect()));
         (violations[at], shares[m]) = (violations[at].max(found), known);
     }
-    let (rank, mut shares) = (basis.len() / width, shares.concat());
+    let (rank, mut shares) = (basis.rank(), shares.concat());
     if rank == 0 || rank >= count * small.solver.outputs {
         return Ok(models);
     }
     leg.violation = violations;
     shares.iter_mut().for_each(|shares| shares.resize(rank, 0.0));
-    Ok(Coefficients { values: shares.concat(), basis, intercepts, ..models })
+    Ok(Coefficients { values: shares.concat(), basis: basis.vectors, intercepts, ..models })
 }

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
-from nestnet import Blocks, LassoCV, LogisticNetCV, nested_cv
+from nestnet import Blocks, LassoCV, LogisticNetCV, nested_cv, permutation_test
 from tests.support.comparisons import assert_close, assert_same_bits, bits
 from tests.support.problems import simulate, with_holes
 
@@ -84,6 +84,65 @@ def test_a_null_among_bytes_is_missing(convert, dtype):
     frame = pd.DataFrame(in_bytes(problem, bool)).add_prefix("c").astype(dtype)
     frame.iloc[3, 0] = pd.NA
     assert_same_run(problem, convert(frame), frame.astype(float), {"impute": "mean"})
+
+
+TALL_FRAMES = FRAMES | {
+    "pandas": lambda columns: pd.DataFrame(columns, copy=False),
+    "nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "chunked": lambda columns: pl.concat(
+        [pl.DataFrame(columns)[:99], pl.DataFrame(columns)[99:]], rechunk=False
+    ),
+}
+
+
+def by_column(X):
+    return {f"x{j}": column.copy() for j, column in enumerate(X.T)}
+
+
+@pytest.mark.parametrize("library", TALL_FRAMES)
+@pytest.mark.parametrize(
+    ("family", "dtype", "impute"),
+    [("gaussian", np.float64, "median"), ("binomial", np.float32, None), ("efron", np.int32, None)],
+)
+def test_the_columns_of_a_tall_frame_give_the_bits_of_an_array(library, family, dtype, impute):
+    problem = simulate(family, (10_050, 11), weights=True)
+    X = (10 * (with_holes(problem) if impute else problem).X).astype(dtype)
+    settings = {"lambdas": (0.1, 0.01), "impute": impute}
+    assert_same_run(problem, TALL_FRAMES[library](by_column(X)), X, settings)
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_a_tall_frame_is_not_copied(library):
+    X = np.random.default_rng(0).normal(size=(20_000, 100))
+    frame = TALL_FRAMES[library](by_column(X) | {"sex": ["f", "m"] * 10_000})
+    tracemalloc.start()
+    LassoCV(lambdas=(0.5, 0.2), cv=2).fit(frame, X[:, :3].sum(axis=1)).predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    copies = library == "pandas" and int(pd.__version__.split(".")[0]) < 3
+    assert copies or peak < X.nbytes / 2
+
+
+def test_a_tall_frame_names_its_infinite_column():
+    problem = simulate(shape=(10_050, 11))
+    columns = by_column(problem.X)
+    columns["x9"][10_020] = np.inf
+    with pytest.raises(ValueError, match="x9"):
+        problem.but(X=pl.DataFrame(columns)).fit()
+
+
+@pytest.mark.unhealthy
+def test_a_tall_frame_is_permuted_and_sent_to_workers_as_an_array_is():
+    problem = simulate(shape=(10_050, 5))
+    model = LassoCV(lambdas=(0.1, 0.01), penalty_factor=[0, 1, 1, 1, 1])
+    frame = pl.DataFrame(by_column(problem.X))
+    first, second = (
+        permutation_test(
+            model, X, problem.y, cv=3, n_permutations=2, permute="penalised", n_jobs=jobs
+        )
+        for X, jobs in ((frame, 2), (problem.X, None))
+    )
+    assert bits(first.null_scores) == bits(second.null_scores)
 
 
 FORMS = {

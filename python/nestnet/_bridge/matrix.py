@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from nestnet._common.column_list import ColumnList
 from nestnet._core import Matrix
 
 #: With fewer entries than this, a narrower copy saves too little to repay checking its values.
@@ -38,6 +39,8 @@ def _lend(block: Any) -> Matrix:
     """Lends a block of numbers to the core, copying it only if its layout requires that."""
     if isinstance(block, Packed):
         return block._lend()
+    if isinstance(block, ColumnList):
+        return Matrix.from_columns(block.columns)
     if sp.issparse(block):
         block = _compressed_columns(block)
         starts, indices = (

@@ -14,11 +14,14 @@ from sklearn.utils import _safe_indexing
 
 from nestnet._columns import text
 from nestnet._columns.alignment import pandas_index
+from nestnet._common.column_list import ColumnList
 from nestnet._common.types import Mask, Positions
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 #: From this many rows, polars and Arrow code a column of text more quickly than a dict does.
 _LONG = 3000
+#: From this many rows, lending a frame's columns one by one is quicker than copying them all.
+_TALL = 10_000
 
 
 #: Levels of each categorical column, by the column's position.
@@ -105,7 +108,7 @@ def read_frame(
     """
     if names and not known and (block := all_numbers(X)) is not None:
         return block, {}, {}
-    if is_pandas := nw.dependencies.is_pandas_dataframe(X):
+    if nw.dependencies.is_pandas_dataframe(X):
         X = X.set_axis(names, axis=1)
     frame = nw.from_native(X, eager_only=True)
     numeric = _numeric_dtypes(frame, known or {})
@@ -140,11 +143,8 @@ def read_frame(
         block = np.empty((len(frame), 0))
     elif (small := _bytes(chosen, dtypes)) is not None:
         block = small
-    elif is_pandas:
-        block = chosen.to_native().to_numpy(np.float64, na_value=np.nan)
     else:
-        exact = dtypes in ({nw.Float64()}, {nw.Float32()})
-        block = (chosen if exact else chosen.select(nw.all().cast(nw.Float64))).to_numpy()
+        block = _floats(chosen.to_native(), np.float32 if dtypes == {nw.Float32()} else np.float64)
     if converted:
         block = np.column_stack([block, *converted.values()])[:, np.argsort([*numeric, *converted])]
     return block, categories, orders
@@ -175,12 +175,38 @@ def _bytes(frame: Any, dtypes: set[Any]) -> Any:
     return block
 
 
+def _floats(X: Any, dtype: type[np.floating[Any]]) -> Any:
+    """A frame of numbers as a matrix of `dtype`, in which a tall one keeps its own columns."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        if not _has_long_columns_apart(X):
+            return X.to_numpy(dtype, na_value=np.nan)
+        columns = [column.to_numpy(dtype, na_value=np.nan) for _, column in X.items()]
+    else:
+        frame = nw.from_native(X, eager_only=True)
+        wanted = nw.Float32() if dtype is np.float32 else nw.Float64()
+        if set(frame.schema.values()) != {wanted}:
+            frame = frame.select(nw.all().cast(wanted))
+        if len(frame) < _TALL:
+            return frame.to_numpy()
+        columns = [column.to_numpy() for column in frame.iter_columns()]
+    return ColumnList([np.require(column, dtype, ["C", "A"]) for column in columns])
+
+
+def _has_long_columns_apart(X: Any) -> bool:
+    """Whether a pandas frame is tall, and seems neither to be one array nor to lie row by row."""
+    if len(X) < _TALL:
+        return False
+    first, last = (X.iloc[:, j].to_numpy() for j in (0, -1))
+    return first.base is not last.base and bool(first.flags.contiguous)
+
+
 def all_numbers(X: Any) -> Any:
     """A frame of plain numbers as a matrix, or None. Going by column would outlast a wide fit."""
     if nw.dependencies.is_polars_dataframe(X):
         dtype, *others = map(str, set(X.dtypes))
         whole = dtype in ("Int8", "UInt8", "Boolean") and not any(X.null_count().row(0))
-        return X.to_numpy() if not others and (whole or dtype in ("Float64", "Float32")) else None
+        floats = dtype in ("Float64", "Float32") and len(X) < _TALL
+        return X.to_numpy() if not others and (whole or floats) else None
     if not nw.dependencies.is_pandas_dataframe(X):
         return None
     dtypes = set(X.dtypes.tolist())
@@ -192,7 +218,10 @@ def all_numbers(X: Any) -> Any:
     common = np.result_type(*dtypes)
     if common.itemsize > max(dtype.itemsize for dtype in dtypes) == 1:
         return None
-    return X.to_numpy(common if common.itemsize == 1 or common == np.float32 else np.float64)
+    if common.itemsize == 1:
+        return X.to_numpy(common)
+    wanted = np.float32 if common == np.float32 else np.float64
+    return _floats(X, wanted) if _has_long_columns_apart(X) else X.to_numpy(wanted)
 
 
 def _sparse_numbers(X: Any) -> Any:

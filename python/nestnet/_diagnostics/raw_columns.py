@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nestnet._columns import frames
+from nestnet._common.column_list import ColumnList
 from nestnet._common.types import Floats, Positions
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks
@@ -92,7 +93,7 @@ class RawColumns:
         if sp.issparse(block):
             cells = block[rows][:, columns] if block.format == "csr" else block[:, columns][rows]
             cells = cells.toarray()
-        elif isinstance(block, Genotypes):
+        elif isinstance(block, Genotypes | ColumnList):
             cells = block[rows, columns]
         elif len(columns) == block.shape[1]:
             cells = block[rows]

@@ -216,7 +216,7 @@ def _moved_block(block: Any, columns: Mask, source: Positions) -> list[Any]:
     moved, kept = block[source], np.flatnonzero(~columns)
     if not len(kept):
         return [moved]
-    if isinstance(block, np.ndarray):
+    if isinstance(moved, np.ndarray):
         moved[:, kept] = block[:, kept]
         return [moved]
     if sp.issparse(block):

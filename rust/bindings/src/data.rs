@@ -77,6 +77,15 @@ impl Matrix {
     }
 
     #[staticmethod]
+    fn from_columns(columns: Vec<Numbers>) -> PyResult<Self> {
+        let mut owners = Owners::default();
+        let lent: PyResult<Vec<_>> =
+            columns.iter().map(|column| column.lend(&mut owners)).collect();
+        let inner = nestnet_core::Matrix::from_columns(&lent?);
+        Ok(Self { inner: inner.map_err(raise)?, _owners: owners })
+    }
+
+    #[staticmethod]
     fn sparse(
         rows: usize,
         starts: Bound<PyArray1<usize>>,

@@ -58,9 +58,9 @@ impl Audit {
         self.infinite[column] += u32::from(value.is_infinite());
     }
 
-    fn of_dense<T: Copy + Into<f64>>(
-        values: &[T],
-        (row_step, column_step): (usize, usize),
+    /// `values` starts at the first column of `span`.
+    fn of_rows<T: Copy + Into<f64>>(
+        (values, step): (&[T], usize),
         rows: Range<usize>,
         span: &Range<usize>,
     ) -> Self {
@@ -68,44 +68,53 @@ impl Audit {
         let mut audit = Self::blank(rows.len(), columns);
         vectorized!({
             let mut finite = true;
-            if column_step == 1 {
-                for (hash, i) in audit.hashes.iter_mut().zip(rows.clone()) {
-                    for (j, &value) in values[i * row_step..][..columns].iter().enumerate() {
-                        *hash = hash.wrapping_add(hash_term(value.into(), first + j));
-                        finite &= value.into().is_finite();
-                    }
-                }
-            } else {
-                let column = |j: usize| &values[j * column_step..][rows.clone()];
-                // Four columns at once keep more reads in flight, which saves a third of the time.
-                let whole = columns / 4 * 4;
-                for j in (0..whole).step_by(4) {
-                    let four = [j, j + 1, j + 2, j + 3].map(column);
-                    finite &= hash_columns(four, first + j, &mut audit.hashes);
-                }
-                for j in whole..columns {
-                    finite &= hash_columns([column(j)], first + j, &mut audit.hashes);
+            for (hash, i) in audit.hashes.iter_mut().zip(rows.clone()) {
+                for (j, &value) in values[i * step..][..columns].iter().enumerate() {
+                    *hash = hash.wrapping_add(hash_term(value.into(), first + j));
+                    finite &= value.into().is_finite();
                 }
             }
-            if !finite && column_step == 1 {
-                for i in rows.clone() {
-                    let counts = audit.missing.iter_mut().zip(&mut audit.infinite);
-                    for ((missing, infinite), &value) in counts.zip(&values[i * row_step..]) {
-                        *missing += u32::from(value.into().is_nan());
-                        *infinite += u32::from(value.into().is_infinite());
-                    }
-                }
-            } else if !finite {
-                for j in 0..columns {
-                    let column = values[j * column_step..][rows.clone()].iter();
-                    let count =
-                        |is: fn(f64) -> bool| column.clone().filter(|&&v| is(v.into())).count();
-                    audit.missing[j] = count(f64::is_nan) as u32;
-                    audit.infinite[j] = count(f64::is_infinite) as u32;
+            for i in rows.clone().filter(|_| !finite) {
+                let counts = audit.missing.iter_mut().zip(&mut audit.infinite);
+                for ((missing, infinite), &value) in counts.zip(&values[i * step..]) {
+                    *missing += u32::from(value.into().is_nan());
+                    *infinite += u32::from(value.into().is_infinite());
                 }
             }
         });
         audit
+    }
+
+    fn of_columns<'a, T: Copy + Into<f64> + 'a>(
+        column: impl Fn(usize) -> &'a [T],
+        span: &Range<usize>,
+    ) -> Self {
+        let mut audit = Self::blank(column(span.start).len(), span.len());
+        vectorized!({
+            // Four columns at once keep more reads in flight, which saves a third of the time.
+            let (whole, mut finite) = (span.end - span.len() % 4, true);
+            for j in (span.start..whole).step_by(4) {
+                finite &= hash_columns([j, j + 1, j + 2, j + 3].map(&column), j, &mut audit.hashes);
+            }
+            for j in whole..span.end {
+                finite &= hash_columns([column(j)], j, &mut audit.hashes);
+            }
+            for (at, j) in span.clone().enumerate().filter(|_| !finite) {
+                let count =
+                    |is: fn(f64) -> bool| column(j).iter().filter(|&&v| is(v.into())).count();
+                audit.missing[at] = count(f64::is_nan) as u32;
+                audit.infinite[at] = count(f64::is_infinite) as u32;
+            }
+        });
+        audit
+    }
+
+    fn of_dense(block: &Block, rows: Range<usize>) -> Self {
+        let (span, (values, step)) = (&block.columns, block.column(block.columns.start));
+        with_values!(values, values => match block.storage {
+            Storage::Dense { column_step: 1, .. } => Self::of_rows((values, step), rows, span),
+            _ => Self::of_columns(|j| &block.column(j).0.typed(values)[rows.clone()], span),
+        })
     }
 
     fn of_calls(rows: &CallRows, n: usize, span: Range<usize>) -> Self {
@@ -158,14 +167,10 @@ impl Audit {
                     levels.rows_in(block.local(j)).iter().for_each(|&row| note(row, 1.0, j));
                 }
             }
-            &Storage::Dense { values, row_step, column_step } => {
-                let (steps, first) =
-                    ((row_step, column_step), block.local(span.start) * column_step);
+            Storage::Dense { .. } | Storage::Apart(_) if span.is_empty() => {}
+            Storage::Dense { .. } | Storage::Apart(_) => {
                 let parts = map_spans(n, (n / 16).clamp(100, 8192), n * span.len(), |rows| {
-                    (
-                        rows.start,
-                        with_values!(values, x => Self::of_dense(&x[first..], steps, rows, span)),
-                    )
+                    (rows.start, Self::of_dense(block, rows))
                 });
                 parts.iter().for_each(|(row, part)| self.merge(part, *row, span.start));
             }

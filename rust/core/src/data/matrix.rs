@@ -1,7 +1,10 @@
 //! The caller's predictors: blocks of columns side by side, each in its own storage.
 
+use std::mem::discriminant;
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
+
+use pulp::bytemuck::{Pod, cast_slice};
 
 use super::calls::{CallRows, Calls};
 use super::category::{Category, Levels};
@@ -42,9 +45,15 @@ impl<'a, T: AsRef<[f64]> + ?Sized> From<&'a T> for Values<'a> {
     }
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
     fn len(self) -> usize {
         with_values!(self, values => values.len())
+    }
+
+    /// The values, which have the type of `_like`.
+    #[inline(always)]
+    pub(super) fn typed<T: Pod>(self, _like: &[T]) -> &'a [T] {
+        with_values!(self, values => cast_slice(values))
     }
 
     pub(super) fn part(self, span: impl RangeBounds<usize>) -> Self {
@@ -78,8 +87,18 @@ pub enum Order {
 
 #[derive(Debug, Clone)]
 pub(super) enum Storage<'a> {
-    Dense { values: Values<'a>, row_step: usize, column_step: usize },
-    Sparse { starts: &'a [usize], rows: &'a [u32], values: Values<'a> },
+    Dense {
+        values: Values<'a>,
+        row_step: usize,
+        column_step: usize,
+    },
+    /// Dense columns of one type, each where it lies.
+    Apart(Arc<[Values<'a>]>),
+    Sparse {
+        starts: &'a [usize],
+        rows: &'a [u32],
+        values: Values<'a>,
+    },
     Codes(Arc<Levels>),
     Calls(Calls<'a>),
 }
@@ -124,6 +143,18 @@ impl<'a> Block<'a> {
         column - self.columns.start + self.skip
     }
 
+    /// The values of a dense column from its first on, and the step from one row to the next.
+    #[inline(always)]
+    pub fn column(&self, column: usize) -> (Values<'a>, usize) {
+        match &self.storage {
+            &Storage::Dense { values, row_step, column_step } => {
+                (values.part(self.local(column) * column_step..), row_step)
+            }
+            Storage::Apart(columns) => (columns[self.local(column)], 1),
+            _ => unreachable!("it is dense"),
+        }
+    }
+
     /// The rows and values of a sparse column.
     #[inline(always)]
     pub fn entries(&self, column: usize) -> (&'a [u32], Values<'a>) {
@@ -149,7 +180,7 @@ impl<'a> Block<'a> {
 
     pub fn kind(&self) -> Kind {
         match self.storage {
-            Storage::Dense { .. } => Kind::Dense,
+            Storage::Dense { .. } | Storage::Apart(_) => Kind::Dense,
             Storage::Sparse { .. } => Kind::Sparse,
             Storage::Codes(_) => Kind::Level(self.columns.len()),
             Storage::Calls(_) => Kind::Calls,
@@ -178,6 +209,17 @@ impl<'a> Matrix<'a> {
         let (row_step, column_step) =
             if order == Order::RowMajor { (columns, 1) } else { (1, rows) };
         Self::single(Storage::Dense { values, row_step, column_step }, rows, columns)
+    }
+
+    /// A dense matrix whose columns lie apart, as those of a data frame do.
+    ///
+    /// # Errors
+    /// If there are none, or they differ in length or type.
+    pub fn from_columns(columns: &[Values<'a>]) -> Result<Self> {
+        let form = |column: &Values<'a>| (column.len(), discriminant(column));
+        let alike = columns.windows(2).all(|pair| form(&pair[0]) == form(&pair[1]));
+        require(alike && !columns.is_empty(), "X must have columns, of one length and type")?;
+        Self::single(Storage::Apart(columns.into()), columns[0].len(), columns.len())
     }
 
     /// A matrix in compressed sparse column form: column `j` has its entries at
@@ -335,7 +377,9 @@ impl<'a> Matrix<'a> {
 
     /// Whether rows that are near each other share cache lines.
     pub(crate) fn is_column_major(&self) -> bool {
-        let by_column = |block: &Block| matches!(block.storage, Storage::Dense { row_step: 1, .. });
+        let by_column = |block: &Block| {
+            matches!(block.storage, Storage::Dense { row_step: 1, .. } | Storage::Apart(_))
+        };
         !self.sparse && self.blocks.iter().any(by_column)
     }
 

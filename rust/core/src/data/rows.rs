@@ -155,7 +155,7 @@ impl<'a> Rows<'a> {
             Storage::Codes(levels) => {
                 levels.rows_in(j).iter().for_each(|&row| visit_stored(row, 1.0));
             }
-            Storage::Dense { .. } | Storage::Calls(_) => self.values(0..self.len(), column, visit),
+            _ => self.values(0..self.len(), column, visit),
         }
     }
 
@@ -166,10 +166,12 @@ impl<'a> Rows<'a> {
         let block = self.matrix.block_of(column as usize);
         let (j, list) = (block.local(column as usize), self.list[rows.clone()].iter().enumerate());
         match &block.storage {
-            Storage::Dense { values, row_step, column_step } => with_values!(values, values => {
-                let values = &values[j * column_step..];
-                list.for_each(|(i, &row)| visit(i, values[row as usize * row_step].into()));
-            }),
+            Storage::Dense { .. } | Storage::Apart(_) => {
+                let (values, step) = block.column(column as usize);
+                with_values!(values, values => {
+                    list.for_each(|(i, &row)| visit(i, values[row as usize * step].into()));
+                });
+            }
             Storage::Codes(levels) => list.for_each(|(i, &row)| visit(i, levels.value(row, j))),
             Storage::Calls(calls) => calls.visit(&self.list[rows], j, visit),
             Storage::Sparse { .. } => unreachable!("sparse columns are read by their entries"),
@@ -221,16 +223,16 @@ impl<'a> Rows<'a> {
             let (out, origin) = (&mut out[next - span.start..], block.columns.start);
             next = run.end;
             match &block.storage {
-                Storage::Dense { values, row_step, column_step } => {
+                Storage::Dense { values, row_step, column_step: 1 } => {
                     with_values!(values, values => {
-                        let values = &values[block.local(origin) * column_step..];
-                        let list = (&self.list[rows.start..], rows.len());
-                        if *column_step == 1 {
-                            row_major_tile(values, (*row_step, origin), list, columns, run, out, stride);
-                        } else {
-                            let list = &self.list[rows.clone()];
-                            column_major_tile(values, (*column_step, origin), list, columns, run, out, stride);
-                        }
+                        let (values, list) = (&values[block.local(origin)..], &self.list[rows.start..]);
+                        row_major_tile(values, (*row_step, origin), (list, rows.len()), columns, run, out, stride);
+                    });
+                }
+                Storage::Dense { .. } | Storage::Apart(_) => {
+                    with_values!(block.column(origin).0, like => {
+                        let column = |j: u32| &block.column(j as usize).0.typed(like)[..self.height()];
+                        column_major_tile(column, &self.list[rows.clone()], columns, run, out, stride);
                     });
                 }
                 Storage::Codes(levels) => {

@@ -1,6 +1,4 @@
 //! Reads some rows and columns of a dense block into a tile, row after row, `stride` apart.
-//!
-//! `values` starts at column `origin` of the matrix.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -8,7 +6,8 @@ use std::ops::Range;
 use super::columns::{Columns, transform};
 use crate::kernels::{LANES, prefetch, vectorized};
 
-/// Reads the first `count` rows of `list`, and starts to fetch those that follow.
+/// Reads the first `count` rows of `list`, and starts to fetch those that follow. `values` starts
+/// at column `origin` of the matrix.
 pub fn row_major_tile<T: Copy + Into<f64>>(
     values: &[T],
     (row_step, origin): (usize, usize),
@@ -46,20 +45,20 @@ pub fn row_major_tile<T: Copy + Into<f64>>(
 }
 
 /// Goes down a few columns at a time, which the processor can follow and work on as one vector.
-pub fn column_major_tile<T: Copy + Into<f64>>(
-    values: &[T],
-    (height, origin): (usize, usize),
+pub fn column_major_tile<'a, T: Copy + Into<f64> + 'a>(
+    values: impl Fn(u32) -> &'a [T],
     list: &[u32],
     columns: &Columns,
     span: Range<usize>,
     out: &mut [f64],
     stride: usize,
 ) {
-    let column = |j: usize| &values[(columns.index[j] as usize - origin) * height..][..height];
+    let column = |j: usize| values(columns.index[j]);
+    let height = column(span.start).len();
     let whole = span.start + span.len() / LANES * LANES;
     vectorized!({
         for at in (span.start..whole).step_by(LANES) {
-            let sources: [&[T]; LANES] = from_fn(|k| column(at + k));
+            let sources: [&[T]; LANES] = from_fn(|k| &column(at + k)[..height]);
             let [center, factor, fill] = [&columns.center, &columns.factor, &columns.fill]
                 .map(|values| values[at..].as_chunks::<LANES>().0[0]);
             let next: [&[T]; LANES] = from_fn(|k| column((at + LANES + k).min(span.end - 1)));

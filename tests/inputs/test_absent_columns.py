@@ -48,6 +48,21 @@ def test_many_targets_need_the_columns_that_any_of_them_uses(model):
         models.predict(X[["arm", "b"]])
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas], ids=["pandas", "polars"])
+def test_models_that_share_a_wide_frame_each_read_their_own_columns(library):
+    genes = pd.DataFrame(np.random.default_rng(2).normal(size=(120, 1500))).add_prefix("gene ")
+    wide = pd.concat([genes, X.fillna(0)], axis=1)
+    targets = {"y": Y, "other": 3 * genes["gene 7"] - 3 * genes["gene 900"]}
+    models = nestnet.fit_many(LassoCV(lambdas=0.5), wide, targets)
+    encoded = pd.get_dummies(wide, prefix_sep="=")[models[0].feature_names_].to_numpy(float)
+    for model in [models[0], models[1]] * 2:
+        found = model.predict(library(wide))
+        assert found == pytest.approx(encoded @ model.coef_ + model.intercept_)
+        assert model.predict(library(wide[:1])) == found[0]
+    expected = encoded @ models.coef_.T + models.intercept_
+    assert models.predict(library(wide)) == pytest.approx(expected)
+
+
 def test_a_cohort_with_only_the_panel_is_validated():
     model = LassoCV(**ONLY_PANEL).fit(X, Y)
     whole, panel = (nestnet.evaluate(model, each, Y, interval=None) for each in (X, X[PANEL]))

@@ -13,7 +13,7 @@ from nestnet._columns import frames
 from nestnet._columns.frames import Levels
 
 #: Up to this many rows, cells are quicker than columns: if all are numbers, and if all are labels.
-_FEW_OF_NUMBERS, _FEW_OF_LABELS = 4, 500
+FEW_OF_NUMBERS, _FEW_OF_LABELS = 4, 500
 _SCALARS = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bBhHiIlLqQd")}
 _NONE = np.array(None)
 _NUMBERS, _LABELS = {*_SCALARS, np.float32}, {*_SCALARS, str}
@@ -41,7 +41,7 @@ class RowReader:
     def read(self, X: Any) -> NewRows | None:
         """None unless X has few rows, the model's columns, and plain numbers and text in them."""
         is_pandas = nw.dependencies.is_pandas_dataframe(X)
-        most = _FEW_OF_NUMBERS + _FEW_OF_LABELS * len(self._places) // len(self._names)
+        most = FEW_OF_NUMBERS + _FEW_OF_LABELS * len(self._places) // len(self._names)
         if not (is_pandas or frames.is_frame(X)) or not 0 < len(X) <= most:
             return None
         if is_pandas and not self._places:

@@ -1,6 +1,6 @@
 """Reads new rows as a fitted model's `Encoding` says: its blocks, columns, levels and alleles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,17 +15,38 @@ from nestnet._common.types import Mask
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.few_rows import NewRows, RowReader
+from nestnet._inputs.few_rows import FEW_OF_NUMBERS, NewRows, RowReader
 from nestnet._inputs.genotypes import Genotypes, counting
 from nestnet._inputs.table import Table, count_rows
 from nestnet._inputs.transformers import check_documents
 
 #: Kept apart from the encodings, whose attributes are pickled.
 _READERS: WeakKeyDictionary[Encoding, RowReader] = WeakKeyDictionary()
+#: The columns that a model last used, and `only_used` for them and a frame.
+_NARROWED: WeakKeyDictionary[Encoding, tuple[Any, Encoding, Mask]] = WeakKeyDictionary()
+#: Picking columns out of a frame costs as much as reading this many, and this many for each one.
+_FEW_COLUMNS, _COLUMNS_A_PICK = 1000, 8
 
 
-def read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
-    """New rows as a checked matrix, and their number. `owner` is the model's name."""
+def read_used(
+    encoding: Encoding, X: Any, used: Callable[[], Any], owner: str, threads: int
+) -> tuple[Matrix, int, Mask | None]:
+    """New rows as a checked matrix, their number, and its encoded columns unless it has them all.
+
+    Named columns that are not `used` may be absent, or hold anything. `owner` is the model's name.
+    """
+    if (narrow := _narrowed(encoding, X, used)) is None:
+        try:
+            return *_read_matrix(encoding, X, owner, threads), None
+        except ValueError:
+            # Unused columns are set aside only now, so that a sound X is not matched twice.
+            narrow = only_used(encoding, X, used())
+            if narrow[1].all() or not count_rows(X):
+                raise
+    return *_read_matrix(narrow[0], X, owner, threads), narrow[1]
+
+
+def _read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[Matrix, int]:
     if not encoding.width:
         rows = count_rows(X)
         return Matrix.dense(np.zeros((rows, 1))), rows
@@ -43,11 +64,15 @@ def read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[M
     return matrix, rows
 
 
+def _reads_frames(encoding: Encoding) -> bool:
+    return encoding.names is not None and encoding.transformer is None and encoding.layout is None
+
+
 def _few_rows(encoding: Encoding, X: Any) -> NewRows | None:
-    if encoding.names is None or encoding.transformer is not None or encoding.layout is not None:
+    if not _reads_frames(encoding):
         return None
     if encoding not in _READERS:
-        _READERS[encoding] = RowReader(encoding.names, encoding.levels)
+        _READERS[encoding] = RowReader(encoding.input_names(), encoding.levels)
     return _READERS[encoding].read(X)
 
 
@@ -170,6 +195,25 @@ def only_used(encoding: Encoding, X: Any, used: Any) -> tuple[Encoding, Mask]:
             )
             mask |= mask.any() and not by_name
     return encoding if kept.all() else _keeping(encoding, kept), kept[owners]
+
+
+def _narrowed(encoding: Encoding, X: Any, used: Callable[[], Any]) -> tuple[Encoding, Mask] | None:
+    """`only_used`, if X is a frame that has too few columns to be whole, or very many to spare."""
+    if not (_reads_frames(encoding) and frames.is_frame(X)):
+        return None
+    rows, width = getattr(X, "shape", (0, 0))
+    whole = width >= encoding.width
+    if not rows or (whole and (width <= _FEW_COLUMNS or rows <= FEW_OF_NUMBERS)):
+        return None
+    columns, known = used(), _NARROWED.get(encoding)
+    if whole and width <= _FEW_COLUMNS + _COLUMNS_A_PICK * len(columns):
+        return None
+    if known is None or not np.array_equal(known[0], columns):
+        narrow, kept = only_used(encoding, X, columns)
+        if narrow is encoding:
+            return None
+        known = _NARROWED[encoding] = columns, narrow, kept
+    return known[1:]
 
 
 def _goes_by_name(X: Any, names: Sequence[str] | None) -> bool:

@@ -22,8 +22,7 @@ from nestnet._families.hazard import Hazard
 from nestnet._families.multi_task import MultiTask
 from nestnet._families.regression import Gaussian
 from nestnet._inputs.encoding import Encoding
-from nestnet._inputs.new_rows import only_used, read_matrix
-from nestnet._inputs.table import count_rows
+from nestnet._inputs.new_rows import read_used
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -213,16 +212,7 @@ def read_rows(
     if offset is not None and not path.uses_offset:
         raise ValueError(f"{owner} was fitted without an offset. Leave it out, or fit with one.")
     check_aligned(X=X, offset=offset)
-    kept = None
-    try:
-        matrix, rows = read_matrix(path.encoding, X, owner, threads)
-    except ValueError:
-        # Unused columns are set aside only now, so that a sound X is not matched twice.
-        encoding, kept = only_used(path.encoding, X, used())
-        if kept.all() or not count_rows(X):
-            raise
-    if kept is not None:
-        matrix, rows = read_matrix(encoding, X, owner, threads)
+    matrix, rows, kept = read_used(path.encoding, X, used, owner, threads)
     return NewRows(matrix, rows, vectors.offsets(offset, rows, path.levels.shape[1]), kept)
 
 

@@ -14,6 +14,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import kaplan_meier_estimator
 
+from nestnet import LogisticNetCV, nested_cv
 from tests.support.problems import LAMBDAS, simulate
 
 matplotlib.use("Agg")
@@ -73,6 +74,18 @@ def test_a_path_names_its_lines_whatever_the_names():
     render(ax.figure)
     assert line(ax, "age") == pytest.approx(np.array([path.lambdas, path.coef[:, 0]]))
     assert len(ax.get_legend().get_texts()) == 6
+
+
+@pytest.mark.parametrize("kind", ["roc", "precision_recall", "calibration", "decision"])
+def test_of_many_classes_the_commonest_are_named_and_the_legend_fits(kind):
+    y = np.arange(40).repeat(np.arange(40) + 3)
+    X = np.random.default_rng(0).normal(size=(len(y), 2)) + y[:, None] / 10
+    ax = nested_cv(LogisticNetCV(lambdas=0.01), X, y, cv=3).plot(kind)
+    render(ax.figure)
+    labels = [text.get_text().split(":")[0] for text in ax.get_legend().get_texts()]
+    assert labels[:14] == [f"class {k}" for k in range(26, 40)]
+    assert labels[-1] == "26 more"
+    assert ax.get_legend().get_window_extent().y0 > 0
 
 
 def test_a_multinomial_path_names_classes_by_their_labels():

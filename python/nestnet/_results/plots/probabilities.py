@@ -1,6 +1,7 @@
 """Pictures of predicted probabilities. Each draws a line for each forecast, and gives a caption."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -10,12 +11,20 @@ from nestnet._display.canvas import COLOURS, GREY, Axes, diagonal, finish
 from nestnet._results import curves
 from nestnet._results.curves import Forecast
 
-#: The most lines that a legend within the axes names.
-_INSIDE = 5
+#: The most lines that a legend names within the axes, and beside them.
+_INSIDE, _BESIDE = 5, 14
+_FAINT: dict[str, Any] = {"color": "0.82", "linestyle": "-", "linewidth": 0.7}
 
 
 def _styled(forecasts: Sequence[Forecast]) -> Iterator[tuple[Forecast, dict[str, Any]]]:
-    """Lines differ in their dashes too, so that they stay apart in black and white."""
+    """Lines differ in their dashes too, so that they stay apart in black and white.
+
+    Of too many to name, those of the rarest outcomes come first, faint and hidden from the legend.
+    """
+    if len(forecasts) > _BESIDE:
+        order = np.argsort([-each.rate() for each in forecasts], kind="stable")
+        yield from ((replace(forecasts[k], name="_"), _FAINT) for k in order[_BESIDE:])
+        forecasts = [forecasts[k] for k in np.sort(order[:_BESIDE])]
     dashes = cycle(["-", (0, (5, 1.5)), (0, (5, 1, 1, 1)), (0, (2, 1)), (0, (8, 1, 1, 1, 1, 1))])
     for forecast, colour, dash in zip(forecasts, cycle(COLOURS), dashes):
         yield forecast, {"color": colour, "linestyle": dash, "linewidth": 1.4}
@@ -31,6 +40,8 @@ def _ranked(forecasts: Sequence[Forecast], ax: Axes) -> Iterator[tuple[Forecast,
 
 
 def _finish(ax: Axes, lines: int, title: str, x: str, y: str, legend: str) -> None:
+    if lines > _BESIDE:
+        ax.plot([], [], label=f"{lines - _BESIDE} more", **_FAINT)
     finish(ax, title, x, y, legend if lines <= _INSIDE else "beside")
 
 

@@ -10,7 +10,8 @@ from sksurv.util import Surv
 from nestnet import CoxNetCV, LogisticNetCV, evaluate
 from nestnet._assess.external import bootstrap
 
-LABELS = ["error", "auc", "mcc", "balanced_accuracy", "sensitivity", "specificity", "precision"]
+LABELS = ["error", "auc", "mcc", "balanced_accuracy", "average_precision"]
+LABELS += ["sensitivity", "specificity", "precision"]
 LINES = ["calibration_slope", "calibration_intercept"]
 
 
@@ -68,18 +69,22 @@ def test_classes_score_as_in_scikit_learn(resampled, classes):
     y = np.digitize(eta + rng.logistic(size=150), [-0.5, 1][: classes - 1])
     weights, offset = rng.uniform(0.5, 2, 150), rng.normal(size=150) if classes == 2 else None
     model = LogisticNetCV(lambdas=[0.05]).fit(X, y, offset=offset)
-    names = [*LABELS[:4], *LINES * (classes == 2)]
+    names = [*LABELS[:5], *LINES * (classes == 2)]
     given = {"sample_weight": weights, "offset": offset, "groups": np.arange(150) // 2}
     draws, scores = resampled(model, X, y, metrics=names, **given)
     p, labels = model.predict_proba(X, offset=offset), model.predict(X, offset=offset)
     for k, rows in list(enumerate(draws))[::9]:
         truth, w = y[rows], {"sample_weight": weights[rows]}
         areas = [metrics.roc_auc_score(truth == c, p[rows, c], **w) for c in range(classes)]
+        means = [
+            metrics.average_precision_score(truth == c, p[rows, c], **w) for c in range(classes)
+        ]
         expected = [
             1 - metrics.accuracy_score(truth, labels[rows], **w),
             np.mean(areas),
             metrics.matthews_corrcoef(truth, labels[rows], **w),
             metrics.balanced_accuracy_score(truth, labels[rows], **w),
+            means[1] if classes == 2 else np.mean(means),
         ]
         if classes == 2:
             whole = model.decision_function(X, offset=offset)[rows]

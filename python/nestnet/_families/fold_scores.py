@@ -1,6 +1,6 @@
 """The scores that the core does not compute, for many models on the rows of one fold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,15 +98,21 @@ def against_rest(mass: Floats, k: int) -> tuple[Floats, Floats]:
     return mass[k], np.delete(mass, k, 0).sum(axis=0)
 
 
-def _average_precision(fold: HeldOut, eta: Floats, positive: int | None) -> Floats:
+def ranked_classes(
+    fold: HeldOut, eta: Floats, positive: int | None
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each class that a score speaks of, models × rows of its values, and `against_rest`."""
     mass, binary = fold.mass(), eta.shape[1] == 1
     # Log odds keep apart the rows whose probabilities round to 1.
     ranked = [-eta[:, 0], eta[:, 0]] if binary else fold.response.family.mean(eta.swapaxes(0, 1))
-    classes = [of_interest(positive)] if binary or positive is not None else range(len(mass))
-    sides = {k: against_rest(mass, k) for k in classes}
+    for k in [of_interest(positive)] if binary or positive is not None else range(len(mass)):
+        yield ranked[k], *against_rest(mass, k)
+
+
+def _average_precision(fold: HeldOut, eta: Floats, positive: int | None) -> Floats:
     found = [
-        Cuts.of(ranked[k], inside, rest).average_precision()
-        for k, (inside, rest) in sides.items()
+        Cuts.of(values, inside, rest).average_precision()
+        for values, inside, rest in ranked_classes(fold, eta, positive)
         if inside.any() and rest.any()
     ]
     return sum(found, np.zeros(len(eta))) / (len(found) or np.nan)

@@ -36,6 +36,13 @@ def totals_from(values: NDArray[Any]) -> Floats:
     return totals
 
 
+def totals_to(values: Floats) -> Floats:
+    """Along the last axis, 0 and then the sum of each value and all before it."""
+    totals = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    np.cumsum(values, axis=-1, out=totals[..., 1:])
+    return totals
+
+
 def _still_followed(censored: NDArray[Any], ended: NDArray[Any]) -> Floats:
     """G after each time, from the weights that are censored and that end in any way at each."""
     at_risk = censored + totals_from(ended)[..., 1:]
@@ -215,7 +222,7 @@ def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
     # The pairs whose later row has this curve, and whose earlier one is a case of any stratum.
     for curve, rows in fates.parts:
         events = cases.weights * curve.inverse_before(cases.times)
-        if pairs := (weights[rows] * _totals_to(events)[cases.outlasted[rows]]).sum():
+        if pairs := (weights[rows] * totals_to(events)[cases.outlasted[rows]]).sum():
             total += pairs
             if (table := cases.agreed(events, rows)) is not None:
                 agreed += (weights[rows] * table).sum()
@@ -227,10 +234,6 @@ def uno(fates: Fates, weights: Floats, survival: Floats) -> float:
             marks = np.concatenate([np.zeros(len(rows)), events / _NOTHING])
             agreed += pairs * concordance(np.stack([ends + 1.0, marks]), mass, -survival[at])
     return float(agreed / total) if total else np.nan
-
-
-def _totals_to(values: Floats) -> Floats:
-    return np.concatenate([[0.0], values.cumsum()])
 
 
 class _Cases:

@@ -10,8 +10,15 @@ from nestnet._assess.external.cohort import Cohort
 from nestnet._common.types import Floats, Positions
 from nestnet._families import confusion
 from nestnet._families.classes import Classes
-from nestnet._families.fold_scores import against_rest, labelled
-from nestnet._families.horizon_scores import HORIZON_SCORES, Fates, brier, concordance, uno
+from nestnet._families.fold_scores import against_rest, labelled, ranked_classes
+from nestnet._families.horizon_scores import (
+    HORIZON_SCORES,
+    Fates,
+    brier,
+    concordance,
+    totals_to,
+    uno,
+)
 from nestnet._families.metrics import Metric
 from nestnet._families.survival import Survival
 
@@ -42,6 +49,10 @@ def reweighted(cohort: Cohort, metric: Metric, model: int, rows: Positions) -> R
     if metric.only_reported:
         return logistic_calibrations(cohort.options, fold, eta[0], offset, metric.name)
     eta = data.with_offset(rows, eta)
+    if metric.name == "average_precision":
+        sides = ranked_classes(fold, eta[None], data.decision.positive(response))
+        means = [_average_precision(values[0], *masses) for values, *masses in sides]
+        return lambda counts: confusion.mean_of_known(np.array([mean(counts) for mean in means]))
     if metric.pairwise:
         ranked = {1: eta[0]} if len(eta) == 1 else dict(enumerate(data.family.mean(eta)))
         areas = [_auc(values, *against_rest(fold.mass(), k)) for k, values in ranked.items()]
@@ -62,12 +73,31 @@ def _auc(values: Floats, positives: Floats, negatives: Floats) -> Reweighted:
     of_cases, of_controls = positives[cases] / total, negatives[controls] / total
 
     def areas(counts: Floats) -> Floats:
-        mass, below = counts.take(cases, 1) * of_cases, np.zeros((len(counts), len(controls) + 1))
-        np.cumsum(counts.take(controls, 1) * of_controls, axis=1, out=below[:, 1:])
+        mass = counts.take(cases, 1) * of_cases
+        below = totals_to(counts.take(controls, 1) * of_controls)
         won = np.einsum("sr,sr->s", mass, below.take(lower, 1) + below.take(upper, 1))
         return np.asarray(won / (2 * mass.sum(axis=1) * below[:, -1]))
 
     return areas
+
+
+def _average_precision(values: Floats, positives: Floats, negatives: Floats) -> Reweighted:
+    """The mean, over the positives, of the precision among the rows that rank at least as high."""
+    order, total = np.argsort(-values), np.sum(positives + negatives)
+    cases, controls = order[positives[order] > 0], order[negatives[order] > 0]
+    sides = [
+        (at, mass[at] / total, (-values[at]).searchsorted(-values[cases], "right"))
+        for at, mass in ((cases, positives), (controls, negatives))
+    ]
+
+    def means(counts: Floats) -> Floats:
+        totals = [totals_to(counts.take(at, 1) * mass) for at, mass, _ in sides]
+        hits, alarms = (each.take(side[2], 1) for each, side in zip(totals, sides, strict=True))
+        mass = counts.take(cases, 1) * sides[0][1]
+        found = np.divide(mass * hits, hits + alarms, np.zeros(mass.shape), where=mass > 0)
+        return np.where(totals[1][:, -1] > 0, found.sum(axis=1) / totals[0][:, -1], np.nan)
+
+    return means
 
 
 def _at_horizon(cohort: Cohort, position: int, rows: Positions) -> Reweighted:

@@ -211,3 +211,28 @@ def test_a_comparison_writes_hundreds_without_an_exponent():
     result = compare({"tuned": LassoCV(), "null": LassoCV(lambdas=1e3)}, X, 6 * Y)
     assert 100 < (most := result.differences["null"].max()) < 995
     assert f" to {round(most, -1):.0f} " in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("form", "advice"),
+    [
+        (lambda frame: frame.iloc[0], r"frame\.iloc\[\[k\]\]"),
+        (lambda frame: frame.iloc[0].to_dict(), r"pandas\.DataFrame\(\[X\]\)"),
+        (lambda frame: frame.to_dict("records"), "list of records"),
+        (lambda frame: pl.from_pandas(frame).lazy(), r"X\.collect\(\)"),
+    ],
+)
+@pytest.mark.parametrize("frame", [FRAME, FRAME.assign(d=TEXTS)], ids=["numbers", "categories"])
+def test_new_rows_that_are_nearly_a_frame_are_told_how_to_become_one(frame, form, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        LassoCV(lambdas=0.1).fit(frame, Y).predict(form(frame))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [(None, "NA", "Read both alike"), ("NA", None, "Read both alike"), (None, "n", "spelling")],
+)
+def test_missing_values_that_two_readers_spelled_differently_are_pointed_out(old, new, advice):
+    model = LassoCV(lambdas=0.01).fit(FRAME.assign(alley=["paved", old] * 20), Y + ROWS % 2)
+    with pytest.warns(UserWarning, match=advice):
+        model.predict(FRAME.assign(alley=["paved", new] * 20))

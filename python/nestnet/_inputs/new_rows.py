@@ -1,7 +1,7 @@
 """Reads new rows as a fitted model's `Encoding` says: its blocks, columns, levels and alleles."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, permutations
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,7 +17,7 @@ from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.few_rows import FEW_OF_NUMBERS, NewRows, RowReader
 from nestnet._inputs.genotypes import Genotypes, counting
-from nestnet._inputs.table import Table, count_rows
+from nestnet._inputs.table import Table, count_rows, refuse_near_frames
 from nestnet._inputs.transformers import check_documents
 
 #: Kept apart from the encodings, whose attributes are pickled.
@@ -26,6 +26,7 @@ _READERS: WeakKeyDictionary[Encoding, RowReader] = WeakKeyDictionary()
 _NARROWED: WeakKeyDictionary[Encoding, tuple[Any, Encoding, Mask]] = WeakKeyDictionary()
 #: Picking columns out of a frame costs as much as reading this many, and this many for each one.
 _FEW_COLUMNS, _COLUMNS_A_PICK = 1000, 8
+_READ_AS_MISSING = {"NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan"}
 
 
 def read_used(
@@ -59,9 +60,23 @@ def _read_matrix(encoding: Encoding, X: Any, owner: str, threads: int) -> tuple[
         listed = [f"{_some(map(frames.quoted, v), 5)} in {name!r}" for name, v in unseen.items()]
         warn_caller(
             f"X has levels that {owner} was not fitted on: {_some(listed, 5, '; ')}. Each gets "
-            "the average effect of its column. Check their spelling."
+            f"the average effect of its column. {_advice(encoding, unseen)}"
         )
     return matrix, rows
+
+
+def _advice(encoding: Encoding, unseen: dict[str, list[str | None]]) -> str:
+    names = encoding.input_names()
+    for j, known in encoding.levels.items():
+        new = unseen.get(names[j], ())
+        if any(
+            None in one and _READ_AS_MISSING & {*other} for one, other in permutations([known, new])
+        ):
+            return (
+                "It seems that text such as 'NA' was read as missing only in training or only "
+                "here: pandas.read_csv does so, and polars.read_csv does not. Read both alike."
+            )
+    return "Check their spelling."
 
 
 def _reads_frames(encoding: Encoding) -> bool:
@@ -90,7 +105,11 @@ def read_table(encoding: Encoding, X: Any, owner: str) -> Table:
     if isinstance(X, Blocks):
         raise ValueError(f"{owner} was not fitted on Blocks. Pass X in the form that fit had.")
     if encoding.levels and not frames.is_frame(X):
-        raise ValueError(f"{owner} was fitted on categorical columns. Pass X as a data frame.")
+        refuse_near_frames(X)
+        raise ValueError(
+            f"{owner} was fitted on categorical columns. Pass X as a data frame"
+            + (", as in frame.iloc[[k]] for one row." if hasattr(X, "iloc") else ".")
+        )
     table = Table.read(_matched(encoding, X), encoding.levels)
     if table.width != encoding.width:
         flipped = table.rows == encoding.width

@@ -202,7 +202,8 @@ def _text_in(array: Any) -> str | None:
     return next((str(item) for item in array.flat if isinstance(item, vectors.NOT_NUMBERS)), None)
 
 
-def _array_of_numbers(X: Any) -> Any:
+def refuse_near_frames(X: Any) -> None:
+    """Refuses what has named columns but is no data frame, and says how to make it one."""
     if hasattr(X, "collect"):
         raise TypeError("X is a lazy frame. Pass X.collect().")
     if hasattr(X, "obs") and hasattr(X, "var_names"):
@@ -210,6 +211,8 @@ def _array_of_numbers(X: Any) -> Any:
             "X is an AnnData object. Pass its matrix: X.to_df(), which keeps the genes' names, or "
             "X.X or one of X.layers, which stay sparse."
         )
+    if isinstance(X, Mapping) and X and all(v is None or np.isscalar(v) for v in X.values()):
+        raise TypeError("X is one record. Pass pandas.DataFrame([X]) or polars.DataFrame([X]).")
     if isinstance(X, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
         raise TypeError(
             "X holds named columns, but is no data frame. Pass pandas.DataFrame(X), or "
@@ -217,6 +220,10 @@ def _array_of_numbers(X: Any) -> Any:
         )
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         raise TypeError("X is a list of records. Pass pandas.DataFrame(X) or polars.DataFrame(X).")
+
+
+def _array_of_numbers(X: Any) -> Any:
+    refuse_near_frames(X)
     try:
         array = np.asarray(X)
     except ValueError:

@@ -152,7 +152,7 @@ impl<'a> Problem<'a> {
         let rows = Rows::new(&self.x, self.rows_of(&[cell]));
         let weights = self.outcomes.weights_of(rows.list());
         if !summary.has(Need::Sums) {
-            let sums = Sums::of_rows(&rows, &weights);
+            let sums = Sums::of_rows(&rows, &weights).into();
             summary.sums.get_or_init(|| sums);
         }
         if let Some(sums) = summary.sums.get().filter(|_| need == Need::Rounded) {

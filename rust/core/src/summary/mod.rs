@@ -3,6 +3,7 @@
 
 mod median;
 mod moments;
+mod narrow;
 mod products;
 mod scaling;
 #[cfg(test)]
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use median::{Middle, medians};
 pub use moments::Moments;
-pub use scaling::{Scaling, Sums};
+pub use scaling::{KeptSums, Scaling, Sums};
 
 use crate::design::Rounded;
 
@@ -21,7 +22,7 @@ use crate::design::Rounded;
 #[derive(Default)]
 pub struct Summary {
     pub moments: OnceLock<Moments>,
-    pub sums: OnceLock<Sums>,
+    pub sums: OnceLock<KeptSums>,
     /// Of each column, if medians fill them.
     pub middles: OnceLock<Option<Vec<Middle>>>,
     /// For checking the columns outside a working set.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::narrow::Narrow;
 use crate::data::{Columns, Kind, Rows};
 use crate::kernels::{sum, vectorized, zeros};
 use crate::linalg::is_constant;
@@ -22,14 +23,35 @@ pub struct Scaling {
 
 /// Each column's weighted sums over its observed values. They are taken about an `origin` among
 /// those values, so that nothing cancels; it is NaN if there are none.
-#[derive(Clone, Default)]
-pub struct Sums {
+pub struct Sums<V = Vec<f64>> {
     total: f64,
-    origin: Vec<f64>,
-    /// The weight of each column's missing values. Empty if there are none.
-    missing: Vec<f64>,
-    first: Vec<f64>,
-    second: Vec<f64>,
+    origin: V,
+    /// The weight of each column's missing values.
+    missing: V,
+    first: V,
+    second: V,
+}
+
+/// The sums that a cell keeps.
+pub type KeptSums = Sums<Narrow>;
+
+impl From<Sums> for KeptSums {
+    fn from(Sums { total, origin, missing, first, second }: Sums) -> Self {
+        let [origin, missing, first, second] = [origin, missing, first, second].map(Narrow::new);
+        Self { total, origin, missing, first, second }
+    }
+}
+
+impl KeptSums {
+    /// The mean and the standard deviation of a column with no missing value.
+    pub fn moments(&self, j: usize) -> (f64, f64) {
+        let (shift, square) = (self.first.get(j) / self.total, self.second.get(j) / self.total);
+        (self.origin.get(j) + shift, (square - shift * shift).max(0.0).sqrt())
+    }
+
+    fn each(&self) -> [&Narrow; 4] {
+        [&self.origin, &self.missing, &self.first, &self.second]
+    }
 }
 
 impl Sums {
@@ -51,9 +73,6 @@ impl Sums {
                 Kind::Calls => sums.add_calls(rows, weights, &columns.index[run]),
                 _ => sums.add_sparse(rows, weights, run),
             }
-        }
-        if sums.missing.iter().all(|&weight| weight == 0.0) {
-            sums.missing = Vec::new();
         }
         sums
     }
@@ -84,38 +103,24 @@ impl Sums {
         (0..rows.width() as u32).map(of_column).collect()
     }
 
-    /// The mean and the standard deviation of a column with no missing value.
-    pub fn moments(&self, j: usize) -> (f64, f64) {
-        let shift = self.first[j] / self.total;
-        (self.origin[j] + shift, (self.second[j] / self.total - shift * shift).max(0.0).sqrt())
-    }
-
-    /// The sums of the union of `parts`, about the origins of the heaviest.
-    pub fn merge(mut parts: Vec<&Self>) -> Self {
+    /// The sums of the union of `parts`, of `p` columns, about the origins of the heaviest.
+    pub fn merge(mut parts: Vec<&KeptSums>, p: usize) -> Self {
         parts.sort_by(|a, b| b.total.total_cmp(&a.total));
-        let mut all = parts[0].clone();
-        let (p, none) = (all.origin.len(), vec![0.0; all.origin.len()]);
-        all.missing.resize(p, 0.0);
-        for part in &parts[1..] {
-            let absent = if part.missing.is_empty() { &none } else { &part.missing };
-            let (origin, missing) = (&mut all.origin[..p], &mut all.missing[..p]);
-            let (first, second) = (&mut all.first[..p], &mut all.second[..p]);
-            let [origins, absent, ones, squares] =
-                [&part.origin, absent, &part.first, &part.second].map(|sums| &sums[..p]);
-            vectorized!({
-                for j in 0..p {
-                    let (mine, theirs) = (origin[j], origins[j]);
-                    origin[j] = if mine.is_nan() { theirs } else { mine };
-                    let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
-                    let moved = step * (part.total - absent[j]);
-                    second[j] += squares[j] + step * (2.0 * ones[j] + moved);
-                    first[j] += ones[j] + moved;
-                    missing[j] += absent[j];
-                }
-            });
-            all.total += part.total;
+        let (mut all, mut rooms) = ([(); 4].map(|()| Vec::with_capacity(p)), [[0.0; BAND]; 4]);
+        for band in spans(p, BAND) {
+            for (all, own) in all.iter_mut().zip(parts[0].each()) {
+                all.extend_from_slice(own.read(band.clone(), &mut rooms[0]));
+            }
+            for part in &parts[1..] {
+                let mut theirs = part.each().into_iter();
+                let theirs = rooms
+                    .each_mut()
+                    .map(|room| theirs.next().expect("there are four").read(band.clone(), room));
+                add_sums(all.each_mut().map(|all| &mut all[band.clone()]), theirs, part.total);
+            }
         }
-        all
+        let [origin, missing, first, second] = all;
+        Self { total: parts.iter().map(|part| part.total).sum(), origin, missing, first, second }
     }
 
     fn add_dense(&mut self, rows: &Rows, weights: &[f64], columns: &Columns, run: Range<usize>) {
@@ -176,6 +181,24 @@ impl Sums {
     }
 }
 
+/// Adds the sums of some rows that weigh `total`, moved to the origins of those so far.
+fn add_sums(all: [&mut [f64]; 4], part: [&[f64]; 4], total: f64) {
+    vectorized!(move || {
+        let p = all[0].len();
+        let [origin, missing, first, second] = all.map(|sums| &mut sums[..p]);
+        let [origins, absent, ones, squares] = part.map(|sums| &sums[..p]);
+        for j in 0..p {
+            let (mine, theirs) = (origin[j], origins[j]);
+            origin[j] = if mine.is_nan() { theirs } else { mine };
+            let step = if (theirs - mine).is_nan() { 0.0 } else { theirs - mine };
+            let moved = step * (total - absent[j]);
+            second[j] += squares[j] + step * (2.0 * ones[j] + moved);
+            first[j] += ones[j] + moved;
+            missing[j] += absent[j];
+        }
+    });
+}
+
 impl Scaling {
     /// Adds a column.
     pub fn push(&mut self, mean: f64, variance: f64, fill: f64) -> Result<()> {
@@ -199,7 +222,7 @@ impl Scaling {
                 scaling.push(0.0, 0.0, 0.0)?;
                 continue;
             }
-            let absent = sums.missing.get(j).unwrap_or(&0.0);
+            let absent = sums.missing[j];
             let (shift, missing) = (sums.first[j] / (sums.total - absent), absent * share);
             let fill = medians.map_or(origin + shift, |medians| medians[j]);
             let gap = if missing > 0.0 { (fill - origin) - shift } else { 0.0 };

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Middle, Moments, Scaling, Sums, medians};
+use super::{KeptSums, Middle, Moments, Scaling, Sums, medians};
 use crate::Control;
 use crate::data::{Matrix, Order, Rows, Values};
 use crate::family::{Family, Sample};
@@ -46,25 +46,31 @@ proptest! {
         (n, p, cells) in (12..80usize, 1..6usize, 1..5usize),
         mean in prop::sample::select(vec![0.0, 1e6]),
         missing in prop::sample::select(vec![0.0, 0.2]),
+        // The sums of whole numbers are held in 16 bits if they fit, as some of these do.
+        whole in prop::option::of(prop::sample::select(vec![2.0, 40.0])),
         seed: u64,
     ) {
         let mut draws = Draws(seed);
         let mut x = draws.vector(n * p, mean - 1.0, mean + 1.0);
+        if let Some(reach) = whole {
+            x.iter_mut().for_each(|x| *x = mean + ((*x - mean) * reach).round());
+        }
         x[p..].iter_mut().for_each(|x| *x = if draws.uniform() < missing { f64::NAN } else { *x });
-        let (y, weights) = (draws.vector(n, mean, mean + 1.0), draws.vector(n, 0.5, 2.0));
+        let (y, mut weights) = (draws.vector(n, mean, mean + 1.0), draws.vector(n, 0.5, 2.0));
+        weights.iter_mut().filter(|_| whole.is_some()).for_each(|weight| *weight = weight.round());
         let matrix = Matrix::dense(Values::F64(&x), n, p, Order::RowMajor).unwrap();
         let settings = Settings { impute: Some(Impute::Mean), ..Settings::new(Family::Gaussian) };
         let summarise = |cell: usize| {
             let pick = |values: &[f64]| values[cell..].iter().step_by(cells).copied().collect();
             let sample = Sample { y: pick(&y), weight: pick(&weights), ..Sample::default() };
             let rows = Rows::new(&matrix, (cell as u32..n as u32).step_by(cells).collect());
-            let sums = Sums::of_rows(&rows, &sample.weight);
+            let sums = KeptSums::from(Sums::of_rows(&rows, &sample.weight));
             (Moments::of_each([(&rows, [sample].into_iter())].into_iter(), &settings, &Control::default()).unwrap().remove(0), sums)
         };
         let (moments, sums): (Vec<_>, Vec<_>) = (0..cells).map(summarise).unzip();
         let fill = Moments::observed_means(&moments.iter().collect::<Vec<_>>());
         let merged = Moments::merge(&moments.iter().collect::<Vec<_>>(), &fill);
-        let scaling = Scaling::of_sums(&Sums::merge(sums.iter().collect()), None).unwrap();
+        let scaling = Scaling::of_sums(&Sums::merge(sums.iter().collect(), p), None).unwrap();
 
         let centred = |values: Vec<f64>| -> Vec<f64> {
             let observed = || values.iter().zip(&weights).filter(|(value, _)| !value.is_nan());

@@ -93,7 +93,8 @@ impl<'a> TrainingSet<'a> {
             (set.total_weight, set.count) = (sum(&weights), weights.len());
             if known.is_none() {
                 let sums = if problem.merges(cells) {
-                    Sums::merge(set.summaries().filter_map(|summary| summary.sums.get()).collect())
+                    let parts = set.summaries().filter_map(|summary| summary.sums.get());
+                    Sums::merge(parts.collect(), problem.x.columns())
                 } else {
                     Sums::of_rows(set.rows(), &weights)
                 };

@@ -7,7 +7,7 @@ use super::rounded::Copies;
 use super::{Design, Lengths, Scan, bytes};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
-    self, Buffer, LANES, POINTS, Packed, PackedColumn, Strided, axpy, padded, vectorized, zeros,
+    self, Growing, LANES, POINTS, Packed, PackedColumn, Strided, axpy, padded, vectorized, zeros,
 };
 use crate::parallel::{for_each, map_spans, spans};
 
@@ -20,7 +20,7 @@ pub struct Dense<'a> {
     columns: Arc<Columns>,
     tiles: Vec<Range<usize>>,
     /// For each tile, its rows of each slot in turn.
-    slabs: Vec<Buffer>,
+    slabs: Vec<Growing>,
     slot_of: Vec<u32>,
     column_in: Vec<u32>,
     lengths: Lengths<'a>,
@@ -34,7 +34,8 @@ impl<'a> Dense<'a> {
         lengths: Lengths<'a>,
         tiles: Vec<Range<usize>>,
     ) -> Self {
-        let (slabs, slot_of) = (vec![zeros(0); tiles.len()], vec![UNLOADED; columns.len() + 1]);
+        let slabs = tiles.iter().map(|_| Growing::new()).collect();
+        let slot_of = vec![UNLOADED; columns.len() + 1];
         Self { rows, columns, tiles, slabs, slot_of, column_in: Vec::new(), lengths, copies: None }
     }
 
@@ -145,7 +146,7 @@ impl Design for Dense<'_> {
             let rows = first..n.min(first + len);
             // Spare room in each of many tiles would add up.
             let most = if self.tiles.len() == 1 { p + 1 } else { slots };
-            kernels::grow(slab, slots * len, most * len);
+            slab.grow(slots * len, most * len);
             let list = &self.rows.list()[rows.clone()];
             for (at, &j) in ready.iter().enumerate() {
                 let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];

@@ -20,7 +20,7 @@ use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{Exponential, exp, ln, ln_1p};
 pub use lanes::{Byte, Pair};
-pub use memory::grow;
+pub use memory::Growing;
 pub use packed::{Packed, PackedColumn, WIDTH as PACKED_WIDTH};
 pub use products::{
     POINTS, Strided, axpy, combine, combine_many, cross, cross_before, dot, max_of, sum,

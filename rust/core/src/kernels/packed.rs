@@ -9,7 +9,7 @@ use pulp::Simd;
 
 use super::calls::CodedColumns;
 use super::paged::PagedColumn;
-use super::{Buffer, Entries, prefetch, zeros};
+use super::{Entries, Growing, prefetch};
 
 /// Dense columns are padded to a multiple of this.
 pub const WIDTH: usize = 32;
@@ -52,7 +52,7 @@ impl PackedColumn {
 pub struct Packed {
     /// √h, padded.
     roots: Vec<f64>,
-    dense: Buffer<f32>,
+    dense: Growing<f32>,
     /// The places in `dense` that can be used again.
     vacant: Vec<u32>,
     sparse: Vec<Four>,
@@ -65,7 +65,7 @@ impl Packed {
     pub fn new() -> Self {
         Self {
             roots: Vec::new(),
-            dense: zeros(0),
+            dense: Growing::new(),
             vacant: Vec::new(),
             sparse: Vec::new(),
             paged: Vec::new(),
@@ -115,7 +115,7 @@ impl Packed {
         let (len, n) = (self.dense.len(), self.roots.len());
         let start = self.vacant.pop().unwrap_or((len / n) as u32);
         let place = start as usize * n..(start as usize + 1) * n;
-        super::grow(&mut self.dense, len.max(place.end), usize::MAX);
+        self.dense.grow(len.max(place.end), usize::MAX);
         self.dense[place.start..len.min(place.end)].fill(0.0);
         let column = PackedColumn { start, constant, ..PackedColumn::default() };
         (column, &mut self.dense[place], &self.roots)

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use crate::kernels::{Buffer, grow, prefetch, zeros};
+use crate::kernels::{Growing, prefetch};
 
 /// The rows that are converted together.
 const ROWS: usize = 16;
@@ -40,7 +40,7 @@ macro_rules! in_batches {
 
 /// Each batch of a group's columns is stored a chunk of rows at a time, so it is read in order.
 pub struct Dense {
-    chunks: Buffer<Chunk>,
+    chunks: Growing<Chunk>,
     /// What each column's integers are multiples of.
     scales: Vec<f32>,
     /// The chunks in a column.
@@ -84,7 +84,7 @@ fn fetch<const N: usize>(ahead: &mut &[Chunk]) {
 
 impl Dense {
     pub fn new(rows: usize) -> Self {
-        Self { chunks: zeros(0), scales: Vec::new(), len: rows.div_ceil(ROWS), ahead: 0..0 }
+        Self { chunks: Growing::new(), scales: Vec::new(), len: rows.div_ceil(ROWS), ahead: 0..0 }
     }
 
     /// Adds a group's `count` columns, unless outliers would leave one too coarse. Returns their numbers.
@@ -103,7 +103,7 @@ impl Dense {
             }
             self.scales.push(scale);
         }
-        grow(&mut self.chunks, (start + count) * len, usize::MAX);
+        self.chunks.grow((start + count) * len, usize::MAX);
         in_batches!(count, |first, N| for j in (first..).take(N) {
             let (column, factor) =
                 (values[j * stride..].as_chunks::<ROWS>().0, 1.0 / self.scales[start + j]);

@@ -1,4 +1,4 @@
-"""Descent, Newton steps and blocks of λ each keep the promises, and find the same models."""
+"""Each way of solving a path keeps the promises, and all find the same models."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ from scipy import sparse
 
 from nestnet._engine import settings as engine_settings
 from tests.assess.test_guarantee import assert_no_leak, spoils_rows
-from tests.engine.test_routes import thinned
+from tests.engine.test_routes import large_and_sparse, thinned
 from tests.support.comparisons import assert_close, bits
 from tests.support.optimality import assert_path_is_optimal
-from tests.support.problems import FAMILIES, simulate
+from tests.support.problems import FAMILIES, LOG_LINKS, simulate, with_holes
 
 LAMBDAS = np.geomspace(0.5, 0.03, 12)
 #: Least squares with more rows than columns works on cross-products, and never descends.
@@ -19,6 +19,7 @@ STORAGES = {
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
 every_likelihood = pytest.mark.parametrize("family", [f for f in FAMILIES if f != "gaussian"])
+every_glm = pytest.mark.parametrize("family", ["gaussian", "binomial", *LOG_LINKS])
 
 
 @pytest.fixture
@@ -57,6 +58,73 @@ def test_descent_and_newton_steps_find_the_same_path(force, family, storage, pla
 def test_blocks_and_newton_steps_find_the_same_path(force, family, plain):
     problem = simulate(family, (1500, 12), weights=not plain, offset=not plain)
     assert_methods_agree(force, ["blocks", "newton"], problem, {} if plain else options(12))
+
+
+@every_glm
+@pytest.mark.parametrize("plain", [True, False], ids=["plain", "weights-factors-bounds"])
+def test_descent_abreast_and_in_turn_find_the_same_path(force, family, plain):
+    problem = STORAGES["sparse"](family, weights=not plain, offset=not plain)
+    assert_methods_agree(force, ["abreast", "descent"], problem, {} if plain else options(200))
+
+
+@every_glm
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"fit_intercept": False},
+        {"standardize": False},
+        {"bounds": (0, np.inf)},
+        {"l1_ratio": 0.02},
+        {"tol": 1e-10},
+    ],
+    ids=str,
+)
+def test_sparse_data_goes_abreast_by_itself(force, family, settings):
+    problem = thinned(simulate(family, (400, 900)), 0.02)
+    lambdas = problem.path(**settings).lambdas[:32]
+    path = problem.path(lambdas=lambdas, **settings)
+    assert_path_is_optimal(problem, path, **settings)
+    for method in ("abreast", "descent"):
+        force(method)
+        # Further on, what a detour leaves may be too few to go abreast unless forced.
+        forced = problem.path(lambdas=lambdas, **settings).coef[:16]
+        assert (bits(forced) == bits(path.coef[:16])) == (method == "abreast")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("case", ["uneven grid", "twins", "scales", "weights", "nothing enters"])
+def test_descent_abreast_on_awkward_data(force, family, case):
+    force("abreast")
+    problem, lambdas = STORAGES["sparse"](family), np.geomspace(0.5, 1e-3, 40)
+    X, settings = problem.dense, {}
+    if case == "uneven grid":
+        lambdas = [9, 0.3, 0.2999, 0.2998, 0.1, 0.09, 0.0899, 0.08, 0.07, 0.06, 1e-3, 9e-4]
+    elif case == "twins":
+        X = np.column_stack([X, X[:, :50], X[:, :50] * (1 + 1e-4 * X[:, :1])])
+    elif case == "scales":
+        X, settings = X * np.geomspace(1e-6, 1e6, 200), {"standardize": False}
+    elif case == "weights":
+        problem = problem.but(sample_weight=np.geomspace(1e-12, 1, len(X)))
+    else:
+        lambdas = np.geomspace(900, 90, 20)
+    problem = problem.but(X=sparse.csr_array(X))
+    assert_path_is_optimal(problem, problem.path(lambdas=lambdas, **settings), **settings)
+
+
+@spoils_rows
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("case", ["automatic", "imputed", "in place"])
+def test_held_out_rows_change_no_bit_abreast(force, family, case):
+    force("abreast")
+    problem, settings = STORAGES["sparse"](family), {}
+    if case == "imputed":
+        problem = problem.but(X=sparse.csr_array(with_holes(problem, 0.02).X))
+        settings = {"impute": "mean"}
+    elif case == "in place":
+        problem, settings = large_and_sparse(family), {"lambdas": np.geomspace(0.2, 0.1, 6)}
+        assert_path_is_optimal(problem, problem.path(**settings))
+    assert_no_leak(problem, settings, [2.0])
 
 
 @spoils_rows
@@ -112,9 +180,11 @@ def test_tall_data_may_have_no_column_that_varies(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "efron"])
-@pytest.mark.parametrize("groups", [None, np.arange(40) // 4], ids=["lasso", "groups"])
-def test_descent_on_sparse_columns_of_over_65536_rows(family, groups, force):
-    force("descent")
+@pytest.mark.parametrize(
+    ("method", "groups"), [("descent", None), ("descent", np.arange(40) // 4), ("abreast", None)]
+)
+def test_descent_on_sparse_columns_of_over_65536_rows(family, method, groups, force):
+    force(method)
     problem, rng = simulate(family, (70_000, 40)), np.random.default_rng(0)
     X = problem.X * (rng.random(problem.X.shape) < np.geomspace(0.4, 1e-4, 40))
     settings = {"lambdas": (0.01, 0.002), "tol": 1e-9, "feature_groups": groups}

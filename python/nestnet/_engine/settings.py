@@ -15,7 +15,7 @@ from nestnet._inputs.encoding import Encoding
 from nestnet._inputs.feature_groups import check_one_factor, named_columns
 from nestnet._inputs.options import Options
 
-#: Tests set this to "descent", "newton" or "blocks". With None the core takes the quickest.
+#: Tests set this to "descent", "abreast", "newton" or "blocks". None takes the quickest.
 FORCED_METHOD: str | None = None
 
 

@@ -25,6 +25,8 @@ pub enum Method {
     Newton,
     /// Newton steps for a block of λ together, with all columns in the working set.
     Blocks,
+    /// Coordinate descent at several λ abreast, for one output on sparse columns.
+    Abreast,
 }
 
 /// How missing values are filled, from each training set.

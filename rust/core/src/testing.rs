@@ -60,3 +60,14 @@ impl Draws {
         }
     }
 }
+
+/// The starts, rows and values of a column-major matrix's nonzeros.
+pub fn entries_of(x: &[f64], rows: usize) -> (Vec<usize>, Vec<u32>, Vec<f64>) {
+    let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+    for column in x.chunks(rows) {
+        entries
+            .extend((0..).zip(column.iter().copied()).filter(|entry: &(u32, f64)| entry.1 != 0.0));
+        starts.push(entries.0.len());
+    }
+    (starts, entries.0, entries.1)
+}

@@ -40,6 +40,11 @@ impl<'a> Rows<'a> {
         &self.list
     }
 
+    /// If some storage is sparse, each row of the matrix's number here, which is huge if it has none.
+    pub fn places(&self) -> &[u32] {
+        &self.position
+    }
+
     pub fn is_sparse(&self) -> bool {
         self.matrix.is_sparse()
     }

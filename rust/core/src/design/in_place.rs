@@ -8,9 +8,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::sparse::{GROUP, read_column, square};
-use super::{Design, Scan};
+use super::{Bars, ByEntries, Design, Scan, Steep, reaches};
 use crate::data::{Columns, Rows};
-use crate::kernels::{Packed, PackedColumn, Strided, padded, sum, vectorized};
+use crate::kernels::{
+    Abreast, GappedColumn, GappedColumns, POINTS, Packed, PackedColumn, Strided, add_abreast,
+    padded, sum, vectorized,
+};
 use crate::parallel::{map_spans, spans};
 
 /// Up to this many entries, a copy stays in cache, and is quicker to read.
@@ -160,5 +163,58 @@ impl Design for InPlace<'_> {
 
     fn window(&self) -> usize {
         GROUP
+    }
+
+    fn by_entries(&self) -> Option<&dyn ByEntries> {
+        Some(self)
+    }
+}
+
+/// Other rows' entries go to the spare row.
+impl ByEntries for InPlace<'_> {
+    fn predict_abreast(&self, terms: (&[u32], &[Abreast]), etas: &mut [Abreast]) -> Abreast {
+        let (places, spare) = (self.source.places(), self.rows.end);
+        vectorized!({
+            let mut level = [0.0; POINTS];
+            for (&j, &b) in terms.0.iter().zip(terms.1) {
+                let factor = self.columns.factor.get(j as usize).unwrap_or(&0.0);
+                let raw = from_fn(|m| b[m] * factor);
+                let (_, constant) = self.visit(
+                    j,
+                    #[inline(always)]
+                    |row, x| {
+                        add_abreast(x, &raw, &mut etas[spare.min(places[row] as usize)]);
+                    },
+                );
+                add_abreast(constant, &b, &mut level);
+            }
+            level
+        })
+    }
+
+    fn steep(&self, (vectors, totals): (&[Abreast], Abreast), bars: Bars) -> Steep {
+        let (places, spare) = (self.source.places(), self.rows.end);
+        let found = |j: u32| {
+            vectorized!({
+                let mut sums = [0.0; POINTS];
+                let (factor, constant) = self.visit(
+                    j,
+                    #[inline(always)]
+                    |row, x| {
+                        add_abreast(x, &vectors[spare.min(places[row] as usize)], &mut sums);
+                    },
+                );
+                let products = from_fn(|m| factor * sums[m] + constant * totals[m]);
+                reaches(bars, j, &products).then_some((j, products))
+            })
+        };
+        let part = |span: Range<usize>| span.filter_map(|j| found(j as u32)).collect::<Vec<_>>();
+        map_spans(self.width(), self.width().div_ceil(64), MOST_COPIED, part)
+    }
+
+    fn gapped(&self, column: u32, store: &mut GappedColumns) -> (GappedColumn, f64) {
+        let mut entries = Vec::new();
+        let constant = read_column(self.source, &self.columns, column as usize, &mut entries);
+        (store.push(&entries), constant)
     }
 }

@@ -19,7 +19,10 @@ use in_place::InPlace;
 pub use rounded::Rounded;
 
 use crate::data::{ColumnCache, Columns, Kind, Rows};
-use crate::kernels::{POINTS, Packed, PackedColumn, Strided, axpy, padded, zeros};
+use crate::kernels::{
+    Abreast, GappedColumn, GappedColumns, POINTS, Packed, PackedColumn, Strided, axpy, padded,
+    zeros,
+};
 use crate::parallel::spans;
 
 /// Not a power of two, so that the columns of a tile fall in different cache sets.
@@ -125,6 +128,39 @@ pub trait Design: Sync {
 
     /// How many penalties to solve between two scans.
     fn window(&self) -> usize;
+
+    /// Its columns, if all are sparse.
+    fn by_entries(&self) -> Option<&dyn ByEntries> {
+        None
+    }
+}
+
+/// A number for each column and a level for each point. A column reaches its bar if, at some point,
+/// the size of its product is at least its number times the level.
+pub type Bars<'a> = (&'a [f64], Abreast);
+
+/// Columns and their products, in batches.
+pub type Steep = Vec<Vec<(u32, Abreast)>>;
+
+#[inline(always)]
+fn reaches((bars, levels): Bars, column: u32, products: &Abreast) -> bool {
+    let bar = bars[column as usize];
+    (0..POINTS).fold(false, |any, m| any | (products[m].abs() >= bar * levels[m]))
+}
+
+/// Sparse columns against vectors that are stored by row. Those have a spare row after the padding.
+/// No column need be loaded.
+pub trait ByEntries: Sync {
+    /// Adds `coefficients × z` to `etas` for each `(column, coefficients)`, except the part that all
+    /// rows share, which it returns. The spare row is scratch.
+    fn predict_abreast(&self, terms: (&[u32], &[Abreast]), etas: &mut [Abreast]) -> Abreast;
+
+    /// The columns that reach their `bars`, and their exact products. `vectors` come with their sums,
+    /// and are 0 in the spare row.
+    fn steep(&self, vectors: (&[Abreast], Abreast), bars: Bars) -> Steep;
+
+    /// Adds a column's entries to `store`. It has the constant in every row beside them.
+    fn gapped(&self, column: u32, store: &mut GappedColumns) -> (GappedColumn, f64);
 }
 
 /// `Σᵢ weights[i] × z[i] × z'[i]` over `tiles`, for each z of `right` in turn and each z' of `left`.

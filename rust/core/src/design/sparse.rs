@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Design, Scan};
+use super::{Bars, ByEntries, Design, Scan, Steep, reaches};
 use crate::data::{Columns, Rows};
 use crate::kernels::{
-    Entries, Packed, PackedColumn, Strided, gather_dot, gather_dots, padded, scatter_add, sum,
-    vectorized,
+    Abreast, Entries, GappedColumn, GappedColumns, POINTS, Packed, PackedColumn, Strided,
+    add_abreast, gather_dot, gather_dots, padded, scatter_add, sum, vectorized,
 };
-
-use crate::parallel::spans;
+use crate::parallel::{map_spans, spans};
 
 /// The residual vectors that one pass over the columns serves.
 pub const GROUP: usize = 4;
@@ -260,5 +259,50 @@ impl Design for Sparse {
 
     fn window(&self) -> usize {
         GROUP
+    }
+
+    fn by_entries(&self) -> Option<&dyn ByEntries> {
+        Some(self)
+    }
+}
+
+impl ByEntries for Sparse {
+    fn predict_abreast(&self, terms: (&[u32], &[Abreast]), etas: &mut [Abreast]) -> Abreast {
+        vectorized!({
+            let mut level = [0.0; POINTS];
+            for (&j, &b) in terms.0.iter().zip(terms.1) {
+                let (column, constant) = self.all.column(self.places[j as usize]);
+                for Entries { rows, values } in column {
+                    for k in 0..4 {
+                        add_abreast(values[k], &b, &mut etas[rows[k] as usize]);
+                    }
+                }
+                add_abreast(constant, &b, &mut level);
+            }
+            level
+        })
+    }
+
+    fn steep(&self, (vectors, totals): (&[Abreast], Abreast), bars: Bars) -> Steep {
+        let part = |span: Range<usize>| {
+            let mut found = Vec::with_capacity(span.len() / 4);
+            vectorized!({
+                for at in span {
+                    let (column, constant) = self.all.column(at as u32);
+                    let mut products = gather_dots(column, vectors);
+                    add_abreast(constant, &totals, &mut products);
+                    if reaches(bars, self.order[at], &products) {
+                        found.push((self.order[at], products));
+                    }
+                }
+            });
+            found
+        };
+        map_spans(self.width(), RUN, 16 * self.all.entries.len(), part)
+    }
+
+    fn gapped(&self, column: u32, store: &mut GappedColumns) -> (GappedColumn, f64) {
+        let (entries, constant) = self.all.column(self.places[column as usize]);
+        (store.push(entries), constant)
     }
 }

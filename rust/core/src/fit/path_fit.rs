@@ -88,7 +88,8 @@ impl<'a, 's> PathFit<'a, 's> {
         let stride = if l1_ratio < RIDGE_MIXING {
             self.ridge_stride()
         } else {
-            self.set.stride(penalty.columns.len(), self.solver.outputs)
+            let stride = self.set.stride(penalty.columns.len(), self.solver.outputs);
+            stride.map(|stride| self.solver.in_whole_windows(stride))
         };
         let mut lattice =
             scale.lattice((&neg_gradients, self.null.floor), penalty, settings.standardize, stride);

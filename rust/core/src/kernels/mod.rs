@@ -1,5 +1,6 @@
 //! The inner loops, compiled for each vector instruction set and chosen at run time.
 
+mod abreast;
 pub mod bytes;
 pub mod calls;
 mod coded;
@@ -16,6 +17,7 @@ mod squares;
 pub mod tests;
 mod triangular;
 
+pub use abreast::{Abreast, GappedColumn, GappedColumns, ModelRow, add_abreast};
 use aligned_vec::{AVec, ConstAlign};
 pub use coded::{look_up, tally, transpose};
 pub use elementary::{Exponential, exp, ln, ln_1p};

@@ -7,9 +7,10 @@ use proptest::test_runner::RngSeed;
 use pulp::Arch;
 
 use super::{
-    POINTS, SINGLE_LANES, Strided, add_single_squares, combine, cross, cross_before, dot, exp, ln,
-    ln_1p, max_of, sum,
+    Entries, GappedColumns, ModelRow, POINTS, SINGLE_LANES, Strided, add_single_squares, combine,
+    cross, cross_before, dot, exp, ln, ln_1p, max_of, sum,
 };
+use crate::testing::entries_of;
 use crate::{
     Control, Detail, Family, Lambdas, Matrix, Order, Outcomes, Problem, Request, Settings, Task,
     Values, run,
@@ -64,11 +65,7 @@ fn path(family: Family, p: usize, l1_ratio: f64, sparse: bool) -> Vec<f64> {
             .collect(),
         _ => signal.map(f64::exp).collect(),
     };
-    let stored = || (0..n * p).filter(|&at| values[at] != 0.0);
-    let starts: Vec<usize> =
-        (0..=p).map(|j| stored().take_while(|&at| at < j * n).count()).collect();
-    let (rows, entries): (Vec<u32>, Vec<f64>) =
-        stored().map(|at| ((at % n) as u32, values[at])).unzip();
+    let (starts, rows, entries) = entries_of(&values, n);
     let x = if sparse {
         Matrix::sparse(n, &starts, &rows, &entries)
     } else {
@@ -174,4 +171,31 @@ proptest! {
             prop_assert!((ours - standard).abs() <= 4.0 * f64::EPSILON * standard.abs());
         }
     }
+}
+
+#[test]
+fn a_gapped_column_keeps_its_rows_and_16_bits_of_its_values() {
+    // The gaps are none, the longest that an entry holds, one more, and several times that.
+    let rows = [0, 1, 65_536, 131_072, 131_073, 400_000, 400_001, 3];
+    let values = [-3.0, 3.0, 1e-3, -0.7, 2.5, -1.9, 0.2, 0.0];
+    let fours = rows.as_chunks().0.iter().zip(values.as_chunks().0);
+    let entries: Vec<_> = fours.map(|(&rows, &values)| Entries { rows, values }).collect();
+    let mut store = GappedColumns::default();
+    store.push(&entries[..1]);
+    let column = store.push(&entries);
+    let mut models = vec![ModelRow { weight: [2.0; POINTS], change: [0.0; POINTS] }; 400_002];
+    store.get(column).add(std::array::from_fn(|m| m as f32), &mut models);
+    let mut expected = vec![0.0; models.len()];
+    rows.iter().zip(values).for_each(|(&i, x)| expected[i as usize] = x);
+    let found = models.iter().map(|row| f64::from(row.change[3]) * column.unit / 6.0);
+    assert_close(&found.collect::<Vec<_>>(), &expected, 3.0 / 65_000.0);
+
+    let squares: f64 = values.iter().map(|x| 2.0 * x * x).sum();
+    let [mean, square] = store.get(column).moments(&models).map(|sums| f64::from(sums[0]));
+    let product = f64::from(store.get(column).dot(&models)[3]) / 3.0;
+    assert_close(
+        &[mean * column.unit, square * column.unit.powi(2), product * column.unit.powi(2)],
+        &[2.0 * values.iter().sum::<f64>(), squares, squares],
+        3e-4,
+    );
 }

@@ -6,8 +6,10 @@ mod likelihood;
 pub use gram::{Gram, LeastSquares};
 pub use likelihood::Likelihood;
 
-use crate::design::Scan;
-use crate::kernels::{Packed, PackedColumn, Strided};
+use crate::design::{Bars, Scan, Steep};
+use crate::kernels::{
+    Abreast, GappedColumn, GappedColumns, ModelRow, Packed, PackedColumn, Strided,
+};
 
 /// One coefficient. The column after the last stands for the intercept.
 #[derive(
@@ -94,6 +96,11 @@ pub trait Objective {
     fn blockwise(&self) -> Option<&dyn Blockwise> {
         None
     }
+
+    /// The same, if its columns are sparse.
+    fn entry_wise(&self) -> Option<&dyn EntryWise> {
+        None
+    }
 }
 
 /// Finds the gradients of all columns at several points in one pass.
@@ -155,4 +162,36 @@ pub trait Blockwise {
     /// The Hessian to single precision, divided by the sum of the weights, and that sum. It must be
     /// frozen at the point last evaluated.
     fn gram(&self) -> (Gram, f64);
+}
+
+/// A likelihood of one output, with independent rows and sparse columns, at several points abreast.
+/// It needs no working set.
+pub trait EntryWise {
+    /// Its rows, padding included. Residuals have one more, which is 0.
+    fn height(&self) -> usize;
+
+    /// As [`RowWise::is_centred`].
+    fn is_centred(&self) -> bool;
+
+    /// Writes the residuals and the weights at the coefficients of some columns.
+    fn evaluate(
+        &self,
+        terms: (&[u32], &[Abreast]),
+        residuals: &mut [Abreast],
+        rows: &mut [ModelRow],
+    ) -> Sums;
+
+    /// The columns that reach their `bars`, and their negative gradients.
+    fn steep(&self, residuals: (&[Abreast], Abreast), bars: Bars) -> Steep;
+
+    /// Adds a column's entries to `store`. It has the constant in every row beside them.
+    fn pack(&self, column: u32, store: &mut GappedColumns) -> (GappedColumn, f64);
+}
+
+/// Each point's sums over the rows.
+#[derive(Default)]
+pub struct Sums {
+    pub losses: Abreast,
+    pub weights: Abreast,
+    pub residuals: Abreast,
 }

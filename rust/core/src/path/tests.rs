@@ -9,13 +9,13 @@ use crate::family::Cox;
 use crate::objective::{Hessian, Likelihood};
 use crate::penalty::{Accuracy, ColumnPenalty, Penalty, Strength};
 use crate::solver::Pace;
-use crate::testing::{Draws, families, seeded};
+use crate::testing::{Draws, entries_of, families, seeded};
 use crate::{Control, Family, Method};
 
 const TOL: f64 = 1e-4;
 
 proptest! {
-    #![proptest_config(seeded(256))]
+    #![proptest_config(seeded(512))]
 
     #[test]
     fn every_solution_is_optimal(
@@ -25,14 +25,16 @@ proptest! {
         p in prop::sample::select(vec![5usize, 200]),
         l1_ratio in prop::sample::select(vec![0.0, 0.3, 1.0]),
         bound in prop::sample::select(vec![0.2, f64::INFINITY]),
-        method in prop::sample::select(vec![None, Some(Method::Descent), Some(Method::Newton), Some(Method::Blocks)]),
+        method in prop::sample::select(vec![None, Some(Method::Descent), Some(Method::Newton), Some(Method::Blocks), Some(Method::Abreast)]),
         // Column j is in group j modulo this, so the last makes groups of one.
         groups in prop::sample::select(vec![2usize, 40, 200, 200]),
         joint: bool,
+        sparse: bool,
         seed: u64,
     ) {
         let mut draws = Draws(seed);
         let mut x = draws.vector(n * p, -1.7, 1.7);
+        x[n..].iter_mut().filter(|x| sparse && x.abs() < 1.2).for_each(|x| *x = 0.0);
         let mut sample = draws.sample(family, &x[..n]);
         if family.is_cox() {
             let order = Cox::of_unordered(&mut sample, true).1;
@@ -46,7 +48,9 @@ proptest! {
         let labels: Vec<u32> = (0..p).map(|j| (j % groups) as u32).collect();
         let penalty = Penalty::new((0..p).map(column).collect(), 0.5).grouped(&labels, joint && outputs > 1);
 
-        let rows = Rows::new(&Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap(), (0..n as u32).collect());
+        let (starts, indices, values) = entries_of(&x, n);
+        let matrix = if sparse { Matrix::sparse(n, &starts, &indices, &values) } else { Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor) };
+        let rows = Rows::new(&matrix.unwrap(), (0..n as u32).collect());
         let lengths = Lengths { roots: weights[..n].iter().map(|w| w.sqrt()).collect(), norms: norms.clone(), ..Lengths::default() };
         let mut design = design::new(&rows, Columns::raw((0..p as u32).collect()).into(), lengths, true);
         let hessian = if family == Family::Gaussian { Hessian::Constant } else { Hessian::Varying };

@@ -4,12 +4,17 @@ use super::PathSolver;
 use super::candidates::{Candidates, union};
 use crate::Result;
 use crate::design::Scan;
-use crate::objective::{Coordinate, Scanner};
+use crate::kernels::POINTS;
+use crate::objective::{Coordinate, EntryWise, Scanner};
 use crate::penalty::{Accuracy, Strength};
-use crate::solver::{Pace, Point, Solution, Solver};
+use crate::settings::Method;
+use crate::solver::{Pace, Point, Solution, Solver, SolverAbreast};
 
-/// The penalties that are solved one at a time where a block has failed.
+/// The penalties that are solved one at a time where several together have failed.
 const DETOUR: usize = 8;
+
+/// With fewer penalties in a window, descent takes them one at a time.
+const FEWEST_ABREAST: usize = 3;
 
 /// After a window has to be solved again, a model with over `MANY` coefficients takes short ones.
 /// With groups they are one longer, since a restart costs more.
@@ -29,11 +34,23 @@ pub struct Position {
     /// The most penalties in the next window.
     span: usize,
     pace: Pace,
+    /// The penalties that are still to be solved one at a time, and those that the next failure will add.
+    owed: usize,
+    detour: usize,
 }
 
 impl Position {
     pub fn new(point: Point, strength: Strength, pace: Pace) -> Self {
-        Self { point, strength, earlier: None, upcoming: None, span: usize::MAX, pace }
+        Self {
+            point,
+            strength,
+            earlier: None,
+            upcoming: None,
+            span: usize::MAX,
+            pace,
+            owed: 0,
+            detour: DETOUR,
+        }
     }
 
     /// Moves on to the last of `solutions`, which are those at the first of `strengths`.
@@ -47,18 +64,22 @@ impl Position {
         }
     }
 
-    /// The first of `strengths` that make up the next window, of at most `most`.
     fn window<'s>(&self, strengths: &'s [Strength], most: usize) -> &'s [Strength] {
-        // Windows of equal length leave no short one at the end.
-        let even = strengths.len().div_ceil(strengths.len().div_ceil(most.min(self.span)).max(1));
-        let near = strengths.partition_point(|next| next.l1 >= Strength::REACH * self.strength.l1);
-        &strengths[..even.min(near.max(1))]
+        window(self.strength, strengths, most.min(self.span))
     }
 
     fn restart(&self, solver: &mut Solver, coordinates: Vec<Coordinate>) {
         solver.restart(coordinates, &self.point, self.strength);
         self.earlier.iter().for_each(|(point, strength)| solver.recall(point, *strength));
     }
+}
+
+/// The first of `strengths` that make up the window after the penalty `from`, of at most `most`.
+fn window(from: Strength, strengths: &[Strength], most: usize) -> &[Strength] {
+    // Windows of equal length leave no short one at the end.
+    let even = strengths.len().div_ceil(strengths.len().div_ceil(most).max(1));
+    let near = strengths.partition_point(|next| next.l1 >= Strength::REACH * from.l1);
+    &strengths[..even.min(near.max(1))]
 }
 
 fn scanner<'s>(solver: &'s mut Solver) -> &'s mut dyn Scanner {
@@ -84,24 +105,86 @@ impl<'a> PathSolver<'a> {
         }
         let mut solutions = Vec::with_capacity(strengths.len());
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
-        let (mut detour, endless) = (DETOUR, self.most_columns >= self.penalty.columns.len());
-        while endless
-            && self.suits_blocks(
-                penalised.saturating_sub(solutions.len()) > 2 || accuracy.sharpen,
-                &position.pace,
-            )
-            && solutions.len() < penalised
-        {
+        while self.most_columns >= self.penalty.columns.len() && solutions.len() < penalised {
             let ahead = &strengths[solutions.len()..penalised];
-            let together = self.trace_in_blocks(position, ahead, accuracy)?;
+            if let owed @ 1.. = position.owed {
+                position.owed = owed.saturating_sub(ahead.len());
+                if owed >= ahead.len() {
+                    break;
+                }
+                solutions.extend(self.trace_in_turn(position, (&ahead[..owed], &[]), accuracy)?);
+                continue;
+            }
+            let together = if self.suits_blocks(ahead.len() > 2 || accuracy.sharpen, &position.pace)
+            {
+                self.trace_in_blocks(position, ahead, accuracy)?
+            } else {
+                let Some(coarse) = self.before_abreast(position, ahead) else { break };
+                position.owed = coarse;
+                if coarse > 0 {
+                    continue;
+                }
+                self.trace_abreast(position, ahead, accuracy)?
+            };
             position.follow(&together, ahead);
-            let rest = &ahead[together.len()..ahead.len().min(together.len() + detour)];
+            if together.len() < ahead.len() {
+                (position.owed, position.detour) = (position.detour, 2 * position.detour);
+            }
+            position.upcoming = None;
             solutions.extend(together);
-            solutions.extend(self.trace_in_turn(position, (rest, &[]), accuracy)?);
-            detour *= 2;
         }
         let rest = (&strengths[solutions.len()..], &std::mem::take(&mut self.beyond)[..]);
         solutions.extend(self.trace_in_turn(position, rest, accuracy)?);
+        Ok(solutions)
+    }
+
+    /// The objective, if descent can take several penalties abreast.
+    fn entry_wise(&self) -> Option<&dyn EntryWise> {
+        let endless = self.most_columns >= self.penalty.columns.len();
+        self.objective.entry_wise().filter(|_| endless && self.penalty.groups.is_none())
+    }
+
+    /// The length of a leg near `stride` that leaves no point abreast idle.
+    pub fn in_whole_windows(&self, stride: i32) -> i32 {
+        let window = if self.entry_wise().is_some() { (POINTS as u32).cast_signed() } else { 1 };
+        (stride + window / 2) / window * window
+    }
+
+    /// How many of `strengths` come before those that are close enough together to go abreast.
+    fn before_abreast(&self, from: &Position, strengths: &[Strength]) -> Option<usize> {
+        self.entry_wise().filter(|_| strengths[0].l1 > 0.0)?;
+        if let Some(method) = from.pace.forced() {
+            return (method == Method::Abreast).then_some(0);
+        }
+        let previous = std::iter::once(&from.strength).chain(strengths);
+        (0..strengths.len())
+            .zip(previous)
+            .position(|(k, &from)| window(from, &strengths[k..], POINTS).len() >= FEWEST_ABREAST)
+    }
+
+    /// The solutions at the first of `strengths`: all of them, unless descent crawls.
+    fn trace_abreast(
+        &self,
+        from: &Position,
+        strengths: &[Strength],
+        accuracy: Accuracy,
+    ) -> Result<Vec<Solution>> {
+        let objective = self.entry_wise().expect("it suits");
+        let unpenalised = self.coordinates_of(self.penalty.unpenalised().into_iter());
+        let latest = (&from.point, from.strength);
+        let earlier = from.earlier.as_ref().map_or(latest, |(point, strength)| (point, *strength));
+        let (parts, coordinates) =
+            ((objective, self.penalty, self.control), union(&unpenalised, &from.point));
+        let mut solver = SolverAbreast::new(parts, &coordinates, [earlier, latest]);
+        let (mut solutions, mut last) = (Vec::with_capacity(strengths.len()), from.strength);
+        while let ahead @ [.., end] = window(last, &strengths[solutions.len()..], POINTS) {
+            let (found, expected) = (solver.solve(ahead, accuracy)?, solutions.len() + ahead.len());
+            solutions.extend(found);
+            if solutions.len() < expected {
+                break;
+            }
+            last = *end;
+        }
         Ok(solutions)
     }
 

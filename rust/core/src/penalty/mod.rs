@@ -82,6 +82,19 @@ impl Penalty {
         (0..self.columns.len()).filter(|&j| self.columns[j].factor == 0.0).collect()
     }
 
+    #[inline]
+    pub fn term(&self, coordinate: Coordinate) -> Term {
+        let &ColumnPenalty { factor, unit, lower, upper, .. } = self.of(coordinate);
+        let per_unit = 1.0 / unit;
+        let (size, slack) = if factor > 0.0 {
+            (per_unit, factor * per_unit)
+        } else {
+            (0.0, self.least_l1.min(self.least_factor * per_unit))
+        };
+        let (l1, floor) = (factor * per_unit, per_unit.clamp(1e-4, 1.0));
+        Term { l1, l2: l1 * per_unit, lower, upper, size, slack, floor }
+    }
+
     pub fn of(&self, coordinate: Coordinate) -> &ColumnPenalty {
         self.columns.get(coordinate.column as usize).unwrap_or(&ColumnPenalty::FREE)
     }
@@ -101,16 +114,51 @@ pub struct Accuracy {
     pub sharpen: bool,
 }
 
-/// The penalty on each coordinate of a working set, per unit of [`Strength`].
+/// The penalty on one coordinate, per unit of [`Strength`].
+#[derive(Clone, Copy, Default)]
+pub struct Term {
+    pub l1: f64,
+    pub l2: f64,
+    pub lower: f64,
+    pub upper: f64,
+    /// What turns a penalised coefficient into the penalty's units, and 0 for the others.
+    pub size: f64,
+    /// The coordinate's share of the tolerance and of the floor.
+    slack: f64,
+    floor: f64,
+}
+
+impl Term {
+    #[inline(always)]
+    pub fn value(&self, strength: Strength, b: f64) -> f64 {
+        b.abs() * (strength.l1 * self.l1 + 0.5 * strength.l2 * self.l2 * b.abs())
+    }
+
+    /// The violation that it may keep, where the penalty's gradient is of this `scale`.
+    #[inline(always)]
+    pub fn limit(&self, accuracy: Accuracy, scale: f64) -> f64 {
+        let least = larger(accuracy.floor * self.floor, accuracy.noise);
+        larger(accuracy.tol * scale * self.slack, least)
+    }
+
+    /// Its violation of the optimality conditions. The sign is the way it wants to move.
+    #[inline(always)]
+    pub fn violation(&self, strength: Strength, b: f64, neg_gradient: f64) -> f64 {
+        let (descent, kink) = (neg_gradient - strength.l2 * self.l2 * b, strength.l1 * self.l1);
+        let up = larger(descent - if b >= 0.0 { kink } else { -kink }, 0.0);
+        let down = smaller(descent + if b <= 0.0 { kink } else { -kink }, 0.0);
+        (if b < self.upper { up } else { 0.0 }) + if b > self.lower { down } else { 0.0 }
+    }
+}
+
+/// The [`Term`] of each coordinate of a working set, field by field.
 #[derive(Default)]
 pub struct Terms {
     pub l1: Vec<f64>,
     pub l2: Vec<f64>,
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
-    /// What turns a penalised coefficient into the penalty's units, and 0 for the others.
     size: Vec<f64>,
-    /// The coordinate's share of the tolerance and of the floor.
     slack: Vec<f64>,
     floor: Vec<f64>,
     /// With groups, the blocks, and each coordinate's unit: 1 if it is unpenalised.
@@ -121,30 +169,20 @@ pub struct Terms {
 impl Terms {
     pub fn new(penalty: &Penalty, coordinates: &[Coordinate]) -> Self {
         let columns: Vec<&ColumnPenalty> = coordinates.iter().map(|&at| penalty.of(at)).collect();
-        let per_unit: Vec<f64> = columns.iter().map(|column| 1.0 / column.unit).collect();
-        macro_rules! each {
-            (|$column:pat_param, $per_unit:pat_param| $value:expr) => {
-                columns.iter().zip(&per_unit).map(|($column, &$per_unit)| $value).collect()
-            };
-        }
-        let unpenalised = |per_unit: f64| penalty.least_l1.min(penalty.least_factor * per_unit);
+        let all: Vec<Term> = coordinates.iter().map(|&at| penalty.term(at)).collect();
         let partition =
             penalty.groups.as_ref().map(|all| Partition::new(all, coordinates, &columns));
         let unit = |column: &&ColumnPenalty| if column.factor > 0.0 { column.unit } else { 1.0 };
         Self {
             unit: partition.as_ref().map_or_else(Vec::new, |_| columns.iter().map(unit).collect()),
             partition,
-            l1: each!(|column, per_unit| column.factor * per_unit),
-            l2: each!(|column, per_unit| column.factor * per_unit * per_unit),
-            lower: each!(|column, _unit| column.lower),
-            upper: each!(|column, _unit| column.upper),
-            size: each!(|column, per_unit| if column.factor > 0.0 { per_unit } else { 0.0 }),
-            slack: each!(|column, per_unit| if column.factor > 0.0 {
-                column.factor * per_unit
-            } else {
-                unpenalised(per_unit)
-            }),
-            floor: per_unit.iter().map(|per_unit| per_unit.clamp(1e-4, 1.0)).collect(),
+            l1: all.iter().map(|term| term.l1).collect(),
+            l2: all.iter().map(|term| term.l2).collect(),
+            lower: all.iter().map(|term| term.lower).collect(),
+            upper: all.iter().map(|term| term.upper).collect(),
+            size: all.iter().map(|term| term.size).collect(),
+            slack: all.iter().map(|term| term.slack).collect(),
+            floor: all.iter().map(|term| term.floor).collect(),
         }
     }
 
@@ -156,8 +194,7 @@ impl Terms {
         let (l1, l2, spare) = (&self.l1[..n], &self.l2[..n], &mut spare[..n]);
         elementwise!(n, {
             for j in 0..n {
-                spare[j] =
-                    b[j].abs() * (strength.l1 * l1[j] + 0.5 * strength.l2 * l2[j] * b[j].abs());
+                spare[j] = Term { l1: l1[j], l2: l2[j], ..Term::default() }.value(strength, b[j]);
             }
         });
         crate::kernels::sum(spare)
@@ -175,8 +212,8 @@ impl Terms {
                 scale += strength.l2 * max_of(out);
             }
             for j in 0..n {
-                let least = larger(accuracy.floor * floor[j], accuracy.noise);
-                out[j] = larger(accuracy.tol * scale * slack[j], least);
+                let term = Term { slack: slack[j], floor: floor[j], ..Term::default() };
+                out[j] = term.limit(accuracy, scale);
             }
         });
     }
@@ -200,13 +237,9 @@ impl Terms {
         let (neg_gradient, out) = (&neg_gradient[..n], &mut out[..n]);
         elementwise!(n, {
             for j in 0..n {
-                let (descent, kink) =
-                    (neg_gradient[j] - strength.l2 * l2[j] * b[j], strength.l1 * l1[j]);
-                let up = larger(descent - if b[j] >= 0.0 { kink } else { -kink }, 0.0);
-                let down = smaller(descent + if b[j] <= 0.0 { kink } else { -kink }, 0.0);
-                let allowed = if b[j] < upper[j] { up } else { 0.0 }
-                    + if b[j] > lower[j] { down } else { 0.0 };
-                out[j] = allowed / out[j];
+                let (l1, l2, lower, upper) = (l1[j], l2[j], lower[j], upper[j]);
+                let term = Term { l1, l2, lower, upper, ..Term::default() };
+                out[j] = term.violation(strength, b[j], neg_gradient[j]) / out[j];
             }
         });
     }

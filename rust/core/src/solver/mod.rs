@@ -4,12 +4,14 @@
 //! Hessian is cheap, or where descent crawls. Both start from the solution before, and both stop on
 //! the same test of exact gradients. A penalty on blocks of coefficients has [its own](grouped) pair.
 
+mod abreast;
 mod descent;
 mod grouped;
 mod newton;
 mod pace;
 mod working_set;
 
+pub use abreast::SolverAbreast;
 use descent::Descent;
 use grouped::BlockDescent;
 pub use newton::LARGEST_FACTOR;

@@ -1,12 +1,13 @@
 //! Any family's loss on any design, evaluated from the rows a tile at a time.
 
 mod blocks;
+mod entry_wise;
 mod hessian;
 mod row_wise;
 
 use std::ops::Range;
 
-use super::{Blockwise, Coordinate, Costs, Hessian, Objective, RowWise, Scanner};
+use super::{Blockwise, Coordinate, Costs, EntryWise, Hessian, Objective, RowWise, Scanner};
 use crate::design::{Design, Scan};
 use crate::family::Loss;
 use crate::kernels::{Buffer, POINTS, Strided, axpy, dot, zeros};
@@ -338,6 +339,11 @@ impl Objective for Likelihood<'_, '_> {
     fn blockwise(&self) -> Option<&dyn Blockwise> {
         let known = self.spans.len() == 1 || self.loss.coupling(0..0, &[], 0).is_some();
         (known && self.ridge.is_empty()).then_some(self)
+    }
+
+    fn entry_wise(&self) -> Option<&dyn EntryWise> {
+        let plain = self.spans.len() == 1 && !self.loss.couples_rows() && self.ridge.is_empty();
+        (plain && self.design.by_entries().is_some()).then_some(self)
     }
 }
 

@@ -48,12 +48,32 @@ def test_nested_scores_are_those_of_a_plain_loop_averaged_over_the_responses():
     assert_close(result.scores["r2"], r2_score(**given, multioutput="variance_weighted"))
 
 
-def test_a_loss_function_gets_every_response():
+@pytest.mark.parametrize(
+    "settings", [{}, {"fit_intercept": False}, {"impute": "mean"}, {"relax": [0, 1]}], ids=str
+)
+def test_a_loss_function_gets_every_response(settings):
+    """It is given rows, where the built-in score of tall data comes from each fold's moments."""
+
     def loss(y, predictions):
         return ((y - predictions) ** 2).mean(axis=1)
 
-    custom, plain = (PROBLEM.fit(scoring=scoring, lambdas=LAMBDAS) for scoring in (loss, "mse"))
+    problem = problem_of("multi_task", (300, 6), weights=True, offset=True)
+    if "impute" in settings:
+        problem.X[::7, 1] = np.nan
+    custom, plain = (
+        problem.fit(scoring=scoring, lambdas=LAMBDAS, **settings) for scoring in (loss, "mse")
+    )
     assert_close(custom.curve_.mean, plain.curve_.mean)
+
+
+@pytest.mark.parametrize("kept", [2, 3])
+def test_a_refit_on_tall_data_is_least_squares_on_the_columns_kept(kept):
+    """With 2 of the 6 columns, the three responses have as many coefficients as X has columns."""
+    model = PROBLEM.fit(relax=0, max_features=kept, cv=3)
+    used = model.coef_.any(axis=0)
+    design = np.column_stack([np.ones(len(X)), X[:, used]])
+    assert used.sum() == kept
+    assert_close(model.coef_[:, used], np.linalg.lstsq(design, PROBLEM.y, rcond=None)[0][1:].T)
 
 
 def test_results_name_the_responses(tmp_path):

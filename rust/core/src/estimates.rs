@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::solver::LARGEST_FACTOR;
-use crate::{Detail, Family, Impute, Problem, Request, Task};
+use crate::{Detail, Impute, Problem, Request, Task};
 
 /// The bytes that the solver keeps for each λ, beside its coefficients.
 const PER_SOLUTION: usize = 160;
@@ -61,7 +61,7 @@ pub fn demand(tasks: &[(&Problem, Task)]) -> Demand {
         }
         demand.running = demand.running.max(footprint.running + longest);
         demand.kept += if counted.insert(*problem) { footprint.shared } else { 0 };
-        let tiled = !matches!(settings.family, Family::Gaussian | Family::Cox { .. });
+        let tiled = !(settings.family.is_least_squares() || settings.family.is_cox());
         let tall = !problem.x.is_sparse() && problem.x.rows() > 50 * problem.x.columns();
         if tiled && tall && problem.x.stored() > LARGE {
             demand.threads_each = 2;
@@ -102,9 +102,9 @@ impl Problem<'_> {
             shared += self.x.rows() * rounded;
         }
         let running = if self.is_tall(train) {
-            let rows =
-                n * (4 + self.targets()) / if self.merges(train) { train.len().max(1) } else { 1 };
-            rows + 3 * markers * p * p + factor(p)
+            let rows = n * (4 + self.targets() * outputs)
+                / if self.merges(train) { train.len().max(1) } else { 1 };
+            rows + 3 * markers * p * p + factor(p * outputs)
         } else {
             let rounded = if self.shares_rounded(train) { 0 } else { n * rounded };
             // The columns in use are copied in f64 for exact gradients, and in f32 for descent.

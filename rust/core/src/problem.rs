@@ -15,6 +15,9 @@ use crate::summary::{Middle, Moments, Need, Summary, Sums};
 const SPARSE_GRAM: usize = 1200;
 /// The same for packed calls.
 const CALLS_GRAM: usize = 1000;
+/// With fewer rows to a column, several responses are tuned up to three times as fast by sweeps on
+/// the rows. The two are level on 4,500 × 1,000.
+const ROWS_FOR_RESPONSES: usize = 4;
 
 /// Data whose rows are divided into *cells*. Every training and test set is a union of cells.
 pub struct Problem<'a> {
@@ -173,7 +176,8 @@ impl<'a> Problem<'a> {
         let p = self.x.columns();
         let suits = !self.x.is_sparse() || (p <= SPARSE_GRAM && self.settings.impute.is_none());
         let suits = suits && self.x.packed() <= CALLS_GRAM;
-        self.settings.family == Family::Gaussian && p <= self.size(cells) && suits
+        let rows = p * if self.settings.family.responses() > 1 { ROWS_FOR_RESPONSES } else { 1 };
+        self.settings.family.is_least_squares() && rows <= self.size(cells) && suits
     }
 
     /// Whether what it needs to know is merged from the summaries of its cells, which are kept.

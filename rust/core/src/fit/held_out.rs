@@ -10,10 +10,10 @@ use crate::data::{Kind, Rows};
 use crate::kernels::{sum, vectorized};
 use crate::linalg::times_lower;
 use crate::parallel::{spans, spans_of};
-use crate::score::{FoldScorer, Metric, Observed, Predicted, Scorer};
+use crate::score::{FoldScorer, Observed, Predicted, Scorer};
 use crate::summary::Moments;
 use crate::training::TrainingSet;
-use crate::{Coefficients, Matrix, Problem};
+use crate::{Coefficients, Matrix, Problem, Settings};
 
 /// A score that cancels to this share of its terms still has ten digits.
 const CANCELLED: f64 = 1e-6;
@@ -76,7 +76,7 @@ impl<'a> HeldOut<'a> {
         }
         let score = |test: &Self| {
             test.moments()
-                .and_then(|moments| from_moments(moments, target, models, &settings.metrics))
+                .and_then(|moments| from_moments(moments, target, models, settings))
                 .unwrap_or_else(|| test.score_rows(target, models, rotated, false))
         };
         tests.iter().flat_map(score).collect()
@@ -168,15 +168,16 @@ fn for_each_model(
     }
 }
 
-/// Mean squared errors or correlations, by metric and model. `None` if cancellation has spoilt any.
+/// Mean squared errors or correlations, by metric and model, averaged over the responses. `None`
+/// if cancellation has spoilt any.
 fn from_moments(
     moments: &Moments,
     target: usize,
     models: &Coefficients,
-    metrics: &[Metric],
+    Settings { family, metrics, .. }: &Settings,
 ) -> Option<Vec<f64>> {
-    let (response, used, count) =
-        (&moments.responses[target], models.columns.len(), models.intercepts.len());
+    let responses = moments.of_target(target, family.responses());
+    let (used, count, outputs) = (models.columns.len(), models.intercepts.len(), responses.len());
     let columns = || models.columns.iter().map(|&j| j as usize);
     let part = (used < moments.origin.len()).then(|| {
         let mut lower = Mat::zeros(used, used);
@@ -190,7 +191,7 @@ fn from_moments(
         lower
     });
     let lower = part.as_ref().unwrap_or(&moments.scatter);
-    // Models × columns, so that each sum over the columns is taken for all the models at once.
+    // Predictors × columns, so that each sum over the columns is taken for all of them at once.
     let values = MatRef::from_row_major_slice(&models.values, count, used).to_owned();
     let halves = times_lower(values.as_ref(), lower.as_ref());
     let mut sums = [(); 4].map(|()| vec![0.0; count]);
@@ -199,17 +200,24 @@ fn from_moments(
         for (k, j) in columns().enumerate() {
             let (b, half) = (&values.col_as_slice(k)[..count], &halves.col_as_slice(k)[..count]);
             let shift = (moments.origin[j] - models.center[k]) + moments.means[j];
-            let (square, product) = (lower[(k, k)], response.products[j]);
+            let square = lower[(k, k)];
             (0..count).for_each(|m| triangle[m] += b[m] * half[m]);
             (0..count).for_each(|m| diagonal[m] += b[m] * b[m] * square);
             (0..count).for_each(|m| shifts[m] += b[m] * shift);
-            (0..count).for_each(|m| products[m] += b[m] * product);
+            if let [response] = responses {
+                let product = response.products[j];
+                (0..count).for_each(|m| products[m] += b[m] * product);
+            } else {
+                let each = products.iter_mut().zip(b).zip(responses.iter().cycle());
+                each.for_each(|((sum, b), response)| *sum += b * response.products[j]);
+            }
         }
     });
     let [triangle, diagonal, shifts, products] = sums;
-    let y = Observed { mean: response.mean, variance: response.square / moments.weight };
-    let (mut table, share) = (vec![0.0; metrics.len() * count], moments.weight.recip());
-    for m in 0..count {
+    let (length, share) = (count / outputs, moments.weight.recip());
+    let mut table = vec![0.0; metrics.len() * length];
+    for (m, response) in (0..count).zip(responses.iter().cycle()) {
+        let y = Observed { mean: response.mean, variance: response.square / moments.weight };
         let predicted = Predicted {
             bias: y.mean - models.intercepts[m] - shifts[m],
             // bᵀ S b is twice bᵀ (the lower triangle) b, less the terms of the diagonal.
@@ -218,7 +226,8 @@ fn from_moments(
             terms: diagonal[m] * share,
         };
         for (k, &metric) in metrics.iter().enumerate() {
-            table[k * count + m] = predicted.score(metric, y, CANCELLED)?;
+            let score = predicted.score(metric, y, CANCELLED)?;
+            table[k * length + m / outputs] += score / outputs as f64;
         }
     }
     Some(table)

@@ -80,8 +80,6 @@ pub struct LeastSquares<'a> {
     square: f64,
     /// The distance in `products` from one output to the next.
     pub width: usize,
-    /// The point that b is measured from, and whose residuals are y. Empty for 0.
-    origin: Vec<f64>,
     /// Each coordinate's place in `products`.
     chosen: Vec<usize>,
     terms: Vec<(u32, f64)>,
@@ -98,14 +96,8 @@ impl<'a> LeastSquares<'a> {
         let padding = std::iter::repeat_n(0.0, width - gram.size);
         let products: Vec<_> = one.flat_map(|y| y.iter().copied().chain(padding.clone())).collect();
         let (neg_gradient, loss, size) = (zeros(products.len()), 0.0, 0.0);
-        let (origin, chosen, terms) = Default::default();
-        Self { gram, products, square, width, origin, chosen, terms, neg_gradient, loss, size }
-    }
-
-    /// About a point that was evaluated on the rows, so that a close fit loses no digits. The
-    /// working set must then be every column in every output.
-    pub fn about(gram: &'a Gram, origin: Vec<f64>, neg_gradient: &[f64], loss: f64) -> Self {
-        Self { origin, ..Self::new(gram, neg_gradient, 2.0 * loss) }
+        let (chosen, terms) = Default::default();
+        Self { gram, products, square, width, chosen, terms, neg_gradient, loss, size }
     }
 
     /// Takes the Hessian times `vector` off `out`, which is laid out as `products` is.
@@ -154,14 +146,12 @@ impl Objective for LeastSquares<'_> {
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {
-        let moved: Vec<f64> = b.iter().zip(&self.origin).map(|(b, origin)| b - origin).collect();
-        let b = if moved.is_empty() { b } else { &moved };
         let (mut terms, mut all) =
             (take(&mut self.terms), replace(&mut self.neg_gradient, zeros(0)));
         all.copy_from_slice(&self.products);
         self.subtract_product(b, &mut terms, &mut all);
         let mut explained = 0.0;
-        if self.chosen.len() == self.gram.size {
+        if self.chosen.len() == self.gram.size && self.responses() == 1 {
             neg_gradient.copy_from_slice(&all[..b.len()]);
             explained = dot(b, &self.products);
         } else {

@@ -3,7 +3,6 @@
 mod blocks;
 mod candidates;
 mod grid;
-mod responses;
 mod screening;
 mod separation;
 #[cfg(test)]

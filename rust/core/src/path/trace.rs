@@ -100,9 +100,6 @@ impl<'a> PathSolver<'a> {
         strengths: &[Strength],
         accuracy: Accuracy,
     ) -> Result<Vec<Solution>> {
-        if let Some(solutions) = self.trace_responses(position, strengths, accuracy)? {
-            return Ok(solutions);
-        }
         let mut solutions = Vec::with_capacity(strengths.len());
         let penalised = strengths.partition_point(|&strength| strength != Strength::default());
         while self.most_columns >= self.penalty.columns.len() && solutions.len() < penalised {

@@ -14,7 +14,7 @@ use crate::linalg::{add_squares, centre};
 use crate::settings::Settings;
 use crate::{Control, Result};
 
-/// The moments of one target.
+/// The moments of one response.
 #[derive(Clone)]
 pub struct Response {
     pub mean: f64,
@@ -38,6 +38,7 @@ pub struct Moments {
     pub means: Vec<f64>,
     /// The lower triangle of Σ w (x - mean)(x - mean)ᵀ.
     pub scatter: Mat<f64>,
+    /// Those of each target in turn.
     pub responses: Vec<Response>,
 }
 
@@ -82,13 +83,15 @@ impl Moments {
         // Each vector is multiplied by √w, as the rows of X will be.
         let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
         let (mut vectors, mut responses) = (vec![roots.clone()], Vec::new());
-        for sample in samples {
-            let mut y = sample.y;
-            axpy(-1.0, &sample.offset, &mut y);
-            let mean = centre(&mut y, &weights, weight);
-            y.iter_mut().zip(&roots).for_each(|(y, root)| *y *= root);
-            responses.push(Response { mean, square: dot(&y, &y), products: Vec::new() });
-            vectors.push(y);
+        for Sample { mut y, offset, .. } in samples {
+            axpy(-1.0, &offset, &mut y);
+            for k in 0..settings.family.responses() {
+                let y = &mut y[k * n..][..n];
+                let mean = centre(y, &weights, weight);
+                let y: Vec<f64> = y.iter().zip(&roots).map(|(y, root)| y * root).collect();
+                responses.push(Response { mean, square: dot(&y, &y), products: Vec::new() });
+                vectors.push(y);
+            }
         }
 
         let plain = gaps.is_empty() && weights.iter().all(|&weight| weight == 1.0);
@@ -111,6 +114,11 @@ impl Moments {
             response.products = products.get(target + 1)[..width].to_vec();
             axpy(-dot(&vectors[target + 1], &vectors[0]), &self.means, &mut response.products);
         }
+    }
+
+    /// The `count` responses of a target.
+    pub fn of_target(&self, target: usize, count: usize) -> &[Response] {
+        &self.responses[target * count..][..count]
     }
 
     /// The weighted mean of each column's observed values over all `parts`, or 0 if it has none.

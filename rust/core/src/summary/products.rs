@@ -16,7 +16,7 @@ const TILE_ROWS: usize = 256;
 pub struct Products {
     /// The lower triangle of Σ w x xᵀ.
     pub scatter: Mat<f64>,
-    /// Σ w x, then Σ w y x for each target, each padded.
+    /// Σ w x, then Σ w y x for each response, each padded.
     pub products: Vec<f64>,
 }
 
@@ -26,7 +26,7 @@ pub struct Reader<'a> {
     pub columns: Columns,
     /// The columns that get a marker of their missing values. Sparse data has none.
     pub gaps: Vec<usize>,
-    /// √w, then √w (y - mean) for each target.
+    /// √w, then √w (y - mean) for each response.
     pub vectors: Vec<Vec<f64>>,
     /// There are no weights and no gaps.
     pub plain: bool,

@@ -1,4 +1,4 @@
-//! A tall Gaussian training set, which is known by its cross-products.
+//! A tall training set for least squares, which is known by its cross-products.
 
 use faer::Mat;
 
@@ -75,16 +75,24 @@ impl TrainingSet<'_> {
         debug_assert_eq!(gram.size, positions.len());
         let Tall { moments, means, .. } =
             self.tall.as_ref().expect("only a tall set has a Gram matrix");
-        let response = &moments.responses[target];
-        let (intercept, level) =
-            if self.settings().intercept { (response.mean, 0.0) } else { (0.0, response.mean) };
-        let product = |&j: &usize| {
-            response.products[self.columns.index[j] as usize] * self.columns.factor[j]
-                / moments.weight
-                + means[j] * level
-        };
-        let square = response.square / moments.weight + level * level;
-        let start = Start::single(intercept, is_constant(intercept, square.sqrt()));
-        (LeastSquares::new(gram, &positions.iter().map(product).collect::<Vec<_>>(), square), start)
+        let mut start = Start { settled: true, ..Start::default() };
+        let (mut products, mut squares) = (Vec::new(), 0.0);
+        let responses = moments.of_target(target, self.settings().family.responses());
+        for (output, response) in responses.iter().enumerate() {
+            let (intercept, level) =
+                if self.settings().intercept { (response.mean, 0.0) } else { (0.0, response.mean) };
+            let product = |&j: &usize| {
+                response.products[self.columns.index[j] as usize] * self.columns.factor[j]
+                    / moments.weight
+                    + means[j] * level
+            };
+            products.extend(positions.iter().map(product));
+            let square = response.square / moments.weight + level * level;
+            squares += square;
+            start.intercepts.push(intercept);
+            start.outputs.push(output);
+            start.settled &= is_constant(intercept, square.sqrt());
+        }
+        (LeastSquares::new(gram, &products, squares), start)
     }
 }

@@ -11,6 +11,7 @@ from nestnet._core import (
     Family as Family,
     Fit as Fit,
     Lattice as Lattice,
+    Leg as Leg,
     Matrix as Matrix,
     Outcomes as Outcomes,
     Problem as Problem,

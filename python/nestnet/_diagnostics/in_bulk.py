@@ -116,7 +116,7 @@ class RidgeChecks:
         far |= self._has_far_cells
         suspect = _may_be_columns(raw, y)
         # Ridge uses every column, so one that counts the rows is suspect for all targets or none.
-        suspect |= (batch.n_selected == 0) & path._values[:, 0].any(axis=1)
+        suspect |= (batch.n_selected == 0) & path.values[:, 0].any(axis=1)
         rest = (batch.n_selected > 0) & ~suspect
         if rest.any() and suspect_column(raw, path[(k := int(rest.argmax())) : k + 1], k, splits):
             suspect |= rest

@@ -103,7 +103,7 @@ class RidgeTargets:
         for curves in tuning.curves[-1]:
             score[curves.targets] = curves.mean[np.arange(len(curves.targets)), curves.chosen]
         penalised = features.encoding.penalty_factors(call.options.penalty_factor) > 0
-        counts = ((path._values[:, 0] != 0) & penalised[path.columns]).sum(axis=1)
+        counts = ((models.values[:, 0] != 0) & penalised[path.columns]).sum(axis=1)
         part = Part(targets, path, {"l1_ratio_": 0.0}, score, counts, [])
         if tests and not penalised.all():
             infinite = np.full((len(tests), len(targets)), np.inf)

@@ -12,6 +12,7 @@ from nestnet._bridge.calls import Prediction
 from nestnet._bridge.coefficients import intercepts_of
 from nestnet._columns import frames, vectors
 from nestnet._columns.alignment import check_aligned
+from nestnet._common.nonzeros import Nonzeros, whole
 from nestnet._common.stored import Stored, changed, freeze
 from nestnet._common.types import Codes, Floats, Mask, Positions
 from nestnet._display.layout import counted
@@ -49,7 +50,8 @@ class Path(Stored):
         The family's name, whether `predict` needs an offset, and the `Encoding`.
     columns, center, fill, levels, values
         The stored form: the columns that some model uses, their centres and fills, each model's
-        value at the centres, and its coefficients on them.
+        value at the centres, and its coefficients on them. A large path that is mostly zeros holds
+        only the rest, and makes `values` each time it is read.
     """
 
     lambdas: Floats
@@ -63,7 +65,7 @@ class Path(Stored):
     center: Floats
     fill: Floats
     levels: Floats
-    _values: Floats
+    _values: Floats | Nonzeros
     #: For wide ridge, the few coefficient vectors that every model is a combination of.
     _basis: Floats | None
     #: The classes or responses, if there are several, by which an offset's columns are checked.
@@ -71,14 +73,15 @@ class Path(Stored):
     _outputs: NDArray[Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_outputs"}
+        state = super().__getstate__() | {"_values": whole(self._values)}
+        return {name: value for name, value in state.items() if name != "_outputs"}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state | {"_outputs": None})
 
     @property
     def values(self) -> Floats:
-        return self._values if self._basis is None else core_form(self).expanded().values
+        return whole(self._values) if self._basis is None else core_form(self).expanded().values
 
     @property
     def coef(self) -> Floats:
@@ -237,11 +240,11 @@ def take_path(path: Path, index: slice | Mask) -> Path:
 
 def core_form(path: Path) -> Coefficients:
     return Coefficients(
-        path.columns, path.center, path.fill, path.levels, path._values, path._basis
+        path.columns, path.center, path.fill, path.levels, whole(path._values), path._basis
     )
 
 
 def used_columns(path: Path) -> Codes:
     """The positions of the columns that have a nonzero coefficient in some model."""
-    used = path._values.any(axis=(0, 1))
+    used = whole(path._values).any(axis=(0, 1))
     return path.columns[used if path._basis is None else path._basis[used].any(axis=0)]

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nestnet._bridge import DECADE, Coefficients, Fit
-from nestnet._bridge.coefficients import join_models, relaxed, take_models
+from nestnet._bridge import DECADE, Coefficients, Fit, Leg
+from nestnet._bridge.coefficients import join_models, relaxed, take_models, with_values
+from nestnet._common.nonzeros import Nonzeros, shrunk
 from nestnet._common.types import Codes, Floats, Positions
 from nestnet._engine.features import Features
 from nestnet._tuning.grid import Stretch
@@ -35,6 +36,19 @@ class PathCache:
         (leg,) = self._legs = fit.legs
         self._scores, self.worst, self.high = leg.scores, leg.worst, leg.first
         self.low = self.high - self._scores.shape[-1] + 1
+        #: The coefficients of the legs that have given theirs up for these.
+        self._nonzeros: dict[Leg, Nonzeros] = {}
+        self._shrink(leg)
+
+    def _shrink(self, leg: Leg) -> None:
+        if (models := leg.models) and isinstance(values := shrunk(models.values), Nonzeros):
+            self._nonzeros[leg] = values
+            leg.models = with_values(models, models.levels, np.empty(0))
+
+    def _models_of(self, leg: Leg, relax: float | None) -> Coefficients:
+        if (models := leg.models) and (values := self._nonzeros.get(leg)):
+            models = with_values(models, models.levels, values[:])
+        return relaxed(models, relax)
 
     def shortfall(self, high: int, low: int) -> list[range]:
         """The legs that are still to be solved, for the lattice from `high` down to `low`."""
@@ -46,6 +60,8 @@ class PathCache:
 
     def extend(self, legs: range, fit: Fit) -> None:
         """Adds the answer to one range of its `shortfall`."""
+        for leg in fit.legs:
+            self._shrink(leg)
         if legs.start < 0:
             self._above += len(legs)
             self._legs, self.high = [*fit.legs, *self._legs], fit.legs[0].first
@@ -79,14 +95,14 @@ class PathCache:
     def models(self, relax: float | None, stretch: Stretch | None = None) -> Coefficients:
         """The models in the stretch. Legs outside it, which other runs asked for, leave no mark."""
         if stretch is None or not self.stride:
-            models = relaxed(self._legs[0].models, relax)
+            models = self._models_of(self._legs[0], relax)
             return models if stretch is None else take_models(models, self._index(stretch))
         parts = []
         for leg in self._legs:
             start = max(leg.first - stretch.high, 0)
             stop = min(leg.first - stretch.low + 1, len(leg.violation))
             if start < stop:
-                parts.append(take_models(relaxed(leg.models, relax), slice(start, stop)))
+                parts.append(take_models(self._models_of(leg, relax), slice(start, stop)))
         return join_models(parts)
 
     def model(self, relax: float | None, stretch: Stretch | None, position: int) -> Coefficients:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nestnet._bridge import Coefficients, Description, Request
 from nestnet._bridge.coefficients import intercepts_of, with_values
+from nestnet._common.nonzeros import shrunk
 from nestnet._common.stored import read_only
 from nestnet._common.types import Codes, Floats
 from nestnet._engine.dispatch import Engine, null_fits
@@ -256,7 +257,7 @@ def as_path(
         center=models.center,
         fill=models.fill if engine.options.impute is None else description.fill[models.columns],
         levels=models.levels,
-        _values=models.values,
+        _values=shrunk(models.values),
         _basis=models.basis,
         _outputs=data.response.output_names,
     )

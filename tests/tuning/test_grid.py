@@ -103,6 +103,12 @@ def test_the_default_model_does_not_depend_on_units(l1_ratio, unit):
     assert_close(other.predict(rescaled.X) / unit, model.predict(problem.X))
 
 
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_a_loss_that_explodes_in_one_small_fold_has_turned(family):
+    model = simulate(family, (61, 40), seed=3).fit(cv=3, relax=[0, 0.5, 1])
+    assert len(np.unique(model.curve_.lambdas)) == 51
+
+
 def test_a_given_grid_is_solved_whole_in_any_order():
     problem, lambdas = simulate(shape="wide"), [1e4, 3.0, 0.37, 0.011, 1e-4]
     model = problem.fit(lambdas=lambdas)

@@ -46,7 +46,8 @@ def _turned(engine: Engine, run: Run, key: PathKey) -> tuple[int, int] | None:
     weights, relaxations = run.weights(options), len(options.candidates.relax)
     means = pool(scores.reshape(len(scores), -1), weights, se=False)[0].reshape(scores.shape[1:])
     deviance, tuned = means[:relaxations], means[-relaxations:]
-    if not (np.diff(deviance[:, -1 - _RISES :].min(axis=0)) > 0).all():
+    recent = deviance[:, -1 - _RISES :].min(axis=0)
+    if not (recent[1:] > recent[:-1]).all():
         return None
     # An error rate or a ranking can go on improving after the deviance has turned.
     if (metric := options.scoring).whole_fold:

@@ -13,7 +13,7 @@ FIRST_LEGS = range(1)
 GIVEN_LEG = 10
 #: A decade that lowers the deviance by more than this share is worth another.
 GAIN = 1e-3
-#: The curve has clearly turned once it is this share above its least, and a standard error too.
+#: The curve has clearly turned once it is this share above its least, and that is not noise.
 _RISE = 0.01
 MOST_GROWTH = 6
 
@@ -105,8 +105,11 @@ class Stretch:
 
 def _has_risen(deviance: Floats, weights: Floats, best: int, least: float) -> bool:
     """Whether folds × λ of `deviance` end clearly above their `least` mean, which is at `best`."""
-    rise, se = pool(deviance[:, -1:] - deviance[:, best, None], weights)
-    return bool(rise[0] > np.fmax(_RISE * abs(least), se[0]))
+    rises = deviance[:, -1:] - deviance[:, best, None]
+    rise, se = pool(rises, weights)
+    # Where one fold's loss dwarfs the others', the mean rise is about its own standard error.
+    noise = 0.0 if (rises > 0).all() else se[0]
+    return bool(rise[0] > np.fmax(_RISE * abs(least), noise))
 
 
 def ridge_growth(deviance: Floats, weights: Floats, counts: Positions) -> Mask:

@@ -36,17 +36,18 @@ class PathCache:
         (leg,) = self._legs = fit.legs
         self._scores, self.worst, self.high = leg.scores, leg.worst, leg.first
         self.low = self.high - self._scores.shape[-1] + 1
-        #: The coefficients of the legs that have given theirs up for these.
-        self._nonzeros: dict[Leg, Nonzeros] = {}
+        #: The coefficients of the legs that have given theirs up for these, by the leg's `id`,
+        #: since one that a worker sent cannot be hashed.
+        self._nonzeros: dict[int, Nonzeros] = {}
         self._shrink(leg)
 
     def _shrink(self, leg: Leg) -> None:
         if (models := leg.models) and isinstance(values := shrunk(models.values), Nonzeros):
-            self._nonzeros[leg] = values
+            self._nonzeros[id(leg)] = values
             leg.models = with_values(models, models.levels, np.empty(0))
 
     def _models_of(self, leg: Leg, relax: float | None) -> Coefficients:
-        if (models := leg.models) and (values := self._nonzeros.get(leg)):
+        if (models := leg.models) and (values := self._nonzeros.get(id(leg))):
             models = with_values(models, models.levels, values[:])
         return relaxed(models, relax)
 

@@ -142,7 +142,11 @@ impl Objective for LeastSquares<'_> {
     fn select(&mut self, coordinates: &[Coordinate]) -> Costs {
         let place = |at: &Coordinate| at.output as usize * self.width + at.column as usize;
         self.chosen = coordinates.iter().map(place).collect();
-        Costs { evaluation: self.gram.size * self.chosen.len(), hessian_entry: 8, rows: 0 }
+        Costs {
+            evaluation: self.gram.size * self.chosen.len(),
+            hessian_entry: 8,
+            ..Costs::default()
+        }
     }
 
     fn evaluate(&mut self, b: &[f64], neg_gradient: &mut [f64]) -> f64 {

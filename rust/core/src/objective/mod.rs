@@ -33,6 +33,8 @@ pub enum Hessian {
 pub struct Costs {
     pub evaluation: usize,
     pub hessian_entry: usize,
+    /// What each column of the Hessian costs beside its entries.
+    pub hessian_column: usize,
     /// The number of rows that an evaluation reads.
     pub rows: usize,
 }

@@ -57,7 +57,7 @@ impl Forecast {
         let rounds = DESCENT_EVALUATIONS[usize::from(varies)];
         let dense = evaluation > all * set.costs.rows as f64;
         let latency = if dense { DENSE_STEP } else { SPARSE_STEP };
-        let factor = k * k * entry / 2.0 + k.powi(3) / 6.0;
+        let factor = k * (k * entry / 2.0 + set.costs.hessian_column as f64) + k.powi(3) / 6.0;
         let turnover = TURNOVER + 1.0 / horizon.max(4) as f64;
         let newton =
             (turnover * factor + steps * evaluation).min(DIAGONAL_EVALUATIONS * evaluation);

@@ -15,6 +15,9 @@ use crate::parallel::{for_each, map_spans};
 
 /// The values per row that a loss costs, beside the products.
 const ROW_COST: usize = 24;
+/// The same for a column of the Hessian, which is written out and weighed in full however few its
+/// entries are. Dense products hide this. Set on frames with categories of 400 to 3,250 levels.
+const COLUMN_COST: usize = 12;
 
 #[derive(Clone)]
 struct Tile {
@@ -264,6 +267,7 @@ impl Objective for Likelihood<'_, '_> {
             rows,
             evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
             hessian_entry: 8 + pass / (speed * coordinates.len().max(1)),
+            hessian_column: if self.design.is_dense() { 0 } else { COLUMN_COST * rows },
         };
         self.costs
     }

@@ -219,8 +219,9 @@ impl InverseHessian {
     }
 
     fn factor_cost(&self) -> usize {
-        let entries = if self.keeps_whole() { self.free.len() } else { self.count }.pow(2);
-        entries * self.costs.hessian_entry / 2 + self.count.pow(3) / 12
+        let size = if self.keeps_whole() { self.free.len() } else { self.count };
+        size * (size * self.costs.hessian_entry / 2 + self.costs.hessian_column)
+            + self.count.pow(3) / 12
     }
 
     /// Makes the inverse anew, at the point last evaluated.

@@ -16,7 +16,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
-from nestnet import LassoCV, LogisticNetCV, RidgeCV, load
+from nestnet import LassoCV, LogisticNetCV, RidgeCV, fit_many, load, nested_cv
 from nestnet._families.hazard import Hazard
 from nestnet._model.file import VERSION
 from tests.stored.cases import FRAME, X
@@ -273,4 +273,18 @@ def test_a_loaded_model_names_its_penalty_until_it_is_refitted(tmp_path, family,
     load(file).save(file)
     loaded = pickle.loads(pickle.dumps(load(file)))
     assert f"{words}, kept" in str(loaded.summary())
+    with pytest.warns(UserWarning, match="model file"):
+        loaded.fit(problem.X, problem.y)
     assert words not in str(loaded.fit(problem.X, problem.y).summary())
+
+
+@pytest.mark.parametrize(
+    "refit",
+    [LassoCV.fit, LassoCV.path, nested_cv, lambda model, X, y: fit_many(model, X, y[:, None])],
+)
+def test_refitting_a_loaded_model_warns_once_at_the_call(tmp_path, refit):
+    problem, file = simulate(), tmp_path / "model.json"
+    LassoCV(penalty_factor={"x0": 0}).fit(problem.X, problem.y).save(file)
+    with pytest.warns(UserWarning, match="refitted without them.*evaluate") as caught:
+        refit(load(file), problem.X, problem.y)
+    assert [each.filename for each in caught] == [__file__]

@@ -153,7 +153,7 @@ def _read_options(model: Any) -> Options:
             "another model. Transform y before the call, give steps on X as preprocess= and a "
             "loss as scoring=, or use scikit-learn's cross_validate."
         )
-    return model._options()
+    return model._options_to_fit()
 
 
 def check_calibration(metrics: Sequence[Metric], outputs: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nestnet._bridge import resources
 from nestnet._columns import frames
+from nestnet._common.arguments import warn_caller
 from nestnet._common.stored import is_ours
 from nestnet._common.types import FilePath, Floats
 from nestnet._diagnostics.diagnostic import warn_of
@@ -23,6 +24,7 @@ from nestnet._folds.plan import tuning_splits
 from nestnet._inputs import transformers
 from nestnet._inputs.candidates import Setting
 from nestnet._inputs.data import Data, PerRow
+from nestnet._inputs.options import Options
 from nestnet._model.file import Saved, write_model
 from nestnet._model.path import Path, predict_linear
 from nestnet._tuning.tune import solve_path, tune
@@ -88,7 +90,7 @@ class PenalisedCV(Attributes):
         strata
             For Cox models, a label for each row. Each stratum has its own baseline hazard.
         """
-        options = self._options()
+        options = self._options_to_fit()
         data = Data.read(options, X, y, PerRow(sample_weight, groups, time, offset, strata))
         with Progress(options.progress) as progress:
             engine = Engine(data, options, progress)
@@ -108,7 +110,7 @@ class PenalisedCV(Attributes):
         The arguments are those of `fit`. No parameter but `lambdas` may be a list to tune, and
         `adaptive` is refused.
         """
-        options = replace(self._options(), stops_early=False)
+        options = replace(self._options_to_fit(), stops_early=False)
         if len(options.candidates.settings) > 1:
             raise ValueError(
                 "A path has one l1_ratio, screen, relax, preprocess and penalty_factor. Give "
@@ -166,6 +168,17 @@ class PenalisedCV(Attributes):
         write_model(
             Saved(public.__name__, parameters, model, penalty_kinds(self._as_fitted())), file
         )
+
+    def _options_to_fit(self) -> Options:
+        """Warns if it came from a file, whose parameters are not those of its procedure."""
+        if hasattr(self, "_saved_kinds") and hasattr(self, "coef_") and not hasattr(self, "folds_"):
+            warn_caller(
+                f"This {type(self).__name__} came from a model file, which keeps the chosen lambda "
+                "but not the tuning, penalty factors, groups, bounds or class weights. It is being "
+                "refitted without them. To score it as it is, use nestnet.evaluate. To run the "
+                "procedure again, make the estimator as it was first made."
+            )
+        return self._options()
 
     def _linear_predictors(self, X: Any, offset: Any) -> Floats:
         """outputs × rows."""

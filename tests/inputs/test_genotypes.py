@@ -180,7 +180,9 @@ def test_a_bad_view_is_refused(bed):
 
 
 def test_missing_calls_need_impute(bed):
-    with pytest.raises(ValueError, match=f"{np.isnan(CALLS).sum()} missing values.*'rs0'.*impute"):
+    with pytest.raises(
+        ValueError, match=f"{np.isnan(CALLS).sum():,} missing values.*'rs0'.*impute"
+    ):
         LassoCV().fit(Genotypes.from_bed(bed), Y)
 
 

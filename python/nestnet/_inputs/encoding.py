@@ -12,6 +12,7 @@ from nestnet._columns import text
 from nestnet._columns.frames import Levels
 from nestnet._common.stored import Stored
 from nestnet._common.types import Floats, Positions
+from nestnet._display.layout import counted
 from nestnet._inputs import blocks
 from nestnet._inputs.blocks import Blocks, Layout
 from nestnet._inputs.genotypes import Genotypes, allele_pairs
@@ -215,13 +216,13 @@ class Encoding(Stored):
                 ", or with NaN" if self.imputes else ", or with NaN and pass impute=" * (not fitted)
             )
             raise ValueError(
-                f"X has {infinite.sum()} infinite values (inf), the first in column "
+                f"X has {counted(infinite.sum(), 'infinite value')} (inf), the first in column "
                 f"{self.feature_names()[np.flatnonzero(infinite)[0]]!r}. Replace them with finite "
                 f"values{other}."
             )
         if not self.imputes and missing.any():
             raise ValueError(
-                f"X has {missing.sum()} missing values (NaN), the first in column "
+                f"X has {counted(missing.sum(), 'missing value')} (NaN), the first in column "
                 f"{self.feature_names()[np.flatnonzero(missing)[0]]!r}. "
                 + (
                     'Fill them, or fit the model again with impute="median".'

@@ -3,7 +3,7 @@
 
 use std::array::from_fn;
 
-use super::{Entries, POINTS, larger};
+use super::{Entries, Growing, POINTS, larger};
 
 /// A value for each of the points.
 pub type Abreast<T = f64> = [T; POINTS];
@@ -25,7 +25,7 @@ pub fn add_abreast(factor: f64, values: &Abreast, sums: &mut Abreast) {
 /// Columns at 4 bytes an entry. The low half of each is the gap from the row before, and the whole
 /// is its value, which is therefore good to 16 bits.
 #[derive(Default)]
-pub struct GappedColumns(Vec<i32>);
+pub struct GappedColumns(Growing<i32>);
 
 /// Where a column is in its [`GappedColumns`].
 #[derive(Clone, Copy)]
@@ -50,19 +50,24 @@ impl GappedColumns {
         let values = column.iter().flat_map(|four| four.values);
         let most = values.fold(1e-200, |most, value| larger(value.abs(), most));
         let (unit, start, mut last) = (most / (HALF * (HALF / 2.0 - 2.0)), self.0.len(), 0);
+        let furthest = column.iter().flat_map(|four| four.rows).max().unwrap_or(0);
+        let (room, mut end) = (4 * column.len() + (furthest / u32::from(u16::MAX)) as usize, start);
+        self.0.grow(start + room, usize::MAX);
+        let mut put = |entry: i32| (self.0[end], end) = (entry, end + 1);
         let entries = column.iter().flat_map(|four| std::iter::zip(four.rows, four.values));
         entries.filter(|entry| entry.1 != 0.0).for_each(|(row, value)| {
             let mut gap = row - std::mem::replace(&mut last, row);
             while gap > u32::from(u16::MAX) {
                 // The longest gap, and a value of next to nothing.
-                self.0.push(-1);
+                put(-1);
                 gap -= u32::from(u16::MAX);
             }
             // Raised, so that truncation rounds it. The shift drops what was added.
             let raised = (value / unit - f64::from(gap)) / HALF + (HALF + 0.5);
-            self.0.push((raised as i32) << 16 | gap.cast_signed());
+            put((raised as i32) << 16 | gap.cast_signed());
         });
-        GappedColumn { start, end: self.0.len(), unit }
+        self.0.grow(end, usize::MAX);
+        GappedColumn { start, end, unit }
     }
 
     #[inline(always)]

@@ -55,6 +55,12 @@ impl<T: Pod> Growing<T> {
     }
 }
 
+impl<T: Pod> Default for Growing<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> Drop for Growing<T> {
     fn drop(&mut self) {
         // SAFETY: the block is its own, and is not used again.

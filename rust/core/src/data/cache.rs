@@ -8,10 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pulp::bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::columns::transform;
 use super::matrix::{Block, Storage, with_values};
-use super::{Columns, Matrix};
-use crate::kernels::{prefetch, vectorized};
+use super::{Matrix, Values};
 use crate::parallel::spans;
 
 /// With rows shorter than this, a tile of them stays in cache while its columns are read.
@@ -25,11 +23,6 @@ pub struct ColumnCache<'a> {
     columns: OnceLock<Vec<OnceLock<Words>>>,
     /// The words that it may still take: at first, half of what the values of X take.
     room: AtomicUsize,
-}
-
-/// The values of `copy`, which have the type of `_like`.
-fn typed<'c, T: Pod>(copy: &'c [u64], _like: &[T]) -> &'c [T] {
-    cast_slice(copy)
 }
 
 impl<'a> ColumnCache<'a> {
@@ -46,7 +39,8 @@ impl<'a> ColumnCache<'a> {
 
     /// Copies those of `columns` that it lacks, if there is room for them.
     pub fn fetch(&self, columns: impl Iterator<Item = u32>) {
-        let mut index: Vec<usize> = columns.filter(|&j| !self.has(j)).map(|j| j as usize).collect();
+        let mut index: Vec<usize> =
+            columns.filter(|&j| self.get(j).is_none()).map(|j| j as usize).collect();
         index.sort_unstable();
         let block = |&j: &usize| self.matrix.block_of(j);
         for run in index.chunk_by(|a, b| std::ptr::eq(block(a), block(b))) {
@@ -78,41 +72,14 @@ impl<'a> ColumnCache<'a> {
         }
     }
 
-    fn get(&self, column: u32) -> Option<&[u64]> {
-        self.columns.get()?[column as usize].get().map(|values| &values[..])
-    }
-
-    pub fn has(&self, column: u32) -> bool {
-        self.get(column).is_some()
-    }
-
-    /// Writes the rows `list` of `columns[position]`, which it [has](Self::has), to `out`, and
-    /// starts to fetch those of the `next` position.
-    #[allow(clippy::useless_conversion)]
-    pub fn read(
-        &self,
-        list: &[u32],
-        columns: &Columns,
-        (position, next): (usize, Option<&usize>),
-        out: &mut [f64],
-    ) {
-        let column = columns.index[position];
-        let (Some(copy), Storage::Dense { values, .. }) =
-            (self.get(column), &self.matrix.block_of(column as usize).storage)
-        else {
-            unreachable!("a copy is of a dense column, and is never dropped")
-        };
-        with_values!(values, like => {
-            let upcoming = || {
-                let values = typed(self.get(*columns.index.get(*next?)?)?, like);
-                values.get(*list.first()? as usize..*list.last()? as usize)
-            };
-            prefetch(upcoming().unwrap_or_default());
-            let values = typed(copy, like);
-            out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize].into());
-        });
-        let (center, factor, fill) =
-            (columns.center[position], columns.factor[position], columns.fill[position]);
-        vectorized!(out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)));
+    /// The copy of a column, if it has one.
+    pub fn get(&self, column: u32) -> Option<Values<'_>> {
+        let copy = self.columns.get()?[column as usize].get()?;
+        Some(match self.matrix.block_of(column as usize).column(column as usize).0 {
+            Values::F64(_) => Values::F64(cast_slice(copy)),
+            Values::F32(_) => Values::F32(cast_slice(copy)),
+            Values::I8(_) => Values::I8(cast_slice(copy)),
+            Values::U8(_) => Values::U8(cast_slice(copy)),
+        })
     }
 }

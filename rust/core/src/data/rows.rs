@@ -6,7 +6,7 @@ use super::calls::CallRows;
 use super::category::UNSEEN;
 use super::columns::Columns;
 use super::matrix::{Kind, Matrix, Storage, Values, visit_entries, with_values};
-use super::tiles::{column_major_tile, row_major_tile};
+use super::tiles::{column_major_tile, one_column, row_major_tile};
 
 const ABSENT: u32 = u32::MAX;
 
@@ -123,6 +123,25 @@ impl<'a> Rows<'a> {
             unreachable!("it is dense")
         };
         (values.part(block.local(column as usize) * column_step..), [row_step, column_step])
+    }
+
+    /// The values of a column in the whole matrix, if they lie side by side.
+    pub fn in_one_piece(&self, column: u32) -> Option<Values<'a>> {
+        let block = self.matrix.block_of(column as usize);
+        let (values, step) =
+            (block.kind() == Kind::Dense).then(|| block.column(column as usize))?;
+        (step == 1).then_some(values)
+    }
+
+    /// Writes `rows` of a column, from values that lie side by side, and starts to fetch the next's.
+    pub fn read_column(
+        &self,
+        rows: Range<usize>,
+        values: (Values, Option<Values>),
+        column: (&Columns, usize),
+        out: &mut [f64],
+    ) {
+        one_column(values, &self.list[rows], column, out);
     }
 
     /// The rows and the values of a column's [entries](Self::entries).

@@ -1,9 +1,10 @@
-//! Reads some rows and columns of a dense block into a tile, row after row, `stride` apart.
+//! Reads some rows of a dense block: one column, or a tile with row after row, `stride` apart.
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use super::columns::{Columns, transform};
+use super::matrix::{Values, with_values};
 use crate::kernels::{LANES, prefetch, vectorized};
 
 /// Reads the first `count` rows of `list`, and starts to fetch those that follow. `values` starts
@@ -82,4 +83,23 @@ pub fn column_major_tile<'a, T: Copy + Into<f64> + 'a>(
             }
         }
     });
+}
+
+/// Reads the rows `list` of `columns[j]` from its `values`, and starts to fetch those of the `next`.
+#[allow(clippy::useless_conversion)]
+pub fn one_column(
+    (values, next): (Values, Option<Values>),
+    list: &[u32],
+    (columns, j): (&Columns, usize),
+    out: &mut [f64],
+) {
+    if let (Some(next), [first, .., last]) = (next, list) {
+        let span = *first as usize..*last as usize;
+        with_values!(next, next => prefetch(next.get(span).unwrap_or_default()));
+    }
+    with_values!(values, values => {
+        out.iter_mut().zip(list).for_each(|(out, &row)| *out = values[row as usize].into());
+    });
+    let (center, factor, fill) = (columns.center[j], columns.factor[j], columns.fill[j]);
+    vectorized!(out.iter_mut().for_each(|out| *out = transform(*out, center, factor, fill)));
 }

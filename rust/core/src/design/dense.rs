@@ -134,10 +134,14 @@ impl Design for Dense<'_> {
         if let Some(cache) = cache {
             cache.fetch(fresh.iter().filter_map(|&j| self.columns.index.get(j as usize).copied()));
         }
-        let held =
-            |&j: &usize| j == p || cache.is_some_and(|cache| cache.has(self.columns.index[j]));
-        let (ready, mut unread): (Vec<_>, Vec<_>) =
-            fresh.iter().map(|&j| j as usize).partition(held);
+        let (mut ready, mut unread) = (Vec::new(), Vec::new());
+        for j in fresh.iter().map(|&j| j as usize).filter(|&j| j < p) {
+            let column = self.columns.index[j];
+            match self.rows.in_one_piece(column).or_else(|| cache?.get(column)) {
+                Some(values) => ready.push((j, values)),
+                None => unread.push(j),
+            }
+        }
         unread.sort_unstable();
         let (wanted, slot_of) = (self.columns.subset(&unread), &self.slot_of);
         let places: Vec<usize> = unread.iter().map(|&j| slot_of[j] as usize).collect();
@@ -147,13 +151,13 @@ impl Design for Dense<'_> {
             // Spare room in each of many tiles would add up.
             let most = if self.tiles.len() == 1 { p + 1 } else { slots };
             slab.grow(slots * len, most * len);
-            let list = &self.rows.list()[rows.clone()];
-            for (at, &j) in ready.iter().enumerate() {
-                let out = &mut slab[slot_of[j] as usize * len..][..rows.len()];
-                match cache.filter(|_| j < p) {
-                    Some(cache) => cache.read(list, &self.columns, (j, ready.get(at + 1)), out),
-                    None => out.fill(1.0),
-                }
+            let own = |j: usize| slot_of[j] as usize * len..slot_of[j] as usize * len + rows.len();
+            if fresh.contains(&(p as u32)) {
+                slab[own(p)].fill(1.0);
+            }
+            for (at, &(j, values)) in ready.iter().enumerate() {
+                let values = (values, ready.get(at + 1).map(|next| next.1));
+                self.rows.read_column(rows.clone(), values, (&self.columns, j), &mut slab[own(j)]);
             }
             read_columns(self.rows, rows, (&wanted, &places), slab, len);
         });

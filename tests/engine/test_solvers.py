@@ -9,7 +9,7 @@ from tests.assess.test_guarantee import assert_no_leak, spoils_rows
 from tests.engine.test_routes import large_and_sparse, thinned
 from tests.support.comparisons import assert_close, bits
 from tests.support.optimality import assert_path_is_optimal
-from tests.support.problems import FAMILIES, LOG_LINKS, simulate, with_holes
+from tests.support.problems import FAMILIES, LOG_LINKS, Problem, simulate, with_holes
 
 LAMBDAS = np.geomspace(0.5, 0.03, 12)
 #: Least squares with more rows than columns works on cross-products, and never descends.
@@ -110,6 +110,21 @@ def test_descent_abreast_on_awkward_data(force, family, case):
         lambdas = np.geomspace(900, 90, 20)
     problem = problem.but(X=sparse.csr_array(X))
     assert_path_is_optimal(problem, problem.path(lambdas=lambdas, **settings), **settings)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_newton_steps_recover_from_more_columns_in_use_than_rows(family, copies):
+    # Overlapping bumps are nearly dependent, so descent gives up far from a sparse solution.
+    rng, (n, p) = np.random.default_rng(0), (500, 900)
+    X = np.zeros((n, p))
+    for first in rng.integers(p, size=(2, n, 1)):
+        X[np.arange(n)[:, None], (first + np.arange(12)) % p] += np.hanning(14)[1:-1]
+    y = rng.gamma(3, np.exp(X[:, ::90].sum(axis=1)))
+    problem = Problem(family, sparse.csr_array(np.tile(X, (copies, 1))), np.tile(y, copies))
+    path = problem.path(lambdas=np.logspace(0, -8, 201))
+    assert np.count_nonzero(path.coef, axis=1).max() < 1.1 * n
+    assert_path_is_optimal(problem, path[::10])
 
 
 @spoils_rows

@@ -16,6 +16,9 @@ const DETOUR: usize = 8;
 /// With fewer penalties in a window, descent takes them one at a time.
 const FEWEST_ABREAST: usize = 3;
 
+/// With fewer columns than this, Newton steps are as quick, and twice as quick if they are correlated.
+const NARROWEST_ABREAST: usize = 256;
+
 /// After a window has to be solved again, a model with over `MANY` coefficients takes short ones.
 /// With groups they are one longer, since a restart costs more.
 const MANY: usize = 100;
@@ -141,9 +144,13 @@ impl<'a> PathSolver<'a> {
         self.objective.entry_wise().filter(|_| endless && self.penalty.groups.is_none())
     }
 
+    fn suits_abreast(&self) -> bool {
+        self.entry_wise().is_some() && self.penalty.columns.len() >= NARROWEST_ABREAST
+    }
+
     /// The length of a leg near `stride` that leaves no point abreast idle.
     pub fn in_whole_windows(&self, stride: i32) -> i32 {
-        let window = if self.entry_wise().is_some() { (POINTS as u32).cast_signed() } else { 1 };
+        let window = if self.suits_abreast() { (POINTS as u32).cast_signed() } else { 1 };
         (stride + window / 2) / window * window
     }
 
@@ -152,6 +159,8 @@ impl<'a> PathSolver<'a> {
         self.entry_wise().filter(|_| strengths[0].l1 > 0.0)?;
         if let Some(method) = from.pace.forced() {
             return (method == Method::Abreast).then_some(0);
+        } else if !self.suits_abreast() {
+            return None;
         }
         let previous = std::iter::once(&from.strength).chain(strengths);
         (0..strengths.len())

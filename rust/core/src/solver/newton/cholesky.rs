@@ -23,6 +23,8 @@ pub struct Cholesky {
     solved: Vec<f64>,
     /// Some column is nearly dependent on the others, so solves magnify errors.
     pub fragile: bool,
+    /// The dependent columns that it has been made to take since it was empty.
+    pub dependent: usize,
     /// Room for `append`, which runs at most λ: allocating was a tenth of a path on 100 columns.
     outer: Buffer,
     inner: Vec<f64>,
@@ -38,6 +40,7 @@ impl Cholesky {
             spare: Vec::new(),
             solved: Vec::new(),
             fragile: false,
+            dependent: 0,
             outer: zeros(0),
             inner: Vec::new(),
             kept: Vec::new(),
@@ -51,6 +54,7 @@ impl Cholesky {
     pub fn truncate(&mut self, len: usize) {
         self.inverse.truncate(len);
         self.fragile &= len > 0;
+        self.dependent = self.dependent.min(len);
     }
 
     fn columns(&self) -> Strided<'_> {
@@ -106,7 +110,7 @@ impl Cholesky {
         count: usize,
         forced: impl Fn(usize) -> bool,
     ) -> &[usize] {
-        let Self { data, stride, inverse, fragile, outer, inner, kept, .. } = self;
+        let Self { data, stride, inverse, fragile, dependent, outer, inner, kept, .. } = self;
         let (size, stride) = (inverse.len(), *stride);
         let given = Strided { data: block, len: size + count };
         inner.clear();
@@ -135,6 +139,7 @@ impl Cholesky {
                 if !forced(a) {
                     continue;
                 }
+                *dependent += 1;
                 column[a] = least.max(1e-300);
                 column[a + 1..].fill(0.0);
             }

@@ -13,6 +13,9 @@ use crate::solver::working_set::{Iterate, WorkingSet};
 
 /// The most free coordinates that get a factor.
 pub const LARGEST_FACTOR: usize = 6000;
+/// Each dependent column costs a factor digits. With several, as when descent leaves more nonzero
+/// coefficients than rows, its diagonal is raised by this share, and a step then sheds the surplus.
+const LIFT: f64 = 1e-9;
 
 pub(super) struct InverseHessian {
     /// 1 for a free coordinate and 0 for a fixed one.
@@ -145,17 +148,20 @@ impl InverseHessian {
             self.refresh_with(set, self.count + entrants.len())?;
         }
         if self.factored {
-            return self.append(set, entrants, |j| Some(j) == exchange || set.current.b[j] != 0.0);
+            let forced = |j: usize| Some(j) == exchange || set.current.b[j] != 0.0;
+            return self.append(set, entrants, 0.0, forced);
         }
         entrants.iter().for_each(|&j| self.free[j] = 1.0);
         self.count += entrants.len();
         Ok(())
     }
 
+    /// Appends them to the factor, with their diagonal entries raised by the share `lift`.
     fn append(
         &mut self,
         set: &WorkingSet,
         entrants: &[usize],
+        lift: f64,
         forced: impl Fn(usize) -> bool,
     ) -> Result<()> {
         self.factor.reserve(self.order.len() + entrants.len(), self.free.len());
@@ -168,6 +174,7 @@ impl InverseHessian {
             block.resize(self.order.len() * batch.len(), 0.0);
             self.write_curvature(set, batch, &mut block)?;
             for (a, column) in block.chunks_exact_mut(self.order.len()).enumerate() {
+                column[size + a] *= 1.0 + lift;
                 column[size + a] += (self.ridge * set.terms.l2[batch[a]]).max(self.damping);
                 self.diagonal[batch[a]] = column[size + a];
             }
@@ -241,6 +248,7 @@ impl InverseHessian {
             self.waste = 0;
         }
         self.damping = set.damping();
+        let singular = self.factor.dependent > 1 && set.strength.l1 > 0.0;
         self.factor.truncate(0);
         let mut order = std::mem::take(&mut self.order);
         if self.factored {
@@ -248,7 +256,7 @@ impl InverseHessian {
                 order.extend((0..self.free.len()).filter(|&j| self.free[j] > 0.0));
             }
             self.lbfgs.clear();
-            return self.append(set, &order, |_| true);
+            return self.append(set, &order, if singular { LIFT } else { 0.0 }, |_| true);
         }
         if self.bare.is_empty() {
             self.bare.resize(self.free.len(), 0.0);

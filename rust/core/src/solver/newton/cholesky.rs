@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{MatMut, MatRef, Par};
 
 use crate::kernels::{
-    Buffer, Growing, LANES, Strided, cross, padded, rotate_out, solve_lower, solve_upper, zeros,
+    Buffer, LANES, Strided, cross, padded, rotate_out, solve_lower, solve_upper, zeros,
 };
 use crate::parallel::spans;
 
@@ -14,7 +14,7 @@ const DEPENDENT: f64 = 1e-13;
 pub const BATCH: usize = 48;
 
 pub struct Cholesky {
-    data: Growing,
+    data: Buffer,
     stride: usize,
     /// The reciprocals of the diagonal.
     inverse: Vec<f64>,
@@ -34,7 +34,7 @@ pub struct Cholesky {
 impl Cholesky {
     pub fn new() -> Self {
         Self {
-            data: Growing::new(),
+            data: zeros(0),
             stride: LANES,
             inverse: Vec::new(),
             spare: Vec::new(),
@@ -69,8 +69,7 @@ impl Cholesky {
         let capacity = (2 * size).clamp(32, size + 512).min(most).max(size);
         // An odd number of cache lines keeps the columns in different cache sets.
         let stride = padded(capacity) | LANES;
-        let mut data = Growing::new();
-        data.grow(capacity * stride, 0);
+        let mut data = zeros(capacity * stride);
         for j in 0..self.len() {
             data[j * stride..][j..self.len()]
                 .copy_from_slice(&self.columns().get(j)[j..self.len()]);

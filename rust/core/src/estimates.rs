@@ -89,11 +89,10 @@ impl Problem<'_> {
         let active = p.min((2.0 * n as f64 / l1_ratio.max(1e-9)) as usize);
         let factor = |size: usize| 3 * size.min(LARGEST_FACTOR).pow(2) / 2;
         let vectors = 24 * p * outputs + 128 * active * outputs;
-        let markers = if self.settings.impute.is_some() && self.is_tall(train) { 4 } else { 1 };
         let (whole, entries) = self.x.sizes();
         let copied: usize = self.x.rounded().map(|span| span.len()).sum();
         let rounded = if l1_ratio > 0.0 { copied.div_ceil(4) } else { 0 };
-        let mut shared = if self.merges(train) { markers * self.summary_size(train) } else { 0 };
+        let mut shared = if self.merges(train) { self.summary_size(train) } else { 0 };
         if self.merges(train) && self.settings.impute == Some(Impute::Median) {
             // The middle of each cell's columns.
             shared += (10 * (train.len() * self.x.rows()).isqrt()).min(self.x.rows()) * whole;
@@ -104,7 +103,7 @@ impl Problem<'_> {
         let running = if self.is_tall(train) {
             let rows = n * (4 + self.targets() * outputs)
                 / if self.merges(train) { train.len().max(1) } else { 1 };
-            rows + 3 * markers * p * p + factor(p * outputs)
+            rows + 3 * self.markers() * p * p + factor(p * outputs)
         } else {
             let rounded = if self.shares_rounded(train) { 0 } else { n * rounded };
             // The columns in use are copied in f64 for exact gradients, and in f32 for descent.

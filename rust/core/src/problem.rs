@@ -184,8 +184,10 @@ impl<'a> Problem<'a> {
     pub(crate) fn merges(&self, cells: &[u32]) -> bool {
         // How much of sparse X is stored depends on the values of held-out rows, so it has no say.
         let dense = if self.x.is_sparse() { 0 } else { self.x.stored() / 4 };
-        // The summaries may take a quarter of the room of X, or 128 MB.
-        let affordable = self.summary_size(cells) <= dense.max(16 << 20);
+        // The summaries may take a quarter of the room of X, or 128 MB. Cross-products may take
+        // 512 MB, since making them for each leg of each set is 3 to 6 times slower on 2,000 columns.
+        let floor = if self.is_tall(cells) { 64 << 20 } else { 16 << 20 };
+        let affordable = self.summary_size(cells) <= dense.max(floor);
         let plain =
             (!self.x.is_sparse() || self.is_tall(cells)) && self.settings.class_weight.is_none();
         plain && affordable && 8 * cells.len() <= self.size(cells)
@@ -218,6 +220,11 @@ impl<'a> Problem<'a> {
     /// The number of values in the summaries that the training set `cells` would be merged from.
     pub(crate) fn summary_size(&self, cells: &[u32]) -> usize {
         let p = self.x.columns();
-        self.sizes.len() * p * if self.is_tall(cells) { p } else { 4 }
+        self.sizes.len() * p * if self.is_tall(cells) { p * self.markers() } else { 4 }
+    }
+
+    /// How many times larger cross-products may be for the columns that mark missing values.
+    pub(crate) fn markers(&self) -> usize {
+        if self.settings.impute.is_some() { 4 } else { 1 }
     }
 }

@@ -91,3 +91,51 @@ proptest! {
         }
     }
 }
+
+/// A shift of every class's intercept changes nothing, and must not grow from round to round.
+#[test]
+fn blocks_of_many_classes_do_not_drift() {
+    let (n, p, outputs) = (2000, 30, 10);
+    let (mut draws, family) = (Draws(1), Family::Multinomial { classes: outputs });
+    let x = draws.vector(n * p, -1.7, 1.7);
+    let mut sample = draws.sample(family, &x[..n]);
+    sample.y.iter_mut().for_each(|y| *y = (*y + 8.0 * draws.uniform()).floor() % 10.0);
+    let loss = family.loss(sample, true).0;
+    let column = ColumnPenalty {
+        factor: 1.0,
+        unit: 1.0,
+        lower: f64::NEG_INFINITY,
+        upper: f64::INFINITY,
+        norm: 1.0,
+    };
+    let penalty = Penalty::new(vec![column; p], 0.5);
+    let matrix = Matrix::dense(Values::F64(&x), n, p, Order::ColumnMajor).unwrap();
+    let rows = Rows::new(&matrix, (0..n as u32).collect());
+    let roots = loss.weights()[..n].iter().map(|w| w.sqrt()).collect();
+    let lengths = Lengths { roots, norms: vec![1.0; p], ..Lengths::default() };
+    let mut design =
+        design::new(&rows, Columns::raw((0..p as u32).collect()).into(), lengths, true);
+    let mut objective = Likelihood::new(design.as_mut(), loss, (outputs, true), Hessian::Varying);
+    let mut solver = PathSolver {
+        objective: &mut objective,
+        penalty: &penalty,
+        outputs,
+        intercept: true,
+        count: n,
+        most_columns: usize::MAX,
+        beyond: Vec::new(),
+        max_iter: 1000,
+        control: &Control::default(),
+    };
+    let strength = |k: i32| Strength { l1: 0.9f64.powi(k), l2: 0.0 };
+    let strengths: Vec<_> = (1..=100).map(strength).collect();
+    let accuracy = Accuracy { tol: TOL, floor: 1e-12, noise: 0.0, max_iter: 1000, sharpen: false };
+    let start = solver.null(0.0).unwrap().solution.point;
+    let position = Position::new(start, strength(0), Pace::new(None));
+    let path = solver.trace_in_blocks(&position, &strengths, accuracy).unwrap();
+
+    assert_eq!(path.len(), strengths.len(), "blocks gave up");
+    let values = path.iter().flat_map(|solution| &solution.point).map(|term| term.1.abs());
+    let largest = values.fold(0.0, f64::max);
+    assert!(largest < 50.0, "a coefficient drifted to {largest}");
+}

@@ -145,6 +145,9 @@ impl Blockwise for Likelihood<'_, '_> {
                 }
             }
         }
+        // Along a flat direction, rounding would send the quadratic's minimum ever further off.
+        let diagonal = gram.data.iter_mut().step_by(stride + 1);
+        diagonal.for_each(|own| *own *= 1.0 + f64::from(f32::EPSILON));
         (gram, total)
     }
 }

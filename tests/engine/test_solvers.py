@@ -177,6 +177,17 @@ def test_tall_data_goes_to_blocks_by_itself(force, family):
     assert bits(problem.path(lambdas=LAMBDAS).coef) == bits(path.coef)
 
 
+@spoils_rows
+def test_many_coefficients_go_to_blocks_once_a_tenth_are_in_use(force):
+    problem = simulate("gaussian", (3000, 60))
+    problem = problem.but(family="multinomial", y=problem.y.argsort().argsort() // 250)
+    lambdas = np.geomspace(0.1, 0.002, 30)
+    path = problem.path(lambdas=lambdas)
+    assert np.count_nonzero(path.coef[7]) < 60 * 12 / 10 < np.count_nonzero(path.coef[23])
+    assert_path_is_optimal(problem, path)
+    assert_no_leak(problem, {"lambdas": lambdas, "cv": 2}, [2.0])
+
+
 @pytest.mark.parametrize("classes", [4, 9])
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
 def test_blocks_solve_many_classes_on_dependent_columns(classes, l1_ratio):

@@ -143,7 +143,7 @@ impl PathSolver<'_> {
     /// The gradients at the null `point`, which was last evaluated. Only the steepest places a grid,
     /// so a path that `will_scan` anyway finds the contenders by a scan, and leaves the rest at 0.
     pub fn null_neg_gradient(&mut self, point: &Point, will_scan: bool) -> Vec<f64> {
-        if self.suits_blocks(true, &Pace::new(None)) {
+        if self.suits_blocks(true, &Pace::new(None)) && !self.puts_off_blocks(0) {
             // Blocks load every column, so this saves a reading of X.
             let p = self.penalty.columns.len();
             let all = self.evaluate_at(&self.coordinates_of(0..p), point);

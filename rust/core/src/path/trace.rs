@@ -117,6 +117,11 @@ impl<'a> PathSolver<'a> {
             }
             let together = if self.suits_blocks(ahead.len() > 2 || accuracy.sharpen, &position.pace)
             {
+                let free = position.pace.forced().is_none() && ahead[0].l1 > 0.0;
+                if free && self.puts_off_blocks(position.point.len()) {
+                    position.owed = DETOUR;
+                    continue;
+                }
                 self.trace_in_blocks(position, ahead, accuracy)?
             } else {
                 let Some(coarse) = self.before_abreast(position, ahead) else { break };
@@ -144,7 +149,7 @@ impl<'a> PathSolver<'a> {
         self.objective.entry_wise().filter(|_| endless && self.penalty.groups.is_none())
     }
 
-    fn suits_abreast(&self) -> bool {
+    pub(super) fn suits_abreast(&self) -> bool {
         self.entry_wise().is_some() && self.penalty.columns.len() >= NARROWEST_ABREAST
     }
 

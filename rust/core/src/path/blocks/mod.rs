@@ -18,8 +18,12 @@ use crate::solver::{Pace, Solution, Solver, point_of, values_at};
 
 /// With fewer rows to a column, most columns stay at zero and a working set is quicker.
 const ROWS_PER_COLUMN: usize = 12;
-/// With more, factoring their Hessian in each round costs more than the round.
-const MOST_COEFFICIENTS: usize = 700;
+/// With more coefficients the Hessian is dear, and waits until one in `IN_USE` of them is nonzero.
+const FEW_COEFFICIENTS: usize = 700;
+const IN_USE: usize = 10;
+/// With more entries to a row, or with more coefficients, factoring it costs more than it saves.
+const ENTRIES_PER_ROW: usize = 500;
+const MOST_COEFFICIENTS: usize = 3000;
 /// A point that takes more rounds is left to the solver that searches along its steps.
 const MOST_ROUNDS: usize = 10;
 /// Until η has moved this far, as a root mean square, a new Hessian would be much like the old one.
@@ -63,10 +67,17 @@ impl PathSolver<'_> {
         // Quadratics with groups are dearer, and need as many rows to each coefficient.
         let size = p * self.outputs;
         let rows = ROWS_PER_COLUMN * if self.penalty.groups.is_some() { size } else { p };
-        let tall = self.count >= rows && size <= MOST_COEFFICIENTS && enough;
+        let most = if self.suits_abreast() { FEW_COEFFICIENTS } else { MOST_COEFFICIENTS };
+        let tall = self.count >= rows.max(size * size / ENTRIES_PER_ROW) && size <= most && enough;
         self.objective.blockwise().filter(|_| p > 0).is_some_and(|rows| {
             pace.forced().map_or(tall && rows.is_quick(), |method| method == Method::Blocks)
         })
+    }
+
+    /// Whether a working set is quicker for now, from a point with this many `nonzeros`.
+    pub(super) fn puts_off_blocks(&self, nonzeros: usize) -> bool {
+        let size = self.penalty.columns.len() * self.outputs;
+        size > FEW_COEFFICIENTS && IN_USE * nonzeros < size
     }
 
     /// The [Hessian](Blockwise::gram) at `b`, where it writes the negative gradient.

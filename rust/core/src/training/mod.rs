@@ -166,8 +166,8 @@ impl<'a> TrainingSet<'a> {
         if width < 30 || !(stops || self.settings().limited) {
             return None;
         } else if self.tall.is_some() {
-            // A start merges the cross-products again, and each λ then costs little.
-            return Some(DECADE);
+            // A start merges the cross-products again, or makes them, and each λ then costs little.
+            return Some(if self.problem.merges(self.cells) { DECADE } else { 2 * DECADE });
         } else if self.count * width * outputs < 1_000_000 {
             // The fixed cost of a start outweighs the rest.
             return Some(10);

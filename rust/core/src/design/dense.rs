@@ -182,7 +182,7 @@ impl Design for Dense<'_> {
 
     fn cross(&self, tile: usize, slots: &[u32], vectors: Strided, out: &mut [f64]) {
         let follows = |next: &Range<usize>| next.len() == vectors.len;
-        if vectors.count() == POINTS && self.tiles.get(tile + 1).is_some_and(follows) {
+        if vectors.count() >= 4 && self.tiles.get(tile + 1).is_some_and(follows) {
             kernels::cross_before([tile, tile + 1].map(|at| self.slab(at)), slots, vectors, out);
         } else {
             kernels::cross(self.slab(tile), slots, vectors, out);

@@ -247,26 +247,36 @@ pub fn cross_with<'a, S: Simd>(
     vectors: Strided<'a>,
     out: &'a mut [f64],
 ) {
-    let (count, stride) = (vectors.count(), chosen.len());
     // From the last column back, since `combine` has just left those in cache.
     for (at, group) in chosen.chunks(GROUP).enumerate().rev() {
-        let (left, out) = ((columns, group), &mut out[GROUP * at..]);
-        let mut c = 0;
-        while S::REGISTER_COUNT >= 32 && c + 4 <= count {
-            block::<S, GROUP, 4, 0>(simd, left, (vectors, c), [], out, stride);
-            c += 4;
-        }
-        while c + 2 <= count {
-            block::<S, GROUP, 2, 0>(simd, left, (vectors, c), [], out, stride);
-            c += 2;
-        }
-        if c < count {
-            block::<S, GROUP, 1, 0>(simd, left, (vectors, c), [], out, stride);
-        }
+        cross_from(simd, (columns, group), (vectors, 0), &mut out[GROUP * at..], chosen.len());
     }
 }
 
-/// [`cross`] for `POINTS` vectors. It is limited by arithmetic, which leaves time to bring the
+/// The products of one group of columns with the vectors from number `c` on.
+#[inline(always)]
+fn cross_from<S: Simd>(
+    simd: S,
+    left: (Strided, &[u32]),
+    (vectors, mut c): (Strided, usize),
+    out: &mut [f64],
+    stride: usize,
+) {
+    let count = vectors.count();
+    while S::REGISTER_COUNT >= 32 && c + 4 <= count {
+        block::<S, GROUP, 4, 0>(simd, left, (vectors, c), [], out, stride);
+        c += 4;
+    }
+    while c + 2 <= count {
+        block::<S, GROUP, 2, 0>(simd, left, (vectors, c), [], out, stride);
+        c += 2;
+    }
+    if c < count {
+        block::<S, GROUP, 1, 0>(simd, left, (vectors, c), [], out, stride);
+    }
+}
+
+/// [`cross`] for four vectors or more. It is limited by arithmetic, which leaves time to bring the
 /// same columns of the `next` matrix into cache. They must be as long.
 #[pulp::with_simd(cross_before = arch())]
 #[inline(always)]
@@ -281,15 +291,21 @@ pub fn cross_before_with<'a, S: Simd>(
     if S::REGISTER_COUNT < 32 {
         return cross_with(simd, columns, chosen, vectors, out);
     }
+    let width = if vectors.count() >= POINTS { 4 } else { 2 };
     for (at, group) in chosen.chunks(GROUP).enumerate() {
+        let (left, out) = ((columns, group), &mut out[GROUP * at..]);
         for half in 0..2 {
             let mut ahead: [&[S::f64s]; GROUP / 2] = [&[]; GROUP / 2];
             for a in 0..GROUP / 2 {
                 let column = group[(half * GROUP / 2 + a).min(group.len() - 1)];
                 ahead[a] = next.registers::<S>(column as usize);
             }
-            let (right, out) = ((vectors, 4 * half), &mut out[GROUP * at..]);
-            block::<S, GROUP, 4, _>(simd, (columns, group), right, ahead, out, chosen.len());
+            if width == 4 {
+                block::<S, GROUP, 4, _>(simd, left, (vectors, 4 * half), ahead, out, chosen.len());
+            } else {
+                block::<S, GROUP, 2, _>(simd, left, (vectors, 2 * half), ahead, out, chosen.len());
+            }
         }
+        cross_from(simd, left, (vectors, 2 * width), out, chosen.len());
     }
 }

@@ -37,6 +37,8 @@ pub struct Costs {
     pub hessian_column: usize,
     /// The number of rows that an evaluation reads.
     pub rows: usize,
+    /// One pass serves several outputs, so an evaluation is some times quicker than its elements.
+    pub shared: bool,
 }
 
 /// Vectors are indexed by position in the working set.

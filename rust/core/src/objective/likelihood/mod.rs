@@ -265,6 +265,7 @@ impl Objective for Likelihood<'_, '_> {
         let speed = if self.loss.couples_rows() { 2 } else { 3 };
         self.costs = Costs {
             rows,
+            shared: self.alike,
             evaluation: 2 * pass + ROW_COST * rows * self.spans.len(),
             hessian_entry: 8 + pass / (speed * coordinates.len().max(1)),
             hessian_column: if self.design.is_dense() { 0 } else { COLUMN_COST * rows },

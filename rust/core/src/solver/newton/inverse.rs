@@ -218,10 +218,16 @@ impl InverseHessian {
         Ok(())
     }
 
+    /// Whether a factor of this size costs hundreds of evaluations, since the outputs share those.
+    fn is_outpaced(&self, count: usize) -> bool {
+        self.costs.shared && count > 800
+    }
+
     fn affords_factor(&self, hessian: Hessian, count: usize) -> bool {
         // With many rows to a column the Hessian is dear, and often near enough to diagonal.
         let plentiful = count > 300 && self.costs.rows > 8 * count;
-        let cheap = count <= 64 || (count * count <= self.costs.evaluation && !plentiful);
+        let dear = plentiful || self.is_outpaced(count);
+        let cheap = count <= 64 || (count * count <= self.costs.evaluation && !dear);
         hessian != Hessian::ConstantDiagonal && count <= LARGEST_FACTOR && (cheap || self.escalated)
     }
 
@@ -294,8 +300,11 @@ impl InverseHessian {
     /// Counts a step that the inverse was too poor to finish with. As in ski rental, a factor is
     /// bought once such steps have cost as much as it does.
     pub fn charge(&mut self, set: &mut WorkingSet) -> Result<()> {
-        self.waste +=
-            self.costs.evaluation + if self.factored { self.count * self.count } else { 0 };
+        self.waste += if self.factored {
+            self.costs.evaluation + self.count * self.count
+        } else {
+            self.costs.evaluation / if self.is_outpaced(self.count) { 4 } else { 1 }
+        };
         if self.waste > self.factor_cost() && (self.factored || self.count <= LARGEST_FACTOR) {
             self.escalate(set)?;
         }

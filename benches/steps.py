@@ -83,7 +83,8 @@ def measure_case(name: str) -> list[list[str]]:
 
 def _row(label: str, against: str, seconds: float, reference: float) -> list[str]:
     times = [measure.duration(seconds), f"{against} {measure.duration(reference)}"]
-    return [label, *times, f"{seconds / reference:,.2f}x"]
+    ratio = seconds / reference
+    return [label, *times, f"{ratio:,.{2 if ratio < 100 else 0}f}x"]
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ pub struct Costs {
     pub hessian_column: usize,
     /// The number of rows that an evaluation reads.
     pub rows: usize,
-    /// One pass serves several outputs, so an evaluation is some times quicker than its elements.
+    /// One pass serves several outputs, so an evaluation is quicker than its count suggests.
     pub shared: bool,
 }
 
@@ -158,6 +158,9 @@ pub trait RowWise {
 pub trait Blockwise {
     /// Whether its methods are matrix products over many rows.
     fn is_quick(&self) -> bool;
+
+    /// Whether its Hessian is a product of dense columns, and so stays quick on thousands of them.
+    fn is_dense(&self) -> bool;
 
     /// Writes the negative gradient at each of up to [`POINTS`](crate::kernels::POINTS) points, in
     /// one pass over the rows. Returns the sum of the weights at each.

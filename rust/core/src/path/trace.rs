@@ -149,7 +149,7 @@ impl<'a> PathSolver<'a> {
         self.objective.entry_wise().filter(|_| endless && self.penalty.groups.is_none())
     }
 
-    pub(super) fn suits_abreast(&self) -> bool {
+    fn suits_abreast(&self) -> bool {
         self.entry_wise().is_some() && self.penalty.columns.len() >= NARROWEST_ABREAST
     }
 

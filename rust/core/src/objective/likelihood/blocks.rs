@@ -77,6 +77,10 @@ impl Blockwise for Likelihood<'_, '_> {
             || self.design.is_dense() && self.loss.weights().len() > ROWS_IN_ONE_TILE
     }
 
+    fn is_dense(&self) -> bool {
+        self.design.is_dense()
+    }
+
     fn evaluate_many(&self, points: Strided, neg_gradients: &mut [f64]) -> Vec<f64> {
         let (count, size, outputs) = (points.count(), self.slots.len(), self.outputs());
         let points: Vec<_> = (0..count).map(|m| points.get(m)).collect();

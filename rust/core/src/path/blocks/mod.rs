@@ -67,10 +67,11 @@ impl PathSolver<'_> {
         // Quadratics with groups are dearer, and need as many rows to each coefficient.
         let size = p * self.outputs;
         let rows = ROWS_PER_COLUMN * if self.penalty.groups.is_some() { size } else { p };
-        let most = if self.suits_abreast() { FEW_COEFFICIENTS } else { MOST_COEFFICIENTS };
-        let tall = self.count >= rows.max(size * size / ENTRIES_PER_ROW) && size <= most && enough;
+        let tall = self.count >= rows.max(size * size / ENTRIES_PER_ROW) && enough;
         self.objective.blockwise().filter(|_| p > 0).is_some_and(|rows| {
-            pace.forced().map_or(tall && rows.is_quick(), |method| method == Method::Blocks)
+            let most = if rows.is_dense() { MOST_COEFFICIENTS } else { FEW_COEFFICIENTS };
+            let best = tall && size <= most && rows.is_quick();
+            pace.forced().map_or(best, |method| method == Method::Blocks)
         })
     }
 
